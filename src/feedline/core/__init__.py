@@ -1,0 +1,1 @@
+"""What every layer shares: schema, batches, errors, the protocols and the ordered map."""

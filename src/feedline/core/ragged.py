@@ -1,0 +1,107 @@
+"""Arrays of varying shape, held in one flat array."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices: TypeAlias = NDArray[np.int64]
+
+
+def ranges(starts: Indices, lengths: Indices) -> Indices:
+    """`arange(start, start + length)` for each pair, joined."""
+    ends = np.cumsum(lengths)
+    total = int(ends[-1]) if len(ends) else 0
+    out = np.arange(total, dtype=np.int64)
+    out += np.repeat(starts - (ends - lengths), lengths)
+    return out
+
+
+def edges(lengths: Any) -> Indices:
+    """Where each of several consecutive runs starts, and where the last one ends."""
+    out = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=out[1:])
+    return out
+
+
+class Ragged:
+    """One array for each sample, all of one dtype and number of axes.
+
+    `r[i]` is sample i's array, and `r.padded(fill)` is dense. Sample i has the shape
+    `shapes[i]`, and its elements are `values[offsets[i]:offsets[i + 1]]`.
+    """
+
+    def __init__(self, values: NDArray[Any], shapes: Any) -> None:
+        self.values: Any = values
+        self.shapes: Indices = np.asarray(shapes, np.int64)
+        self.offsets = edges(self.shapes.prod(axis=1))
+        if values.shape != (self.offsets[-1],):
+            raise ValueError(f"the shapes ask for {self.offsets[-1]} values, not {values.shape}")
+        self._host = values
+        self._convert: Callable[[NDArray[Any]], Any] | None = None
+
+    @classmethod
+    def from_arrays(cls, arrays: Sequence[NDArray[Any]], dtype: Any, ndim: int) -> Ragged:
+        flat = [array.reshape(-1) for array in arrays]
+        values = np.concatenate(flat, dtype=dtype) if flat else np.empty(0, dtype)
+        shapes = np.array([array.shape for array in arrays], np.int64)
+        return cls(values, shapes.reshape(len(arrays), ndim))
+
+    @property
+    def dtype(self) -> Any:
+        return self.values.dtype
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, rows: Any) -> Any:
+        """One sample's array, or a Ragged for a slice or a list of rows."""
+        if isinstance(rows, int | np.integer):
+            row = range(len(self))[rows]
+            flat = self.values[int(self.offsets[row]) : int(self.offsets[row + 1])]
+            shape = tuple(self.shapes[row].tolist())
+            if hasattr(flat, "reshape") or self._convert is None:
+                return flat.reshape(shape)
+            return self._convert(np.asarray(flat).reshape(shape))
+        taken = Ragged(self._values_of(rows), self.shapes[rows])
+        return taken if self._convert is None else taken._converted(self._convert)
+
+    def _values_of(self, rows: Any) -> NDArray[Any]:
+        starts, stops = self.offsets[:-1][rows], self.offsets[1:][rows]
+        if not len(starts):
+            return self._host[:0]
+        if isinstance(rows, slice) and rows.step in (None, 1):
+            return self._host[starts[0] : stops[-1]]
+        if (stops - starts).mean() < 64:
+            return self._host[ranges(starts, stops - starts)]
+        spans = zip(starts.tolist(), stops.tolist(), strict=True)
+        return np.concatenate([self._host[start:stop] for start, stop in spans])
+
+    def padded(self, fill: Any = 0) -> Any:
+        """A dense array as large as the largest sample on each axis, with `fill` at the ends."""
+        largest = self.shapes.max(axis=0, initial=0)
+        out = np.full((len(self), *largest), fill, self._host.dtype)
+        if (self.shapes[:, 1:] == largest[1:]).all():
+            kept = np.arange(largest[0]) < self.shapes[:, :1]
+            out[kept] = self._host.reshape(int(self.shapes[:, 0].sum()), *largest[1:])
+        else:
+            for row, shape in enumerate(self.shapes.tolist()):
+                flat = self._host[self.offsets[row] : self.offsets[row + 1]]
+                out[row][tuple(map(slice, shape))] = flat.reshape(shape)
+        return out if self._convert is None else self._convert(out)
+
+    def _converted(self, convert: Callable[[NDArray[Any]], Any]) -> Ragged:
+        """The same samples as a framework's tensors."""
+        other = copy.copy(self)
+        other.values, other._convert = convert(self._host), convert
+        return other
+
+    def __repr__(self) -> str:
+        return f"Ragged({len(self)} samples, {self.dtype})"

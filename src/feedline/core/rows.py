@@ -1,0 +1,80 @@
+"""Samples by column on their way from a source to a batch, with those that are bad."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline.core import columns
+from feedline.core.errors import BadSampleError
+from feedline.core.ragged import Indices
+from feedline.core.schema import Schema
+
+Sample: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`size` samples. A row named in `bad` keeps its place and holds nothing of meaning."""
+
+    columns: dict[str, Any]
+    size: int
+    bad: dict[int, BadSampleError] = field(default_factory=dict)
+
+    @classmethod
+    def filler(cls, schema: Schema, size: int) -> Rows:
+        return cls({name: columns.filler(column, size) for name, column in schema.items()}, size)
+
+    @classmethod
+    def failed(cls, schema: Schema, size: int, error: BadSampleError) -> Rows:
+        return cls(cls.filler(schema, size).columns, size, dict.fromkeys(range(size), error))
+
+    @classmethod
+    def join(cls, parts: Sequence[Rows]) -> Rows:
+        if len(parts) == 1:
+            return parts[0]
+        bad: dict[int, BadSampleError] = {}
+        size = 0
+        for part in parts:
+            bad.update((size + row, error) for row, error in part.bad.items())
+            size += part.size
+        names = parts[0].columns
+        joined = {name: columns.concatenate([p.columns[name] for p in parts]) for name in names}
+        return cls(joined, size, bad)
+
+    def take(self, rows: Indices | slice) -> Rows:
+        """Views for a slice, else copies. The rows must be in range."""
+        picked: Any = range(self.size)[rows] if isinstance(rows, slice) else rows
+        bad = {}
+        if self.bad:
+            hits = np.flatnonzero(np.isin(picked, list(self.bad)))
+            bad = {row: self.bad[int(picked[row])] for row in hits.tolist()}
+        taken = {name: columns.take(values, rows) for name, values in self.columns.items()}
+        return Rows(taken, len(picked), bad)
+
+    def sample(self, row: int) -> Sample:
+        return {name: columns.item(values, row) for name, values in self.columns.items()}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(columns.nbytes, self.columns.values()))
+
+
+def regroup(chunks: Iterable[Rows], size: int) -> Iterator[Rows]:
+    """The same rows, `size` at a time."""
+    held: list[Rows] = []
+    count = 0
+    for chunk in chunks:
+        start = 0
+        while start < chunk.size:
+            stop = min(chunk.size, start + size - count)
+            held.append(chunk.take(slice(start, stop)))
+            count, start = count + stop - start, stop
+            if count == size:
+                yield Rows.join(held)
+                held, count = [], 0
+    if held:
+        yield Rows.join(held)

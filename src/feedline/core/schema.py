@@ -1,0 +1,112 @@
+"""What a data set's columns hold."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from feedline.core.errors import unknown
+
+Kind: TypeAlias = Literal["array", "ragged", "sparse", "text", "bytes", "nested", "image"]
+Form: TypeAlias = Literal["dense", "ragged", "sparse", "object"]
+Shape: TypeAlias = tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One named part of every sample.
+
+    `shape` is one sample's, with None where it varies. `nullable` marks integers and booleans
+    that come as masked arrays, and text or bytes that may be None. `encoded` marks images that
+    are stored as JPEG, PNG or the like.
+    """
+
+    kind: Kind
+    dtype: np.dtype[Any]
+    shape: Shape = ()
+    nullable: bool = False
+    encoded: bool = False
+
+    @property
+    def form(self) -> Form:
+        """Which container holds several samples of this column."""
+        if self.encoded or self.kind in ("text", "bytes", "nested"):
+            return "object"
+        if self.kind == "sparse":
+            return "sparse"
+        return "ragged" if None in self.shape else "dense"
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The shape with 0 where it varies."""
+        return tuple(size or 0 for size in self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """One sample's size if it is fixed, else 0."""
+        return math.prod(self.dims) * self.dtype.itemsize if self.form == "dense" else 0
+
+    def __str__(self) -> str:
+        text: str = self.kind
+        if self.dtype.kind != "O":
+            sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
+            text += f" {self.dtype}" + (f" ({sizes})" if sizes else "")
+        return text + (" with missing values" if self.nullable else "")
+
+    def to_json(self) -> dict[str, Any]:
+        dtype = repr(np.lib.format.dtype_to_descr(self.dtype)) if self.dtype.names else self.dtype
+        return {
+            "kind": self.kind,
+            "dtype": self.dtype.str
+            if self.dtype.kind == "V" and not self.dtype.names
+            else str(dtype),
+            "shape": list(self.shape),
+            "nullable": self.nullable,
+            "encoded": self.encoded,
+        }
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Column:
+        if entry["kind"] not in get_args(Kind):
+            raise ValueError(f"unknown column kind {entry['kind']!r}")
+        text = entry["dtype"]
+        descriptor = ast.literal_eval(text) if text.startswith("[") else text
+        shape = tuple(None if size is None else int(size) for size in entry["shape"])
+        dtype = np.lib.format.descr_to_dtype(descriptor)
+        return cls(entry["kind"], dtype, shape, bool(entry["nullable"]), bool(entry["encoded"]))
+
+
+Schema: TypeAlias = Mapping[str, Column]
+
+TEXT = Column("text", np.dtype(object))
+BYTES = Column("bytes", np.dtype(object))
+NESTED = Column("nested", np.dtype(object))
+ENCODED_IMAGE = Column("image", np.dtype(np.uint8), (None, None, 3), encoded=True)
+
+
+def array_column(dtype: Any, shape: Sequence[int | None] = ()) -> Column:
+    """The column for NumPy values of this dtype and shape, in the machine's byte order."""
+    dtype = np.dtype(dtype)
+    if dtype.kind in "SUT":
+        return NESTED if shape else BYTES if dtype.kind == "S" else TEXT
+    if dtype.hasobject:
+        return NESTED
+    # Through `str`, so that h5py's notes on a dtype do not travel with it.
+    native = (dtype if dtype.names else np.dtype(dtype.str)).newbyteorder("=")
+    return Column("ragged" if None in shape else "array", native, tuple(shape))
+
+
+def choose(available: Iterable[str], wanted: Sequence[str] | None, place: str) -> list[str]:
+    """The wanted column names in the order asked for, or all of them."""
+    names = list(available)
+    if wanted is None:
+        return names
+    for name in wanted:
+        if name not in names:
+            raise unknown("column", name, names, place)
+    return list(wanted)

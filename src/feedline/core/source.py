@@ -1,0 +1,119 @@
+"""The contract between formats and everything that reads them."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline.core.blocks import Blocks, Read
+from feedline.core.errors import BadSampleError
+from feedline.core.ragged import Indices
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import Schema
+
+
+class Source(ABC):
+    """Samples in storage. A source knows its schema and blocks, and nothing of order or threads.
+
+    Every source is thread-safe, gives the same values for the same request, can be pickled,
+    and works in a forked child. Damage raises BadSampleError or is named in `Rows.bad`; a
+    failure of the storage raises StorageError.
+    """
+
+    schema: Schema
+    blocks: Blocks
+    sample_bytes: int
+    """About how much memory a sample takes as `decode` returns it. It sizes shuffle windows,
+    and so it must not depend on the machine or on where the data lies."""
+    classes: tuple[str, ...] | None = None
+    plain_reader: str = "Python"
+    """The library behind `read_plain`."""
+    cached_blocks: int = 4
+    """How many decoded blocks to keep for access by index."""
+    holds_gil: bool = False
+    """Whether reading is mostly Python code, which worker processes should run themselves."""
+
+    def __len__(self) -> int:
+        return self.blocks.samples
+
+    @abstractmethod
+    def fetch(self, blocks: Indices) -> Any:
+        """Do the I/O for these blocks, which come in any order and may repeat."""
+
+    @abstractmethod
+    def decode(self, fetched: Any) -> Rows:
+        """All samples of the fetched blocks, in that order, in writable memory of their own."""
+
+    @abstractmethod
+    def read_plain(self, index: int) -> Sample:
+        """One sample through the format's own library: the oracle, and the rivals' reader."""
+
+    @abstractmethod
+    def locate(self, index: int) -> tuple[str, str | None]:
+        """The file that holds a sample, and its position there."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Text that other data is unlikely to share, and that a move or a copy keeps."""
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        """The files that reading these blocks touches. A file may come more than once."""
+        return iter(())
+
+    def doubts(self) -> Iterator[str]:
+        """What is legal in the format and may still be damage. This may take long."""
+        return iter(())
+
+    def close(self) -> None:  # noqa: B027
+        """Release handles and mappings. The next read opens them again."""
+
+
+@dataclass
+class Times:
+    """Seconds spent in each stage, summed over workers."""
+
+    fetch: float = 0.0
+    decode: float = 0.0
+    transform: float = 0.0
+
+    def add(self, other: Times) -> None:
+        self.fetch += other.fetch
+        self.decode += other.decode
+        self.transform += other.transform
+
+
+def read(source: Source, request: Read, times: Times | None = None) -> Rows:
+    """Fetch and decode. Damage spoils only the samples of the block that holds it."""
+    if not len(request.blocks):
+        return Rows.filler(source.schema, 0)
+    rows = _read_blocks(source, request.blocks, times or Times())
+    return rows if request.keep is None else rows.take(request.keep)
+
+
+def _read_blocks(source: Source, blocks: Indices, times: Times) -> Rows:
+    try:
+        started = time.perf_counter()
+        fetched = source.fetch(blocks)
+        arrived = time.perf_counter()
+        rows = source.decode(fetched)
+    except BadSampleError as error:
+        if len(blocks) == 1:
+            size = int(source.blocks.sizes(blocks)[0])
+            return Rows.failed(source.schema, size, error.with_traceback(None))
+    else:
+        times.fetch += arrived - started
+        times.decode += time.perf_counter() - arrived
+        return rows
+    return Rows.join([_read_blocks(source, half, times) for half in np.array_split(blocks, 2)])
+
+
+def spread(count: int, most: int) -> list[int]:
+    """Up to `most` positions, evenly from the first to the last of `count`."""
+    if count <= most:
+        return list(range(count))
+    return [step * (count - 1) // max(1, most - 1) for step in range(most)]

@@ -1,0 +1,92 @@
+"""The contract between storage and formats."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Protocol
+
+from numpy.typing import NDArray
+
+from feedline.core.ragged import Indices
+
+
+class File(Protocol):
+    """One large file, as it was when it was opened. It is thread-safe and can be pickled.
+
+    A read gives exactly the bytes asked for. A range past the end raises BadSampleError, and a
+    file that has changed raises StorageError, so that two versions are never mixed.
+    """
+
+    path: str
+    size: int
+
+    def read(self, offset: int, length: int) -> bytes: ...
+
+    def read_many(self, offsets: Sequence[int], lengths: Sequence[int]) -> list[bytes]: ...
+
+    def gather(
+        self, start: int, count: int, firsts: Indices, lengths: Indices, out: NDArray[Any]
+    ) -> None:
+        """Of the `count` rows from byte `start` on, copy these runs into `out`, rows of bytes."""
+
+    def view(self, spans: Sequence[tuple[int, int]]) -> Any:
+        """A buffer of the file's size, in which at least these (offset, length) are valid."""
+
+    def native(self) -> str:
+        """What to give another library so that it opens this file."""
+
+    def close(self) -> None:
+        """Release mappings. The next read makes them again."""
+
+
+class Store(Protocol):
+    """Listing and reading. A store knows no format, and retries what may pass.
+
+    Its failures are StorageError. Paths use "/".
+    """
+
+    def kind(self, path: str) -> Literal["file", "folder"] | None: ...
+
+    def size(self, path: str) -> int | None:
+        """A file's size, or None if it is not there."""
+
+    def children(self, folder: str) -> Iterator[tuple[str, bool]]:
+        """Each entry's name, and whether it is a folder, in any order."""
+
+    def walk(self, folder: str) -> Iterator[str]:
+        """The relative path of each file below, in any order, without hidden ones."""
+
+    def glob(self, pattern: str) -> Iterator[str]: ...
+
+    def read(self, path: str) -> bytes:
+        """A whole file."""
+
+    def read_if_present(self, path: str) -> bytes | None: ...
+
+    def file(self, path: str) -> File: ...
+
+    def native(self, path: str) -> str:
+        """What to give another library so that it opens this path."""
+
+
+def is_hidden(name: str) -> bool:
+    """Hidden files, and what operating systems and batch jobs leave among data."""
+    return name.startswith(_HIDDEN_PREFIXES) or name in _MARKERS
+
+
+_HIDDEN_PREFIXES = (".", "_committed_", "_started_")
+_MARKERS = frozenset(
+    [
+        "_SUCCESS",
+        "_metadata",
+        "_common_metadata",
+        "_temporary",
+        "__MACOSX",
+        "__pycache__",
+        "Thumbs.db",
+        "desktop.ini",
+        "lost+found",
+        "@eaDir",
+        "feedline.json",
+    ]
+)

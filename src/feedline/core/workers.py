@@ -1,0 +1,110 @@
+"""How many workers to run."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from pathlib import Path
+
+
+def available_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that this process may use, by affinity and by its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())
+        except (OSError, ValueError):
+            continue
+        if quota > 0:
+            return max(1, min(cores or 1, math.ceil(quota / period)))
+    return cores or 1
+
+
+class Workers:
+    """A fixed number of workers. With 0, work is done in the calling thread."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def restart(self) -> None:
+        """A new map begins."""
+
+    def observe(self, samples: int, cpu: float, waited: float) -> None:
+        """A result was taken: its size, its CPU seconds, and how long the taker waited."""
+
+
+class TunedWorkers(Workers):
+    """One thread for each core, until the taker waits while cores are idle.
+
+    Then the threads wait either for storage, and more of them help, or for the GIL, and one
+    alone is faster. Timings cannot tell these apart, so each is tried and the faster is kept.
+    """
+
+    _SPELL_SECONDS = 0.02
+    _MOST = 64
+
+    def __init__(self, cores: int) -> None:
+        super().__init__(cores)
+        self._cores = cores
+        self._untried: list[int] = []
+        self._before: tuple[int, float] | None = None
+        self._rest = 0
+        self._next_rest = 16
+        self.restart()
+
+    def restart(self) -> None:
+        # Results that are under way were made with the earlier count.
+        self._to_ignore = self.count + 2
+        self._start_spell()
+
+    def _start_spell(self) -> None:
+        self._started = time.perf_counter()
+        self._results = self._samples = 0
+        self._cpu = self._waited = 0.0
+
+    def observe(self, samples: int, cpu: float, waited: float) -> None:
+        if self._to_ignore:
+            self._to_ignore -= 1
+            self._start_spell()
+            return
+        self._results += 1
+        self._samples += samples
+        self._cpu += cpu
+        self._waited += waited
+        elapsed = time.perf_counter() - self._started
+        if elapsed < self._SPELL_SECONDS or self._results < 2 * self.count + 2:
+            return
+        count = self._decide(self._samples / elapsed, self._cpu / elapsed, self._waited / elapsed)
+        self._start_spell()
+        if count != self.count:
+            self._to_ignore = self.count + 2
+            self.count = count
+
+    def _decide(self, rate: float, busy_cores: float, waiting: float) -> int:
+        if self._before is not None:
+            count, best = self._before
+            self._before = None
+            if rate > 1.1 * best:
+                self._untried = self._more(busy_cores) if self.count > count else []
+                count, best = self.count, rate
+            return self._try_next(count, best)
+        if self._rest:
+            self._rest -= 1
+        elif waiting > 0.2:
+            alone = [1] if self.count > 1 and 0.7 < busy_cores < 1.5 else []
+            self._untried = alone + self._more(busy_cores)
+            if self._untried:
+                return self._try_next(self.count, rate)
+        return self.count
+
+    def _more(self, busy_cores: float) -> list[int]:
+        count = min(max(2 * self.count, self._cores), max(self._MOST, self._cores))
+        return [count] if count > self.count and busy_cores < 0.75 * self._cores else []
+
+    def _try_next(self, count: int, rate: float) -> int:
+        if self._untried:
+            self._before = (count, rate)
+            return self._untried.pop(0)
+        self._rest, self._next_rest = self._next_rest, min(4 * self._next_rest, 1024)
+        return count

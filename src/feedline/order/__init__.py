@@ -1,0 +1,1 @@
+"""Which samples come when: pure functions of block sizes, seed, epoch and rank."""

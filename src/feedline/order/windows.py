@@ -1,0 +1,154 @@
+"""Which sample stands in which slot of an epoch, a window at a time."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from feedline.core.blocks import Blocks, Read
+from feedline.core.ragged import Indices, edges
+from feedline.order.permutation import Permutation, derive, shuffled
+from feedline.order.steps import Span
+
+_STRETCH = 1 << 15
+"""How many slots are planned at once where samples are read singly."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """Samples that are in memory together.
+
+    `reads` bring in `members`, in that order; without reads, each batch fetches its own samples.
+    `order()` gives the `size` rows of `members` to deliver. Without it, all go as they stand.
+    """
+
+    members: Indices
+    size: int
+    reads: Sequence[Read] = ()
+    order: Callable[[], Indices] | None = None
+
+
+def window_of(blocks: Blocks, indices: Indices, read_samples: int) -> Window:
+    """The window that delivers just these samples, and reads each of their blocks once."""
+    if blocks.single:
+        return Window(indices, len(indices))
+    members, order = indices, None
+    if not (np.diff(indices) > 0).all():
+        members, rows = np.unique(indices, return_inverse=True)
+        order = functools.partial(np.asarray, rows)
+    holders = blocks.holding(members)
+    firsts = np.flatnonzero(np.diff(holders, prepend=-1))
+    cuts = _groups(edges(blocks.sizes(holders[firsts])), read_samples)
+    limits = np.append(firsts, len(members))[cuts].tolist()
+    reads = [blocks.read_of(members[start:stop]) for start, stop in itertools.pairwise(limits)]
+    return Window(members, len(indices), reads, order)
+
+
+def _groups(block_edges: Indices, samples: int) -> list[int]:
+    """Limits of runs of blocks that hold about `samples` samples, and at least one block."""
+    group = (block_edges[:-1] - block_edges[0]) // samples
+    return [*np.flatnonzero(np.diff(group, prepend=-1)).tolist(), len(group)]
+
+
+def stretches(spans: Iterable[Span], length: int = _STRETCH) -> Iterator[Span]:
+    for start, stop in spans:
+        for first in range(start, stop, length):
+            yield first, min(stop, first + length)
+
+
+def single_windows(count: int, key: int | None, spans: Iterable[Span]) -> Iterator[Window]:
+    """Where single samples are cheap to read: a full shuffle, or without a key none."""
+    between = np.arange if key is None else Permutation(count, key).between
+    for start, stop in stretches(spans):
+        yield Window(between(start, stop), stop - start)
+
+
+class BlockWindows:
+    """Blocks in shuffled order, cut at the ranks' borders and then into windows.
+
+    Samples are shuffled within each window of at most `capacity` samples. Without a key
+    nothing is shuffled, and a window is one read.
+    """
+
+    def __init__(
+        self, blocks: Blocks, key: int | None, capacity: int, borders: Indices, read_samples: int
+    ) -> None:
+        self._blocks = blocks
+        self._key = key
+        self._capacity = capacity
+        self._borders = borders
+        self._read_samples = read_samples
+        self._ids = np.arange(blocks.count) if key is None else shuffled(blocks.count, key)
+        self._edges = edges(blocks.sizes(self._ids))
+
+    def covering(self, spans: Iterable[Span]) -> Iterator[Window]:
+        touched = (
+            (bounds, (max(start, bounds[0]), min(stop, bounds[1])))
+            for start, stop in spans
+            for bounds in self._bounds(start, stop)
+        )
+        for bounds, parts in itertools.groupby(touched, lambda pair: pair[0]):
+            yield self._window(bounds[0], bounds[1], [part for _, part in parts])
+
+    def _bounds(self, start: int, stop: int) -> Iterator[Span]:
+        """The windows that hold the slots from `start` to `stop`."""
+        if self._key is None:
+            first = int(self._edges[self._block_at(start)])
+            while first < stop:
+                last = self._block_at(min(stop, first + self._read_samples) - 1)
+                yield first, int(self._edges[last + 1])
+                first = int(self._edges[last + 1])
+            return
+        share = int(np.searchsorted(self._borders, start, "right")) - 1
+        first = int(self._borders[share])
+        while first < stop:
+            while self._borders[share + 1] <= first:
+                share += 1
+            end = self._window_end(first, int(self._borders[share + 1]))
+            if end > start:
+                yield first, end
+            first = end
+
+    def _window_end(self, first: int, border: int) -> int:
+        left = border - first
+        if left <= self._capacity:
+            return border
+        # Windows of even size, because a small last one would be poorly mixed.
+        even = left // -(-left // self._capacity)
+        block = self._block_at(first + even - 1)
+        if self._edges[block + 1] - first > self._capacity and self._edges[block] > first:
+            block -= 1
+        return min(border, int(self._edges[block + 1]))
+
+    def _block_at(self, slot: int) -> int:
+        return int(np.searchsorted(self._edges, slot, "right")) - 1
+
+    def _window(self, start: int, stop: int, wanted: Sequence[Span]) -> Window:
+        first, end = self._block_at(start), self._block_at(stop - 1) + 1
+        base = int(self._edges[first])
+        members = self._blocks.members(self._ids[first:end])[start - base : stop - base]
+        size = sum(b - a for a, b in wanted)
+
+        def order() -> Indices:
+            if self._key is None:
+                rows = np.arange(stop - start)
+            else:
+                rows = shuffled(stop - start, derive(self._key, "window", start))
+            if size == len(rows):
+                return rows
+            return np.concatenate([rows[a - start : b - start] for a, b in wanted])
+
+        if size < stop - start:
+            return window_of(self._blocks, members[order()], self._read_samples)
+        reads = []
+        for a, b in itertools.pairwise(_groups(self._edges[first : end + 1], self._read_samples)):
+            low, high = int(self._edges[first + a]), int(self._edges[first + b])
+            keep = slice(max(start, low) - low, min(stop, high) - low)
+            count = keep.stop - keep.start
+            whole = count == high - low
+            reads.append(Read(self._ids[first + a : first + b], None if whole else keep, count))
+        return Window(members, size, reads, None if self._key is None else order)

@@ -1,0 +1,1 @@
+"""Where bytes come from: listing, byte ranges, retries and atomic writes."""

@@ -1,0 +1,237 @@
+"""The local file system, and whatever is mounted into it."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import functools
+import glob
+import itertools
+import mmap
+import os
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.core.errors import BadSampleError, StorageError
+from feedline.core.lazy import Lazy
+from feedline.core.ragged import Indices, edges, ranges
+from feedline.core.store import is_hidden
+
+T = TypeVar("T")
+
+_PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNRESET}
+_RETRY_WAITS = (0.05, 0.25, 1.0)
+_SHORT_RUN_BYTES = 16 * 1024
+"""Below this, a system call for each run of rows costs more than one gather from a mapping."""
+_MADV_POPULATE_READ = 22
+
+
+def _retried(path: str, action: Callable[..., T], *arguments: Any) -> T:
+    """Network file systems fail now and then, and recover."""
+    waits = iter(_RETRY_WAITS)
+    while True:
+        try:
+            return action(*arguments)
+        except OSError as error:
+            wait = next(waits, None) if error.errno in _PASSING else None
+            if wait is None:
+                raise StorageError(
+                    f"{path} cannot be read: {error.strerror or error}. "
+                    "Check that it is still there and that you may read it."
+                ) from error
+            time.sleep(wait)
+
+
+def _read_whole(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return _read_at(descriptor, 0, os.fstat(descriptor).st_size)
+    finally:
+        os.close(descriptor)
+
+
+def _read_at(descriptor: int, offset: int, length: int) -> bytes:
+    data = os.pread(descriptor, length, offset)
+    while len(data) < length:
+        more = os.pread(descriptor, length - len(data), offset + len(data))
+        if not more:
+            raise OSError(errno.EIO, "the file shrank while it was read")
+        data += more
+    return data
+
+
+class LocalStore:
+    def kind(self, path: str) -> Literal["file", "folder"] | None:
+        def look() -> Literal["file", "folder"] | None:
+            try:
+                mode = os.stat(path).st_mode
+            except (FileNotFoundError, NotADirectoryError, ValueError):
+                return None
+            if not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
+                raise OSError(errno.EINVAL, "it is a pipe or a device, not a file")
+            return "folder" if stat.S_ISDIR(mode) else "file"
+
+        return _retried(path, look)
+
+    def size(self, path: str) -> int | None:
+        return _retried(path, os.stat, path).st_size if self.kind(path) == "file" else None
+
+    def children(self, folder: str) -> Iterator[tuple[str, bool]]:
+        entries: Any = _retried(folder, os.scandir, folder)
+        with entries:
+            try:
+                for entry in entries:
+                    # A link to nowhere is kept, so that reading it names the loss.
+                    if entry.is_file() or entry.is_dir() or entry.is_symlink():
+                        yield entry.name, entry.is_dir()
+            except OSError as error:
+                raise StorageError(f"{folder} cannot be listed: {error.strerror}.") from error
+
+    def walk(self, folder: str) -> Iterator[str]:
+        pending: list[tuple[str, frozenset[str]]] = [("", frozenset())]
+        while pending:
+            prefix, above = pending.pop()
+            real = os.path.realpath(os.path.join(folder, prefix))
+            if real in above:  # A link back to a folder above.
+                continue
+            for name, is_folder in self.children(os.path.join(folder, prefix)):
+                if is_hidden(name):
+                    continue
+                if is_folder:
+                    pending.append((f"{prefix}{name}/", above | {real}))
+                else:
+                    yield prefix + name
+
+    def glob(self, pattern: str) -> Iterator[str]:
+        return glob.iglob(pattern, recursive=True)
+
+    def read(self, path: str) -> bytes:
+        return _retried(path, _read_whole, path)
+
+    def read_if_present(self, path: str) -> bytes | None:
+        try:
+            return self.read(path)
+        except StorageError as error:
+            if isinstance(error.__cause__, FileNotFoundError | NotADirectoryError):
+                return None
+            raise
+
+    def file(self, path: str) -> LocalFile:
+        return LocalFile(path)
+
+    def native(self, path: str) -> str:
+        return path
+
+
+class LocalFile:
+    """No descriptor is kept between reads, so forks and thousands of files need no care."""
+
+    def __init__(self, path: str) -> None:
+        status = _retried(path, os.stat, path)
+        self.path = path
+        self.size = status.st_size
+        self._stamp = (status.st_size, status.st_mtime_ns)
+        self._mapping = Lazy(functools.partial(_map, path), handle=True)
+
+    def _with_descriptor(self, action: Callable[[int], T]) -> T:
+        def attempt() -> T:
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                self._require_unchanged(os.fstat(descriptor))
+                return action(descriptor)
+            finally:
+                os.close(descriptor)
+
+        return _retried(self.path, attempt)
+
+    def _require_unchanged(self, status: os.stat_result) -> None:
+        if (status.st_size, status.st_mtime_ns) != self._stamp:
+            raise StorageError(f"{self.path} has changed since it was opened. Open it again.")
+
+    def _require_inside(self, end: int) -> None:
+        if end > self.size:
+            cause = f"the file is cut off: it ends at byte {self.size}, and {end} are needed"
+            raise BadSampleError(cause, self.path)
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self.read_many([offset], [length])[0]
+
+    def read_many(self, offsets: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
+        spans = list(zip(offsets, lengths, strict=True))
+        self._require_inside(max((offset + length for offset, length in spans), default=0))
+        return self._with_descriptor(lambda fd: [_read_at(fd, *span) for span in spans])
+
+    def gather(
+        self, start: int, count: int, firsts: Indices, lengths: Indices, out: NDArray[Any]
+    ) -> None:
+        width = out.shape[1]
+        self._require_inside(start + count * width)
+        runs = np.flatnonzero(np.append(True, firsts[1:] != (firsts + lengths)[:-1]))
+        if out.size < _SHORT_RUN_BYTES * len(runs):
+            # Touching a mapping past the end of a file that has shrunk would kill the process.
+            self.native()
+            table = np.frombuffer(self._mapping.get(), np.uint8, count * width, start)
+            rows = firsts if (lengths == 1).all() else ranges(firsts, lengths)
+            table.reshape(count, width).take(rows, axis=0, out=out, mode="clip")
+            return
+
+        def read_runs(descriptor: int) -> None:
+            limits = itertools.pairwise([*edges(lengths)[runs].tolist(), len(out)])
+            for (first, stop), row in zip(limits, firsts[runs].tolist(), strict=True):
+                rest, offset = out[first:stop].reshape(-1).data, start + row * width
+                while rest:
+                    done = os.preadv(descriptor, [rest], offset)
+                    if not done:
+                        raise OSError(errno.EIO, "the file shrank while it was read")
+                    rest, offset = rest[done:], offset + done
+
+        self._with_descriptor(read_runs)
+
+    def view(self, spans: Sequence[tuple[int, int]]) -> Any:
+        self._require_inside(max((offset + length for offset, length in spans), default=0))
+
+        def load(descriptor: int) -> Any:
+            mapping = np.frombuffer(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
+            for offset, length in spans:
+                _populate(mapping.ctypes.data + offset, length)
+            return mapping
+
+        return self._with_descriptor(load)
+
+    def native(self) -> str:
+        self._require_unchanged(_retried(self.path, os.stat, self.path))
+        return self.path
+
+    def close(self) -> None:
+        self._mapping.drop()
+
+
+def _map(path: str) -> mmap.mmap:
+    def attempt() -> mmap.mmap:
+        with open(path, "rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    return _retried(path, attempt)
+
+
+@functools.cache
+def _madvise() -> Any:
+    function = ctypes.CDLL(None, use_errno=True).madvise
+    function.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+    return function
+
+
+def _populate(address: int, length: int) -> None:
+    """Read mapped pages now, in one call. `mmap.madvise` would hold the GIL for the I/O."""
+    if sys.platform == "linux":
+        slack = address % mmap.PAGESIZE
+        failed = _madvise()(address - slack, length + slack, _MADV_POPULATE_READ)
+        # Kernels before 5.14 answer EINVAL, and then the pages come when they are touched.
+        if failed and ctypes.get_errno() == errno.EFAULT:
+            raise OSError(errno.EIO, os.strerror(errno.EIO))

@@ -1,0 +1,166 @@
+"""Crops choose a region and an output size without seeing a pixel."""
+
+from __future__ import annotations
+
+import ast
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from feedline.core.arguments import integer
+from feedline.core.errors import UsageError, explain, unknown
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+    from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Region:
+    """A rectangle of the upright image, in pixels, to be scaled to `size` (height, width).
+
+    It may have fractions and may reach outside the image, where it is black.
+    """
+
+    x: float
+    y: float
+    width: float
+    height: float
+    size: tuple[int, int]
+
+
+class Crop(ABC):
+    """Subclass this and write `choose`."""
+
+    size: Any = None
+    """(height, width) if every output has that size. With None, batches are Ragged."""
+    antialias: bool = True
+    random: ClassVar[bool] = True
+    """False promises that `choose` never uses `rng`, which is then not made."""
+
+    @abstractmethod
+    def choose(
+        self, image_size: tuple[int, int], boxes: NDArray[Any] | None, rng: Generator
+    ) -> Region:
+        """The region for an image of this (height, width). `boxes` is None without boxes."""
+
+
+def _set_size(crop: Crop) -> None:
+    sides = crop.size if isinstance(crop.size, tuple | list) else (crop.size, crop.size)
+    if len(sides) != 2:
+        raise UsageError(f"size must be one number or (height, width), not {crop.size!r}.")
+    object.__setattr__(crop, "size", tuple(integer("size", side, 1) for side in sides))
+
+
+@dataclass(frozen=True)
+class Resize(Crop):
+    """The whole image, squashed to `size`."""
+
+    size: Any
+    antialias: bool = True
+    random: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        _set_size(self)
+
+    def choose(self, image_size: tuple[int, int], boxes: object, rng: object) -> Region:
+        return Region(0, 0, image_size[1], image_size[0], self.size)
+
+
+@dataclass(frozen=True)
+class CenterCrop(Crop):
+    """The middle `size` pixels, after scaling the shorter side to `resize` if that is given."""
+
+    size: Any
+    resize: int | None = None
+    antialias: bool = True
+    random: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        _set_size(self)
+        if self.resize is not None:
+            integer("resize", self.resize, 1)
+
+    def choose(self, image_size: tuple[int, int], boxes: object, rng: object) -> Region:
+        # The same roundings as torchvision, which pretrained models were evaluated with.
+        shorter = min(image_size)
+        spans = []
+        for side, wanted in zip(image_size, self.size, strict=True):
+            scaled = side if self.resize is None else self.resize * side // shorter
+            start = round((scaled - wanted) / 2) if scaled >= wanted else -((wanted - scaled) // 2)
+            spans.append((start * side / scaled, wanted * side / scaled))
+        (y, height), (x, width) = spans
+        return Region(x, y, width, height, self.size)
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop(Crop):
+    """A random share `scale` of the area, with a width over height within `ratio`."""
+
+    size: Any
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        _set_size(self)
+        for name, pair in (("scale", self.scale), ("ratio", self.ratio)):
+            if not isinstance(pair, tuple | list) or len(pair) != 2 or not 0 < pair[0] <= pair[1]:
+                raise UsageError(f"{name} must be (low, high) with 0 < low <= high, not {pair!r}.")
+
+    def choose(self, image_size: tuple[int, int], boxes: object, rng: Generator) -> Region:
+        rows, cols = image_size
+        (least, most), (narrow, wide) = self.scale, self.ratio
+        # Only `random()` is drawn: NumPy may change its other methods between versions.
+        for share, slant, left, top in rng.random((10, 4)).tolist():
+            area = rows * cols * (least + share * (most - least))
+            ratio = narrow * (wide / narrow) ** slant
+            width, height = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+            if 0 < width <= cols and 0 < height <= rows:
+                x, y = int(left * (cols - width + 1)), int(top * (rows - height + 1))
+                return Region(x, y, width, height, self.size)
+        width = max(1, min(cols, round(rows * wide)))
+        height = max(1, min(rows, round(cols / narrow)))
+        return Region((cols - width) // 2, (rows - height) // 2, width, height, self.size)
+
+
+_BY_NAME: dict[str, Any] = {c.__name__: c for c in (CenterCrop, RandomResizedCrop, Resize)}
+
+
+def is_built_in(crop: Crop) -> bool:
+    return type(crop) in _BY_NAME.values()
+
+
+def parse_crop(text: str) -> Crop | None:
+    """A crop as it is written in Python, a size such as "224", or "none". Nothing is run."""
+    text = text.strip()
+    if text.lower() == "none":
+        return None
+    if text.isdecimal():
+        return CenterCrop(int(text), resize=round(int(text) * 256 / 224))
+    try:
+        call = ast.parse(text, mode="eval").body
+        if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
+            raise ValueError("it is no call")
+        if call.func.id not in _BY_NAME:
+            raise unknown("crop", call.func.id, _BY_NAME)
+        keywords = {str(word.arg): ast.literal_eval(word.value) for word in call.keywords}
+        crop: Crop = _BY_NAME[call.func.id](*map(ast.literal_eval, call.args), **keywords)
+    except UsageError:
+        raise
+    except (SyntaxError, ValueError, TypeError) as error:
+        raise UsageError(
+            f"{text!r} is no crop ({explain(error)}). "
+            'Write it like "CenterCrop(224, resize=256)", "Resize((128, 96))" or "none".'
+        ) from None
+    return crop
+
+
+def spell_crop(crop: Any) -> str:
+    """The shortest text that `parse_crop` turns back into this built-in crop."""
+    parts = [repr(crop.size[0] if crop.size[0] == crop.size[1] else crop.size)]
+    for field in fields(crop):
+        if field.name != "size" and getattr(crop, field.name) != field.default:
+            parts.append(f"{field.name}={getattr(crop, field.name)!r}")
+    return f"{type(crop).__name__}({', '.join(parts)})"

@@ -1,0 +1,122 @@
+"""Decoding, cropping and scaling as one step."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from feedline.core.errors import BadSampleError, TransformError, explain
+from feedline.vision import plain
+from feedline.vision.crops import Crop, Region
+from feedline.vision.opencv import opencv
+from feedline.vision.resample import Pixels, inside, resample, scaled
+
+_HARMLESS = ("extraneous bytes", "JFIF", "Adobe", "SOS parameters", "subsampling", "nsupported")
+"""What libjpeg says of files that are odd but whole. Pillow decodes those."""
+
+
+def decode_image(value: bytes | Pixels, crop: Crop | None = None, rng: Any = None) -> Pixels:
+    """Upright RGB pixels. They may be a view of `value`."""
+    if isinstance(value, bytes):
+        if value[:3] == b"\xff\xd8\xff" and (pixels := _decode_jpeg(value, crop, rng)) is not None:
+            return pixels
+        value = plain.decode_plain(value)
+    if crop is None:
+        return value
+    region = _choose(crop, value.shape[:2], rng)
+    return _render(value, region, inside(region, *value.shape[:2]), crop.antialias)
+
+
+def _choose(crop: Crop, size: Any, rng: Any) -> Region:
+    name = type(crop).__name__
+    if not min(size):
+        raise BadSampleError("the image has no pixels")
+    try:
+        region = crop.choose(size, None, rng)
+    except Exception as error:
+        raise TransformError(f"The crop {name} failed: {explain(error)}.") from error
+    if not isinstance(region, Region) or not min(region.width, region.height, *region.size) > 0:
+        raise TransformError(f"The crop {name} must return a Region with an area, not {region!r}.")
+    return region
+
+
+def _render(
+    pixels: Pixels,
+    region: Region,
+    found: tuple[Region, tuple[slice, slice]] | None,
+    antialias: bool,
+) -> Pixels:
+    if found is not None and found[0].size == tuple(region.size):
+        return resample(pixels, found[0], antialias)
+    out = np.zeros((*region.size, *pixels.shape[2:]), pixels.dtype)
+    if found is not None:
+        out[found[1]] = resample(pixels, found[0], antialias)
+    return out
+
+
+def _decode_jpeg(data: bytes, crop: Crop | None, rng: Any) -> Pixels | None:
+    """None for a JPEG that only Pillow reads correctly."""
+    import simplejpeg
+
+    try:
+        tall, wide, colours, _ = simplejpeg.decode_jpeg_header(data)
+    except (ValueError, KeyError):
+        return None
+    if colours in ("CMYK", "YCCK") or tall * wide > plain.MOST_PIXELS:
+        return None
+    turn = _jpeg_orientation(data)
+    if crop is None:
+        return _upright(_jpeg_pixels(data), turn)
+    size = (wide, tall) if turn > 4 else (tall, wide)
+    region = _choose(crop, size, rng)
+    if (found := inside(region, *size)) is None:
+        return np.zeros((*region.size, 3), np.uint8)
+    part, place = found
+    step = min(part.width / part.size[1], part.height / part.size[0])
+    # Only these fractions have vector code in libjpeg-turbo.
+    shrink = next(factor for factor in (8, 4, 2, 1) if factor <= max(1, step))
+    # Smoothing the colour planes is wasted on an image that is about to be blurred.
+    rough = crop.antialias and step / shrink >= 1.5
+    pixels = _jpeg_pixels(data, (-(-tall // shrink), -(-wide // shrink)), rough)
+    if pixels.shape[:2] != (-(-tall // shrink), -(-wide // shrink)) or min(tall, wide) < 16:
+        # In a tiny image several fractions give the same size, so the scale is unknown.
+        pixels, shrink = _jpeg_pixels(data), 1
+    # The last row and column of a shrunken image are partly padding, and a turn moves them first.
+    slack_y, slack_x = (-side % shrink for side in size)
+    x = part.x + (slack_x if turn in (2, 3, 6, 7) else 0)
+    y = part.y + (slack_y if turn in (3, 4, 7, 8) else 0)
+    part = scaled(replace(part, x=x, y=y), 1 / shrink)
+    return _render(_upright(pixels, turn), region, (part, place), crop.antialias)
+
+
+def _jpeg_pixels(data: bytes, size: tuple[int, int] = (0, 0), rough: bool = False) -> Pixels:
+    import simplejpeg
+
+    options: dict[str, Any] = {"min_height": size[0], "min_width": size[1], "fastupsample": rough}
+    try:
+        pixels: Pixels = simplejpeg.decode_jpeg(data, "RGB", **options)
+    except ValueError as error:
+        if not any(words in str(error) for words in _HARMLESS):
+            raise BadSampleError(f"the JPEG is cut off or damaged ({error})") from None
+        return plain.decode_stored(data)
+    return pixels
+
+
+def _jpeg_orientation(data: bytes) -> int:
+    """Pillow's answer, which is slow, and is only needed if the file has EXIF or XMP data."""
+    at = 2
+    while at + 4 <= len(data) and data[at] == 0xFF and data[at + 1] not in (0xE1, 0xFF):
+        if data[at + 1] == 0xDA:
+            return 1
+        at += 2 + (data[at + 2] << 8 | data[at + 3])
+    with plain.opened(data) as image:
+        return plain.orientation(image)
+
+
+def _upright(pixels: Pixels, turn: int) -> Pixels:
+    if turn > 4:
+        pixels = opencv().transpose(pixels)
+    flip = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(turn)
+    return pixels if flip is None else opencv().flip(pixels, flip)

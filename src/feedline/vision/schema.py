@@ -1,0 +1,42 @@
+"""Which columns are images, and what decoding makes of them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from feedline.core.errors import UsageError, listing
+from feedline.core.schema import Column, Schema
+from feedline.vision.crops import Crop
+
+
+def image_columns(schema: Schema, crop: Crop | None) -> list[str]:
+    """The columns that have to be decoded or cropped."""
+    if crop is None:
+        return [name for name, column in schema.items() if column.encoded]
+    if not isinstance(crop, Crop):
+        raise UsageError(
+            f"crop must come from feedline.vision, such as CenterCrop(224), and is {crop!r}."
+        )
+    names = [name for name, column in schema.items() if column.kind == "image"]
+    names = names or [name for name, column in schema.items() if _looks_like_rgb(column)]
+    if not names:
+        found = listing(f"{name} is {column}" for name, column in schema.items())
+        raise UsageError(
+            f"A crop needs images, or uint8 arrays of (height, width, 3), but {found}. "
+            "Leave out the crop."
+        )
+    return names
+
+
+def _looks_like_rgb(column: Column) -> bool:
+    return column.kind != "sparse" and column.dtype == np.uint8 and column.shape[2:] == (3,)
+
+
+def decoded_schema(schema: Schema, crop: Crop | None) -> dict[str, Column]:
+    out = dict(schema)
+    for name in image_columns(schema, crop):
+        shape = schema[name].shape if crop is None else (*(crop.size or (None, None)), 3)
+        out[name] = replace(schema[name], kind="image", shape=shape, encoded=False)
+    return out

@@ -1,0 +1,114 @@
+"""Built-in transforms. Each is an ordinary function of a sample that also states its output."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline.core.errors import UsageError, unknown
+from feedline.core.rows import Sample
+from feedline.core.schema import Column, Schema
+from feedline.vision.opencv import opencv
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+
+def _pixels_column(transform: str, schema: Schema, name: str) -> Column:
+    if name not in schema:
+        raise unknown("column", name, schema, f"{transform}(column=...)")
+    if len(schema[name].shape) not in (2, 3):
+        raise UsageError(
+            f"{transform} needs pixels of (height, width, channels), and column {name!r} is "
+            f"{schema[name]}. Name another one with column=."
+        )
+    return schema[name]
+
+
+class Flip:
+    """Mirrors the image left to right, with probability `p`."""
+
+    def __init__(self, p: float = 0.5, *, column: str = "image") -> None:
+        if not 0 <= p <= 1:
+            raise UsageError(f"p must be between 0 and 1, not {p!r}.")
+        self.p = p
+        self.column = column
+
+    def output_schema(self, schema: Schema) -> Schema:
+        _pixels_column("Flip", schema, self.column)
+        return schema
+
+    def __call__(self, sample: Sample, rng: Generator) -> Sample:
+        if rng.random() >= self.p:
+            return sample
+        pixels = np.asarray(sample[self.column])
+        if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) and pixels.size:
+            return {**sample, self.column: opencv().flip(pixels, 1)}
+        return {**sample, self.column: pixels[:, ::-1].copy()}
+
+
+class Normalize:
+    """float32 `(pixel / 255 - mean) / std`, as (channels, height, width) by default.
+
+    Pixels that are not uint8 are not divided by 255.
+    """
+
+    def __init__(
+        self,
+        mean: float | Sequence[float],
+        std: float | Sequence[float],
+        channels_first: bool = True,
+        *,
+        column: str = "image",
+    ) -> None:
+        try:
+            pair = np.broadcast_arrays(
+                np.array(mean, float, ndmin=1), np.array(std, float, ndmin=1)
+            )
+        except (ValueError, TypeError):
+            pair = (np.zeros(1), np.zeros(1))
+        self.mean, self.std = (np.array(values) for values in pair)
+        if self.mean.ndim != 1 or not (self.std > 0).all():
+            raise UsageError(
+                "mean and std must each be a number or one number for each channel, and std "
+                f"above 0. They are {mean!r} and {std!r}."
+            )
+        self.channels_first = channels_first
+        self.column = column
+        levels = np.arange(256) / 255
+        self._tables = ((levels - self.mean[:, None]) / self.std[:, None]).astype(np.float32)
+
+    def _check(self, shape: tuple[int | None, ...]) -> None:
+        channels = shape[2] if len(shape) == 3 else 1
+        if channels is not None and len(self.mean) not in (1, channels):
+            raise UsageError(
+                f"Normalize has {len(self.mean)} means, and column {self.column!r} has the shape "
+                f"{shape}. It takes pixels with the channels last, and one mean for each."
+            )
+
+    def output_schema(self, schema: Schema) -> Schema:
+        column = _pixels_column("Normalize", schema, self.column)
+        self._check(column.shape)
+        tall, wide, channels = (*column.shape, 1)[:3]
+        shape = (channels, tall, wide) if self.channels_first else column.shape
+        kind: Any = "ragged" if None in shape else "array"
+        made = replace(column, kind=kind, dtype=np.dtype(np.float32), shape=shape)
+        return {**schema, self.column: made}
+
+    def __call__(self, sample: Sample) -> Sample:
+        given = np.asarray(sample[self.column])
+        self._check(given.shape)
+        pixels = np.atleast_3d(given)
+        if pixels.dtype == np.uint8 and pixels.shape[2] <= 4 and pixels.size:
+            cv2 = opencv()
+            planes = np.empty((pixels.shape[2], *pixels.shape[:2]), np.float32)
+            for number, plane in enumerate(cv2.split(pixels)):
+                cv2.LUT(plane, self._tables[number % len(self._tables)], planes[number])
+        else:
+            levels = pixels / 255 if pixels.dtype == np.uint8 else pixels
+            planes = ((levels - self.mean) / self.std).astype(np.float32).transpose(2, 0, 1)
+        out = planes if self.channels_first else planes.transpose(1, 2, 0).reshape(given.shape)
+        return {**sample, self.column: np.ascontiguousarray(out)}
