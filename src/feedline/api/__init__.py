@@ -1,0 +1,1 @@
+"""Where formats, the loader and the frameworks meet. `feedline` exports the public names."""

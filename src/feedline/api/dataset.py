@@ -1,0 +1,142 @@
+"""An open data set."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.core.arguments import integer
+from feedline.core.batch import Batch, make_batch
+from feedline.core.blocks import Read
+from feedline.core.collate import Collator
+from feedline.core.errors import BadSampleError, PositionError, UsageError
+from feedline.core.lazy import Lazy
+from feedline.core.ragged import Indices
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import Column
+from feedline.core.source import Source, Times, read
+from feedline.core.view import View
+from feedline.loader.recipe import Recipe
+from feedline.order.permutation import Permutation, derive
+
+
+class Dataset:
+    """Made by `feedline.open`. It is thread-safe, can be pickled, and works after a fork."""
+
+    def __init__(self, view: View, format: str, roots: Sequence[str] = ()) -> None:
+        self._view = view
+        self._roots = roots
+        self._recipe = Recipe(view.source.schema)
+        self._blocks: Lazy[Any] = Lazy(functools.partial(_block_cache, view.source))
+        self.format = format
+
+    @property
+    def schema(self) -> dict[str, Column]:
+        """Each column's kind, dtype and shape."""
+        return dict(self._view.source.schema)
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The name for each number in `label`, where the data has names."""
+        classes = self._view.source.classes
+        return None if classes is None else list(classes)
+
+    def __len__(self) -> int:
+        return len(self._view.source)
+
+    def __getitem__(self, position: int) -> Sample:
+        """One sample. The last few blocks are kept, so that reading in order is cheap."""
+        try:
+            positions = self._positions([operator.index(position)])
+        except TypeError:
+            raise UsageError(
+                f"data[...] takes one position, not {position!r}. For several, use data.take()."
+            ) from None
+        blocks = self._view.source.blocks
+        if blocks.single:
+            rows = self._read(positions)
+        else:
+            index = self._view.indices(positions)
+            block = blocks.holding(index)
+            rows = self._blocks.get()(int(block[0])).take(index - blocks.starts(block))
+        return self._decode(rows, 0, positions)
+
+    def take(self, positions: Any) -> Batch:
+        """These samples as a batch, in this order. Each block is read once."""
+        wanted = self._positions(positions)
+        rows = self._read(wanted)
+        if self._recipe.per_sample or rows.bad:
+            collator = Collator(self._recipe.decoded, rows.size)
+            for row in range(rows.size):
+                collator.add(self._decode(rows, row, wanted))
+            rows = collator.rows()
+        return make_batch(rows.columns, wanted)
+
+    def _read(self, positions: Indices) -> Rows:
+        source = self._view.source
+        return read(source, source.blocks.read_of(self._view.indices(positions)))
+
+    def _decode(self, rows: Rows, row: int, positions: Indices) -> Sample:
+        try:
+            if row in rows.bad:
+                raise rows.bad[row]
+            return self._recipe.decode(rows.sample(row), (), Times())
+        except BadSampleError as error:
+            raise self._view.placed(error.at(int(positions[row]))) from error.__cause__
+
+    def subset(self, positions: Any) -> Dataset:
+        """A view of these samples, or of those where a mask of the data's length is true."""
+        return Dataset(self._view.subset(self._positions(positions)), self.format, self._roots)
+
+    def split(self, shares: Sequence[float], seed: int = 0) -> list[Dataset]:
+        """Random, disjoint views. `shares` are fractions that sum to 1, or counts of samples."""
+        try:
+            given = np.array(shares, float)
+        except (TypeError, ValueError):
+            given = np.array([])
+        counts = given.sum() == len(self) and (given % 1 == 0).all()
+        if given.ndim != 1 or not (given >= 0).all() or not (counts or np.isclose(given.sum(), 1)):
+            raise UsageError(
+                f"shares must be fractions that sum to 1, or counts that sum to {len(self)}, "
+                f"not {shares!r}."
+            )
+        stops = (
+            np.rint(np.cumsum(given) * (1 if counts else len(self) / given.sum()))
+            .astype(int)
+            .tolist()
+        )
+        order = Permutation(len(self), derive(integer("seed", seed), "split"))
+        return [
+            self.subset(np.sort(order.between(a, b)))
+            for a, b in zip([0, *stops], stops, strict=False)
+        ]
+
+    def _positions(self, given: Any) -> Indices:
+        positions = np.array(
+            given if hasattr(given, "__len__") or np.isscalar(given) else list(given)
+        )
+        if positions.dtype == bool and positions.shape == (len(self),):
+            return np.flatnonzero(positions)
+        if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
+            raise UsageError(f"Positions must be a list of whole numbers, not {repr(given)[:80]}.")
+        outside = positions[(positions < -len(self)) | (positions >= len(self))]
+        if outside.size:
+            raise PositionError(f"There is no sample {outside[0]}: the data set has {len(self)}.")
+        return positions.astype(np.int64) % max(1, len(self))
+
+    def __repr__(self) -> str:
+        columns = "; ".join(f"{name}: {column}" for name, column in self.schema.items())
+        return f"<Dataset of {len(self):,} samples in {self.format}. {columns}>"
+
+
+def _block_cache(source: Source) -> Any:
+    @functools.lru_cache(source.cached_blocks)
+    def read_block(block: int) -> Rows:
+        blocks = np.array([block])
+        return read(source, Read(blocks, None, int(source.blocks.sizes(blocks)[0])))
+
+    return read_block

@@ -1,0 +1,146 @@
+"""`feedline.open`."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.api.dataset import Dataset
+from feedline.core import arguments
+from feedline.core.derived import Joined
+from feedline.core.errors import DataError, UsageError
+from feedline.core.schema import choose
+from feedline.core.source import Source
+from feedline.core.view import View
+from feedline.formats import options
+from feedline.formats.base import Request
+from feedline.formats.detect import detect
+from feedline.formats.python import ArrayDict, Items
+from feedline.formats.registry import get_format
+from feedline.formats.stored import manifest as manifests
+from feedline.formats.stored.layout import Restored, stored_schema
+from feedline.stores.place import Place, resolve
+from feedline.stores.staging import UNFINISHED
+
+_GENERAL = ("format", "columns", "decode", "fill")
+
+
+def open(
+    source: Any,
+    *,
+    format: str | None = None,
+    columns: Sequence[str] | None = None,
+    decode: bool = True,
+    fill: Any = None,
+    **format_options: Any,
+) -> Dataset:
+    """Open a data set. Only metadata is read, and nothing is written beside the data.
+
+    `source` is a file, a folder, a glob or a list of them, a dict of arrays, or any object with
+    `__len__` and `__getitem__`. `decode=False` keeps images as bytes. `fill` replaces missing
+    values: one value for all integer and boolean columns, or a dict by column.
+    """
+    wanted = None if columns is None else arguments.names("columns", columns)
+    if wanted == []:
+        raise UsageError("columns is empty. Name at least one column, or pass None for all.")
+    if isinstance(source, Dataset):
+        if format or wanted or not decode or fill is not None or format_options:
+            raise UsageError("This data set is already open. Pass the options where it was opened.")
+        return source
+    paths = [source] if isinstance(source, str | os.PathLike) else source
+    roots: Any = ()
+    if (
+        isinstance(paths, list | tuple)
+        and paths
+        and all(isinstance(p, str | os.PathLike) for p in paths)
+    ):
+        place = resolve(paths)
+        label, roots = place.label, place.roots
+        name, opened = _open_files(place, format, wanted, format_options)
+    else:
+        label = type(source).__name__
+        name, opened = _open_object(source, format, wanted, format_options)
+    if fill is not None:
+        opened = options.Filled(opened, fill, label)
+    return Dataset(View(opened if decode else options.undecoded(opened)), name, roots)
+
+
+def _open_object(
+    data: Any, format: str | None, wanted: list[str] | None, given: dict[str, Any]
+) -> tuple[str, Source]:
+    if format is not None:
+        raise UsageError(f"format= is for files, and the source is a {type(data).__name__}.")
+    if isinstance(data, np.ndarray):
+        data = {"data": data}
+    elif hasattr(data, "columns") and hasattr(data, "iloc"):  # A pandas DataFrame.
+        data = dict(data.items())
+    if isinstance(data, bytes) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        raise UsageError(
+            f"A {type(data).__name__} is no data set. Pass a path, a dict of arrays, or an "
+            "object with __len__ and __getitem__."
+        )
+    name, kind = ("dict", ArrayDict) if isinstance(data, Mapping) else ("python", Items)
+    arguments.check_options(kind, given, type(data).__name__, _GENERAL)
+    return name, kind(data, wanted, **given)
+
+
+def _open_files(
+    place: Place, format: str | None, wanted: list[str] | None, given: dict[str, Any]
+) -> tuple[str, Source]:
+    if any(part.endswith(UNFINISHED) for part in place.roots[0].split("/")):
+        raise DataError(
+            f"{place.label} is what an unfinished conversion left. Remove it, and convert again."
+        )
+    if parts := _converted_parts(place):
+        names, sources = zip(
+            *(_open_files(part, format, wanted, given) for part in parts), strict=True
+        )
+        return names[0], Joined(sources, [part.label for part in parts])
+    manifest = _find_manifest(place)
+    if manifest is not None and format not in (None, manifest.format):
+        manifest = None
+    chosen = get_format(format or (manifest.format if manifest else detect(place)))
+    arguments.check_options(chosen.open, given, f"{place.label} ({chosen.name})", _GENERAL)
+    if manifest is None:
+        return chosen.name, chosen.open(Request(place, wanted), **given)
+    layouts = {
+        name: manifest.layouts[name] for name in choose(manifest.layouts, wanted, place.label)
+    }
+    stored = stored_schema(layouts)
+    try:
+        inner = chosen.open(Request(place, list(stored), stored, manifest.sample_bytes), **given)
+    except UsageError as error:
+        if given:
+            raise
+        raise DataError(
+            f"{place.label} lacks a part of what {manifests.NAME} lists. {error}"
+        ) from None
+    if len(inner) != manifest.samples or dict(inner.schema) != stored:
+        says = f"{manifest.samples:,}" if len(inner) != manifest.samples else "other types"
+        raise DataError(
+            f"{place.label} holds {len(inner):,} samples, and {manifests.NAME} says {says}. "
+            "Files were lost or changed: convert the data again."
+        )
+    restored = Restored(inner, layouts)
+    restored.classes = None if manifest.classes is None else tuple(manifest.classes)
+    return chosen.name, restored
+
+
+def _find_manifest(place: Place) -> manifests.Manifest | None:
+    """The folder's manifest, or that of the folder whose only file was named."""
+    if place.folder is not None:
+        return manifests.read_manifest(place.store, place.folder)
+    manifest = manifests.read_manifest(place.store, posixpath.dirname(place.roots[0]))
+    return manifest if manifest and manifest.entries == len(place.roots) == 1 else None
+
+
+def _converted_parts(place: Place) -> list[Place]:
+    """One place for each root, if several converted data sets are opened as one."""
+    parts = (Place(place.store, [root], root) for root in place.roots)
+    if len(place.roots) == 1 or _find_manifest(next(parts)) is None:
+        return []
+    return [Place(place.store, [root], root) for root in place.roots]

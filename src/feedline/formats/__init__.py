@@ -1,0 +1,1 @@
+"""Storage formats: how to open files as a Source, and how to write them."""

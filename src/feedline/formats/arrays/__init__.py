@@ -1,0 +1,1 @@
+"""What the formats share that store each column as an array with samples on axis 0."""

@@ -1,0 +1,129 @@
+"""One stored column, and the simple ways to read one."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline.core import columns
+from feedline.core.errors import BadSampleError, FeedlineError, StorageError, explain
+from feedline.core.lazy import Lazy
+from feedline.core.ragged import Indices
+from feedline.core.schema import Column
+from feedline.core.store import File
+
+_LIBRARY_READ_BYTES = 1 << 20
+
+
+class Array(ABC):
+    """`chunk_rows` rows are stored together. `handle` is the format library's own array."""
+
+    chunk_rows: int = 1
+
+    def __init__(
+        self, path: str, name: str, column: Column, length: int, handle: Lazy[Any]
+    ) -> None:
+        self.path = path
+        self.name = name
+        self.column = column
+        self.length = length
+        self.handle = handle
+        self.row_bytes = max(1, column.nbytes)
+
+    @abstractmethod
+    def fetch(self, starts: Indices, counts: Indices) -> Any:
+        """Do the I/O for these runs of rows."""
+
+    def decode(self, fetched: Any) -> Any:
+        return fetched
+
+    def read_plain(self, rows: int | slice) -> Any:
+        try:
+            return self.handle.get()[rows]
+        except (FeedlineError, MemoryError):
+            raise
+        except Exception as error:
+            failure = f"array {self.name!r} cannot be read ({explain(error)})"
+            if isinstance(error, OSError) and error.errno:
+                raise StorageError(f"{self.path}: {failure}.") from error
+            raise BadSampleError(failure, self.path) from error
+
+    def paths(self, starts: Indices, counts: Indices) -> Iterator[str]:
+        yield self.path
+
+    def doubts(self) -> Iterator[str]:
+        return iter(())
+
+    def close(self) -> None:
+        self.handle.drop()
+
+
+class ContiguousArray(Array):
+    """Uncompressed rows, one after the other, read straight into the batch."""
+
+    def __init__(
+        self,
+        file: File,
+        name: str,
+        column: Column,
+        length: int,
+        handle: Lazy[Any],
+        offset: int,
+        stored: np.dtype[Any],
+    ) -> None:
+        super().__init__(file.path, name, column, length, handle)
+        self._file = file
+        self._offset = offset
+        self._stored = stored
+
+    def fetch(self, starts: Indices, counts: Indices) -> Any:
+        out = columns.empty((int(counts.sum()), *self.column.dims), self._stored)
+        if out.size:
+            rows = out.reshape(len(out), -1).view(np.uint8)
+            self._file.gather(self._offset, self.length, starts, counts, rows)
+        return out
+
+    def decode(self, fetched: Any) -> Any:
+        return fetched.astype(self.column.dtype, copy=False)
+
+    def close(self) -> None:
+        super().close()
+        self._file.close()
+
+
+class LibraryArray(Array):
+    """Any layout, through the format's own library, a run of rows at a time."""
+
+    def __init__(
+        self,
+        path: str,
+        name: str,
+        column: Column,
+        length: int,
+        handle: Lazy[Any],
+        chunk_rows: int | None,
+    ) -> None:
+        super().__init__(path, name, column, length, handle)
+        if column.form != "dense" and length:
+            try:
+                first = self.decode([self.read_plain(slice(0, min(length, 4)))])
+                self.row_bytes = max(1, columns.nbytes(first) // len(first))
+            except BadSampleError:
+                self.row_bytes = 64
+        # A power of two, so that it goes well with other columns' chunks.
+        enough = 1 << int(math.log2(max(1, _LIBRARY_READ_BYTES // self.row_bytes)))
+        self.chunk_rows = chunk_rows or min(enough, 1024)
+
+    def fetch(self, starts: Indices, counts: Indices) -> Any:
+        stops = starts + counts
+        firsts = np.flatnonzero(np.append(True, starts[1:] != stops[:-1]))
+        lasts = np.append(firsts[1:], len(starts)) - 1
+        spans = zip(starts[firsts].tolist(), stops[lasts].tolist(), strict=True)
+        return [self.read_plain(slice(start, stop)) for start, stop in spans]
+
+    def decode(self, fetched: Any) -> Any:
+        return columns.concatenate([columns.conform(part, self.column) for part in fetched])

@@ -1,0 +1,78 @@
+"""What a format is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from feedline.core.errors import DataError
+from feedline.core.rows import Rows
+from feedline.core.schema import Column, Schema
+from feedline.core.source import Source
+from feedline.stores.place import Files, Place
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to open. `stored` is the schema if Feedline wrote the files, and knows it."""
+
+    place: Place
+    columns: Sequence[str] | None = None
+    stored: Schema | None = None
+    sample_bytes: int | None = None
+
+    def files(self, what: str, suffixes: Sequence[str]) -> Files:
+        """The files with these endings. If no file has one, the user's word is taken for all."""
+        everything = self.place.files
+        if not len(everything):
+            raise DataError(f"{self.place.label} holds no {what} files. Check the path.")
+        endings = tuple(suffixes)
+        matching = everything.where(lambda name: name.lower().endswith(endings))
+        return matching if len(matching) else everything
+
+
+@dataclass(frozen=True)
+class Output:
+    """What to write: `samples` samples, which `chunks` gives in order, into the empty `folder`.
+
+    All chunks but the last have the same size, a power of two.
+    """
+
+    folder: Path
+    schema: Schema
+    samples: int
+    sample_bytes: int
+    chunks: Iterator[Rows]
+
+
+@dataclass(frozen=True)
+class Format:
+    """`open(request)` and `write(output)` take the format's options as keyword-only parameters.
+
+    `holds` says which columns the format stores as they are. Others are taken apart into
+    columns that it does hold (see `formats.stored`). A `container` keeps images as their
+    original bytes, and other formats store the pixels.
+    """
+
+    name: str
+    open: Callable[..., Source]
+    write: Callable[..., None] | None = None
+    holds: Callable[[Column], bool] = lambda column: False
+    container: bool = False
+
+
+def file_name(column: str) -> str:
+    """A column's name as one harmless part of a path. `urllib.parse.unquote` undoes it."""
+    name = quote(column, safe=" ,+=@")
+    return f"%{ord(name[0]):02X}{name[1:]}" if name[0] in "._" else name
+
+
+def is_vector(column: Column) -> bool:
+    """Whether the column is a run of numbers of varying length."""
+    return column.kind == "ragged" and column.shape == (None,) and column.dtype.kind in "iuf"
+
+
+def is_plain_array(column: Column) -> bool:
+    return column.kind == "array" and not column.nullable

@@ -1,0 +1,120 @@
+"""Finding a data set's format from its content and layout."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import Counter
+
+from feedline.core.errors import DataError, UsageError, listing
+from feedline.core.store import File
+from feedline.formats.registry import format_names
+from feedline.stores.place import Files, Place
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff")
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".nc", ".nc4")
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+PICKLE_SUFFIXES = (".pkl", ".pickle")
+ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
+
+_BY_SUFFIX = {
+    suffix: name
+    for name, suffixes in {
+        "images": IMAGE_SUFFIXES,
+        "hdf5": HDF5_SUFFIXES,
+        "parquet": PARQUET_SUFFIXES,
+        "pickle": PICKLE_SUFFIXES,
+        "npy": (".npy",),
+        "npz": (".npz",),
+    }.items()
+    for suffix in suffixes
+}
+_BY_CONTENT = (
+    (rb"\xff\xd8\xff|\x89PNG|BM.{4}\0\0\0\0|RIFF.{4}WEBP|II\*\0|MM\0\*", "images"),
+    (rb"\x89HDF\r\n|MATLAB 7\.3|CDF[\1\2\5]", "hdf5"),
+    (rb"PAR1", "parquet"),
+    (rb"\x93NUMPY", "npy"),
+    (rb"PK\3\4", "zip"),
+    (rb"\x80[\2-\5]", "pickle"),
+)
+
+
+def is_zarr(place: Place, folder: str) -> bool:
+    return any(place.store.kind(posixpath.join(folder, marker)) for marker in ZARR_MARKERS)
+
+
+def detect(place: Place) -> str:
+    first = place.roots[0]
+    # Asked before any listing, because a Zarr store may hold millions of chunks.
+    if place.store.kind(first) == "folder" and is_zarr(place, first):
+        return "zarr"
+    files = place.files
+    if not len(files):
+        raise DataError(f"{place.label} holds no files. Check the path.")
+    name = _family(place, files)
+    if name == "npy":
+        return _npy_layout(place, files.where(_is_npy) if any(map(_is_npy, files.names)) else files)
+    lone = place.folder is None and len(files) == 1
+    return "npy_single" if name == "npz" and (lone or _is_lone_unnumbered(files)) else name
+
+
+def _is_npy(name: str) -> bool:
+    return name.lower().endswith(".npy")
+
+
+def _is_lone_unnumbered(files: Files) -> bool:
+    archives = files.where(lambda name: name.lower().endswith(".npz"))
+    return len(archives) == 1 and not re.search(r"\d", archives.names[0])
+
+
+def _family(place: Place, files: Files) -> str:
+    if len(files) == 1 and (name := _by_content(place.store.file(files.path(0)))):
+        return name
+    found = Counter(_BY_SUFFIX.get(name[name.rfind(".") :].lower()) for name in files.names)
+    known = {name: count for name, count in found.most_common() if name}
+    if len(known) > 1:
+        kinds = listing(f"{name} ({count:,})" for name, count in known.items())
+        raise UsageError(
+            f"{place.label} holds files of several formats: {kinds}. "
+            "Choose one with format= (--format), or name the files with a glob."
+        )
+    if name := next(iter(known), None) or _by_content(place.store.file(files.path(0))):
+        return name
+    if is_zarr(place, posixpath.join(files.base, files.names[0].split("/")[0])):
+        return "zarr"
+    raise DataError(
+        f"{files.path(0)} is in no format that Feedline knows ({listing(format_names(), 30)}). "
+        "If it is, name it with format= (--format)."
+    )
+
+
+def _by_content(file: File) -> str | None:
+    head = file.read(0, min(file.size, 64))
+    name = next((name for magic, name in _BY_CONTENT if re.match(magic, head, re.DOTALL)), None)
+    if name != "zip":
+        return name
+    # A zip's directory stands at its end.
+    tail = file.read(max(0, file.size - (1 << 16)), min(file.size, 1 << 16))
+    if file.path.endswith(".zarr.zip") or any(marker.encode() in tail for marker in ZARR_MARKERS):
+        return "zarr"
+    return "npz" if b".npy" in tail or b".npy" in head else None
+
+
+def _npy_layout(place: Place, files: Files) -> str:
+    """One file for each sample, or one for each column?"""
+    if len(files) == 1 and place.folder is None:
+        return "npy_single"
+    if len(files) > 256 or any("/" in name for name in files.names):
+        return "npy"
+    stems = {re.sub(r"\d+", "#", name) for name in files.names}
+    if len(stems) == 1 and "#" in stems.pop():
+        return "npy"
+    from feedline.formats.npy_header import read_header
+
+    headers = [read_header(place.store.file(path)) for path in files]
+    if len(files) > 2 and len({(header.shape, header.dtype) for header in headers}) == 1:
+        raise UsageError(
+            f"{place.label} holds {len(files)} .npy files of one shape. If each is a sample, "
+            'pass format="npy". If each is a column, pass format="npy_single".'
+        )
+    return "npy_single"

@@ -1,0 +1,95 @@
+"""`images`: a folder of image files, flat or with one folder for each class."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.core import arguments, columns
+from feedline.core.blocks import Blocks
+from feedline.core.errors import DataError, UsageError, listing
+from feedline.core.ragged import Indices, edges
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import ENCODED_IMAGE, array_column, choose
+from feedline.core.source import Source, spread
+from feedline.formats.base import Format, Request
+from feedline.formats.detect import IMAGE_SUFFIXES
+from feedline.stores.names import natural_key
+
+
+class ImageFiles(Source):
+    """Hands on each file's bytes. Decoding waits for the crop, which says what is needed."""
+
+    plain_reader = "Pillow"
+
+    def __init__(self, request: Request, *, classes: Sequence[str] | None = None) -> None:
+        self._files = request.files("image", IMAGE_SUFFIXES)
+        self.blocks = Blocks(len(self._files))
+        label = request.place.label
+        found = {"image": ENCODED_IMAGE}
+        if request.columns is None or list(request.columns) != ["image"]:
+            self._find_classes(
+                label, None if classes is None else arguments.names("classes", classes)
+            )
+        if self.classes is not None:
+            found["label"] = array_column(np.int64)
+        self.schema = {name: found[name] for name in choose(found, request.columns, label)}
+        store = self._files.store
+        sizes = [store.size(self._files.path(number)) or 0 for number in spread(len(self), 16)]
+        self.sample_bytes = max(1, sum(sizes) // len(sizes))
+
+    def _find_classes(self, label: str, given: list[str] | None) -> None:
+        tops = (name.partition("/")[0] if "/" in name else "" for name in self._files.names)
+        runs = [(top, sum(1 for _ in run)) for top, run in itertools.groupby(tops)]
+        folders = sorted({top for top, _ in runs} - {""}, key=natural_key)
+        if not folders:
+            if given is not None:
+                raise UsageError(f"{label} has no class folders, so leave out classes=.")
+            return
+        if any(not top for top, _ in runs):
+            loose = next(name for name in self._files.names if "/" not in name)
+            raise DataError(
+                f"{label} has class folders, but {loose} lies beside them and has no class. "
+                'Move it, or open the images without labels with columns=["image"].'
+            )
+        numbers = {name: number for number, name in enumerate(folders if given is None else given)}
+        if strays := [name for name in folders if name not in numbers]:
+            raise UsageError(f"{label} has the folder {listing(strays)}. Add it to classes=.")
+        self.classes = tuple(numbers)
+        self._run_starts = edges([count for _, count in runs])
+        self._run_labels = np.array([numbers[top] for top, _ in runs], np.int64)
+
+    def _labels(self, indices: Any) -> Any:
+        return self._run_labels[np.searchsorted(self._run_starts, indices, "right") - 1]
+
+    def _bytes(self, index: int) -> bytes:
+        return self._files.store.read(self._files.path(index))
+
+    def fetch(self, blocks: Indices) -> Any:
+        return blocks, [self._bytes(index) for index in blocks.tolist() if "image" in self.schema]
+
+    def decode(self, fetched: Any) -> Rows:
+        indices, contents = fetched
+        made = {
+            n: columns.objects(contents) if n == "image" else self._labels(indices)
+            for n in self.schema
+        }
+        return Rows(made, len(indices))
+
+    def read_plain(self, index: int) -> Sample:
+        return {n: self._bytes(index) if n == "image" else self._labels(index) for n in self.schema}
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self._files.path(index), None
+
+    def fingerprint(self) -> str:
+        return self._files.fingerprint()
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        return map(self._files.path, blocks.tolist())
+
+
+IMAGES = Format("images", ImageFiles)

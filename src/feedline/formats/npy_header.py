@@ -1,0 +1,71 @@
+"""The header of a `.npy` file, and arrays read without NumPy's slow general loader."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.core.errors import BadSampleError, DataError, explain
+from feedline.core.store import File
+
+MOST_HEADER_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Header:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    fortran: bool
+    length: int
+
+    @property
+    def end(self) -> int:
+        return self.length + math.prod(self.shape) * self.dtype.itemsize
+
+
+def parse_header(data: bytes) -> Header:
+    if data[:6] != b"\x93NUMPY" or len(data) < 12:
+        raise BadSampleError("it is no .npy file, or is cut off")
+    start = 10 if data[6] == 1 else 12
+    length = start + int.from_bytes(data[8:start], "little")
+    if length > min(len(data), MOST_HEADER_BYTES):
+        raise BadSampleError("its .npy header is cut off")
+    return _parse(data[start:length], length)
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse(text: bytes, length: int) -> Header:
+    try:
+        fields = ast.literal_eval(text.decode())
+        dtype = np.lib.format.descr_to_dtype(fields["descr"])
+        shape = tuple(range(size).stop for size in fields["shape"])
+        header = Header(shape, dtype, bool(fields["fortran_order"]), length)
+    except (SyntaxError, ValueError, TypeError, KeyError, RecursionError, MemoryError) as error:
+        raise BadSampleError(f"its .npy header is damaged ({explain(error)})") from None
+    if min(shape, default=0) < 0:
+        raise BadSampleError(f"its .npy header gives the shape {shape}")
+    if dtype.hasobject:
+        raise BadSampleError("it holds pickled objects, which could run code. Save plain arrays")
+    return header
+
+
+def read_header(file: File, offset: int = 0) -> Header:
+    try:
+        return parse_header(file.read(offset, min(file.size - offset, MOST_HEADER_BYTES)))
+    except BadSampleError as error:
+        raise DataError(f"{file.path}: {error.cause}.") from None
+
+
+def parse_array(data: bytes) -> NDArray[Any]:
+    """A read-only view of the bytes of a `.npy` file."""
+    header = parse_header(data)
+    if len(data) < header.end:
+        raise BadSampleError(f"the file is cut off: it has {len(data)} of {header.end} bytes")
+    order: Any = "F" if header.fortran else "C"
+    return np.ndarray(header.shape, header.dtype, data, header.length, order=order)

@@ -1,0 +1,224 @@
+"""`npy_single`: one `.npy` file for each column, or one `.npz`, with samples on axis 0."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import itertools
+import posixpath
+import struct
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from feedline.core import columns
+from feedline.core.errors import BadSampleError, DataError, explain
+from feedline.core.lazy import Lazy
+from feedline.core.ragged import Indices, Ragged, edges, ranges
+from feedline.core.schema import array_column, choose
+from feedline.core.source import Source
+from feedline.core.store import File
+from feedline.formats.arrays.base import Array, ContiguousArray
+from feedline.formats.arrays.source import ArraySource
+from feedline.formats.base import Format, Output, Request, file_name, is_plain_array, is_vector
+from feedline.formats.npy_header import MOST_HEADER_BYTES, Header, parse_header, read_header
+from feedline.formats.npz import ZIP_ERRORS, column_names
+
+_OFFSETS = "#offsets"
+"""Beside a column of varying length, where each sample starts. `file_name` never gives a #."""
+
+
+def open_arrays(request: Request) -> Source:
+    files = request.files(".npy", [".npy", ".npz"])
+    label = request.place.label
+    first = files.store.file(files.path(0))
+    makers: dict[str, Callable[[], Array | None]]
+    if len(files) == 1 and first.read(0, min(2, first.size)) == b"PK":
+        makers = _archive_members(first)
+    else:
+        lone = len(files) == 1 and request.place.folder is None and request.stored is None
+        paths = {
+            "data" if lone else unquote(posixpath.splitext(n)[0]): p
+            for n, p in zip(files.names, files, strict=True)
+        }
+        makers = {
+            name: functools.partial(_npy_file, files.store.file(p), name)
+            for name, p in paths.items()
+        }
+    arrays = {}
+    for name in choose([n for n in makers if not n.endswith(_OFFSETS)], request.columns, label):
+        array = makers[name]()
+        if (
+            array is not None
+            and name + _OFFSETS in makers
+            and (offsets := makers[name + _OFFSETS]())
+        ):
+            array = _Vectors(array, offsets)
+        if array is None and request.columns is not None:
+            raise DataError(f"{label}: {name!r} is a single value, with no axis of samples.")
+        if array is not None:
+            arrays[name] = array
+    return ArraySource(
+        first.path if len(files) == 1 else files.base, arrays, "numpy.memmap", files.fingerprint
+    )
+
+
+def _npy_file(file: File, name: str, offset: int = 0) -> Array | None:
+    header = read_header(file, offset)
+    if not header.shape:
+        return None
+    if offset + header.end > file.size:
+        raise DataError(
+            f"{file.path} is cut off: it has {file.size:,} of {offset + header.end:,} bytes. "
+            "Copy or write it again."
+        )
+    column = array_column(header.dtype, header.shape[1:])
+    handle = Lazy(functools.partial(_map, file, offset, header), handle=True)
+    if column.form != "dense" or (header.fortran and len(header.shape) > 1):
+        return _Mapped(file.path, name, column, header.shape[0], handle)
+    return ContiguousArray(
+        file, name, column, header.shape[0], handle, offset + header.length, header.dtype
+    )
+
+
+def _map(file: File, offset: int, header: Header) -> Any:
+    if not header.end - header.length:
+        return np.empty(header.shape, header.dtype)
+    order: Any = "F" if header.fortran else "C"
+    return np.asarray(
+        np.memmap(file.native(), header.dtype, "r", offset + header.length, header.shape, order)
+    )
+
+
+class _Mapped(Array):
+    """Text, and arrays in Fortran order: NumPy gathers them from its mapping."""
+
+    def fetch(self, starts: Indices, counts: Indices) -> Any:
+        return columns.conform(self.handle.get()[ranges(starts, counts)], self.column)
+
+
+class _Vectors(Array):
+    """Samples of varying length, as one run of values and each sample's offset in it."""
+
+    def __init__(self, values: Array, offsets: Array) -> None:
+        column = array_column(values.column.dtype, [None])
+        super().__init__(values.path, values.name, column, offsets.length - 1, values.handle)
+        self._values, self._offsets = values, offsets
+        self.row_bytes = 16 + values.length * values.row_bytes // max(1, self.length)
+
+    def fetch(self, starts: Indices, counts: Indices) -> Any:
+        firsts, stops = (
+            self._offsets.decode(self._offsets.fetch(starts + shift, counts)) for shift in (0, 1)
+        )
+        if len(firsts) and (
+            firsts.min() < 0 or stops.max() > self._values.length or (stops < firsts).any()
+        ):
+            raise BadSampleError("its offsets are damaged", self._offsets.path)
+        lengths = stops - firsts
+        return Ragged(self._values.decode(self._values.fetch(firsts, lengths)), lengths[:, None])
+
+    def read_plain(self, rows: Any) -> Any:
+        limits = self._offsets.read_plain(slice(rows.start, rows.stop + 1)).tolist()
+        return columns.objects(
+            self._values.read_plain(slice(a, b)) for a, b in itertools.pairwise(limits)
+        )
+
+    def paths(self, starts: Indices, counts: Indices) -> Iterator[str]:
+        return iter((self._values.path, self._offsets.path))
+
+    def close(self) -> None:
+        self._values.close()
+        self._offsets.close()
+
+
+def _archive_members(file: File) -> dict[str, Callable[[], Array | None]]:
+    try:
+        with zipfile.ZipFile(file.native()) as archive:
+            members = {n: archive.getinfo(m) for n, m in column_names(archive.namelist()).items()}
+    except ZIP_ERRORS as error:
+        raise DataError(
+            f"{file.path} is cut off or damaged ({explain(error)}). Copy it again."
+        ) from None
+    return {name: functools.partial(_member, file, name, info) for name, info in members.items()}
+
+
+def _member(file: File, name: str, info: zipfile.ZipInfo) -> Array | None:
+    try:
+        if info.compress_type == zipfile.ZIP_STORED:
+            extra = sum(struct.unpack("<HH", file.read(info.header_offset + 26, 4)))
+            return _npy_file(file, name, info.header_offset + 30 + extra)
+        with zipfile.ZipFile(file.native()) as archive, archive.open(info) as stream:
+            header = parse_header(stream.read(MOST_HEADER_BYTES))
+    except (BadSampleError, *ZIP_ERRORS) as error:
+        raise DataError(
+            f"{file.path}, {info.filename}: {getattr(error, 'cause', error)}."
+        ) from None
+    if not header.shape:
+        return None
+    # A compressed member can only be read from its start, so it is kept whole in memory.
+    whole = Lazy(functools.partial(_inflate_member, file, info.filename))
+    return _Mapped(
+        file.path, name, array_column(header.dtype, header.shape[1:]), header.shape[0], whole
+    )
+
+
+def _inflate_member(file: File, member: str) -> Any:
+    try:
+        with np.load(file.native(), allow_pickle=False) as archive:
+            return archive[member]
+    except ZIP_ERRORS as error:
+        raise DataError(f"{file.path}, {member} is damaged ({explain(error)}).") from None
+
+
+class _Growing:
+    """A `.npy` file that is written a run of rows at a time."""
+
+    def __init__(
+        self, stream: io.BufferedWriter, dtype: np.dtype[Any], shape: tuple[int, ...]
+    ) -> None:
+        self._stream, self._dtype, self._shape = stream, dtype, shape
+        self.rows = 0
+        self.write_header()
+
+    def write_header(self) -> None:
+        # NumPy leaves room in a header for its first number to grow.
+        fields = np.lib.format.header_data_from_array_1_0(np.empty((0, *self._shape), self._dtype))
+        self._stream.seek(0)
+        np.lib.format.write_array_header_1_0(
+            self._stream, fields | {"shape": (self.rows, *self._shape)}
+        )
+
+    def append(self, values: Any) -> None:
+        self._stream.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+        self.rows += len(values)
+
+
+def write(output: Output) -> None:
+    with contextlib.ExitStack() as stack:
+
+        def create(stem: str, dtype: Any, shape: tuple[int, ...] = ()) -> _Growing:
+            stream = stack.enter_context((output.folder / f"{stem}.npy").open("xb"))
+            return _Growing(stream, np.dtype(dtype), shape)
+
+        vectors = [name for name, column in output.schema.items() if is_vector(column)]
+        values = {
+            n: create(file_name(n), c.dtype, () if n in vectors else c.dims)
+            for n, c in output.schema.items()
+        }
+        offsets = {name: create(file_name(name) + _OFFSETS, np.int64) for name in vectors}
+        for file in offsets.values():
+            file.append(edges([]))
+        for rows in output.chunks:
+            for name, column in rows.columns.items():
+                if name in offsets:
+                    offsets[name].append(column.offsets[1:] + values[name].rows)
+                values[name].append(column.values if name in offsets else column)
+        for file in (*values.values(), *offsets.values()):
+            file.write_header()
+
+
+NPY_SINGLE = Format("npy_single", open_arrays, write, lambda c: is_plain_array(c) or is_vector(c))

@@ -1,0 +1,72 @@
+"""Options of `open` that work on every format: `fill` and `decode`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from feedline.core.collate import lossless
+from feedline.core.derived import Wrapped
+from feedline.core.errors import UsageError
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import BYTES, choose
+from feedline.core.source import Source
+
+
+def undecoded(source: Source) -> Source:
+    return Wrapped(source, {name: BYTES if c.encoded else c for name, c in source.schema.items()})
+
+
+class Filled(Wrapped):
+    """One value fills all masked columns. A dict fills the columns that it names, of any kind."""
+
+    def __init__(self, inner: Source, fill: Any, place: str) -> None:
+        if isinstance(fill, Mapping):
+            given = {name: fill[name] for name in choose(inner.schema, list(fill), place)}
+        else:
+            given = {n: fill for n, c in inner.schema.items() if c.nullable and c.form == "dense"}
+        self._fills = {}
+        for name, value in given.items():
+            column = inner.schema[name]
+            if column.form == "dense" and np.ndim(value) == 0:
+                number = np.asarray(value)
+                rounds = column.dtype.kind == "f" and number.dtype.kind in "iuf"
+                value = number.astype(column.dtype) if rounds else lossless(number, column.dtype)
+            elif not isinstance(value, {"text": str, "bytes": bytes}.get(column.kind, ())):
+                value = None
+            if value is None:
+                raise UsageError(
+                    f"{place}: column {name!r} is {column}, and cannot be filled with "
+                    f"{given[name]!r}. Give each column its own value: fill={{{name!r}: ...}}."
+                )
+            self._fills[name] = value
+        schema = {
+            n: replace(c, nullable=False) if n in given else c for n, c in inner.schema.items()
+        }
+        super().__init__(inner, schema)
+
+    def _fill(self, name: str, values: Any) -> Any:
+        value = self._fills[name]
+        if isinstance(values, np.ma.MaskedArray):
+            return values.filled(value)
+        if values.dtype.hasobject:
+            return np.where(np.equal(values, np.array(None)), np.array([value], object), values)
+        return np.where(np.isnan(values), value, values) if values.dtype.kind in "fcmM" else values
+
+    def decode(self, fetched: Any) -> Rows:
+        rows = self.inner.decode(fetched)
+        filled = {name: self._fill(name, rows.columns[name]) for name in self._fills}
+        return Rows(rows.columns | filled, rows.size, rows.bad)
+
+    def read_plain(self, index: int) -> Sample:
+        sample = self.inner.read_plain(index)
+        for name, value in self._fills.items():
+            column = self.schema[name]
+            if sample[name] is None:
+                sample[name] = np.full(column.dims, value) if column.form == "dense" else value
+            elif column.form == "dense":
+                sample[name] = self._fill(name, np.asanyarray(sample[name]))
+        return sample

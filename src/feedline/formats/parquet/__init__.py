@@ -1,0 +1,8 @@
+"""`parquet`: files, or folders with Hive partitions. A block is a row group."""
+
+from feedline.formats.base import Format
+from feedline.formats.parquet.read import ParquetSource
+from feedline.formats.parquet.write import write
+from feedline.formats.tables.arrow_columns import holds
+
+PARQUET = Format("parquet", ParquetSource, write, holds, container=True)

@@ -1,0 +1,113 @@
+"""What a Parquet file's footer says."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from feedline.core.errors import BadSampleError, DataError, explain
+from feedline.core.schema import Column
+from feedline.core.store import File
+from feedline.formats.tables.arrow_columns import column_of, flat_fields
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column: its `path` through structs, and the `leaves` that Parquet stores it in."""
+
+    path: tuple[str, ...]
+    column: Column
+    leaves: range
+
+
+def _leaf_count(kind: Any) -> int:
+    kind = getattr(kind, "storage_type", kind)
+    return sum(_leaf_count(kind.field(n).type) for n in range(kind.num_fields)) or 1
+
+
+class Footer:
+    def __init__(self, file: File) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        self.file = file
+        tail = file.read(max(0, file.size - 8), min(8, file.size))
+        length = int.from_bytes(tail[:4], "little") + 8
+        if tail[4:] != b"PAR1" or length + 4 > file.size:
+            what = "encrypted" if tail[4:] == b"PARE" else "no Parquet file, or is cut off"
+            raise DataError(f"{file.path} is {what}. Write it again, or leave it out.")
+        try:
+            reader = pq.ParquetFile(pa.BufferReader(file.read(file.size - length, length)))
+            self.metadata, schema = reader.metadata, reader.schema_arrow
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise DataError(f"{file.path} has a damaged footer ({explain(error)}).") from None
+        self.fields: dict[str, Field] = {}
+        leaf = 0
+        for path, kind in flat_fields(schema):
+            name, leaves = ".".join(path), range(leaf, leaf := leaf + _leaf_count(kind))
+            if name in self.fields:
+                raise DataError(f"{file.path} has two columns named {name!r}. Rename one.")
+            self.fields[name] = Field(path, column_of(kind), leaves)
+
+    def leaves(self, names: Sequence[str]) -> list[int]:
+        return sorted(
+            leaf for name in names if name in self.fields for leaf in self.fields[name].leaves
+        )
+
+    def spans(self, group: int, leaves: Sequence[int]) -> list[tuple[int, int]]:
+        """The (offset, length) that hold these leaves of a row group, with neighbours joined."""
+        chunks, spans = self.metadata.row_group(group), []
+        for chunk in map(chunks.column, leaves):
+            start = min(
+                chunk.dictionary_page_offset or self.file.size,
+                chunk.data_page_offset or self.file.size,
+            )
+            spans.append((start, chunk.total_compressed_size))
+        joined: list[tuple[int, int]] = []
+        for start, length in sorted(spans):
+            if joined and sum(joined[-1]) == start:
+                start, before = joined.pop()
+                length += before
+            joined.append((start, length))
+        return joined
+
+    def null_count(self, group: int, name: str) -> int | None:
+        """None if the file does not say. An empty list counts as a null here."""
+        leaf = self.fields[name].leaves[0]
+        if not self.metadata.schema.column(leaf).max_definition_level:
+            return 0
+        statistics = self.metadata.row_group(group).column(leaf).statistics
+        return (
+            statistics.null_count if statistics is not None and statistics.has_null_count else None
+        )
+
+    @contextlib.contextmanager
+    def decoding(self, group: int) -> Iterator[None]:
+        import pyarrow as pa
+
+        try:
+            yield
+        except MemoryError:
+            raise
+        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+            cause = f"row group {group} is damaged ({explain(error)})"
+            raise BadSampleError(cause, self.file.path) from None
+
+    def read(self, buffer: Any, group: int, leaves: Sequence[int]) -> Any:
+        """A table of these leaves. Arrow's pool stays idle, since our threads do the work."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        reader = pq.ParquetReader()
+        reader.open(
+            pa.BufferReader(buffer),
+            metadata=self.metadata,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+        table = reader.read_row_group(group, column_indices=leaves, use_threads=False)
+        if leaves and table.num_rows != self.metadata.row_group(group).num_rows:
+            raise ValueError("it has fewer rows than the footer says")
+        return table

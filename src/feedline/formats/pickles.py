@@ -1,0 +1,43 @@
+"""`pickle`: one pickled dict, tuple or array for each sample."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+
+from feedline.core.collate import as_sample
+from feedline.core.rows import Sample
+from feedline.core.schema import Column
+from feedline.formats import npy
+from feedline.formats.base import Format, Output, Request
+from feedline.formats.detect import PICKLE_SUFFIXES
+from feedline.formats.sample_files import SampleFiles, numbered_samples
+from feedline.formats.unpickle import unpickle
+
+
+class PickleFiles(SampleFiles):
+    plain_reader = "pickle"
+    holds_gil = True
+
+    def __init__(self, request: Request, *, ragged: Sequence[str] = ()) -> None:
+        super().__init__(request, [request.files("pickle", PICKLE_SUFFIXES)], ragged)
+
+    def parse(self, group: int, data: bytes) -> Sample:
+        return as_sample(unpickle(data))
+
+    def load(self, group: int, path: str) -> Sample:
+        # Not `pickle.load`: no reader may run code from a data file.
+        return self.parse(group, Path(path).read_bytes())
+
+
+def write(output: Output) -> None:
+    for stem, sample in numbered_samples(output):
+        (output.folder / f"{stem}.pkl").write_bytes(pickle.dumps(sample, protocol=5))
+
+
+def holds(column: Column) -> bool:
+    return npy.holds(column) or column.kind in ("text", "bytes")
+
+
+PICKLE = Format("pickle", PickleFiles, write, holds)

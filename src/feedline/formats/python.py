@@ -1,0 +1,180 @@
+"""Data that is already in Python: a dict of arrays, or anything with a length and items."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from feedline.core import arguments, columns
+from feedline.core.blocks import Blocks
+from feedline.core.collate import as_sample, collate, infer_column
+from feedline.core.errors import BadSampleError, DataError, StorageError, UsageError, explain
+from feedline.core.ordered import check_cancelled
+from feedline.core.ragged import Indices, Ragged
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import Column, array_column, choose
+from feedline.core.source import Source, spread
+from feedline.core.sparse import Sparse
+from feedline.formats.arrays.source import require_equal_lengths
+from feedline.formats.sample_files import probe
+
+_PROBED = 32
+
+
+def _content_fingerprint(source: Source) -> str:
+    rows = source.decode(source.fetch(np.array(spread(len(source), 64), np.int64)))
+    digest = hashlib.sha256()
+    for name, values in rows.columns.items():
+        flat = values.values if isinstance(values, Sparse) else values
+        flat = flat.values if isinstance(flat, Ragged) else flat
+        digest.update(name.encode())
+        if flat.dtype.hasobject:  # Other objects may print their address.
+            digest.update(repr([v for v in flat if isinstance(v, str | bytes)]).encode())
+        else:
+            digest.update(flat.tobytes())
+    return digest.hexdigest()
+
+
+class ArrayDict(Source):
+    """Arrays are not copied, so memory-mapped ones stay on disk."""
+
+    plain_reader = "NumPy indexing"
+
+    def __init__(
+        self, data: Mapping[Any, Any], wanted: Sequence[str] | None, *, ragged: Sequence[str] = ()
+    ) -> None:
+        given = as_sample(data)
+        if not given:
+            raise DataError("The dict is empty. Give it one array for each column.")
+        varying = choose(given, arguments.names("ragged", ragged), "The dict")
+        found = {n: _adopt(n, given[n], n in varying) for n in choose(given, wanted, "The dict")}
+        self.schema = {name: column for name, (column, _) in found.items()}
+        self._values = {name: values for name, (_, values) in found.items()}
+        self.blocks = Blocks(
+            require_equal_lengths("The dict", {n: len(v) for n, v in self._values.items()})
+        )
+        probed = self.decode(np.array(spread(len(self), 8), np.int64))
+        self.sample_bytes = max(1, probed.nbytes // max(1, probed.size))
+
+    def fetch(self, blocks: Indices) -> Any:
+        return blocks
+
+    def decode(self, fetched: Any) -> Rows:
+        out = {}
+        for name, column in self.schema.items():
+            taken = columns.take(self._values[name], fetched)
+            if column.kind == "nested":
+                taken = columns.objects(map(copy.deepcopy, taken))
+            out[name] = columns.conform(taken, column) if type(taken) is np.ndarray else taken
+        return Rows(out, len(fetched))
+
+    def read_plain(self, index: int) -> Sample:
+        return {name: columns.item(values, index) for name, values in self._values.items()}
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return "the dict", None
+
+    def fingerprint(self) -> str:
+        return _content_fingerprint(self)
+
+
+def _adopt(name: str, values: Any, ragged: bool) -> tuple[Column, Any]:
+    scipy = sys.modules.get("scipy.sparse")
+    if scipy is not None and scipy.issparse(values):
+        values = Sparse.from_scipy(values)
+    if isinstance(values, Sparse):
+        return Column("sparse", values.dtype, values.sample_shape), values
+    if isinstance(values, Ragged):
+        sizes = values.shapes.T[1:].tolist()
+        tail = [axis[0] if len(set(axis)) == 1 and not ragged else None for axis in sizes]
+        return array_column(values.dtype, [None, *tail]), values
+    if isinstance(values, np.ma.MaskedArray):
+        if values.dtype.kind in "biu":
+            masked = np.ma.MaskedArray(values.data, np.ma.getmaskarray(values))
+            return replace(array_column(values.dtype, values.shape[1:]), nullable=True), masked
+        values = values.filled(np.nan) if values.dtype.kind in "fc" else values.tolist()
+    if hasattr(values, "__array__"):
+        values = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    if (
+        isinstance(values, str | bytes | Mapping)
+        or not hasattr(values, "__len__")
+        or getattr(values, "ndim", 1) == 0
+    ):
+        raise UsageError(
+            f"Column {name!r} is {repr(values)[:60]}. It must have one entry for each sample."
+        )
+    if isinstance(values, np.ndarray) and values.dtype.kind not in "OSUT" and not ragged:
+        return array_column(values.dtype, values.shape[1:]), values
+    items = list(values)
+    column = infer_column(items, ragged)
+    rows = collate({name: column}, ({name: item} for item in items), len(items))
+    for row, error in rows.bad.items():
+        raise DataError(f"The dict, sample {row}: {error.cause}.")
+    return column, rows.columns[name]
+
+
+class Items(Source):
+    """The user's own data set. Its `__getitem__` must bear being called from several threads."""
+
+    plain_reader = "the data set's __getitem__"
+
+    def __init__(
+        self, data: Any, wanted: Sequence[str] | None, *, ragged: Sequence[str] = ()
+    ) -> None:
+        self._data = data
+        self._label = type(data).__name__
+        self._wanted: Sequence[str] | None = None
+        self._stored = isinstance(data, list | tuple)
+        self.holds_gil = not self._stored
+        self.blocks = Blocks(len(data))
+        varying = arguments.names("ragged", ragged)
+        most = 4096 if self._stored else _PROBED
+        found, self.sample_bytes = probe(self.read_plain, len(self), varying, self._label, most)
+        self.schema = {name: found[name] for name in choose(found, wanted, self._label)}
+        self._wanted = wanted
+        names = getattr(data, "classes", None)
+        if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+            self.classes = tuple(names)
+
+    def fetch(self, blocks: Indices) -> Any:
+        # Collated at once, because a data set may hand out the same buffer again.
+        def samples() -> Iterator[Sample | BadSampleError]:
+            for index in blocks.tolist():
+                check_cancelled()
+                try:
+                    yield self.read_plain(index)
+                except BadSampleError as error:
+                    yield error
+
+        return collate(self.schema, samples(), len(blocks))
+
+    def decode(self, fetched: Any) -> Rows:
+        rows: Rows = fetched
+        return rows
+
+    def read_plain(self, index: int) -> Sample:
+        try:
+            sample = as_sample(self._data[index])
+        except (StorageError, BadSampleError, MemoryError):
+            raise
+        except Exception as error:
+            failure = f"__getitem__({index}) raised {explain(error)}"
+            if isinstance(error, ConnectionError | TimeoutError) or getattr(error, "errno", None):
+                raise StorageError(f"{self._label}.{failure}.") from error
+            raise BadSampleError(failure, self._label) from error
+        return (
+            sample if self._wanted is None else {n: sample[n] for n in self._wanted if n in sample}
+        )
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self._label, None
+
+    def fingerprint(self) -> str:
+        # Other data sets may augment at random, so their values say nothing.
+        return _content_fingerprint(self) if self._stored else f"{self._label} {list(self.schema)}"

@@ -1,0 +1,78 @@
+"""Nested values as JSON. What JSON lacks is written as `{"$type": value}`."""
+
+from __future__ import annotations
+
+import base64
+import datetime
+import decimal
+import io
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from feedline.core.errors import DataError
+from feedline.formats.npy_header import parse_array
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _npy(value: Any) -> str:
+    out = io.BytesIO()
+    np.save(out, value, allow_pickle=False)
+    return _base64(out.getvalue())
+
+
+def _array(text: str) -> Any:
+    return parse_array(base64.b64decode(text)).copy()
+
+
+_TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "$scalar": (np.generic, _npy, lambda text: _array(text)[()]),
+    "$array": (np.ndarray, _npy, _array),
+    "$bytes": (bytes, _base64, base64.b64decode),
+    "$tuple": (tuple, lambda parts: list(map(_tagged, parts)), tuple),
+    "$set": (set, lambda parts: list(map(_tagged, parts)), set),
+    "$dict": (dict, lambda pairs: [[_tagged(k), _tagged(v)] for k, v in pairs.items()], dict),
+    "$decimal": (decimal.Decimal, str, decimal.Decimal),
+    "$datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "$date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "$time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
+    "$timedelta": (
+        datetime.timedelta,
+        lambda span: [span.days, span.seconds, span.microseconds],
+        lambda parts: datetime.timedelta(*parts),
+    ),
+}
+
+
+def _tagged(value: Any) -> Any:
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype.hasobject):
+        return list(map(_tagged, value))
+    if isinstance(value, dict) and all(type(key) is str and key[:1] != "$" for key in value):
+        return {key: _tagged(part) for key, part in value.items()}
+    for tag, (kind, spell, _) in _TYPES.items():
+        if isinstance(value, kind):
+            return {tag: spell(value)}
+    raise DataError(
+        f"A nested value of type {type(value).__name__} cannot be stored. "
+        "Turn it into lists, dicts, numbers or text, or leave its column out."
+    )
+
+
+def _untagged(entry: dict[str, Any]) -> Any:
+    tag = next(iter(entry), None)
+    return _TYPES[tag][2](entry[tag]) if tag in _TYPES else entry
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(_tagged(value))
+
+
+def loads(text: str) -> Any:
+    return json.loads(text, object_hook=_untagged)

@@ -1,0 +1,1 @@
+"""What the formats share that are read through Arrow."""

@@ -1,0 +1,212 @@
+"""Between Arrow's types and arrays, and Feedline's columns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from feedline.core import columns
+from feedline.core.errors import BadSampleError
+from feedline.core.ragged import Ragged
+from feedline.core.schema import BYTES, NESTED, TEXT, Column, array_column
+
+_MOST_LIST_VALUES = 1024
+"""Larger fixed arrays are written as bytes, because Parquet decodes lists value by value."""
+
+
+def _plain(kind: Any) -> Any:
+    import pyarrow as pa
+
+    while isinstance(kind, pa.BaseExtensionType | pa.DictionaryType):
+        kind = kind.value_type if isinstance(kind, pa.DictionaryType) else kind.storage_type
+    return kind
+
+
+def is_struct(kind: Any) -> bool:
+    import pyarrow as pa
+
+    return isinstance(_plain(kind), pa.StructType) and _plain(kind).num_fields > 0
+
+
+def flat_fields(fields: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each column's path and type, with structs opened up."""
+    for field in fields:
+        if is_struct(field.type):
+            yield from flat_fields(_plain(field.type), (*above, field.name))
+        else:
+            yield (*above, field.name), field.type
+
+
+def pick(table: Any, path: tuple[str, ...]) -> Any:
+    """One flat column of a table or record batch, as one array."""
+    import pyarrow as pa
+
+    array = table.column(path[0])
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    for name in path[1:]:
+        array = _unwrapped(array)
+        array = array.flatten()[array.type.get_field_index(name)]
+    return array
+
+
+def _unwrapped(array: Any) -> Any:
+    import pyarrow as pa
+
+    while isinstance(array, pa.ExtensionArray | pa.DictionaryArray):
+        array = array.storage if isinstance(array, pa.ExtensionArray) else array.dictionary_decode()
+    return array
+
+
+def _scalar_dtype(kind: Any) -> np.dtype[Any] | None:
+    from pyarrow import types
+
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
+        letter = "b" if types.is_boolean(kind) else "f" if types.is_floating(kind) else "i"
+        letter = "u" if types.is_unsigned_integer(kind) else letter
+        return np.dtype(f"{letter}{max(1, kind.bit_width // 8)}")
+    if types.is_timestamp(kind) or types.is_duration(kind):
+        return np.dtype(f"{'M' if types.is_timestamp(kind) else 'm'}8[{kind.unit}]")
+    if types.is_date(kind):
+        return np.dtype("M8[D]" if types.is_date32(kind) else "M8[ms]")
+    return None
+
+
+def column_of(kind: Any) -> Column:
+    """The column for an Arrow type, as long as nothing is missing."""
+    import pyarrow as pa
+    from pyarrow import types
+
+    if isinstance(kind, pa.FixedShapeTensorType) and not kind.permutation:
+        return array_column(_scalar_dtype(kind.value_type) or object, kind.shape)
+    kind = _plain(kind)
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return TEXT
+    if (
+        types.is_binary(kind)
+        or types.is_large_binary(kind)
+        or types.is_fixed_size_binary(kind)
+        or types.is_binary_view(kind)
+    ):
+        return BYTES
+    shape: list[int | None] = []
+    if types.is_list(kind) or types.is_large_list(kind):
+        shape, kind = [None], _plain(kind.value_type)
+    while types.is_fixed_size_list(kind):
+        shape, kind = [*shape, kind.list_size], _plain(kind.value_type)
+    dtype = _scalar_dtype(kind)
+    return NESTED if dtype is None else array_column(dtype, shape)
+
+
+def needs_to_know_nulls(column: Column) -> bool:
+    """Whether missing values would change the column. Floats and times have NaN and NaT."""
+    return column.kind != "nested" and (column.kind == "ragged" or column.dtype.kind in "biuO")
+
+
+def with_nulls(column: Column) -> Column:
+    if not needs_to_know_nulls(column):
+        return column
+    return NESTED if column.kind == "ragged" else replace(column, nullable=True)
+
+
+def has_nulls(array: Any, column: Column) -> bool:
+    """Whether the array has missing values that the column, as it is, cannot hold."""
+    array = _unwrapped(array)
+    if array.null_count:
+        return True
+    while hasattr(array.type, "value_type"):
+        array = _unwrapped(array.flatten())
+        if array.null_count and (hasattr(array.type, "value_type") or column.dtype.kind in "biu"):
+            return True
+    return False
+
+
+def from_arrow(array: Any, column: Column, name: str) -> Any:
+    """Writable values, which take over Arrow's memory where it is the array's own."""
+    array = _unwrapped(array)
+    if column.kind == "nested":
+        return columns.objects(array.to_pylist())
+    if column.form == "object":
+        return np.require(array.to_numpy(zero_copy_only=False), object, "W")
+    if column.kind == "ragged":
+        if has_nulls(array, column):
+            raise BadSampleError(
+                f"column {name!r} has missing values. Open it with nested=[{name!r}]"
+            )
+        lengths = np.diff(array.offsets.to_numpy())
+        shapes = np.tile(np.array(column.dims, np.int64), (len(array), 1))
+        shapes[:, 0] = lengths
+        return Ragged(_elements(array.flatten(), column, name), shapes)
+    return _elements(array, column, name).reshape(len(array), *column.dims)
+
+
+def _elements(array: Any, column: Column, name: str) -> Any:
+    """The numbers beneath any fixed-size lists, flat."""
+    array = _unwrapped(array)
+    missing: Any
+    if hasattr(array.type, "list_size"):
+        size = array.type.list_size
+        flat = _elements(array.values.slice(array.offset * size, len(array) * size), column, name)
+        if not array.null_count or not flat.size:
+            return flat
+        missing = np.repeat(array.is_null().to_numpy(zero_copy_only=False), flat.size // len(array))
+    elif array.type.bit_width != 8 * column.dtype.itemsize or not len(array):
+        known = array.fill_null(False) if column.dtype.kind == "b" else array
+        flat = np.require(known.to_numpy(zero_copy_only=False), column.dtype, "W")
+        missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+    else:
+        flat = np.frombuffer(
+            array.buffers()[1], column.dtype, len(array), array.offset * column.dtype.itemsize
+        )
+        if not flat.flags.writeable or array.null_count:
+            flat = flat.copy()
+        missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+    if column.nullable:
+        flat = np.ma.MaskedArray(flat, np.ma.getmaskarray(flat))
+    if missing is not None:
+        if column.dtype.kind in "biu" and not column.nullable:
+            raise BadSampleError(
+                f"column {name!r} has missing values, which the file's statistics deny"
+            )
+        flat[missing] = {"f": np.nan, "M": "NaT", "m": "NaT"}.get(column.dtype.kind, 0)
+        if column.nullable:
+            flat[missing] = np.ma.masked
+    return flat
+
+
+def holds(column: Column) -> bool:
+    if column.kind in ("text", "bytes"):
+        return True
+    if column.kind not in ("array", "ragged") or column.dtype.itemsize > 8:
+        return False
+    if column.dtype.kind == "M":
+        return column.shape == () and np.datetime_data(column.dtype) in {
+            (u, 1) for u in ("D", "ms", "us", "ns")
+        }
+    tail = column.shape[1:] if column.kind == "ragged" else column.shape
+    sizes = [size or 0 for size in tail]
+    return (
+        column.dtype.kind in "biuf"
+        and 0 < math.prod(sizes) <= _MOST_LIST_VALUES
+        and not (column.nullable and tail)
+    )
+
+
+def to_arrow(values: Any, column: Column) -> Any:
+    import pyarrow as pa
+
+    if column.form == "object":
+        return pa.array(values, pa.large_string() if column.kind == "text" else pa.large_binary())
+    if column.nullable:
+        return pa.array(values.data, mask=np.ma.getmaskarray(values))
+    ragged = column.kind == "ragged"
+    array = pa.array(values.values if ragged else values.reshape(-1))
+    for size in reversed(column.dims[ragged:]):
+        array = pa.FixedSizeListArray.from_arrays(array, size)
+    if ragged:
+        return pa.LargeListArray.from_arrays(values.offsets // math.prod(column.dims[1:]), array)
+    return array

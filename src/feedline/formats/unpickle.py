@@ -1,0 +1,136 @@
+"""Unpickling that admits only plain containers and NumPy values.
+
+Even NumPy's own constructors are withheld, because a crafted dtype or buffer makes them treat
+the file's bytes as pointers. The pickle gets stand-ins, and arrays are built from those.
+"""
+
+from __future__ import annotations
+
+import collections
+import io
+import pickle
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline.core.errors import BadSampleError, explain
+
+
+class _Dtype:
+    def __init__(self, code: str, *flags: object) -> None:
+        self._code = str(code)
+        self._state: tuple[Any, ...] = (3, "|", None, None, None)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._state = state
+
+    def build(self) -> np.dtype[Any]:
+        _, order, subarray, names, fields, *rest = self._state
+        if subarray is not None:
+            return np.dtype((subarray[0].build(), subarray[1]))
+        if names is not None:
+            formats, offsets = [fields[n][0].build() for n in names], [fields[n][1] for n in names]
+            return np.dtype(
+                {"names": names, "formats": formats, "offsets": offsets, "itemsize": rest[0]}
+            )
+        code = self._code
+        if code in ("M8", "m8"):
+            unit, count = rest[3][1][:2]
+            code += f"[{int(count)}{unit.decode()}]"
+        return np.dtype(code).newbyteorder(order)
+
+
+def _from_buffer(data: Any, dtype: _Dtype, shape: Any, order: Any = "C", axes: Any = None) -> Any:
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise ValueError("an array's data is no bytes")
+    built = dtype.build()
+    if built.hasobject:
+        raise ValueError("objects cannot come from bytes")
+    flat = np.frombuffer(data, built) if len(data) else np.empty(0, built)
+    if order == "K" and axes is not None:
+        return flat.reshape(shape).transpose(axes)
+    return flat.reshape(shape, order=order)
+
+
+class _Array:
+    """Whatever the pickle does to this object, it never holds the array that is made from it."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
+        self._state: Any = None
+
+    def __setstate__(self, state: Any) -> None:
+        self._state = state
+
+    def build(self) -> Any:
+        if self._state is None:
+            return _from_buffer(*self._arguments)
+        _, shape, dtype, fortran, data = self._state
+        if isinstance(data, list):
+            return np.fromiter(map(_finish, data), object).reshape(shape)
+        return _from_buffer(data, dtype, shape, "F" if fortran else "C")
+
+
+def _scalar(dtype: _Dtype, data: bytes) -> Any:
+    return _from_buffer(data, dtype, ())[()] if data else dtype.build().type()
+
+
+def _latin1(text: str, encoding: str) -> bytes:
+    return text.encode("latin1")
+
+
+_ADMITTED: dict[tuple[str, str], Any] = {
+    ("numpy", "dtype"): _Dtype,
+    ("numpy", "ndarray"): None,
+    ("collections", "OrderedDict"): collections.OrderedDict,
+    ("_codecs", "encode"): _latin1,
+    **{
+        (m, kind.__name__): kind
+        for m in ("builtins", "__builtin__")
+        for kind in (set, frozenset, complex)
+    },
+    **{(module, "bytes"): lambda: b"" for module in ("builtins", "__builtin__")},
+    **{(f"numpy.{core}.multiarray", "_reconstruct"): _Array for core in ("core", "_core")},
+    **{(f"numpy.{core}.multiarray", "scalar"): _scalar for core in ("core", "_core")},
+    **{(f"numpy.{core}.numeric", "_frombuffer"): _Array for core in ("core", "_core")},
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    admitted: Mapping[tuple[str, str], Any] = _ADMITTED
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) not in self.admitted:
+            raise BadSampleError(
+                f"the pickle asks for {module}.{name}, which could run code. Only plain "
+                "containers and NumPy values are loaded: save the data as those"
+            )
+        # A fresh wrapper, because a pickle can set attributes on whatever it is given.
+        make = self.admitted[module, name]
+        return lambda *arguments: make(*arguments)
+
+
+def _finish(value: Any) -> Any:
+    if isinstance(value, _Array | _Dtype):
+        return value.build()
+    if isinstance(value, dict):
+        return {key: _finish(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_finish, value))
+    if callable(value):
+        raise ValueError("the pickle holds a class, not data")
+    return value
+
+
+def unpickle(data: bytes, also: Mapping[tuple[str, str], Any] | None = None) -> Any:
+    """`also` maps further (module, name) to harmless functions that stand in for them."""
+    unpickler = _Unpickler(io.BytesIO(data))
+    if also:
+        unpickler.admitted = {**_ADMITTED, **also}
+    try:
+        return _finish(unpickler.load())
+    except BadSampleError:
+        raise
+    except Exception as error:
+        raise BadSampleError(f"the pickle is cut off or damaged ({explain(error)})") from None

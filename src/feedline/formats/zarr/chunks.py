@@ -1,0 +1,246 @@
+"""Reading Zarr's chunks. zarr-python costs a millisecond a call, so numcodecs decodes them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline.core.errors import BadSampleError, listing
+from feedline.core.lazy import Lazy
+from feedline.core.ragged import Indices
+from feedline.core.schema import Column
+from feedline.core.source import spread
+from feedline.core.store import File, Store
+from feedline.formats.arrays.base import Array, LibraryArray
+from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate
+
+Decoder = Callable[[Any, int], Any]
+"""From stored bytes, and the size of a whole chunk, to the bytes of the layer beneath."""
+_ABSENT = 2**64 - 1
+
+
+@dataclass(frozen=True)
+class Keys:
+    """An array's files: its chunks, or its shards. `complete` says that all were written."""
+
+    store: Store
+    folder: str
+    pattern: str
+    counts: tuple[int, ...]
+    rows: int
+    complete: bool
+
+    @classmethod
+    def of(cls, store: Store, root: str, node: Any, complete: bool) -> Keys:
+        sizes = node.shards or node.chunks
+        counts = tuple(
+            -(-size // max(1, each)) for size, each in zip(node.shape, sizes, strict=True)
+        )
+        pattern = node.metadata.encode_chunk_key((0,) * node.ndim).replace("0", "{}")
+        return cls(store, posixpath.join(root, node.path, ""), pattern, counts, sizes[0], complete)
+
+    def path(self, cell: Cell) -> str:
+        return self.folder + self.pattern.format(*cell)
+
+    def paths(self, starts: Indices, counts: Indices) -> Iterator[str]:
+        spans = zip(starts.tolist(), (starts + counts).tolist(), strict=True)
+        bands = {band for a, b in spans for band in range(a // self.rows, -(-b // self.rows))}
+        return map(self.path, itertools.product(sorted(bands), *map(range, self.counts[1:])))
+
+    def probed(self) -> list[str]:
+        first = (0,) * (len(self.counts) - 1)
+        return [self.path((band, *first)) for band in spread(self.counts[0], 3)]
+
+    def absent(self, path: str) -> None:
+        if self.complete:
+            raise BadSampleError("this chunk is lost: feedline.json says that it was written", path)
+
+    def doubts(self) -> Iterator[str]:
+        cells = itertools.product(*map(range, self.counts))
+        lost = [path for path in map(self.path, cells) if not self.store.kind(path)]
+        if lost and not self.complete:
+            names = listing(path[len(self.folder) :] for path in lost)
+            yield (
+                f"{self.folder} lacks the chunks {names}. Zarr reads them as the fill value: "
+                "that is right if they were never written, and wrong if they were lost."
+            )
+
+
+class ThroughZarr(LibraryArray):
+    """`keys` is None in a zipped store."""
+
+    def __init__(
+        self, root: str, node: Any, column: Column, handle: Lazy[Any], keys: Keys | None
+    ) -> None:
+        self.keys = keys
+        super().__init__(root, node.path, column, node.shape[0], handle, node.chunks[0])
+
+    def fetch(self, starts: Indices, counts: Indices) -> Any:
+        if self.keys is not None and self.keys.complete:
+            for path in self.keys.paths(starts, counts):
+                if not self.keys.store.kind(path):
+                    self.keys.absent(path)
+        return super().fetch(starts, counts)
+
+    def paths(self, starts: Indices, counts: Indices) -> Iterator[str]:
+        return self.keys.paths(starts, counts) if self.keys else super().paths(starts, counts)
+
+    def doubts(self) -> Iterator[str]:
+        return self.keys.doubts() if self.keys else iter(())
+
+
+class _Chunks(ChunkedArray):
+    def __init__(
+        self, keys: Keys, name: str, handle: Lazy[Any], grid: Grid, decoders: Sequence[Decoder]
+    ) -> None:
+        super().__init__(keys.folder, name, handle, grid)
+        self.keys = keys
+        self._decoders = decoders
+
+    def chunk_path(self, cell: Cell) -> str:
+        return self.keys.path(cell)
+
+    def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
+        chunks = []
+        for path in map(self.keys.path, cells):
+            chunks.append(self.keys.store.read_if_present(path))
+            if chunks[-1] is None:
+                self.keys.absent(path)
+        return chunks
+
+    def decompress(self, stored: Any) -> Any:
+        for decoder in self._decoders:
+            stored = decoder(stored, self.grid.chunk_bytes)
+        return stored
+
+    def paths(self, starts: Indices, counts: Indices) -> Iterator[str]:
+        return self.keys.paths(starts, counts)
+
+    def doubts(self) -> Iterator[str]:
+        return self.keys.doubts()
+
+
+def _shard_index(
+    keys: Keys, inner: tuple[int, ...], at_end: bool, path: str
+) -> tuple[File, Any] | None:
+    if not keys.store.kind(path):
+        keys.absent(path)
+        return None
+    file, size = keys.store.file(path), 16 * math.prod(inner) + 4
+    try:
+        index = _crc32c(file.read(max(0, file.size - size) if at_end else 0, size), 0)
+    except ValueError:
+        raise BadSampleError("the shard is cut off, or its index is damaged", path) from None
+    return file, np.frombuffer(index, "<u8").reshape(*inner, 2)
+
+
+class _Shards(_Chunks):
+    """Files that hold `inner` chunks each, and an index of them."""
+
+    def configure(self, inner: tuple[int, ...], index_at_end: bool) -> _Shards:
+        self._inner = inner
+        read_index = functools.partial(_shard_index, self.keys, inner, index_at_end)
+        self._indexes = Lazy(
+            functools.partial(_cached, read_index, (16 << 20) // (16 * math.prod(inner) + 1024))
+        )
+        return self
+
+    def chunk_path(self, cell: Cell) -> str:
+        return self.keys.path(
+            tuple(at // count for at, count in zip(cell, self._inner, strict=True))
+        )
+
+    def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
+        chunks: list[bytes | None] = []
+        for cell in cells:
+            chunks.append(None)
+            if shard := self._indexes.get()(self.chunk_path(cell)):
+                inside = tuple(at % count for at, count in zip(cell, self._inner, strict=True))
+                offset, size = shard[1][inside].tolist()
+                chunks[-1] = None if offset == _ABSENT else shard[0].read(offset, size)
+        return chunks
+
+
+def _cached(function: Callable[[str], Any], entries: int) -> Callable[[str], Any]:
+    return functools.lru_cache(max(4, entries))(function)
+
+
+def _crc32c(data: Any, size: int) -> bytes:
+    import google_crc32c
+
+    body = bytes(data[:-4])
+    if google_crc32c.value(body) != int.from_bytes(data[-4:], "little"):
+        raise ValueError("its checksum is wrong")
+    return body
+
+
+def _blosc(data: Any, size: int) -> Any:
+    import numcodecs
+
+    # Blosc trusts its header, and would read past the end of a chunk that is cut off.
+    if len(data) < 16 or int.from_bytes(data[12:16], "little") != len(data):
+        raise ValueError("it is cut off")
+    return numcodecs.Blosc().decode(data)
+
+
+def _numcodecs(codec: Any, data: Any, size: int) -> Any:
+    return codec.decode(data)
+
+
+def _decoder(name: str) -> Decoder | None:
+    import numcodecs
+
+    known: dict[str, Decoder] = {
+        "gzip": functools.partial(inflate, gzip=True),
+        "zlib": inflate,
+        "blosc": _blosc,
+        "crc32c": _crc32c,
+        "zstd": functools.partial(_numcodecs, numcodecs.Zstd()),
+        "lz4": functools.partial(_numcodecs, numcodecs.LZ4()),
+    }
+    return known.get(name)
+
+
+def fast_array(keys: Keys, node: Any, handle: Lazy[Any]) -> Array | None:
+    """None for codecs that only zarr-python knows."""
+    meta, dtype, sharding = node.metadata.to_dict(), np.dtype(node.dtype), None
+    if dtype.kind not in "biufc":
+        return None
+    if meta["zarr_format"] == 2:
+        if meta["filters"]:
+            return None
+        names = [meta["compressor"]["id"]] if meta["compressor"] else []
+    else:
+        codecs = list(meta["codecs"])
+        if [codec["name"] for codec in codecs] == ["sharding_indexed"]:
+            sharding = codecs[0]["configuration"]
+            if list(sharding["index_codecs"]) != [
+                {"name": "bytes", "configuration": {"endian": "little"}},
+                {"name": "crc32c"},
+            ]:
+                return None
+            codecs = list(sharding["codecs"])
+        if codecs[0]["name"] != "bytes":
+            return None
+        dtype = dtype.newbyteorder(
+            ">" if codecs[0].get("configuration", {}).get("endian") == "big" else "<"
+        )
+        names = [codec["name"] for codec in codecs[:0:-1]]
+    decoders = [decoder for name in names if (decoder := _decoder(name))]
+    # libdeflate needs the size of its output, which is only known for the innermost layer.
+    if len(decoders) < len(names) or {"gzip", "zlib"} & set(names[:-1]):
+        return None
+    fill = 0 if node.fill_value is None else node.fill_value
+    grid = Grid(node.shape, node.chunks, dtype, fill, meta.get("order") == "F")
+    if sharding is None:
+        return _Chunks(keys, node.path, handle, grid, decoders)
+    inner = tuple(shard // chunk for shard, chunk in zip(node.shards, node.chunks, strict=True))
+    at_end = getattr(sharding["index_location"], "value", sharding["index_location"]) == "end"
+    return _Shards(keys, node.path, handle, grid, decoders).configure(inner, at_end)

@@ -1,0 +1,134 @@
+"""Opening Zarr stores. zarr-python reads the metadata, and the layouts that `chunks` does not."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import posixpath
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from feedline.core.derived import join
+from feedline.core.errors import DataError, FeedlineError, StorageError, explain
+from feedline.core.lazy import Lazy
+from feedline.core.schema import BYTES, array_column, choose
+from feedline.core.source import Source
+from feedline.core.store import Store, is_hidden
+from feedline.formats.arrays.base import Array
+from feedline.formats.arrays.source import ArraySource
+from feedline.formats.base import Request
+from feedline.formats.detect import is_zarr
+from feedline.formats.zarr.chunks import Keys, ThroughZarr, fast_array
+from feedline.stores.names import natural_key
+from feedline.stores.place import file_fingerprint
+
+
+def open_zarr(request: Request) -> Source:
+    place, roots = request.place, []
+    for root in place.roots:
+        if place.store.kind(root) == "file" or is_zarr(place, root):
+            roots.append(root)
+            continue
+        names = sorted(
+            (n for n, _ in place.store.children(root) if not is_hidden(n)), key=natural_key
+        )
+        inside = [posixpath.join(root, name) for name in names]
+        roots += [path for path in inside if path.endswith(".zarr.zip") or is_zarr(place, path)]
+    if not roots:
+        raise DataError(f"{place.label} is no Zarr store: it has no zarr.json, .zgroup or .zarray.")
+    return join(roots, lambda root: _open_one(place.store, root, request))
+
+
+@contextlib.contextmanager
+def _understood(root: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of foreign files in the store, and of new dtypes.
+            yield
+    except FeedlineError:
+        raise
+    except Exception as error:
+        if getattr(error, "errno", None):
+            raise StorageError(f"{root} cannot be read: {explain(error)}.") from error
+        raise DataError(f"{root} is no Zarr store, or is damaged ({explain(error)}).") from None
+
+
+def _open_node(store: Store, root: str, path: str = "") -> Any:
+    import zarr
+
+    native = store.native(root)
+    opened: Any = (
+        zarr.storage.LocalStore(native, read_only=True)
+        if store.kind(root) == "folder"
+        else zarr.storage.ZipStore(native, mode="r")
+    )
+    node = zarr.open(opened, mode="r", path=path)
+    if isinstance(node, zarr.Array):
+        _refuse_code(root, path, node.metadata.to_dict())
+    return node
+
+
+def _refuse_code(root: str, path: str, entry: Any) -> None:
+    if isinstance(entry, Mapping):
+        if "pickle" in f"{entry.get('id')} {entry.get('name')}":
+            raise DataError(
+                f"{root}: array {path!r} is pickled, which could run code. "
+                "Leave it out with columns=."
+            )
+        entry = [value for key, value in entry.items() if key != "attributes"]
+    if isinstance(entry, list | tuple):
+        for part in entry:
+            _refuse_code(root, path, part)
+
+
+def _open_one(store: Store, root: str, request: Request) -> Source:
+    import zarr
+
+    with _understood(root):
+        top = _open_node(store, root)
+        if isinstance(top, zarr.Array):
+            nodes = {"data": top}
+        else:
+            named = (
+                {} if request.stored else {name: top.get(name) for name in request.columns or ()}
+            )
+            if not named or not all(isinstance(node, zarr.Array) for node in named.values()):
+                named = dict(
+                    sorted(top.members(max_depth=None), key=lambda pair: natural_key(pair[0]))
+                )
+            nodes = {
+                unquote(n) if request.stored else n: a
+                for n, a in named.items()
+                if isinstance(a, zarr.Array)
+            }
+        names = choose([name for name, node in nodes.items() if node.shape], request.columns, root)
+        arrays = {
+            name: _array(store, root, nodes[name], request.stored is not None) for name in names
+        }
+    return ArraySource(root, arrays, "zarr", functools.partial(_fingerprint, store, root, arrays))
+
+
+def _array(store: Store, root: str, node: Any, complete: bool) -> Array:
+    _refuse_code(root, node.path, node.metadata.to_dict())
+    handle = Lazy(functools.partial(_open_node, store, root, node.path))
+    column = array_column(node.dtype, node.shape[1:])
+    if (
+        node.dtype.kind == "O"
+        and node.ndim == 1
+        and "bytes" in type(node.metadata.dtype).__name__.lower()
+    ):
+        column = BYTES
+    keys = Keys.of(store, root, node, complete) if store.kind(root) == "folder" else None
+    fast = fast_array(keys, node, handle) if keys and column.form == "dense" and node.size else None
+    return fast or ThroughZarr(root, node, column, handle, keys)
+
+
+def _fingerprint(store: Store, root: str, arrays: Mapping[str, Any]) -> str:
+    if store.kind(root) == "file":
+        return file_fingerprint(store.file(root))
+    paths = [path for array in list(arrays.values())[:8] for path in array.keys.probed()]
+    prints = [file_fingerprint(store.file(path)) if store.kind(path) else "" for path in paths]
+    return hashlib.sha256(" ".join(prints).encode()).hexdigest()

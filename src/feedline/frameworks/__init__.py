@@ -1,0 +1,24 @@
+"""Handing batches to torch, TensorFlow and JAX."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from typing import Any
+
+from feedline.core.arguments import choice
+from feedline.core.errors import UsageError
+from feedline.loader.engine import Handover
+
+TARGETS = ("numpy", "torch", "tensorflow", "jax")
+
+
+def handover_to(to: str, device: Any = None) -> Handover:
+    if choice("framework", to, TARGETS) == "numpy":
+        if device is not None:
+            raise UsageError('device= needs a framework. Pass to="torch", "tensorflow" or "jax".')
+        return Handover()
+    if importlib.util.find_spec(to) is None:
+        raise UsageError(f'to="{to}" needs {to}, which is not installed. Install the extra [{to}].')
+    handover: Handover = importlib.import_module(f"feedline.frameworks.to_{to}").make(device)
+    return handover

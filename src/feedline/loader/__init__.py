@@ -1,0 +1,1 @@
+"""Running a plan: look-ahead, errors, state and statistics. It knows no format."""

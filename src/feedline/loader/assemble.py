@@ -1,0 +1,187 @@
+"""From a job's rows to its batches. This is the part that may run in a worker process."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from feedline.core.batch import Batch, make_batch
+from feedline.core.blocks import Read
+from feedline.core.collate import Collator
+from feedline.core.errors import BadSampleError, FeedlineError, TransformError
+from feedline.core.ordered import check_cancelled
+from feedline.core.ragged import Indices
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import Schema
+from feedline.core.source import Source, Times, read
+from feedline.loader.policy import ErrorPolicy
+from feedline.loader.recipe import Recipe
+from feedline.loader.study import Study
+from feedline.order.steps import Run
+
+_SHAPE_CURE = "If its shape varies, say so on the transform: my_transform.ragged = [{name!r}]"
+
+
+@dataclass(frozen=True)
+class Task:
+    """A job's samples. `rows` is None if they are still to be read, at `indices`.
+
+    `draws` numbers each sample's random stream, and `batch_key` the first batch's.
+    `schema` is what the sample transforms give, if that is known yet.
+    """
+
+    run: Run
+    indices: Indices
+    positions: Indices
+    rows: Rows | None
+    key: tuple[int, int]
+    draws: Indices
+    batch_key: tuple[int, int, int]
+    schema: Schema | None
+
+
+@dataclass
+class Made:
+    """A job's batches, the bad samples of each, and the failure that cut the job short."""
+
+    batches: list[Any] = field(default_factory=list)
+    errors: dict[int, list[BadSampleError]] = field(default_factory=dict)
+    failure: FeedlineError | None = None
+    schema: Schema | None = None
+    nbytes: int = 0
+    times: Times = field(default_factory=Times)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickles lose causes and tracebacks, and the user's own are what they need to see.
+        if self.failure is not None and self.failure.__cause__ is not None:
+            lines = traceback.format_exception(self.failure.__cause__)
+            self.failure.add_note("In the worker process:\n" + "".join(lines))
+        return self.__dict__
+
+
+@dataclass(frozen=True)
+class Assembler:
+    """`source` is only needed for tasks without rows."""
+
+    source: Source | None
+    recipe: Recipe
+    policy: ErrorPolicy
+
+    def __call__(self, task: Task) -> Made:
+        made = Made(schema=task.schema)
+        rows = task.rows
+        if rows is None:
+            assert self.source is not None
+            rows = read(self.source, Read(task.indices, None, len(task.indices)), made.times)
+        if self.recipe.per_sample or rows.bad or task.run.filler:
+            batches = self._one_by_one(task, rows, made)
+        else:
+            batches = _split(rows, task.positions, task.run)
+            made.nbytes = sum(getattr(values, "nbytes", 0) for values in rows.columns.values())
+        try:
+            if not self.recipe.per_batch:
+                made.batches.extend(batches)
+                return made
+            for number, batch in enumerate(batches):
+                check_cancelled()
+                *leg, step = task.batch_key
+                key = (*task.key, *leg, step + number)
+                made.batches.append(self.recipe.batch(batch, key, made.times))
+        except FeedlineError as error:
+            made.failure = error
+        return made
+
+    def _one_by_one(self, task: Task, rows: Rows, made: Made) -> Iterator[Batch]:
+        study = Study(self.recipe) if made.schema is None else None
+        results = self._results(task, rows, made.times, study)
+        if study is not None:
+            results = iter(list(results))
+            made.schema = study.schema()
+        size = task.run.samples
+        for number in range(task.run.steps):
+            first = number * size
+            bad = {row: rows.bad[row] for row in range(first, first + size) if row in rows.bad}
+            schema = made.schema or self.recipe.decoded
+            if self.recipe.per_sample:
+                good = self._collate(
+                    schema, results, task.positions, range(first, first + size), bad
+                )
+            kept = np.array([row for row in range(first, first + size) if row not in bad], np.int64)
+            if not self.recipe.per_sample:
+                good = rows.take(kept)
+            if bad:
+                made.errors[number] = [bad[row].at(int(task.positions[row])) for row in sorted(bad)]
+            padding = task.run.filler + self.policy.filler(len(bad))
+            if padding:
+                good = Rows.join([good, Rows.filler(schema, padding)])
+            positions = np.concatenate([task.positions[kept], np.full(padding, -1, np.int64)])
+            made.nbytes += sum(column.nbytes for column in schema.values()) * size
+            yield make_batch(good.columns, positions, padding)
+
+    def _results(
+        self, task: Task, rows: Rows, times: Times, study: Study | None
+    ) -> Iterator[Sample | FeedlineError]:
+        """Each row after the recipe, or what went wrong with it."""
+        for row, (position, draw) in enumerate(
+            zip(task.positions.tolist(), task.draws.tolist(), strict=True)
+        ):
+            check_cancelled()
+            result: Sample | FeedlineError | None = rows.bad.get(row)
+            try:
+                if result is None:
+                    key = (*task.key, draw)
+                    decoded = self.recipe.decode(rows.sample(row), key, times)
+                    shapes = study.shapes(decoded) if study else {}
+                    result = self.recipe.transform(decoded, position, key, times)
+                    if study:
+                        study.add(shapes, result)
+            except FeedlineError as error:
+                result = error
+            yield result
+            if isinstance(result, FeedlineError) and not isinstance(result, BadSampleError):
+                return
+
+    def _collate(
+        self,
+        schema: Schema,
+        results: Iterator[Sample | FeedlineError],
+        positions: Indices,
+        wanted: range,
+        bad: dict[int, BadSampleError],
+    ) -> Rows:
+        collator = Collator(schema, len(wanted), _SHAPE_CURE)
+        for row, result in zip(wanted, results, strict=False):
+            if isinstance(result, BadSampleError):
+                bad[row] = result
+            elif isinstance(result, FeedlineError):
+                raise result
+            else:
+                try:
+                    collator.add(result)
+                except BadSampleError as error:
+                    message = f"After the crop and transforms, sample {positions[row]} differs"
+                    raise TransformError(f"{message}: {error.cause}.") from None
+        return collator.rows()
+
+
+def _split(rows: Rows, positions: Indices, run: Run) -> Iterator[Batch]:
+    """Batches as views of the rows. They do not overlap, so each is its receiver's alone."""
+    steps, size = run.steps, run.samples
+    if steps == 1:
+        return iter([make_batch(rows.columns, positions)])
+    pieces = [
+        # Iterating an array makes views twice as fast as slicing it.
+        values.reshape(steps, size, *values.shape[1:])
+        if type(values) is np.ndarray
+        else [values[start : start + size] for start in range(0, rows.size, size)]
+        for values in rows.columns.values()
+    ]
+    names = list(rows.columns)
+    return (
+        make_batch(zip(names, parts, strict=False), own)
+        for own, *parts in zip(positions.reshape(steps, size), *pieces, strict=True)
+    )

@@ -1,0 +1,216 @@
+"""One pass over a plan: read windows, make batches, deliver them in order."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline.core.batch import Batch
+from feedline.core.errors import FeedlineError
+from feedline.core.ordered import OrderedMap
+from feedline.core.ragged import Indices
+from feedline.core.rows import Rows
+from feedline.core.source import Times, read
+from feedline.core.view import View
+from feedline.core.workers import TunedWorkers, Workers, available_cores
+from feedline.loader import study
+from feedline.loader.assemble import Assembler, Made, Task
+from feedline.loader.jobs import Grouping, Job, Loaded, cut
+from feedline.loader.policy import ErrorPolicy
+from feedline.loader.recipe import Recipe
+from feedline.loader.windows import Fill, filled, fills
+from feedline.order.plan import Epoch, Plan
+from feedline.order.steps import Run
+
+READ_BYTES = 2 << 20
+"""Small blocks are read together, up to about this much."""
+
+
+class Handover:
+    """Turns batches into what the consumer takes. This one leaves them as NumPy."""
+
+    heavy = False
+    """Whether `stage` does enough to be worth a worker."""
+
+    def stage(self, batch: Batch) -> Any:
+        """Runs ahead, in a worker thread."""
+        return batch
+
+    def deliver(self, staged: Any) -> Batch:
+        """Runs in the consumer's thread."""
+        return staged  # type: ignore[no-any-return]
+
+
+class Engine:
+    """What stays from one pass to the next: worker counts, processes, and what was learned."""
+
+    def __init__(
+        self,
+        view: View,
+        recipe: Recipe,
+        policy: ErrorPolicy,
+        handover: Handover,
+        workers: int | None,
+        processes: bool = False,
+    ) -> None:
+        self.view = view
+        self.recipe = recipe
+        self.policy = policy
+        self.handover = handover
+        self.schema = recipe.output
+        self.processes = processes and workers != 0
+        self.grouping = Grouping(0.02 if self.processes else 0.004)
+        self.read_samples = max(1, READ_BYTES // max(1, view.source.sample_bytes))
+        cores = available_cores()
+        self.readers = TunedWorkers(cores) if workers is None else Workers(workers)
+        self.makers = TunedWorkers(cores) if workers is None else Workers(workers)
+        if self.processes:
+            self.makers = Workers(workers or cores)
+        self._pool: Any = None
+
+    def start(
+        self, plan: Plan, epoch: Epoch, batch_key: tuple[int, int, int], times: Times
+    ) -> Pass:
+        """`batch_key` is the leg's number, the rank and the first step."""
+        return Pass(self, plan, epoch, batch_key, times)
+
+    def inline(self) -> Engine:
+        twin = Engine(self.view, self.recipe, self.policy, self.handover, workers=0)
+        twin.schema = self.schema
+        return twin
+
+    def assembler(self) -> Any:
+        source = self.view.source
+        if not self.processes:
+            return Assembler(source, self.recipe, self.policy)
+        from feedline.loader.processes import ProcessPool
+
+        self._pool = self._pool or ProcessPool()
+        # Installed anew for each pass, so that workers see what was changed between epochs.
+        self._pool.install(
+            Assembler(source if source.holds_gil else None, self.recipe, self.policy),
+            self.makers.count,
+        )
+        return self._pool
+
+    def end_processes(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.close()
+
+
+@dataclass
+class Pass:
+    """Iterate it for each job's `Made`, and close it."""
+
+    engine: Engine
+    plan: Plan
+    epoch: Epoch
+    batch_key: tuple[int, int, int]
+    times: Times
+
+    def __post_init__(self) -> None:
+        self._maps: list[OrderedMap[Any, Any]] = []
+        self.workers = Workers(0)
+
+    def __iter__(self) -> Iterator[Made]:
+        engine = self.engine
+        self._assemble = engine.assembler()
+        jobs = cut(self.plan.runs, self._windows(), self.batch_key[2], engine.grouping)
+        while engine.schema is None:
+            # Alone and first, so that the form of the batches does not depend on timing.
+            engine.grouping.least = study.SAMPLES
+            job = next(jobs, None)
+            engine.grouping.least = 1
+            if job is None:
+                return
+            made = self._make(job)
+            engine.schema = made.schema or (None if made.failure else self._probe_schema())
+            yield self._counted(made if engine.schema is made.schema else self._make(job))
+        self.workers = engine.makers if self._makers_have_work() else Workers(0)
+        self._maps.append(OrderedMap(self._make, jobs, self.workers, weigh=lambda job: job.samples))
+        for made in self._maps[-1]:
+            yield self._counted(made)
+
+    def _counted(self, made: Made) -> Made:
+        self.times.add(made.times)
+        return made
+
+    def _makers_have_work(self) -> bool:
+        """Cutting views out of decoded blocks is quicker than handing them to a thread."""
+        engine, recipe = self.engine, self.engine.recipe
+        gathers = self.epoch.shuffle or engine.view.reordered or self.plan.draws is not None
+        reads = engine.view.source.blocks.single
+        return reads or gathers or recipe.per_sample or recipe.per_batch or engine.handover.heavy
+
+    def _windows(self) -> Iterator[Loaded]:
+        engine, source = self.engine, self.engine.view.source
+        if source.blocks.single:
+            return (Loaded(window.members, window.size) for window in self.plan.windows)
+        ahead = 2
+        if self.epoch.shuffle or self.plan.draws is not None or engine.view.reordered:
+            each = max(engine.read_samples, len(source) // max(1, source.blocks.count))
+            ahead = max(1, self.epoch.capacity // each - engine.readers.count)
+        work = fills(source, self.plan.windows)
+        reader = OrderedMap(
+            Fill.__call__, work, engine.readers, ahead, lambda fill: fill.request.size
+        )
+        self._maps.append(reader)
+        return filled(reader, self.times)
+
+    def _make(self, job: Job) -> Made:
+        started = time.perf_counter()
+        indices, rows = job.contents()
+        gathered = time.perf_counter() - started
+        draws = None if self.plan.draws is None else self.plan.draws[job.offset :][: job.samples]
+        made = self._run(job.run, indices, rows, draws, job.step)
+        made.times.decode += gathered
+        if type(self.engine.handover) is not Handover:
+            staged = []
+            try:
+                for batch in made.batches:
+                    staged.append(self.engine.handover.stage(batch))
+            except FeedlineError as error:
+                made.failure = error
+            made.batches = staged
+        self.engine.grouping.learn(job.samples, time.perf_counter() - started, made.nbytes)
+        return made
+
+    def _run(
+        self, run: Run, indices: Indices, rows: Rows | None, draws: Indices | None, step: int
+    ) -> Made:
+        engine, source, times = self.engine, self.engine.view.source, Times()
+        if rows is None and not (source.holds_gil and len(indices)):
+            rows = read(source, source.blocks.read_of(indices), times)
+        positions = engine.view.positions(indices)
+        task = Task(
+            run=run,
+            indices=indices,
+            positions=positions,
+            rows=rows,
+            key=(self.epoch.seed, self.epoch.number),
+            draws=positions if draws is None else draws,
+            batch_key=(*self.batch_key[:2], step),
+            schema=engine.schema,
+        )
+        made: Made = self._assemble(task)
+        made.times.add(times)
+        return made
+
+    def _probe_schema(self) -> Any:
+        """Filler and empty batches need the transforms' schema when no sample has shown it."""
+        indices = np.arange(min(study.SAMPLES, len(self.engine.view.source)))
+        return self._run(Run(1, len(indices)), indices, None, None, 0).schema
+
+    def close(self, finished: bool) -> None:
+        """Worker processes are kept for the next pass only after a finished one."""
+        for each in self._maps:
+            each.cancel()
+        if not finished:
+            self.engine.end_processes()
+        while self._maps:
+            self._maps.pop().close()

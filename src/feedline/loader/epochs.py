@@ -1,0 +1,210 @@
+"""The rules of epochs: which comes next, where it stands, and how it is resumed."""
+
+from __future__ import annotations
+
+import functools
+import time
+import warnings
+import weakref
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from feedline.core.arguments import integer
+from feedline.core.batch import Batch
+from feedline.core.errors import BadSampleError, FeedlineWarning, UsageError
+from feedline.core.workers import available_cores
+from feedline.loader.engine import Engine
+from feedline.loader.state import State
+from feedline.loader.stats import Stats, Tally, summarise
+from feedline.order.plan import Epoch, Order, Plan
+from feedline.order.steps import Leg
+
+
+@dataclass
+class _Position:
+    """`earlier` legs of `epoch` are done, and `steps` of the current leg's `total`."""
+
+    epoch: Epoch
+    earlier: tuple[Leg, ...] = ()
+    steps: int = 0
+    total: int | None = None
+    begun: bool = False
+    """Whether a loop has taken this position, so that the next loop starts the next epoch."""
+
+
+class Epochs:
+    def __init__(
+        self, engine: Engine, order: Order, first: Epoch, leg: Leg, rank: int, sampler: bool
+    ) -> None:
+        self._engine = engine
+        self._order = order
+        self._first = first
+        self._leg = leg
+        self._rank = rank
+        self._sampler = sampler
+        self._at = _Position(first)
+        self._loop: weakref.ref[Generator[Batch, None, None]] | None = None
+        self._tally = Tally()
+        self.errors: list[BadSampleError] = []
+
+    def _start_of(self, number: int) -> _Position:
+        return _Position(replace(self._first, number=number))
+
+    def _upcoming(self) -> _Position:
+        return self._start_of(self._at.epoch.number + 1) if self._at.begun else self._at
+
+    def _legs(self, at: _Position) -> tuple[Leg, ...]:
+        return (*at.earlier, replace(self._leg, steps=at.steps))
+
+    def _plan(self, at: _Position) -> Plan:
+        return self._order.plan(at.epoch, self._legs(at), self._rank)
+
+    def _current(self) -> _Position:
+        return self._at if self._live_loop() is not None else self._upcoming()
+
+    @property
+    def number(self) -> int:
+        return self._current().epoch.number
+
+    def __len__(self) -> int:
+        return self._order.length(self._current().epoch, self._leg)
+
+    def __iter__(self) -> Generator[Batch, None, None]:
+        self._end_loop()
+        at = self._upcoming()
+        plan = self._plan(at)
+        if plan.forced_filler:
+            warnings.warn(
+                "The rest of the resumed epoch cannot give every rank a sample in every step, "
+                "so the last step has filler on some ranks. batch.padding marks it.",
+                FeedlineWarning,
+                stacklevel=3,
+            )
+        self._at, at.begun, at.total = at, True, plan.steps
+        self._tally, self.errors = Tally(), []
+        loop = self._run(plan, at, self._tally, self.errors)
+        self._loop = weakref.ref(loop)
+        return loop
+
+    def _run(
+        self, plan: Plan, at: _Position, tally: Tally, errors: list[BadSampleError]
+    ) -> Generator[Batch, None, None]:
+        engine, clock = self._engine, time.perf_counter
+        deliver = engine.handover.deliver
+        work = engine.start(plan, at.epoch, (len(at.earlier), self._rank, at.steps), tally.times)
+        asked = clock()
+        try:
+            for made in work:
+                batches, made.batches = made.batches[::-1], []
+                for number in range(len(batches)):
+                    if made.errors and number in made.errors:
+                        placed = [engine.view.placed(error) for error in made.errors[number]]
+                        engine.policy.admit(placed, errors)
+                    batch = deliver(batches.pop())
+                    at.steps += 1
+                    given = clock()
+                    tally.waited += given - asked
+                    if not tally.batches:
+                        tally.first_batch = tally.waited
+                    tally.batches += 1
+                    tally.samples += batch.size - batch.padding
+                    yield batch
+                    asked = clock()
+                    tally.consumer += asked - given
+                if made.failure is not None:
+                    raise made.failure
+        finally:
+            work.close(finished=at.steps == at.total)
+
+    def peek(self) -> Batch:
+        """The batch that the running loop, or else the next loop, gives next."""
+        running = self._live_loop() is not None and self._at.steps != self._at.total
+        at = replace(self._at if running else self._upcoming())
+        plan = self._plan(at)
+        at.total = plan.steps
+        # An engine of its own in this thread, so that no count, process or thread is touched.
+        twin = Epochs(
+            self._engine.inline(), self._order, self._first, self._leg, self._rank, self._sampler
+        )
+        for batch in twin._run(plan, at, Tally(), []):
+            return batch
+        raise UsageError("There is no batch to show: this epoch has no steps.")
+
+    def set_epoch(self, number: int) -> None:
+        number = integer("epoch", number)
+        if self._at.begun or number != self._at.epoch.number:
+            self._end_loop()
+            self._at = self._start_of(number)
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        return self._engine.view.fingerprint()
+
+    def state_dict(self) -> dict[str, Any]:
+        at = self._at
+        if at.steps == at.total:
+            at = self._start_of(at.epoch.number + 1)
+        legs = tuple(leg for leg in self._legs(at) if leg.steps)
+        samples = len(self._engine.view.source)
+        return State(self._fingerprint, samples, self._sampler, at.epoch, legs).to_dict()
+
+    def load_state_dict(self, stored: Mapping[str, Any]) -> None:
+        state = State.from_dict(stored)
+        self._require_fits(state)
+        at = (
+            _Position(state.epoch, state.legs) if state.legs else self._start_of(state.epoch.number)
+        )
+        if state.legs and replace(state.legs[-1], steps=0) == self._leg:
+            at.earlier, at.steps = state.legs[:-1], state.legs[-1].steps
+        # The saved run's seed holds for the later epochs too, as it would have without a break.
+        at.epoch = replace(at.epoch, seed=state.epoch.seed)
+        if state.legs and at.steps >= self._plan(at).steps:
+            at = _Position(
+                replace(self._first, seed=state.epoch.seed, number=state.epoch.number + 1)
+            )
+        self._end_loop()
+        self._first = replace(self._first, seed=state.epoch.seed)
+        self._at = at
+
+    def _require_fits(self, state: State) -> None:
+        samples = len(self._engine.view.source)
+        if state.data != self._fingerprint:
+            detail = f" ({state.samples:,} samples, and this has {samples:,})" * (
+                state.samples != samples
+            )
+            raise UsageError(
+                f"The state was saved for other data{detail}. Open the same data, or start "
+                f"afresh with set_epoch({state.epoch.number})."
+            )
+        if state.sampler != self._sampler:
+            how = "with" if state.sampler else "without"
+            raise UsageError(f"The state was saved {how} a sampler. Make the loader {how} one.")
+        if state.epoch.shuffle != self._first.shuffle:
+            raise UsageError(
+                f"The state was saved with shuffle={state.epoch.shuffle}. Pass the same."
+            )
+        for leg in state.legs if self._sampler else ():
+            if leg.batch_size != self._leg.batch_size:
+                raise UsageError(
+                    f"With a sampler, an epoch resumes only with its batch size, {leg.batch_size}."
+                )
+
+    def stats(self) -> Stats:
+        engine = self._engine
+        workers = engine.makers.count
+        if not engine.view.source.blocks.single:
+            workers = max(workers, engine.readers.count)
+        return summarise(self._tally, workers, engine.processes, available_cores())
+
+    def _live_loop(self) -> Generator[Batch, None, None] | None:
+        loop = None if self._loop is None else self._loop()
+        return loop if loop is not None and getattr(loop, "gi_frame", None) is not None else None
+
+    def _end_loop(self) -> None:
+        if (loop := self._live_loop()) is not None:
+            loop.close()
+
+    def close(self) -> None:
+        self._end_loop()
+        self._engine.end_processes()

@@ -1,0 +1,100 @@
+"""Cutting a plan's windows into jobs: runs of batches that one worker makes in one go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from feedline.core.ragged import Indices
+from feedline.core.rows import Rows
+from feedline.order.steps import Run
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A window that is ready. Without `rows`, each job reads its own samples."""
+
+    members: Indices
+    size: int
+    order: Indices | None = None
+    rows: Rows | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """The batches of `run`, from this leg's `step` and this plan's `offset`-th sample on."""
+
+    run: Run
+    step: int
+    offset: int
+    parts: Sequence[tuple[Loaded, slice]]
+
+    @property
+    def samples(self) -> int:
+        return self.run.steps * self.run.samples
+
+    def contents(self) -> tuple[Indices, Rows | None]:
+        """The samples' indices, and their rows if their windows hold them."""
+        indices, pieces = [np.empty(0, np.int64)], []
+        for window, span in self.parts:
+            picked = span if window.order is None else window.order[span]
+            indices.append(window.members[picked])
+            if window.rows is not None:
+                pieces.append(window.rows.take(picked))
+        return np.concatenate(indices), Rows.join(pieces) if pieces else None
+
+
+class Grouping:
+    """How many batches make a job.
+
+    A hand-over between threads costs more than gathering a batch of short rows, so batches
+    travel in groups that take about `seconds` to make. The grouping never changes a batch.
+    """
+
+    _MOST_BYTES = 4 << 20
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._samples = 1
+        self.least = 1
+
+    def steps(self, run: Run) -> int:
+        size = max(1, run.samples)
+        return max(-(-self.least // size), self._samples // size)
+
+    def learn(self, samples: int, seconds: float, nbytes: int) -> None:
+        if samples:
+            by_time = self._seconds / max(seconds, 1e-6)
+            by_size = self._MOST_BYTES / max(nbytes, 8 * samples)
+            self._samples = int(
+                min(samples * min(by_time, by_size), 8 * max(samples, self._samples))
+            )
+
+
+def cut(
+    runs: Sequence[Run], windows: Iterator[Loaded], step: int, grouping: Grouping
+) -> Iterator[Job]:
+    nothing = Loaded(np.empty(0, np.int64), 0)
+    window, at, offset = nothing, 0, 0
+    for run in runs:
+        left = run.steps
+        while left:
+            if run.samples and at == window.size:
+                window = nothing  # The old window may be freed while the next one loads.
+                window, at = next(windows), 0
+            steps = min(left, grouping.steps(run))
+            if run.samples and grouping.least == 1:
+                # A batch that spans two windows is copied together, so it goes alone.
+                steps = min(steps, max(1, (window.size - at) // run.samples))
+            parts = []
+            needed = steps * run.samples
+            while needed:
+                if at == window.size:
+                    window, at = next(windows), 0
+                count = min(needed, window.size - at)
+                parts.append((window, slice(at, at + count)))
+                at, needed = at + count, needed - count
+            yield Job(run._replace(steps=steps), step, offset, parts)
+            left, step, offset = left - steps, step + steps, offset + steps * run.samples

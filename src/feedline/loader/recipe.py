@@ -1,0 +1,127 @@
+"""What is done to each sample and each batch: decode, crop, transform."""
+
+from __future__ import annotations
+
+import inspect
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.core.batch import Batch, with_columns
+from feedline.core.errors import BadSampleError, TransformError, UsageError, explain
+from feedline.core.rows import Sample
+from feedline.core.schema import Schema
+from feedline.core.source import Times
+from feedline.order.permutation import derive
+from feedline.vision.crops import Crop
+from feedline.vision.decode import decode_image
+from feedline.vision.schema import decoded_schema, image_columns
+
+Transform = Callable[..., Any]
+
+
+class _Step:
+    """A user's function, which gets a generator if it has a parameter named `rng`."""
+
+    def __init__(self, function: Transform) -> None:
+        self.function = function
+        self.name = getattr(function, "__name__", type(function).__name__)
+        try:
+            self.wants_rng = "rng" in inspect.signature(function).parameters
+        except (TypeError, ValueError):
+            self.wants_rng = False
+
+    def __call__(self, value: Any, key: tuple[int | str, ...], place: str) -> Any:
+        try:
+            out = (
+                self.function(value, rng=generator(*key))
+                if self.wants_rng
+                else self.function(value)
+            )
+        except BadSampleError:
+            raise
+        except Exception as error:
+            message = f"The transform {self.name} failed on {place}: {explain(error)}."
+            raise TransformError(message) from error
+        if not isinstance(out, Mapping):
+            raise TransformError(
+                f"The transform {self.name} returned {type(out).__name__} for {place}. "
+                "It must return a dict of columns."
+            )
+        return out
+
+
+def generator(*key: int | str) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64(derive(*key)))
+
+
+def _steps(name: str, given: Transform | Sequence[Transform] | None) -> list[_Step]:
+    functions: Any = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    for function in functions:
+        if not callable(function) or isinstance(function, type):
+            cure = "Pass it as crop=." if isinstance(function, Crop) else "Pass one, or a list."
+            raise UsageError(f"{name} must be a function, not {function!r}. {cure}")
+    return [_Step(function) for function in functions]
+
+
+class Recipe:
+    """`output` is the schema after the sample transforms, or None if only running them tells."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        crop: Crop | None = None,
+        transform: Transform | Sequence[Transform] | None = None,
+        batch_transform: Transform | Sequence[Transform] | None = None,
+        *,
+        keep_encoded: bool = False,
+    ) -> None:
+        self._crop = crop
+        self._images = [] if keep_encoded else image_columns(schema, crop)
+        self._steps = _steps("transform", transform)
+        self._batch_steps = _steps("batch_transform", batch_transform)
+        self.decoded: Schema = schema if keep_encoded else decoded_schema(schema, crop)
+        self.ragged = {
+            name for step in self._steps for name in getattr(step.function, "ragged", ())
+        }
+        self.output: Schema | None = self.decoded
+        for step in self._steps:
+            declare = getattr(step.function, "output_schema", None)
+            self.output = declare(self.output) if declare and self.output is not None else None
+
+    @property
+    def per_sample(self) -> bool:
+        return bool(self._images or self._steps)
+
+    @property
+    def per_batch(self) -> bool:
+        return bool(self._batch_steps)
+
+    def decode(self, sample: Sample, key: tuple[int, ...], times: Times) -> Sample:
+        """`key` fixes the sample's random draws. Each step has a stream of its own."""
+        started = time.perf_counter()
+        for name in self._images:
+            # The same draws for each column keep an image and its mask aligned.
+            rng = generator(*key, "crop") if self._crop and self._crop.random else None
+            sample[name] = decode_image(sample[name], self._crop, rng)
+        times.decode += time.perf_counter() - started
+        return sample
+
+    def transform(
+        self, sample: Sample, position: int, key: tuple[int, ...], times: Times
+    ) -> Sample:
+        started = time.perf_counter()
+        for number, step in enumerate(self._steps):
+            sample = step(sample, (*key, "sample", number), f"sample {position}")
+        times.transform += time.perf_counter() - started
+        return sample
+
+    def batch(self, batch: Batch, key: tuple[int, ...], times: Times) -> Batch:
+        started = time.perf_counter()
+        for number, step in enumerate(self._batch_steps):
+            place = f"the batch of samples {batch.indices[:4].tolist()}..."
+            batch = with_columns(batch, step(batch, (*key, "batch", number), place))
+        times.transform += time.perf_counter() - started
+        return batch

@@ -1,0 +1,111 @@
+"""Where an epoch's time went, and what to change."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from feedline.core.source import Times
+
+_FED = 0.1
+"""A consumer that waits for less than this share of its time is the bottleneck itself."""
+
+
+@dataclass
+class Tally:
+    """Counted while an epoch runs."""
+
+    batches: int = 0
+    samples: int = 0
+    first_batch: float = 0.0
+    waited: float = 0.0
+    consumer: float = 0.0
+    times: Times = field(default_factory=Times)
+
+
+@dataclass(frozen=True)
+class Stats:
+    """The latest epoch so far. Print it.
+
+    `wait_seconds` includes `first_batch_seconds`. The three stages are summed over the workers.
+    `bottleneck` is "fetch", "decode", "transform" or "consumer", or None before any batch.
+    """
+
+    batches: int
+    samples: int
+    workers: int
+    wait_seconds: float
+    first_batch_seconds: float
+    consumer_seconds: float
+    fetch_seconds: float
+    decode_seconds: float
+    transform_seconds: float
+    bottleneck: str | None
+    advice: str
+
+    def __str__(self) -> str:
+        if self.bottleneck is None:
+            return self.advice
+        total = max(self.wait_seconds + self.consumer_seconds, 1e-9)
+
+        def share(seconds: float) -> str:
+            return f"{seconds:8.2f} s  {seconds / total:4.0%}"
+
+        return (
+            f"{self.samples:,} samples in {self.batches:,} batches, {total:.2f} s "
+            f"({self.samples / total:,.0f} samples/s), workers: {self.workers}\n"
+            f"  waiting for data {share(self.wait_seconds)}"
+            f"  (first batch {self.first_batch_seconds:.2f} s)\n"
+            f"  your code        {share(self.consumer_seconds)}\n"
+            f"  in the workers: fetch {self.fetch_seconds:.2f} s, "
+            f"decode {self.decode_seconds:.2f} s, transform {self.transform_seconds:.2f} s\n"
+            f"Bottleneck: {self.bottleneck}. {self.advice}"
+        )
+
+
+def summarise(tally: Tally, workers: int, processes: bool, cores: int) -> Stats:
+    times = tally.times
+    stages = {"fetch": times.fetch, "decode": times.decode, "transform": times.transform}
+    bottleneck: str | None = max(stages, key=stages.__getitem__)
+    # The first batch is always waited for, however slow the consumer.
+    later = tally.waited - tally.first_batch
+    fed = later < _FED * (later + tally.consumer) or tally.consumer > tally.waited
+    if not tally.batches:
+        bottleneck = None
+    elif (not workers or fed) and tally.consumer > max(stages.values()) / max(1, workers):
+        bottleneck = "consumer"
+    return Stats(
+        batches=tally.batches,
+        samples=tally.samples,
+        workers=workers,
+        wait_seconds=tally.waited,
+        first_batch_seconds=tally.first_batch,
+        consumer_seconds=tally.consumer,
+        fetch_seconds=times.fetch,
+        decode_seconds=times.decode,
+        transform_seconds=times.transform,
+        bottleneck=bottleneck,
+        advice=_advice(bottleneck, workers, processes, cores),
+    )
+
+
+def _advice(bottleneck: str | None, workers: int, processes: bool, cores: int) -> str:
+    if bottleneck is None:
+        return "No batch has been delivered yet."
+    if not workers:
+        return "With workers=0 nothing is loaded while your code runs: leave out workers=."
+    if bottleneck == "consumer":
+        return "The loader keeps up, so a faster one would gain little."
+    if bottleneck == "fetch":
+        return (
+            "Storage is slow. Raise workers= to keep more reads in flight, move the data to a "
+            "faster disk, or let `feedline bench` find a format with fewer and smaller reads."
+        )
+    more = f" There are {cores} cores: raise workers=." if workers < cores else ""
+    if bottleneck == "decode":
+        return f"Let `feedline bench` find a format that is cheaper to decode, or add cores.{more}"
+    if processes:
+        return f"Make the transform cheaper, or move it to the accelerator.{more}"
+    return (
+        "If the transform is Python code that holds the GIL, pass processes=True. Otherwise make "
+        "it cheaper, or do it for whole batches with batch_transform=."
+    )

@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("tests.support")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public files, which lies beside the checkout."""
+    folder = Path(os.environ.get("FEEDLINE_SHARED_DATA", SHARED))
+    if not folder.is_dir():
+        pytest.skip("the public files in ../shared/data are absent")
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEEDLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TF_CPP_MIN_LOG_LEVEL", "3")
+        for name in ("RANK", "WORLD_SIZE", "TMP_DATA_DIRECTORY"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"In CI only GPU tests may skip: {report.longrepr}"
+    return report
