@@ -51,6 +51,12 @@ def assert_reads_as(data, expected, batch_size=7):
     for position, sample in delivered:
         assert_sample(sample, expected[position], position)
     source = data._view.source
+    for block in range(0, source.blocks.count, max(1, source.blocks.count // 8)):
+        rows, start = source.read_plain_block(block), source.blocks.starts(np.array([block]))[0]
+        for name, column in source.schema.items():
+            if not column.encoded:
+                last = rows.columns[name][rows.size - 1]
+                assert_same(last, expected[start + rows.size - 1][name], ("block", block, name))
     for position in range(0, len(expected), max(1, len(expected) // 40)):
         plain = source.read_plain(position)
         for name, column in source.schema.items():

@@ -1,0 +1,7 @@
+"""The benchmark: every format with every consumer, verified, measured and ranked."""
+
+from feedline.bench.consumers.base import CannotRun, Consumer, Work
+from feedline.bench.job import run
+from feedline.bench.rivals import rival
+
+__all__ = ["CannotRun", "Consumer", "Work", "rival", "run"]

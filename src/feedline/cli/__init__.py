@@ -1,0 +1,1 @@
+"""The `feedline` command: one module for each subcommand."""

@@ -66,3 +66,8 @@ def check_options(
     for name in given:
         if name not in known:
             raise unknown("option", name, [*known, *also], place)
+
+
+def printable(text: str) -> str:
+    """Text in which a file's or column's name cannot command the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -65,6 +65,10 @@ class Blocks:
         """The read that gives these samples in this order, and touches each block once."""
         if self.single:
             return Read(indices, None, len(indices))
+        if len(indices) and (np.diff(indices) == 1).all():
+            first, last = self.holding(indices[[0, -1]]).tolist()
+            skip = int(indices[0] - self.starts(np.array([first]))[0])
+            return Read(np.arange(first, last + 1), slice(skip, skip + len(indices)), len(indices))
         blocks, which = np.unique(self.holding(indices), return_inverse=True)
         shifts = edges(self.sizes(blocks))[:-1] - self.starts(blocks)
         return Read(blocks, indices + shifts[which], len(indices))

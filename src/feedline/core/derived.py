@@ -32,8 +32,15 @@ class Wrapped(Source):
     def fetch(self, blocks: Indices) -> Any:
         return self.inner.fetch(blocks)
 
+    def convert(self, rows: Rows) -> Rows:
+        """The inner source's rows under this one's schema."""
+        return rows
+
     def decode(self, fetched: Any) -> Rows:
-        return self.inner.decode(fetched)
+        return self.convert(self.inner.decode(fetched))
+
+    def read_plain_block(self, block: int) -> Rows:
+        return self.convert(self.inner.read_plain_block(block))
 
     def read_plain(self, index: int) -> Sample:
         return self.inner.read_plain(index)
@@ -73,6 +80,11 @@ class Selected(Wrapped):
     def decode(self, fetched: Any) -> Rows:
         rows = self.inner.decode(fetched[0])
         return rows if fetched[1] is None else rows.take(fetched[1])
+
+    def read_plain_block(self, block: int) -> Rows:
+        request = self.inner.blocks.read_of(self._indices[self.blocks.members(np.array([block]))])
+        rows = self.inner.read_plain_block(int(request.blocks[0]))
+        return rows if request.keep is None else rows.take(request.keep)
 
     def read_plain(self, index: int) -> Sample:
         return self.inner.read_plain(int(self._indices[index]))
@@ -128,6 +140,10 @@ class Joined(Source):
     def _find(self, index: int) -> tuple[Source, int]:
         owner = int(np.searchsorted(self._first_samples, index, "right")) - 1
         return self._parts[owner], index - int(self._first_samples[owner])
+
+    def read_plain_block(self, block: int) -> Rows:
+        part, own, _ = next(self._by_part(np.array([block])))
+        return part.read_plain_block(int(own[0]))
 
     def read_plain(self, index: int) -> Sample:
         part, row = self._find(index)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedline.core.blocks import Blocks, Read
+from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
@@ -53,6 +54,11 @@ class Source(ABC):
     def read_plain(self, index: int) -> Sample:
         """One sample through the format's own library: the oracle, and the rivals' reader."""
 
+    def read_plain_block(self, block: int) -> Rows:
+        """A whole block through the format's own library, as a rival would read it."""
+        members = self.blocks.members(np.array([block])).tolist()
+        return collate(self.schema, map(self.read_plain, members), len(members))
+
     @abstractmethod
     def locate(self, index: int) -> tuple[str, str | None]:
         """The file that holds a sample, and its position there."""
@@ -69,7 +75,7 @@ class Source(ABC):
         """What is legal in the format and may still be damage. This may take long."""
         return iter(())
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Release handles and mappings. The next read opens them again."""
 
 

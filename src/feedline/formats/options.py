@@ -56,8 +56,7 @@ class Filled(Wrapped):
             return np.where(np.equal(values, np.array(None)), np.array([value], object), values)
         return np.where(np.isnan(values), value, values) if values.dtype.kind in "fcmM" else values
 
-    def decode(self, fetched: Any) -> Rows:
-        rows = self.inner.decode(fetched)
+    def convert(self, rows: Rows) -> Rows:
         filled = {name: self._fill(name, rows.columns[name]) for name in self._fills}
         return Rows(rows.columns | filled, rows.size, rows.bad)
 

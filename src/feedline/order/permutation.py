@@ -25,7 +25,7 @@ def derive(*parts: int | str) -> int:
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
 
 
-def _scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64's finaliser, in place."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         values ^= values >> np.uint64(shift)
@@ -40,7 +40,7 @@ def shuffled(count: int, key: int) -> Indices:
     table = np.empty(count, np.uint64)
     for start in range(0, count, 1 << 15):  # In pieces that stay in the cache.
         numbers = np.arange(start, min(count, start + (1 << 15)), dtype=np.uint64)
-        hashes = _scramble(numbers * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key))
+        hashes = scramble(numbers * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key))
         # With the number in the low bits no two entries tie, so every sort agrees.
         table[start : start + len(numbers)] = hashes << bits | numbers
     table.sort()

@@ -120,6 +120,12 @@ class ArraySource(Source):
                 )[0]
         return sample
 
+    def read_plain_block(self, block: int) -> Rows:
+        start = block * self.blocks.largest
+        span = slice(start, min(len(self), start + self.blocks.largest))
+        found = {n: columns.conform(a.read_plain(span), a.column) for n, a in self._arrays.items()}
+        return Rows(found, span.stop - start)
+
     def locate(self, index: int) -> tuple[str, str | None]:
         return self._path, f"row {index}"
 

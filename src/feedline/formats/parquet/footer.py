@@ -111,3 +111,11 @@ class Footer:
         if leaves and table.num_rows != self.metadata.row_group(group).num_rows:
             raise ValueError("it has fewer rows than the footer says")
         return table
+
+    def read_plain(self, group: int, names: Sequence[str]) -> Any:
+        """A table with at least these columns, as pyarrow's own users read it."""
+        import pyarrow.parquet as pq
+
+        tops = list(dict.fromkeys(self.fields[n].path[0] for n in names if n in self.fields))
+        with pq.ParquetFile(self.file.native(), metadata=self.metadata, pre_buffer=False) as file:
+            return file.read_row_group(group, tops, use_threads=False)

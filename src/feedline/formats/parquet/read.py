@@ -97,15 +97,24 @@ class ParquetSource(Source):
     def _decode_group(
         self, number: int, group: int, rows: int, leaves: list[int], buffer: Any
     ) -> Rows:
-        footer, out = self._footers[number], {}
+        footer = self._footers[number]
         with footer.decoding(group):
-            table = footer.read(buffer, group, leaves)
-            for name, column in self.schema.items():
-                if name in footer.fields:
-                    out[name] = from_arrow(pick(table, footer.fields[name].path), column, name)
-                else:
-                    one = collate({name: column}, [{name: self._constant(name, number)}], 1)
-                    out[name] = columns.take(one.columns[name], np.zeros(rows, np.int64))
+            return self._rows(footer.read(buffer, group, leaves), number, rows)
+
+    def read_plain_block(self, block: int) -> Rows:
+        number, group, rows = self._groups[block].tolist()
+        footer = self._footers[number]
+        with footer.decoding(group):
+            return self._rows(footer.read_plain(group, self._stored), number, rows)
+
+    def _rows(self, table: Any, file: int, rows: int) -> Rows:
+        fields, out = self._footers[file].fields, {}
+        for name, column in self.schema.items():
+            if name in fields:
+                out[name] = from_arrow(pick(table, fields[name].path), column, name)
+            else:
+                one = collate({name: column}, [{name: self._constant(name, file)}], 1)
+                out[name] = columns.take(one.columns[name], np.zeros(rows, np.int64))
         return Rows(out, rows)
 
     def _constant(self, name: str, file: int) -> Any:
@@ -153,19 +162,12 @@ def _with_fields(wanted: Sequence[str] | None, stored: Sequence[str]) -> list[st
 
 
 def _plain_reader(footers: Sequence[Footer], names: Sequence[str], cache_size: int) -> Any:
-    import pyarrow.parquet as pq
-
     @functools.lru_cache(cache_size)
     def read_group(number: int, group: int) -> dict[str, Any]:
         footer = footers[number]
-        paths = {name: footer.fields[name].path for name in names if name in footer.fields}
-        with (
-            footer.decoding(group),
-            pq.ParquetFile(footer.file.native(), metadata=footer.metadata) as file,
-        ):
-            tops = list(dict.fromkeys(path[0] for path in paths.values()))
-            table = file.read_row_group(group, tops, use_threads=False)
-        return {name: pick(table, path) for name, path in paths.items()}
+        with footer.decoding(group):
+            table = footer.read_plain(group, names)
+        return {n: pick(table, footer.fields[n].path) for n in names if n in footer.fields}
 
     return read_group
 

@@ -105,15 +105,14 @@ class Restored(Wrapped):
         self._layouts = layouts
         self._stepped = {n: v for n, v in layouts.items() if v.step and not _only_renames(v)}
 
-    def decode(self, fetched: Any) -> Rows:
-        stored = self.inner.decode(fetched)
+    def convert(self, rows: Rows) -> Rows:
         try:
-            joined = {name: layout.join(stored.columns) for name, layout in self._layouts.items()}
+            joined = {name: layout.join(rows.columns) for name, layout in self._layouts.items()}
         except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
             # Filler for a bad row may not be readable. The reader then narrows the damage down.
             cause = f"its stored parts are damaged ({explain(error)})"
-            raise next(iter(stored.bad.values()), BadSampleError(cause)) from None
-        return Rows(joined, stored.size, stored.bad)
+            raise next(iter(rows.bad.values()), BadSampleError(cause)) from None
+        return Rows(joined, rows.size, rows.bad)
 
     def read_plain(self, index: int) -> Sample:
         stored = self.inner.read_plain(index)

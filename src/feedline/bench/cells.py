@@ -1,0 +1,202 @@
+"""Cells, and what is known of each."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from feedline.bench.consumers.base import Consumer
+from feedline.bench.measure.rounds import Round
+from feedline.bench.settings import Settings
+from feedline.bench.statistics import rate_interval
+
+FOR_BUDGET = "budget"
+"""Every reason for skipping that more time would remove has this word in it."""
+_FRAMEWORKS = {"pytorch": ("torch", "torch"), "tensorflow": ("tensorflow", "tensorflow")}
+
+
+@dataclass(frozen=True)
+class Storage:
+    """A format, and the options that it is written with."""
+
+    format: str
+    options: tuple[tuple[str, Any], ...] = ()
+
+    def __str__(self) -> str:
+        return " ".join([self.format, *(f"{name}={value}" for name, value in self.options)])
+
+
+@dataclass(frozen=True)
+class Parallelism:
+    workers: int | None
+    processes: bool = False
+
+
+@dataclass(frozen=True)
+class Key:
+    storage: Storage
+    consumer: str
+    device: str = "cpu"
+    return_type: str | None = None
+    cache: str = "warm"
+
+    def __str__(self) -> str:
+        rest = [self.return_type, self.device, self.cache]
+        extras = [word for word in rest if word not in (None, "python", "cpu", "warm")]
+        return f"{self.storage} x {self.consumer}" + (
+            f" ({', '.join(map(str, extras))})" if extras else ""
+        )
+
+
+@dataclass
+class Cell:
+    """`trials` holds the one round that each worker count got. `rounds` came after the choice."""
+
+    key: Key
+    parallelism: Parallelism
+    status: str = "skipped"
+    reason: str | None = f"not reached within the {FOR_BUDGET}"
+    verified: list[Parallelism] = field(default_factory=list)
+    reader: str | None = None
+    shuffle: str | None = None
+    trials: dict[Parallelism, Round] = field(default_factory=dict)
+    rounds: list[Round] = field(default_factory=list)
+    waiting_share: float | None = None
+
+    @property
+    def open(self) -> bool:
+        """Whether it may still be measured."""
+        return self.status == "ok" or (self.status == "skipped" and FOR_BUDGET in str(self.reason))
+
+    @property
+    def counted(self) -> list[Round]:
+        """The winning trial was picked for its luck too, so it counts only while it must."""
+        trial = self.trials.get(self.parallelism)
+        return (
+            self.rounds
+            if trial is None or (len(self.trials) > 1 and self.rounds)
+            else [trial, *self.rounds]
+        )
+
+    @property
+    def seconds(self) -> list[float]:
+        return [each.seconds for each in self.counted]
+
+    @property
+    def mean_seconds(self) -> float:
+        return statistics.fmean(self.seconds)
+
+    def to_json(self, samples: int) -> dict[str, Any]:
+        key, ok = self.key, self.status == "ok"
+        rounds = self.counted if ok else []
+
+        def mean(name: str) -> Any:
+            values = [getattr(each, name) for each in rounds]
+            if not values or None in values:
+                return None
+            return (
+                round(statistics.fmean(values))
+                if isinstance(values[0], int)
+                else statistics.fmean(values)
+            )
+
+        return {
+            "format": key.storage.format,
+            "options": dict(key.storage.options),
+            "consumer": key.consumer,
+            "device": key.device,
+            "return_type": key.return_type,
+            "cache": key.cache,
+            "status": self.status,
+            "reason": self.reason,
+            "verified": self.status != "failed" and self.parallelism in self.verified,
+            "samples": samples,
+            **asdict(self.parallelism),
+            "reader": self.reader,
+            "shuffle": self.shuffle,
+            "seconds": [each.seconds for each in rounds],
+            "samples_per_second": samples / self.mean_seconds if ok else None,
+            "interval": rate_interval(samples, self.seconds) if ok else None,
+            **{
+                name: mean(name)
+                for name in ("first_batch_seconds", "cpu_seconds", "bytes_read", "requests")
+            },
+            "peak_memory_bytes": max((each.peak_memory_bytes for each in rounds), default=None),
+            "waiting_share": self.waiting_share,
+            "rounds": [asdict(each) for each in rounds],
+            "trials": [
+                asdict(way) | asdict(each) | {"series": {}} for way, each in self.trials.items()
+            ],
+        }
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Cell:
+        storage = Storage(entry["format"], tuple(entry["options"].items()))
+        key = Key(storage, entry["consumer"], entry["device"], entry["return_type"], entry["cache"])
+        way = Parallelism(entry["workers"], entry["processes"])
+        cell = cls(
+            key,
+            way,
+            entry["status"],
+            entry["reason"],
+            [way] * entry["verified"],
+            entry["reader"],
+            entry["shuffle"],
+        )
+        cell.waiting_share = entry["waiting_share"]
+        for trial in map(dict, entry["trials"]):
+            tried = Parallelism(trial.pop("workers"), trial.pop("processes"))
+            cell.trials[tried] = Round(**trial)
+        cell.rounds = [Round(**each) for each in entry["rounds"]]
+        if (
+            way in cell.trials
+            and cell.rounds
+            and cell.rounds[0].seconds == cell.trials[way].seconds
+        ):
+            cell.trials[way] = cell.rounds.pop(0)
+        return cell
+
+
+def keys_for(storage: Storage, settings: Settings, cache: str) -> Iterator[Key]:
+    for name, kind in settings.consumer_classes().items():
+        return_types: Sequence[str | None] = settings.return_types if kind.return_types else [None]
+        for device in settings.devices:
+            yield from (Key(storage, name, device, each, cache) for each in return_types)
+
+
+def imports_of(key: Key, kind: type[Consumer]) -> list[str]:
+    modules = [*kind.imports, *_FRAMEWORKS.get(key.return_type or "", ())[:1]]
+    on_gpu_through_torch = key.device == "gpu" and not modules and _installed("torch")
+    return ["torch"] if on_gpu_through_torch else modules
+
+
+def _installed(module: str) -> bool:
+    # A dotted name would import its parents, so only their folders are searched.
+    top, *rest = module.split(".")
+    spec = importlib.util.find_spec(top)
+    if spec is not None and rest and spec.submodule_search_locations:
+        spec = importlib.machinery.PathFinder.find_spec(
+            rest[0], spec.submodule_search_locations
+        ) or (spec if spec.origin else None)
+    return spec is not None
+
+
+def refusal(key: Key, kind: type[Consumer], source_format: str) -> str | None:
+    """Why this cell is skipped, whatever the budget."""
+    if key.return_type is not None and key.return_type not in kind.return_types:
+        return f"{key.consumer} does not take the return type {key.return_type}"
+    if key.device not in kind.devices:
+        return f"{key.consumer} does not run on the {key.device}"
+    if reason := kind.refusal(key.storage.format, source_format):
+        return reason
+    needs = [(module, kind.extra) for module in kind.imports]
+    for module, extra in [*needs, *[_FRAMEWORKS[r] for r in _FRAMEWORKS if r == key.return_type]]:
+        if not _installed(module):
+            return f"{module} is not installed" + (
+                f": install the extra [{extra}]" if extra else ""
+            )
+    return None

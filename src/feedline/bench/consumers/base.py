@@ -1,0 +1,99 @@
+"""What a consumer is given, and what it must deliver."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from feedline.api.dataset import Dataset
+from feedline.core.schema import Schema
+from feedline.vision.crops import Crop
+from feedline.vision.schema import decoded_schema
+
+SHAPES = "#shape"
+"""The ending of the column that gives each sample's shape before padding, as (size, axes)."""
+
+
+@dataclass(frozen=True)
+class Work:
+    """One cell's work. `format` is the cell's: "raw", or what `data` was converted to.
+
+    `folder` holds the conversion, and is None for "raw". `scratch` is a folder for a consumer's
+    own files, such as indexes. `return_type` is what a sample is made into before it is batched.
+    """
+
+    data: Dataset
+    batch_size: int
+    workers: int | None = None
+    processes: bool = False
+    crop: Crop | None = None
+    transform: Callable[..., Any] | None = None
+    device: str = "cpu"
+    return_type: str | None = None
+    seed: int = 0
+    format: str = "raw"
+    folder: Path | None = None
+    scratch: Path | None = None
+
+    @property
+    def schema(self) -> Schema:
+        """The columns after decoding and cropping."""
+        return decoded_schema(self.data.schema, self.crop)
+
+
+class CannotRun(Exception):
+    """The consumer cannot do this work. The message is the skipped cell's reason."""
+
+
+class Consumer(ABC):
+    """Subclass this and write `epoch`. Import the framework inside the methods.
+
+    An epoch gives every sample once, shuffled, as mappings of column names to batches:
+    - fixed shapes as one array or tensor of the column's dtype, and sparse columns made dense;
+    - varying shapes padded with zeros at the end of each axis, beside a column `name + SHAPES`;
+    - text, bytes and nested values as any sequence. Text may be UTF-8 bytes.
+    Only each worker's last batch may be short. Nothing is kept from one epoch for the next.
+    """
+
+    imports: ClassVar[tuple[str, ...]] = ()
+    """Modules that must be installed. They are imported before the clock starts."""
+    extra: ClassVar[str | None] = None
+    """Feedline's extra that installs them."""
+    return_types: ClassVar[tuple[str, ...]] = ()
+    """Which of "python", "pytorch" and "tensorflow" it takes. Empty where that has no meaning."""
+    devices: ClassVar[tuple[str, ...]] = ("cpu",)
+
+    reader: str = ""
+    """What reads the files, in a few words. It may be set in `__init__`."""
+    shuffle: str = ""
+    """How samples are shuffled, in a few words."""
+
+    def __init__(self, work: Work) -> None:
+        """This counts towards the time to the first batch. It may raise CannotRun."""
+        self.work = work
+
+    @classmethod
+    def refusal(cls, format: str, source_format: str) -> str | None:
+        """Why a cell is skipped, if that is known without its data."""
+        return None
+
+    @classmethod
+    def worker_counts(cls, cores: int) -> list[int | None]:
+        """The counts worth trying, the likeliest first."""
+        return [cores, 1, 2 * cores]
+
+    @classmethod
+    def prepare(cls, work: Work) -> None:
+        """What a user would do once, such as writing an index. It is not timed."""
+
+    @abstractmethod
+    def epoch(self, number: int) -> Iterator[Mapping[str, Any]]: ...
+
+    def synchronize(self) -> None:
+        """Wait until the device holds every batch. The clock stops after this."""
+
+    def close(self) -> None:
+        """End the workers."""

@@ -1,0 +1,130 @@
+"""How rivals without a reader of their own read: through each format's own library.
+
+Where single samples are cheap, they read those, in Feedline's order. Elsewhere they do as a
+competent user would: they read whole blocks in random order, and shuffle within each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline.bench.consumers.base import Work
+from feedline.bench.consumers.collate import densify, stack
+from feedline.core.rows import Rows, Sample, regroup
+from feedline.core.source import Times
+from feedline.core.sparse import Sparse
+from feedline.loader.recipe import Recipe, generator
+from feedline.order.permutation import Permutation, derive
+from feedline.vision.plain import crop_plain
+from feedline.vision.schema import image_columns
+
+Piece = Rows | list[Sample]
+"""A block: by column, or as samples if each had to be worked on."""
+
+
+class PlainReader:
+    """It is thread-safe and can be pickled. `draft` lets Pillow decode JPEGs at reduced size."""
+
+    def __init__(self, work: Work, draft: bool = True) -> None:
+        self._work = work
+        self._draft = draft
+        self._source = work.data._view.source
+        self._images = image_columns(self._source.schema, work.crop)
+        self._recipe = Recipe(self._source.schema, work.crop, work.transform)
+        self.schema = work.schema
+        self.by_sample = self._source.blocks.single
+        self.by_column = not self.by_sample and not self._recipe.per_sample
+        library = self._source.plain_reader
+        self.reader = f"{library}, Pillow" if self._images and library != "Pillow" else library
+        self.shuffle = "Feedline's order" if self.by_sample else "blocks, then within each block"
+
+    def order(self, epoch: int) -> list[int]:
+        """The epoch's samples if `by_sample`, else its blocks."""
+        count = self._source.blocks.count
+        key = derive(self._work.seed, "order", epoch)
+        return list(Permutation(count, key).between(0, count).tolist())
+
+    def batch_orders(self, epoch: int) -> list[list[int]]:
+        order, size = self.order(epoch), self._work.batch_size
+        return [order[start : start + size] for start in range(0, len(order), size)]
+
+    def sample(self, index: int, epoch: int) -> Sample:
+        """Decoded, cropped, transformed, and of the work's return type."""
+        return self._finish(self._source.read_plain(index), index, epoch)
+
+    def batch(self, indices: Iterable[int], epoch: int) -> dict[str, Any]:
+        return stack([self.sample(index, epoch) for index in indices], self.schema)
+
+    def block(self, block: int, epoch: int) -> Piece:
+        rows = self._source.read_plain_block(block)
+        for error in rows.bad.values():
+            raise error
+        order = generator(self._work.seed, epoch, block).permutation(rows.size)
+        if self.by_column:
+            return rows.take(order)
+        start = int(self._source.blocks.starts(np.array([block]))[0])
+        return [self._finish(rows.sample(row), start + row, epoch) for row in order.tolist()]
+
+    def batches(self, pieces: Iterable[Any]) -> Iterator[dict[str, Any]]:
+        """Blocks cut into batches. Only the last is short."""
+        size = self._work.batch_size
+        if self.by_column:
+            yield from (self.typed(densify(rows.columns)) for rows in regroup(pieces, size))
+            return
+        held: list[Sample] = []
+        for samples in pieces:
+            held += samples
+            whole = len(held) - len(held) % size
+            yield from (stack(held[at : at + size], self.schema) for at in range(0, whole, size))
+            held = held[whole:]
+        if held:
+            yield stack(held, self.schema)
+
+    def _finish(self, sample: Sample, index: int, epoch: int) -> Sample:
+        work = self._work
+        key = (work.seed, epoch, index)
+        for name in self._images:
+            rng = generator(*key, "crop") if work.crop and work.crop.random else None
+            sample[name] = crop_plain(sample[name], work.crop, rng, self._draft)
+        if work.transform is not None:
+            sample = self._recipe.transform(sample, index, key, Times())
+        for name, value in sample.items():
+            column = self.schema.get(name)
+            if isinstance(value, Sparse):
+                sample[name] = value.to_dense()[0]
+            elif work.transform is None and column is not None and column.form != "object":
+                sample[name] = np.asarray(
+                    np.full(column.dims, np.nan)
+                    if value is None and column.dtype.kind == "f"
+                    else value,
+                    column.dtype,
+                )
+        return self.typed(sample)
+
+    def typed(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Arrays of numbers as the work's return type."""
+        if self._work.return_type in (None, "python"):
+            return values
+        convert = torch_tensor if self._work.return_type == "pytorch" else _tensorflow_tensor
+        return {
+            name: convert(value) if is_numeric(value) else value for name, value in values.items()
+        }
+
+
+def is_numeric(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+
+
+def torch_tensor(array: Any) -> Any:
+    import torch
+
+    return torch.from_numpy(array if array.flags.writeable else array.copy())
+
+
+def _tensorflow_tensor(array: Any) -> Any:
+    import tensorflow as tf
+
+    return tf.convert_to_tensor(array)

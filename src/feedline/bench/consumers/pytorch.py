@@ -1,0 +1,126 @@
+"""torch's DataLoader, with persistent worker processes, over the format's own library."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from feedline.bench.consumers.base import CannotRun, Consumer, Work
+from feedline.bench.consumers.collate import stack
+from feedline.bench.consumers.plain import PlainReader, is_numeric, torch_tensor
+from feedline.core.rows import Sample
+from feedline.core.schema import Schema
+
+
+def cuda_device() -> Any:
+    import torch
+
+    if not torch.cuda.is_available():
+        raise CannotRun("torch finds no GPU")
+    return torch.device("cuda")
+
+
+def _tensors(batch: Any) -> dict[str, Any]:
+    return {
+        name: torch_tensor(value) if is_numeric(value) else value for name, value in batch.items()
+    }
+
+
+def _collate(schema: Schema, samples: Sequence[Sample]) -> dict[str, Any]:
+    from torch.utils.data import default_collate
+
+    # torch's own collation stacks large samples straight into shared memory.
+    large = [n for n, c in schema.items() if c.nbytes >= 4096 and c.dtype.kind in "biuf"]
+    rest = stack([{n: v for n, v in s.items() if n not in large} for s in samples], schema)
+    return _tensors(rest) | {n: default_collate([_tensors(s)[n] for s in samples]) for n in large}
+
+
+class _Samples:
+    def __init__(self, plain: PlainReader) -> None:
+        self._plain = plain
+
+    def __getitem__(self, key: tuple[int, int]) -> Sample:
+        return self._plain.sample(*key)
+
+
+class _Keys:
+    """The sampler. It is asked anew in each epoch, while the workers stay."""
+
+    keys: Sequence[Any] = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.keys)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+
+class PyTorch(Consumer):
+    imports = ("torch",)
+    extra = "torch"
+    return_types = ("python", "pytorch")
+    devices = ("cpu", "gpu")
+
+    def __init__(self, work: Work) -> None:
+        from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+        super().__init__(work)
+        self._device = cuda_device() if work.device == "gpu" else None
+        self._plain = plain = PlainReader(work)
+        self.reader, self.shuffle = plain.reader, plain.shuffle
+        self._keys = _Keys()
+        workers = work.workers or 0
+        options: dict[str, Any] = {"num_workers": workers, "pin_memory": self._device is not None}
+        if workers:
+            options |= {"persistent_workers": True, "multiprocessing_context": "fork"}
+        samples: Any = _Samples(plain)
+        if plain.by_sample:
+            collate = functools.partial(_collate, {} if work.transform else plain.schema)
+            self._loader = DataLoader(
+                samples, batch_sampler=self._keys, collate_fn=collate, **options
+            )
+            return
+
+        class Batches(IterableDataset[Any]):
+            """Each worker takes its share of the blocks. It counts epochs in its own copy."""
+
+            epoch = -1
+
+            def __iter__(self) -> Iterator[Any]:
+                self.epoch += 1
+                worker = get_worker_info()
+                blocks = plain.order(self.epoch)[worker.id if worker else 0 :: max(1, workers)]
+                return plain.batches(plain.block(block, self.epoch) for block in blocks)
+
+        self._loader = DataLoader(Batches(), batch_size=None, collate_fn=_tensors, **options)
+
+    @classmethod
+    def prepare(cls, work: Work) -> None:
+        # Asking for more workers than cores is part of tuning.
+        warnings.filterwarnings("ignore", "This DataLoader will create")
+
+    @classmethod
+    def worker_counts(cls, cores: int) -> list[int | None]:
+        return [cores, 0, 2 * cores]
+
+    def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
+        if self._plain.by_sample:
+            orders = self._plain.batch_orders(number)
+            self._keys.keys = [[(index, number) for index in batch] for batch in orders]
+        for batch in self._loader:
+            yield batch if self._device is None else to_device(batch, self._device)
+
+    def synchronize(self) -> None:
+        if self._device is not None:
+            import torch
+
+            torch.cuda.synchronize()
+
+    def close(self) -> None:
+        del self._loader
+
+
+def to_device(batch: Mapping[str, Any], device: Any) -> dict[str, Any]:
+    return {n: v.to(device, non_blocking=True) if hasattr(v, "to") else v for n, v in batch.items()}

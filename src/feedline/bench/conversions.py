@@ -1,0 +1,189 @@
+"""Converting the subset, in a folder from which only what was made here is ever removed."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from feedline.api.dataset import Dataset
+from feedline.api.writing import recipe_for, write, writer_for
+from feedline.bench.cells import FOR_BUDGET, Storage
+from feedline.bench.consumers.base import CannotRun
+from feedline.bench.measure.disk import disk_use, files_below
+from feedline.bench.measure.processes import Server, Tell, TimedOut
+from feedline.bench.subject import Subject
+from feedline.core.arguments import format_bytes
+from feedline.core.errors import StorageError, UsageError
+from feedline.formats.base import file_name
+from feedline.formats.stored.layout import plan_layouts, stored_schema
+from feedline.stores.cache import cache_folder
+from feedline.version import __version__
+from feedline.vision.crops import Crop
+
+_STAMP = ".feedline-bench.json"
+_FILE_SECONDS = 1e-4
+_FILE_BYTES = 4096
+_SPARE_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """`crop` is what consumers must still do: none where the cropped pixels were stored."""
+
+    folder: Path
+    crop: Crop | None
+    seconds: float
+    disk_bytes: int
+    files: int
+
+
+def _convert(
+    opener: Callable[[], Dataset], target: Path, storage: Storage, crop: Crop | None, tell: Tell
+) -> float:
+    data = opener()
+    started = time.perf_counter()
+    write(data, target, storage.format, crop=crop, **dict(storage.options))
+    seconds = time.perf_counter() - started
+    os.sync()  # Else the writes would go on during the rounds that follow.
+    return seconds
+
+
+class Conversions:
+    """With a `name`, conversions lie in `<scratch>/<name>/<format>`, where they can be kept."""
+
+    def __init__(
+        self, subject: Subject, scratch: Path | None, name: str | None, keep: bool
+    ) -> None:
+        self._subject = subject
+        self._keep = keep
+        self._done: dict[Storage, Conversion] = {}
+        base = scratch or cache_folder() / "bench"
+        self.folder = base / file_name(name) if name else base
+        require_outside(self.folder, subject, "--scratch")
+        self._made = [f for f in (self.folder, *self.folder.parents) if not f.exists()]
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.own = Path(tempfile.mkdtemp(prefix="feedline-run-", dir=self.folder))
+        except OSError as error:
+            raise StorageError(
+                f"{self.folder} cannot hold the conversions: {error.strerror}. "
+                "Name another folder with --scratch."
+            ) from error
+        self.folder = self.folder if name else self.own
+
+    @functools.cached_property
+    def _stamp(self) -> str:
+        return f"{__version__} {self._subject.stamp()}"
+
+    def stores_pixels(self, storage: Storage) -> bool:
+        return bool(self._subject.images) and not writer_for(storage.format).container
+
+    def get(self, storage: Storage, server: Server, seconds: float, for_budget: bool) -> Conversion:
+        """Raises CannotRun if the format does not suit the data, the disk or the time."""
+        if storage in self._done:
+            return self._done[storage]
+        subject, pixels = self._subject, self.stores_pixels(storage)
+        target = self.folder / file_name(str(storage).replace(" ", ","))
+        crop = subject.crop if pixels else None
+        kept = _read_stamp(target)
+        if (
+            kept is not None
+            and kept.get("source") == self._stamp
+            and kept.get("files") == _contents(target)
+            and subject.data.format != "python"
+        ):
+            took = kept["seconds"]
+        else:
+            self._require_possible(storage, crop, seconds if for_budget else None)
+            if kept is not None:
+                shutil.rmtree(target)
+            elif target.exists():
+                raise CannotRun(f"{target} holds files that the benchmark did not make. Move them")
+            # Made in this run's own folder, so that a killed conversion is removed with it.
+            draft = Path(tempfile.mkdtemp(dir=self.own), "data")
+            try:
+                took = server.run(
+                    functools.partial(_convert, subject.opener(), draft, storage, crop), seconds
+                )
+            except TimedOut:
+                shutil.rmtree(draft.parent, ignore_errors=True)
+                if for_budget:
+                    raise CannotRun(f"converting takes too long for the {FOR_BUDGET}") from None
+                raise
+            stamp = {"source": self._stamp, "seconds": took, "files": _contents(draft)}
+            (draft / _STAMP).write_text(json.dumps(stamp))
+            draft.rename(target)
+        used = disk_use(path for path in files_below(target) if not path.endswith(_STAMP))
+        self._done[storage] = Conversion(target, None if pixels else subject.crop, took, *used)
+        return self._done[storage]
+
+    def _require_possible(self, storage: Storage, crop: Crop | None, seconds: float | None) -> None:
+        subject, format = self._subject, writer_for(storage.format)
+        if crop is not None and crop.random:
+            raise CannotRun("it would store one draw of a random crop, which is other work")
+        try:
+            schema = recipe_for(subject.data, format, crop).decoded
+            stored = stored_schema(plan_layouts(schema, format.holds, format.name))
+        except UsageError as error:
+            raise CannotRun(str(error)) from None
+        files = len(subject.data) * {"npy": len(stored), "npz": 1, "pickle": 1}.get(format.name, 0)
+        # Decoded images of unknown size take about twenty times their files' bytes.
+        swell = 20 if any(c.kind == "image" and c.form == "ragged" for c in schema.values()) else 1
+        needed = int(1.2 * swell * subject.sample_bytes * len(subject.data)) + files * _FILE_BYTES
+        if (free := shutil.disk_usage(self.folder).free) < needed + _SPARE_BYTES:
+            raise CannotRun(
+                f"it needs about {format_bytes(needed + _SPARE_BYTES)} in {self.folder.parent}, "
+                f"and {format_bytes(free)} are free. Use --scratch, or fewer --samples"
+            )
+        if (
+            seconds is not None
+            and max(files, len(stored) * files * (format.name == "npz")) * _FILE_SECONDS > seconds
+        ):
+            raise CannotRun(f"writing {files:,} files takes too long for the {FOR_BUDGET}")
+
+    def discard(self, storage: Storage) -> None:
+        if (conversion := self._done.pop(storage, None)) and not self._keep:
+            shutil.rmtree(conversion.folder, ignore_errors=True)
+
+    def close(self) -> None:
+        for storage in list(self._done):
+            self.discard(storage)
+        shutil.rmtree(self.own, ignore_errors=True)
+        for folder in self._made:
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+
+
+def _contents(folder: Path) -> list[int]:
+    """Enough to notice that a kept conversion was changed."""
+    found = [os.stat(path) for path in files_below(folder) if not path.endswith(_STAMP)]
+    return [
+        len(found),
+        sum(each.st_size for each in found),
+        max((each.st_mtime_ns for each in found), default=0),
+    ]
+
+
+def _read_stamp(folder: Path) -> dict[str, Any] | None:
+    try:
+        return dict(json.loads((folder / _STAMP).read_text()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def require_outside(folder: Path, subject: Subject, flag: str) -> None:
+    for root in subject.whole._roots:
+        if folder.resolve().is_relative_to(Path(root).resolve()):
+            raise UsageError(
+                f"{folder} lies inside the data, which is never written to. "
+                f"Name another folder with {flag}."
+            )

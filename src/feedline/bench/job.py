@@ -1,0 +1,138 @@
+"""The main job, from opening the data to the saved result."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from feedline.bench.cells import Cell
+from feedline.bench.conversions import Conversions, require_outside
+from feedline.bench.laboratory import COMMON_IMPORTS, Laboratory
+from feedline.bench.measure.processes import Servers
+from feedline.bench.origin import Origin
+from feedline.bench.record import Recorder
+from feedline.bench.results import NAME, Results, read_results
+from feedline.bench.schedule import Schedule
+from feedline.bench.settings import Settings
+from feedline.bench.subject import Subject
+from feedline.bench.synthetic import demo_photos
+from feedline.core.errors import StorageError, UsageError
+from feedline.stores.place import local_path
+from feedline.stores.staging import replace_file
+
+Progress = Callable[[str], None]
+
+_SAME_WORK = ("batch_size", "crop", "transform", "workers", "seed")
+_CLOSING_SHARE = 0.06
+"""The share of the budget that is kept for removing the conversions and for the report."""
+
+
+def run(
+    source: Any = None,
+    *,
+    open_options: dict[str, Any] | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Results:
+    """Measure formats and consumers on `source`, and return the contents of `results.json`.
+
+    `source` is anything that `feedline.open` takes with `open_options`, or "module:object".
+    Without it, a synthetic set of photos is used. `settings` are the command's flags; see
+    docs/benchmark.md. Files are only written if `out` names a folder.
+    """
+    started, chosen = time.monotonic(), Settings.of(settings)
+    origin = Origin(source, open_options or {})
+    if source is None:
+        origin = Origin(demo_photos(), origin.options, synthetic=True)
+    return measure(origin, chosen, progress, started)
+
+
+def measure(
+    origin: Origin,
+    settings: Settings,
+    progress: Progress | None = None,
+    started: float | None = None,
+) -> Results:
+    started = time.monotonic() if started is None else started
+    report = progress or (lambda words: None)
+    out = None if settings.out is None else Path(local_path(settings.out))
+    earlier = _earlier_results(out, settings)
+    if earlier is not None and settings.samples is None:
+        settings = replace(settings, samples=earlier["settings"]["samples"])
+    with contextlib.ExitStack() as stack:
+        report("opening the data")
+        subject = Subject(origin, settings)
+        if out is not None:
+            require_outside(out, subject, "--out")
+        name = settings.name or ("benchmark" if settings.keep_conversions else None)
+        scratch = None if settings.scratch is None else Path(local_path(settings.scratch))
+        conversions = Conversions(subject, scratch, name, settings.keep_conversions)
+        stack.callback(conversions.close)
+        servers = stack.enter_context(contextlib.closing(Servers(COMMON_IMPORTS)))
+        closing = min(
+            0.25 * settings.seconds, max(4.0, _CLOSING_SHARE * min(settings.seconds, 600))
+        )
+        lab = Laboratory(
+            subject, settings, conversions, servers, started + settings.seconds - closing, report
+        )
+        recorder = Recorder(lab, out, started)
+        if earlier is not None:
+            _resume(lab, recorder.head, earlier)
+        schedule = Schedule(lab)
+        lab.expected()
+        if out is not None:
+            lab.save = lambda: _save(out, recorder.results(complete=False))
+            lab.save()
+        schedule.run()
+        results = recorder.results(complete=True)
+        report("cleaning up")
+    results["wall_seconds"] = time.monotonic() - started
+    if out is not None:
+        _save(out, results)
+    return results
+
+
+def _earlier_results(out: Path | None, settings: Settings) -> Results | None:
+    if out is None or not (out / NAME).exists():
+        if settings.resume and out is None:
+            raise UsageError("resume needs out, the folder of the interrupted run.")
+        return None
+    # Read in any case, so that someone else's results.json is never replaced.
+    results = read_results(out / NAME)
+    return results if settings.resume else None
+
+
+def _resume(lab: Laboratory, head: Results, earlier: Results) -> None:
+    changed = [name for name in _SAME_WORK if head["settings"][name] != earlier["settings"][name]]
+    changed += ["the data"] * (head["data"]["stamp"] != earlier["data"]["stamp"] and not changed)
+    changed += [f"the {part}" for part in ("machine", "libraries") if head[part] != earlier[part]]
+    if changed:
+        raise UsageError(
+            f"The run cannot be resumed, because {' and '.join(changed)} changed since. "
+            "Leave out --resume to start afresh."
+        )
+    consumers = lab.settings.consumer_classes()
+    for entry in earlier["cells"]:
+        # What failed or was skipped gets another chance.
+        if entry["status"] == "ok" and entry["consumer"] in consumers:
+            cell = Cell.from_json(entry)
+            lab.cells[cell.key] = cell
+            if entry["format"] != "raw":
+                lab.converted[cell.key.storage] = {
+                    n: entry[n] for n in ("disk_bytes", "files", "conversion_seconds")
+                }
+
+
+def _save(out: Path, results: Results) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        replace_file(out / NAME, json.dumps(results) + "\n")
+    except OSError as error:
+        raise StorageError(
+            f"{out / NAME} cannot be written: {error.strerror}. Name another folder with --out."
+        ) from error

@@ -1,0 +1,79 @@
+"""The machine and the libraries that a result was measured with."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from feedline.core.workers import available_cores
+from feedline.version import __version__
+
+_LIBRARIES = (
+    *(
+        "numpy",
+        "h5py",
+        "zarr",
+        "numcodecs",
+        "pyarrow",
+        "pillow",
+        "simplejpeg",
+        "opencv-python-headless",
+    ),
+    *("deflate", "protobuf", "torch", "tensorflow", "tensorflow-cpu", "keras", "grain", "spdl"),
+    *("nvidia-dali-cuda120", "nvidia-dali-cuda130"),
+)
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def _gpu() -> str:
+    if shutil.which("nvidia-smi"):
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+            names = subprocess.run(
+                query, capture_output=True, text=True, timeout=5, check=True
+            ).stdout
+            return ", ".join(dict.fromkeys(names.splitlines()))
+    return ""
+
+
+def memory_bytes() -> int:
+    """The machine's memory, or its container's limit."""
+    total = int(psutil.virtual_memory().total)
+    with contextlib.suppress(OSError, ValueError):
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+def describe_machine() -> dict[str, Any]:
+    return {
+        "host_name": platform.node(),
+        "platform": platform.platform(),
+        "operating_system": platform.system(),
+        "python_version": platform.python_version(),
+        "cpu": _processor(),
+        "cores": available_cores(),
+        "gpu": _gpu(),
+        "memory_bytes": memory_bytes(),
+    }
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"feedline": __version__}
+    for name in _LIBRARIES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions

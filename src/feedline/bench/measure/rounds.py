@@ -1,0 +1,207 @@
+"""The tasks that run in a fresh process: the reference, the untimed check, and timed rounds."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from feedline.bench.consumers.base import CannotRun, Consumer, Work
+from feedline.bench.consumers.plain import PlainReader
+from feedline.bench.consumers.python import Pool
+from feedline.bench.measure import disk, verify
+from feedline.bench.measure.processes import Tell
+from feedline.bench.measure.resources import Usage, own_usage
+from feedline.core.workers import available_cores
+
+MakeWork = Callable[[], Work]
+"""Called in the fresh process, so that the data is opened there."""
+
+_START_SHARE = 0.05
+"""A first epoch stands for the later ones if its first batch took at most this share of it."""
+
+
+class TooSlow(CannotRun):
+    """An epoch would not end in the time that there is."""
+
+
+@dataclass
+class Round:
+    """All figures are for one epoch: the mean of `epochs`. Only the first batch is timed once."""
+
+    seconds: float
+    epochs: int
+    first_batch_seconds: float
+    cpu_seconds: float
+    bytes_read: int | None
+    requests: int | None
+    peak_memory_bytes: int = 0
+    series: dict[str, list[Any]] = field(default_factory=dict)
+
+
+def _size(batch: Mapping[str, Any]) -> int:
+    return len(next(iter(batch.values())))
+
+
+def _paced(batches: Iterable[Any], samples: int, seconds: float) -> Iterator[Any]:
+    """The batches, unless it becomes plain that they would take longer than `seconds`."""
+    started, done, first = time.perf_counter(), 0, None
+    for batch in batches:
+        yield batch
+        now = time.perf_counter()
+        done += _size(batch)
+        first = first or (now, done)
+        if now - first[0] > 0.5:
+            rate = (done - first[1]) / (now - first[0])
+            if now - started + (samples - done) / max(rate, 1e-9) > seconds:
+                raise TooSlow(f"too slow for the budget, at about {rate:,.0f} samples/s unverified")
+
+
+def reference(make: MakeWork, images: list[str], tell: Tell) -> verify.Digest:
+    """The source's samples through the format's own library, and Pillow at full size."""
+    work = replace(make(), transform=None)
+    size = max(1, min(4096, (1 << 20) // work.data._view.source.sample_bytes))
+    work = replace(work, batch_size=min(size, 8) if images else size)
+    plain, pool = PlainReader(work, draft=False), Pool(available_cores() if images else 0)
+    if plain.by_sample:
+        batches = pool.map(lambda indices: plain.batch(indices, 0), plain.batch_orders(0))
+    else:
+        batches = plain.batches(pool.map(lambda block: plain.block(block, 0), plain.order(0)))
+    return verify.digest(batches, work.schema, images, work.batch_size)
+
+
+def check(
+    kind: type[Consumer],
+    make: MakeWork,
+    expected: verify.Digest,
+    images: list[str],
+    seconds: float,
+    tell: Tell,
+) -> tuple[str, str]:
+    """One untimed epoch without the user's transform. Returns the reader and the shuffle."""
+    work = replace(make(), transform=None)
+    kind.prepare(work)
+    with contextlib.closing(kind(work)) as consumer:
+        batches = _paced(consumer.epoch(0), len(work.data), seconds)
+        # An endless consumer is cut off once it has delivered too much.
+        batches = itertools.islice(batches, len(work.data) + 1)
+        found = verify.digest(batches, work.schema, images, work.batch_size)
+        described = consumer.reader, consumer.shuffle
+    verify.compare(expected, found, work.workers or 0)
+    return described
+
+
+class _Clock:
+    """Adds up the time and resources of several spells."""
+
+    def __init__(self, tell: Tell) -> None:
+        self._tell = tell
+        self.reset()
+
+    def reset(self) -> None:
+        self.seconds, self.epochs = 0.0, 0
+        self._spells: list[tuple[Usage, Usage]] = []
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self._tell("start")
+        # Looking for workers reads and computes too, so that much is taken off.
+        idle, before = own_usage(), own_usage()
+        started = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - started
+        self._spells += [(before, own_usage()), (before, idle)]
+        self._tell("stop")
+
+    def each_epoch(self, name: str) -> Any:
+        values = [(getattr(a, name), getattr(b, name)) for a, b in self._spells]
+        if values[0][0] is None:
+            return None
+        each = max(0, sum(after - before for before, after in values)) / self.epochs
+        return each if name == "cpu" else round(each)
+
+    def result(self, first_batch: float) -> Round:
+        used = map(self.each_epoch, ("cpu", "bytes_read", "requests"))
+        return Round(self.seconds / self.epochs, self.epochs, first_batch, *used)
+
+
+def _drain(consumer: Consumer, number: int, samples: int) -> float:
+    """One epoch. Returns the time at which its first batch came."""
+    first, count = 0.0, 0
+    for batch in consumer.epoch(number):
+        first = first or time.perf_counter()
+        count += _size(batch)
+    consumer.synchronize()
+    if count != samples:
+        raise verify.Mismatch(f"a timed epoch delivered {count:,} samples of {samples:,}")
+    return first
+
+
+def warm_round(kind: type[Consumer], make: MakeWork, least_seconds: float, tell: Tell) -> Round:
+    """Whole epochs for at least `least_seconds`, after the workers have started."""
+    work = make()
+    kind.prepare(work)
+    clock, samples = _Clock(tell), len(work.data)
+    with clock.running():
+        started = time.perf_counter()
+        consumer = kind(work)
+        first = _drain(consumer, 0, samples) - started
+        clock.epochs = 1
+    was_cold = (clock.each_epoch("bytes_read") or 0) > 1 << 20
+    if clock.seconds < max(least_seconds, first / _START_SHARE) or was_cold:
+        clock.reset()
+        tell("again")
+        with clock.running():
+            started = time.perf_counter()
+            while not clock.epochs or time.perf_counter() - started < least_seconds:
+                clock.epochs += 1
+                _drain(consumer, clock.epochs, samples)
+    consumer.close()
+    return clock.result(first)
+
+
+def cold_round(kind: type[Consumer], make: MakeWork, least_seconds: float, tell: Tell) -> Round:
+    """Each epoch has a new consumer, because files that old workers have mapped stay cached."""
+    work = make()
+    kind.prepare(work)
+    source = work.data._view.source
+    paths = set(source.paths(np.arange(source.blocks.count)))
+    clock = _Clock(tell)
+    firsts: list[float] = []
+    give_up = time.perf_counter() + 4 * least_seconds
+    while not firsts or (clock.seconds < least_seconds and time.perf_counter() < give_up):
+        source.close()
+        gc.collect(1)
+        disk.evict(paths)
+        with clock.running():
+            started = time.perf_counter()
+            consumer = kind(work)
+            firsts.append(_drain(consumer, clock.epochs, len(work.data)) - started)
+            clock.epochs += 1
+        consumer.close()
+        del consumer
+    return clock.result(firsts[0])
+
+
+def waiting_share(
+    kind: type[Consumer], make: MakeWork, step_seconds: float, seconds: float, tell: Tell
+) -> float:
+    """The share of its time that a training loop with this step waits, after its first batch."""
+    work = make()
+    kind.prepare(work)
+    with contextlib.closing(kind(work)) as consumer:
+        batches = (batch for number in itertools.count() for batch in consumer.epoch(number))
+        next(batches)
+        started, waited, steps = time.perf_counter(), 0.0, 0
+        while steps < 3 or time.perf_counter() - started < seconds:
+            time.sleep(step_seconds)
+            asked = time.perf_counter()
+            next(batches)
+            waited, steps = waited + time.perf_counter() - asked, steps + 1
+        return waited / (time.perf_counter() - started)

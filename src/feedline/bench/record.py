@@ -1,0 +1,158 @@
+"""Writing down what the laboratory knows, as the contents of `results.json`."""
+
+from __future__ import annotations
+
+import datetime
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from feedline.bench.cells import Cell
+from feedline.bench.laboratory import Laboratory
+from feedline.bench.machine import describe_machine, library_versions
+from feedline.bench.measure.verify import THUMBNAIL, TOLERANCE
+from feedline.bench.recommend import recommend
+from feedline.bench.results import VERSION, Entry, Results, assign_ranks
+from feedline.core.arguments import format_bytes
+
+_CACHEABLE = 0.7
+"""The share of memory that the page cache can be expected to get."""
+
+
+class Recorder:
+    def __init__(self, lab: Laboratory, out: Path | None, started: float) -> None:
+        self._lab = lab
+        self._out = out
+        self._started = started
+        subject, settings = lab.subject, lab.settings
+        transform = settings.transform
+        self.head: Results = {
+            "version": VERSION,
+            "name": settings.name or "benchmark",
+            "source": subject.origin.label,
+            "synthetic": subject.origin.synthetic,
+            "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "data": {
+                "format": subject.whole.format,
+                "samples": len(subject.whole),
+                "subset_samples": len(subject.data),
+                "schema": {name: str(column) for name, column in subject.schema.items()},
+                "stamp": subject.stamp(),
+            },
+            "settings": {
+                "batch_size": settings.batch_size,
+                "crop": subject.crop_text,
+                "transform": transform
+                if isinstance(transform, str | None)
+                else getattr(transform, "__name__", type(transform).__name__),
+                "workers": settings.workers,
+                "seed": settings.seed,
+                "samples": subject.asked,
+                "rounds": settings.rounds,
+                "budget_seconds": settings.seconds if settings.seconds < float("inf") else None,
+                "step_time": settings.step_time,
+                "tune": settings.tune,
+                "image_tolerance": {"levels": TOLERANCE, "thumbnail": THUMBNAIL}
+                if subject.images
+                else None,
+            },
+            "machine": describe_machine(),
+            "libraries": library_versions(),
+        }
+        self._whole_bytes = subject.disk_bytes * len(subject.whole) // len(subject.data)
+
+    def results(self, complete: bool) -> Results:
+        cells = [self._entry(cell) for cell in self._lab.cells.values()]
+        assign_ranks(cells)
+        cacheable = _CACHEABLE * self.head["machine"]["memory_bytes"]
+        return self.head | {
+            "complete": complete,
+            "wall_seconds": time.monotonic() - self._started,
+            "warnings": self._warnings(cells, cacheable),
+            "cells": cells,
+            "recommendation": recommend(
+                cells, self._lab.subject, self._lab.settings, cacheable, self._out
+            ),
+        }
+
+    def _entry(self, cell: Cell) -> Entry:
+        lab, storage = self._lab, cell.key.storage
+        subject, raw = lab.subject, storage.format == "raw"
+        entry = cell.to_json(len(subject.data))
+        stored: dict[str, Any] = {"disk_bytes": None, "files": None, "conversion_seconds": None}
+        if raw:
+            stored |= {
+                "disk_bytes": subject.disk_bytes,
+                "files": subject.file_count,
+                "conversion_seconds": 0.0,
+            }
+        entry |= stored | lab.converted.get(storage, {})
+        entry["disk_is_share"] = raw and subject.disk_is_share
+        entry["images"] = None
+        if subject.images:
+            encoded = any(column.encoded for column in subject.data.schema.values())
+            pixels = not raw and lab.conversions.stores_pixels(storage)
+            entry["images"] = (
+                "cropped pixels"
+                if pixels and subject.crop
+                else "original bytes"
+                if encoded and not pixels
+                else "pixels"
+            )
+        entry["cache_confirmed"] = self._confirmed(entry)
+        return entry
+
+    def _confirmed(self, entry: Entry) -> bool | None:
+        """Whether the bytes read bear out the cache's label. None if they cannot tell."""
+        if entry["status"] != "ok" or not entry["disk_bytes"]:
+            return None
+        read = [each["bytes_read"] for each in entry["rounds"]]
+        if None in read:
+            return None if entry["cache"] == "warm" else False
+        if entry["cache"] == "warm":
+            return bool(max(read) <= max(0.1 * entry["disk_bytes"], 1 << 20))
+        subject, needed = self._lab.subject, 0.5 * entry["disk_bytes"]
+        if entry["format"] == "raw" and (
+            subject.origin.options.get("columns") or not subject.origin.paths
+        ):
+            # An unknown part of the files is read.
+            needed = 0.05 * min(entry["disk_bytes"], subject.sample_bytes * entry["samples"])
+        return bool(min(read) >= needed)
+
+    def _warnings(self, cells: list[Entry], cacheable: float) -> list[str]:
+        lab, subject = self._lab, self._lab.subject
+        found = []
+        if subject.origin.synthetic:
+            found.append("The data is synthetic. Run on your own data before you decide anything.")
+        devices = {os.stat(path).st_dev for path in subject.files[:1] if os.path.exists(path)}
+        if lab.converted and devices - {os.stat(lab.conversions.own).st_dev}:
+            found.append(
+                "The conversions lay on another device than your data, so cold figures compare "
+                "devices as well as formats. Use --scratch to put them on the same one."
+            )
+        if subject.disk_bytes < cacheable < self._whole_bytes:
+            found.append(
+                f"The subset fits in memory, and the whole ({format_bytes(self._whole_bytes)}) does "
+                "not. Training will read from storage, so go by the cold figures."
+            )
+        if len(subject.data) < 4 * lab.settings.batch_size:
+            found.append(
+                f"An epoch has only {len(subject.data):,} samples, so workers have few batches "
+                "to share. A larger data set may rank differently."
+            )
+        for cache, text in (
+            (
+                "cold",
+                "read too little from storage to count as cold, and are not ranked. "
+                "The files may lie on tmpfs or a network mount, or be mapped by another process",
+            ),
+            (
+                "warm",
+                "still read from storage: the subset does not stay in the page cache. "
+                "Use fewer --samples",
+            ),
+        ):
+            if count := sum(c["cache"] == cache and c["cache_confirmed"] is False for c in cells):
+                found.append(f"{count} {cache} cell{'s' * (count > 1)} {text}.")
+        return found

@@ -1,0 +1,105 @@
+"""A result for the terminal: the ranked table, what did not run, and the recommendation."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from feedline.bench.results import Entry, Results, consumer_name, ranked, storage_name, workers_name
+from feedline.core.arguments import format_bytes, printable
+from feedline.core.errors import listing
+
+
+def print_results(results: Results, console: Console) -> None:
+    def say(text: str = "", style: str = "") -> None:
+        console.print(Text(printable(text), style), soft_wrap=True)
+
+    data, settings, cells = results["data"], results["settings"], results["cells"]
+    work = [
+        f"batches of {settings['batch_size']}",
+        *filter(None, [settings["crop"], settings["transform"]]),
+    ]
+    say(f"{results['source']}{' (synthetic)' * results['synthetic']}", "bold")
+    say(
+        f"{data['subset_samples']:,} of {data['samples']:,} samples in {data['format']}, "
+        f"{', '.join(work)}"
+    )
+    for cache in ("warm", "cold"):
+        if rows := ranked(cells, cache):
+            table = _table(rows, cache)
+            # A narrow terminal wraps lines, which is better than cutting figures off.
+            table.width = console.measure(table, options=console.options.update(width=400)).maximum
+            say()
+            console.print(table, crop=False, width=max(console.width, table.width))
+    if any(cell["rank"] for cell in cells):
+        say(
+            "± is the 95% interval, and ? is one round. = marks a tie. CPU is in busy cores.", "dim"
+        )
+    if any(cell["images"] == "cropped pixels" and cell["rank"] for cell in cells):
+        say("* stores the cropped pixels. The other formats keep the whole images.", "dim")
+    for status, style in (("skipped", "dim"), ("failed", "red")):
+        for line in _grouped(cells, status):
+            say(line, style)
+    for warning in results["warnings"]:
+        say(f"Note: {warning}", "yellow")
+    say()
+    advice = results["recommendation"]
+    if advice is None:
+        say("No cell was measured, so there is no recommendation. See the reasons above.", "red")
+        return
+    say("Recommendation", "bold")
+    for line in advice["summary"]:
+        say(line)
+    for snippet in filter(None, (advice["command"], advice["code"])):
+        say()
+        say(snippet.rstrip(), "cyan")
+
+
+def _table(cells: list[Entry], cache: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
+    for title in (cache, "format", "consumer"):
+        table.add_column(title, no_wrap=True)
+    last = "disk" if cache == "warm" else "read"
+    for title in ("workers", "samples/s", "±", "1st batch", "CPU", "memory", last):
+        table.add_column(title, justify="right", no_wrap=True)
+    sharing = Counter(cell["rank"] for cell in cells)
+    for cell in cells:
+        rate, interval = cell["samples_per_second"], cell["interval"]
+        size: Any = cell["disk_bytes"] if cache == "warm" else cell["bytes_read"]
+        texts = (
+            f"{cell['rank']}{'=' * (sharing[cell['rank']] > 1)}",
+            storage_name(cell) + "*" * (cell["images"] == "cropped pixels"),
+            consumer_name(cell),
+            workers_name(cell),
+            f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}",
+            f"{(interval[1] - interval[0]) / 2 / rate:.0%}" if interval else "?",
+            f"{cell['first_batch_seconds'] * 1000:,.0f} ms",
+            f"{cell['cpu_seconds'] / statistics.fmean(cell['seconds']):.1f}",
+            format_bytes(cell["peak_memory_bytes"]),
+            "" if size is None else format_bytes(size),
+        )
+        table.add_row(
+            *(Text(printable(text)) for text in texts), style="bold" if cell["rank"] == 1 else ""
+        )
+    return table
+
+
+def _grouped(cells: list[Entry], status: str) -> list[str]:
+    """One line for each reason."""
+    by_reason: dict[str, list[str]] = {}
+    for cell in cells:
+        if cell["status"] == status:
+            by_reason.setdefault(cell["reason"], []).append(
+                f"{storage_name(cell)} x {consumer_name(cell)}"
+            )
+    most = 3 if status == "skipped" else 20
+    return [
+        f"{status.capitalize()}: {listing(dict.fromkeys(names), most)}: {reason.rstrip('.')}."
+        for reason, names in by_reason.items()
+    ]

@@ -1,0 +1,67 @@
+"""`results.json`: reading it, and ranking its cells. docs/benchmark.md describes its fields."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from feedline.bench.statistics import tied
+from feedline.core.errors import DataError, explain
+
+NAME = "results.json"
+VERSION = 1
+
+Results: TypeAlias = dict[str, Any]
+Entry: TypeAlias = dict[str, Any]
+"""One cell, as it stands in the file."""
+
+
+def read_results(path: Path) -> Results:
+    try:
+        results = json.loads(path.read_bytes())
+        version, _ = results["version"], results["cells"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise DataError(f"{path} is no result of `feedline bench` ({explain(error)}).") from None
+    if version != VERSION:
+        raise DataError(
+            f"{path} has version {version!r}, and this Feedline reads {VERSION}. Upgrade Feedline."
+        )
+    return dict(results)
+
+
+def ranked(cells: Iterable[Entry], cache: str) -> list[Entry]:
+    """The verified cells of one cache, fastest first. Cold cells need their eviction confirmed."""
+    fit = [c for c in cells if c["status"] == "ok" and c["verified"] and c["cache"] == cache]
+    return sorted(
+        (c for c in fit if c.get("cache_confirmed") is not False or cache == "warm"),
+        key=lambda c: -c["samples_per_second"],
+    )
+
+
+def assign_ranks(cells: list[Entry]) -> None:
+    """A cell that cannot be told from the first of its group shares that one's rank."""
+    for cell in cells:
+        cell["rank"] = None
+    for cache in ("warm", "cold"):
+        head = None
+        for place, cell in enumerate(ranked(cells, cache), 1):
+            if head is None or not tied(head["seconds"], cell["seconds"]):
+                head = cell
+            cell["rank"] = place if head is cell else head["rank"]
+
+
+def storage_name(cell: Mapping[str, Any]) -> str:
+    return " ".join([cell["format"], *(f"{k}={v}" for k, v in cell.get("options", {}).items())])
+
+
+def consumer_name(cell: Mapping[str, Any]) -> str:
+    extras = [cell.get("return_type"), cell["device"]]
+    shown = [word for word in extras if word not in (None, "python", "cpu")]
+    return str(cell["consumer"]) + (f" ({', '.join(shown)})" if shown else "")
+
+
+def workers_name(cell: Mapping[str, Any]) -> str:
+    count = "auto" if cell.get("workers") is None else str(cell["workers"])
+    return f"{count} proc" if cell.get("processes") else count

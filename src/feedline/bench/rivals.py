@@ -1,0 +1,50 @@
+"""Using a rival consumer outside the benchmark, just as it was measured."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from feedline.api.opening import open as open_data
+from feedline.bench.consumers import CONSUMERS
+from feedline.bench.consumers.base import CannotRun, Consumer, Work
+from feedline.core.errors import UsageError
+from feedline.formats.stored import manifest
+
+
+class _Epochs:
+    def __init__(self, consumer: Consumer) -> None:
+        self._consumer = consumer
+        self._number = -1
+
+    def __iter__(self) -> Iterator[Mapping[str, Any]]:
+        self._number += 1
+        return self._consumer.epoch(self._number)
+
+
+def rival(consumer: str, data: Any, batch_size: int, **work: Any) -> Iterable[Mapping[str, Any]]:
+    """A consumer's batches. Each `for` loop is the next shuffled epoch.
+
+    The keywords are `workers`, `crop`, `transform`, `device`, `return_type` and `seed`.
+    """
+    kind, dataset = CONSUMERS.get(consumer), open_data(data)
+    roots = [Path(root) for root in dataset._roots] if len(dataset._roots) == 1 else []
+    if roots and (roots[0] / manifest.NAME).exists():
+        work = {"format": dataset.format, "folder": roots[0]} | work
+    scratch = Path(tempfile.mkdtemp(prefix="feedline-"))
+    try:
+        work = {"workers": 1, "scratch": scratch} | work
+        given = Work(dataset, batch_size, **work)
+        kind.prepare(given)
+        epochs = _Epochs(kind(given))
+    except BaseException as error:
+        shutil.rmtree(scratch)
+        if isinstance(error, CannotRun):
+            raise UsageError(f"{consumer} cannot read this data: {error}.") from None
+        raise
+    weakref.finalize(epochs, shutil.rmtree, scratch, ignore_errors=True)
+    return epochs

@@ -1,0 +1,104 @@
+"""What the user asks of a benchmark."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from feedline.bench.consumers import CONSUMERS
+from feedline.bench.consumers.base import Consumer
+from feedline.core.arguments import choice, integer
+from feedline.core.errors import UsageError, unknown
+from feedline.formats.registry import writable_names
+from feedline.vision.crops import Crop
+
+DEFAULT_BUDGET = 120.0
+DEFAULT_CONSUMERS = ("feedline", "python", "pytorch")
+RETURN_TYPES = ("python", "pytorch", "tensorflow")
+DEVICES = ("cpu", "gpu")
+CACHES = ("warm", "cold")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The keyword arguments of `feedline.bench.run`. docs/benchmark.md describes each."""
+
+    formats: Sequence[str] | None = None
+    consumers: Sequence[str | type[Consumer]] | None = None
+    batch_size: int = 32
+    crop: Crop | str | None = "auto"
+    transform: Callable[..., Any] | str | None = None
+    workers: Sequence[int] | None = None
+    samples: int | None = None
+    rounds: int = 3
+    cache: Sequence[str] = CACHES
+    devices: Sequence[str] = ("cpu",)
+    return_types: Sequence[str] = ("python",)
+    budget: float | None = None
+    timeout: float = 600.0
+    round_seconds: float = 0.3
+    step_time: float | None = None
+    tune: bool = False
+    seed: int = 0
+    name: str | None = None
+    out: str | os.PathLike[str] | None = None
+    scratch: str | os.PathLike[str] | None = None
+    keep_conversions: bool = False
+    resume: bool = False
+
+    def __post_init__(self) -> None:
+        choices = {
+            "formats": ["raw", *writable_names()],
+            "cache": CACHES,
+            "devices": DEVICES,
+            "return_types": RETURN_TYPES,
+        }
+        for name in (*choices, "consumers", "workers"):
+            value = getattr(self, name)
+            if value is None:
+                continue
+            listed = list(dict.fromkeys(value if isinstance(value, list | tuple) else [value]))
+            if not listed:
+                raise UsageError(f"{name} is empty. Name at least one.")
+            object.__setattr__(self, name, listed)
+            for item in listed if name in choices else ():
+                choice(name.removesuffix("s").replace("_", " "), item, choices[name])
+        for count in self.workers or ():
+            integer("workers", count)
+        for name in ("batch_size", "rounds", *["samples"] * (self.samples is not None)):
+            integer(name, getattr(self, name), 1)
+        integer("seed", self.seed)
+        for name in ("budget", "timeout", "round_seconds", "step_time"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, numbers.Real) and float(value) > 0):
+                raise UsageError(f"{name} must be a number of seconds above 0, not {value!r}.")
+        self.consumer_classes()
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> Settings:
+        names = [field.name for field in fields(cls)]
+        for name in given.keys() - set(names):
+            raise unknown("setting", name, names)
+        return cls(**given)
+
+    @property
+    def seconds(self) -> float:
+        """The budget. Naming both formats and consumers lifts the default one."""
+        if self.budget is not None:
+            return self.budget
+        return math.inf if self.formats and self.consumers else DEFAULT_BUDGET
+
+    def consumer_classes(self) -> dict[str, type[Consumer]]:
+        found = {}
+        for entry in self.consumers or DEFAULT_CONSUMERS:
+            kind = CONSUMERS.get(entry) if isinstance(entry, str) else entry
+            if not (isinstance(kind, type) and issubclass(kind, Consumer)):
+                raise UsageError(
+                    f"The consumer {entry!r} is no subclass of feedline.bench.Consumer."
+                )
+            found[entry if isinstance(entry, str) else kind.__name__] = kind
+        return found

@@ -1,0 +1,121 @@
+"""Commands and code that run as printed. Users' text enters them only as quoted literals."""
+
+from __future__ import annotations
+
+import itertools
+import shlex
+from pathlib import Path
+from typing import Any
+
+from feedline.bench.origin import is_reference, load_reference, needs_call
+from feedline.bench.results import Entry
+from feedline.bench.settings import Settings
+from feedline.bench.subject import Subject
+from feedline.vision.crops import is_built_in
+
+
+def free_target(folder: Path, format: str) -> Path:
+    names = (
+        f"data-{format}" + (f"-{number}" if number > 1 else "") for number in itertools.count(1)
+    )
+    return next(path for name in names if not (path := folder.absolute() / name).exists())
+
+
+def _baked_crop(subject: Subject, cell: Entry) -> bool:
+    return subject.crop is not None and cell["images"] == "cropped pixels"
+
+
+def convert_command(subject: Subject, cell: Entry, target: Path) -> str | None:
+    """None for data or a crop that only exists in the user's Python process."""
+    origin, baked = subject.origin, _baked_crop(subject, cell)
+    sources = [origin.source] if is_reference(origin.source) else origin.paths
+    if sources is None or (baked and subject.crop and not is_built_in(subject.crop)):
+        return None
+    words = ["feedline", "convert", *sources, str(target), "--to", cell["format"]]
+    words += ["--crop", str(subject.crop_text)] * baked
+    for name, value in origin.options.items():
+        words += ["--format", value] if name == "format" else ["--option", f"{name}={value!r}"]
+    for name, value in cell["options"].items():
+        words += ["--write-option", f"{name}={value}"]
+    return shlex.join(words)
+
+
+def _imported(reference: str, imports: list[str]) -> str:
+    module, _, path = reference.partition(":")
+    imports.append(f"import {module}")
+    return f"{module}.{path}"
+
+
+def _call(function: str, *arguments: str, **keywords: Any) -> str:
+    parts = [
+        *arguments,
+        *(f"{name}={value}" for name, value in keywords.items() if value is not None),
+    ]
+    line = f"{function}({', '.join(parts)})"
+    return (
+        line
+        if len(line) < 80
+        else "".join([f"{function}(\n", *(f"    {p},\n" for p in parts), ")"])
+    )
+
+
+def loader_code(subject: Subject, settings: Settings, cell: Entry, target: Path | None) -> str:
+    origin, imports, lines = subject.origin, ["import feedline as fl"], []
+    options = {name: repr(value) for name, value in origin.options.items()}
+    if is_reference(origin.source):
+        source = _imported(origin.source, imports) + "()" * needs_call(
+            load_reference(origin.source)
+        )
+    elif origin.paths is not None:
+        source = repr(origin.paths[0] if len(origin.paths) == 1 else origin.paths)
+    else:
+        source = "source"
+        lines.append("# `source` is the object that you gave to the benchmark.")
+    crop = None
+    if subject.crop is not None:
+        crop = f"fl.vision.{subject.crop_text}" if is_built_in(subject.crop) else "crop"
+    baked = _baked_crop(subject, cell)
+    if target is not None:
+        if convert_command(subject, cell, target) is None:
+            written = {name: repr(value) for name, value in cell["options"].items()}
+            opened = _call("fl.open", source, **options)
+            lines.append(
+                _call(
+                    "fl.write",
+                    opened,
+                    repr(str(target)),
+                    repr(cell["format"]),
+                    crop=crop if baked else None,
+                    **written,
+                )
+            )
+        source, options = repr(str(target)), {}
+    if subject.filled and cell["consumer"] != "feedline":
+        options.setdefault("fill", "0")
+    lines.append("data = " + _call("fl.open", source, **options))
+    transform = settings.transform
+    keywords = {
+        "batch_size": settings.batch_size,
+        "crop": None if baked else crop,
+        "transform": _imported(transform, imports)
+        if isinstance(transform, str)
+        else transform and "transform",
+        "workers": cell["workers"],
+    }
+    on_gpu = cell["device"] == "gpu"
+    if cell["consumer"] == "feedline":
+        keywords |= {"shuffle": True, "processes": cell["processes"] or None}
+        keywords |= {"to": "'torch'", "device": "'cuda'"} if on_gpu else {}
+        lines.append("loader = " + _call("fl.Loader", "data", **keywords))
+    else:
+        keywords |= {"device": "'gpu'" if on_gpu else None}
+        keywords |= (
+            {"return_type": repr(cell["return_type"])}
+            if cell["return_type"] not in (None, "python")
+            else {}
+        )
+        lines.append(
+            "loader = " + _call("fl.bench.rival", repr(cell["consumer"]), "data", **keywords)
+        )
+    lines += ["for batch in loader:", "    ...  # Your training step."]
+    return "\n".join([*dict.fromkeys(imports), "", *lines, ""])

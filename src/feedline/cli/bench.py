@@ -1,0 +1,133 @@
+"""`feedline bench`."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from feedline.bench.consumers import CONSUMERS
+from feedline.bench.job import measure
+from feedline.bench.origin import Origin
+from feedline.bench.report.terminal import print_results
+from feedline.bench.results import NAME, Results
+from feedline.bench.settings import DEFAULT_BUDGET, DEFAULT_CONSUMERS, Settings
+from feedline.bench.synthetic import demo_photos
+from feedline.cli.progress import progress_bar
+from feedline.cli.source import SOURCE_HELP, add_open_flags, open_options, origin_of
+from feedline.core.arguments import printable
+from feedline.formats.registry import writable_names
+
+_DEFAULT_OUT = "feedline-results"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", nargs="*", metavar="SOURCE", help=f"{SOURCE_HELP} (default: synthetic photos)"
+    )
+    add = parser.add_argument_group("what is measured").add_argument
+    add(
+        "--formats",
+        nargs="+",
+        metavar="NAME",
+        help=f"of raw, {', '.join(writable_names())} (default: all)",
+    )
+    add(
+        "--consumers",
+        nargs="+",
+        metavar="NAME",
+        help=f"of {', '.join(CONSUMERS.names())} (default: {', '.join(DEFAULT_CONSUMERS)})",
+    )
+    add("--batch-size", type=int, metavar="N", help="default: 32")
+    add(
+        "--crop",
+        metavar="SPEC",
+        help='default for images: "CenterCrop(224, resize=256)"; or "none"',
+    )
+    add(
+        "--transform",
+        metavar="MODULE:FUNCTION",
+        help="your own function of a sample, run in every timed round",
+    )
+    add("--workers", nargs="+", type=int, metavar="N", help="the worker counts to try")
+    add("--cache", nargs="+", metavar="STATE", help="warm, cold or both (default: both)")
+    add("--devices", nargs="+", metavar="NAME", help="cpu, gpu or both (default: cpu)")
+    add(
+        "--return-types",
+        nargs="+",
+        metavar="NAME",
+        help="what rivals make of a sample: python, pytorch, tensorflow",
+    )
+    add(
+        "--step-time",
+        type=float,
+        metavar="SECONDS",
+        help="your training step, to learn whether it would wait",
+    )
+    add("--tune", action="store_true", default=None, help="also search codecs and block sizes")
+    add = parser.add_argument_group("how long").add_argument
+    add(
+        "--budget",
+        type=float,
+        metavar="SECONDS",
+        help=f"default: {DEFAULT_BUDGET:g}, or none if formats and consumers are named",
+    )
+    add(
+        "--samples",
+        type=int,
+        metavar="N",
+        help="the subset's size (default: what suits the budget)",
+    )
+    add("--rounds", type=int, metavar="N", help="default: 3")
+    add(
+        "--round-seconds",
+        type=float,
+        metavar="SECONDS",
+        help="a shorter round repeats epochs (default: 0.3)",
+    )
+    add(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="a round that takes longer fails its cell (default: 600)",
+    )
+    add("--seed", type=int, metavar="N", help="fixes the subset and the shuffles (default: 0)")
+    add = parser.add_argument_group("files").add_argument
+    add("--out", metavar="DIR", help=f"for the results (default: {_DEFAULT_OUT})")
+    add("--resume", action="store_true", default=None, help="continue the interrupted run in --out")
+    add("--scratch", metavar="DIR", help="for the conversions (default: your cache folder)")
+    add("--keep-conversions", action="store_true", default=None, help="keep them for the next run")
+    add_open_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    started = time.monotonic()
+    names = [field.name for field in dataclasses.fields(Settings)]
+    given: dict[str, Any] = {n: v for n in names if (v := getattr(arguments, n, None)) is not None}
+    settings = Settings.of({"out": _DEFAULT_OUT} | given)
+    if arguments.source:
+        origin = origin_of(arguments)
+    else:
+        origin = Origin(demo_photos(), open_options(arguments), synthetic=True)
+    return exit_status(_measure_and_show(origin, settings, started))
+
+
+def _measure_and_show(origin: Origin, settings: Settings, started: float) -> Results:
+    with progress_bar(settings.seconds if math.isfinite(settings.seconds) else None) as update:
+        results = measure(
+            origin, settings, lambda words: update(time.monotonic() - started, words), started
+        )
+    print_results(results, Console(highlight=False))
+    saved = Path(str(settings.out), NAME)
+    print(f"\nMeasured in {results['wall_seconds']:.0f} s. Figures: {printable(str(saved))}.")
+    return results
+
+
+def exit_status(results: Results) -> int:
+    statuses = {cell["status"] for cell in results["cells"]}
+    return 1 if "failed" in statuses or "ok" not in statuses else 0

@@ -1,0 +1,60 @@
+"""`feedline convert`."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from pathlib import Path
+
+from feedline.api.writing import write
+from feedline.bench.measure.disk import disk_use, files_below
+from feedline.cli.progress import progress_bar
+from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of, parse_options
+from feedline.core.arguments import format_bytes, printable
+from feedline.core.errors import UsageError
+from feedline.formats.registry import writable_names
+from feedline.stores.place import local_path
+from feedline.vision.crops import parse_crop
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
+    parser.add_argument("target", metavar="TARGET", help="the folder to make")
+    parser.add_argument("--to", required=True, metavar="FORMAT", help=", ".join(writable_names()))
+    parser.add_argument(
+        "--crop", metavar="SPEC", help='store cropped pixels, as in "CenterCrop(224, resize=256)"'
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier conversion")
+    parser.add_argument(
+        "--write-option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="an option of the target format, such as compression=zstd",
+    )
+    add_open_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    crop = None if arguments.crop is None else parse_crop(arguments.crop)
+    options = parse_options(arguments.write_option)
+    for name in options.keys() & {"data", "target", "format", "crop", "overwrite", "progress"}:
+        raise UsageError(f"{name} is no option of a format. See `feedline convert --help`.")
+    data = origin_of(arguments).open()
+    started = time.monotonic()
+    with progress_bar(len(data)) as update:
+        write(
+            data,
+            arguments.target,
+            arguments.to,
+            crop=crop,
+            overwrite=arguments.overwrite,
+            progress=lambda done: update(done, f"{done:,} of {len(data):,} samples"),
+            **options,
+        )
+    used, _ = disk_use(files_below(Path(local_path(arguments.target))))
+    print(
+        f"Wrote {len(data):,} samples to {printable(arguments.target)} as {arguments.to}: "
+        f"{format_bytes(used)} in {time.monotonic() - started:.1f} s."
+    )
+    return 0
