@@ -69,7 +69,7 @@ def measure(
         subject = Subject(origin, settings)
         if out is not None:
             require_outside(out, subject, "--out")
-        name = settings.name or ("benchmark" if settings.keep_conversions else None)
+        name = settings.scratch_name or ("benchmark" if settings.keep_conversions else None)
         scratch = None if settings.scratch is None else Path(local_path(settings.scratch))
         conversions = Conversions(subject, scratch, name, settings.keep_conversions)
         stack.callback(conversions.close)

@@ -119,6 +119,7 @@ class Laboratory:
             "format": key.storage.format,
             "folder": conversion and conversion.folder,
             "scratch": self.conversions.own,
+            "timed_with_transform": self.settings.transform is not None,
         }
         return functools.partial(_work, self._openers[key.storage], self.subject.transform, fields)
 

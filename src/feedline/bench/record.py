@@ -133,8 +133,8 @@ class Recorder:
             )
         if subject.disk_bytes < cacheable < self._whole_bytes:
             found.append(
-                f"The subset fits in memory, and the whole ({format_bytes(self._whole_bytes)}) does "
-                "not. Training will read from storage, so go by the cold figures."
+                f"The subset fits in memory, and the whole ({format_bytes(self._whole_bytes)}) "
+                "does not. Training will read from storage, so go by the cold figures."
             )
         if len(subject.data) < 4 * lab.settings.batch_size:
             found.append(

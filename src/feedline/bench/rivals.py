@@ -37,7 +37,8 @@ def rival(consumer: str, data: Any, batch_size: int, **work: Any) -> Iterable[Ma
         work = {"format": dataset.format, "folder": roots[0]} | work
     scratch = Path(tempfile.mkdtemp(prefix="feedline-"))
     try:
-        work = {"workers": 1, "scratch": scratch} | work
+        work.setdefault("workers", 1)
+        work.setdefault("scratch", scratch)
         given = Work(dataset, batch_size, **work)
         kind.prepare(given)
         epochs = _Epochs(kind(given))

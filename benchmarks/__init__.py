@@ -1,0 +1,1 @@
+"""Feedline against its peers. `python -m benchmarks --help` says how to run it."""

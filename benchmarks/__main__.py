@@ -1,0 +1,57 @@
+"""Runs any or all rows. The exit status is 1 if one falls short of what it must reach."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.compare import compare, compare_workers
+from benchmarks.costs import COSTS, Finding
+from benchmarks.rows import ROWS
+from feedline.bench.laboratory import COMMON_IMPORTS
+from feedline.bench.machine import describe_machine, library_versions
+from feedline.bench.measure.processes import Servers
+
+
+def findings(names: list[str], rounds: int, workers: bool) -> Iterator[Finding]:
+    with contextlib.closing(Servers([*COMMON_IMPORTS, "benchmarks.compare"])) as servers:
+        for name in names:
+            if name in COSTS:
+                yield from COSTS[name](servers, rounds)
+            else:
+                yield (compare_workers if workers else compare)(servers, ROWS[int(name)], rounds)
+
+
+def main() -> int:
+    rows = [str(number) for number in ROWS]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "rows", nargs="*", metavar="ROW", help=f"of {' '.join([*rows, *COSTS])} (default: all)"
+    )
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--workers", action="store_true", help="compare workers=None with fixed counts"
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every timing here")
+    arguments = parser.parse_args()
+    for name in set(arguments.rows) - {*rows, *COSTS}:
+        parser.error(f"there is no row {name}")
+    names = arguments.rows or (rows if arguments.workers else [*rows, *COSTS])
+    found = []
+    for finding in findings(names, arguments.rounds, arguments.workers):
+        found.append(finding)
+        print(
+            f"{finding['name']:9}{'holds' if finding['holds'] else 'SHORT'}  {finding['text']}",
+            flush=True,
+        )
+    if arguments.json:
+        about = {"machine": describe_machine(), "libraries": library_versions()}
+        arguments.json.write_text(json.dumps(about | {"findings": found}, indent=2))
+    return 0 if all(finding["holds"] for finding in found) else 1
+
+
+sys.exit(main())

@@ -1,0 +1,139 @@
+"""What Feedline costs beside its throughput: its import, the benchmark's overhead, and scale."""
+
+from __future__ import annotations
+
+import functools
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+import feedline as fl
+from benchmarks import data
+from benchmarks.compare import TIMEOUT
+from feedline.bench.measure.processes import Servers, Tell, Watcher
+from feedline.bench.synthetic import cached, photo
+
+Finding = dict[str, Any]
+
+
+def import_time(servers: Servers, rounds: int) -> Iterator[Finding]:
+    def seconds(module: str) -> float:
+        code = (
+            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        )
+        return float(subprocess.check_output([sys.executable, "-c", code]))
+
+    pairs = [(seconds("feedline"), seconds("numpy")) for _ in range(3 * rounds)]
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+    text = (
+        f"import feedline takes {ours * 1000:.0f} ms, {ours / theirs:.2f}x import numpy; at most 2x"
+    )
+    yield {"name": "import", "holds": ours <= 2 * theirs, "text": text}
+
+
+def overhead(servers: Servers, rounds: int) -> Iterator[Finding]:
+    """All that a cell of next to no work takes, once each framework has been imported."""
+    consumers = ["feedline", "python", "pytorch", "tensorflow", "tensorflow_sequence"]
+    formats = ["raw", "npy_single", "hdf5", "zarr", "parquet", "npy", "pickle"]
+    times: list[tuple[float, str]] = []
+    results = fl.bench.run(
+        {"x": np.arange(64)},
+        progress=lambda words: times.append((time.monotonic(), words)),
+        formats=formats,
+        consumers=consumers,
+        workers=[2],
+        rounds=1,
+        cache=["warm"],
+        round_seconds=0.001,
+    )
+    cells = [
+        cell for cell in results["cells"] if cell["status"] == "ok" and cell["format"] != "raw"
+    ]
+    # The raw cells come first, and pay for the imports.
+    start = next(at for at, words in times if words.startswith("converting"))
+    each = (times[-1][0] - start) / len(cells)
+    text = f"converting, checking and one round take {each:.2f} s a cell over {len(cells)} cells; under 1 s"
+    yield {"name": "overhead", "holds": each < 1, "text": text}
+
+
+class _PrivateMemory(Watcher):
+    """The peak of anonymous memory: what the process holds beside cached files."""
+
+    peak = 0
+
+    def attach(self, process: int, server: int) -> None:
+        self._process = psutil.Process(process)
+
+    def told(self, word: str) -> None:
+        self.tick()
+
+    def tick(self) -> None:
+        memory = self._process.memory_info()
+        self.peak = max(self.peak, memory.rss - memory.shared)
+
+
+def _epoch(path: Path, open_options: dict[str, Any], options: dict[str, Any], tell: Tell) -> float:
+    started = time.perf_counter()
+    loader = fl.Loader(fl.open(path, **open_options), shuffle=True, **options)
+    for step, _ in enumerate(loader):
+        if step == len(loader) // 2:
+            tell("look")
+    return time.perf_counter() - started
+
+
+def _many_files(count: int) -> Path:
+    """Tiny synthetic JPEGs in 100 class folders, as hard links, so that they take little disk."""
+
+    def write(folder: Path) -> None:
+        for label in range(100):
+            first = folder / f"class{label}" / "0.jpg"
+            first.parent.mkdir()
+            first.write_bytes(photo(label, 16, 16))
+            for number in range(1, count // 100):
+                os.link(first, first.with_name(f"{number}.jpg"))
+
+    return cached(f"benchmark-files-{count}", write)
+
+
+def scale(servers: Servers, rounds: int) -> Iterator[Finding]:
+    cases: list[tuple[str, Callable[[int], Path], int, dict[str, Any], dict[str, Any]]] = [
+        ("HDF5 rows", data.hdf5_rows, 1_000_000, {}, {"batch_size": 32}),
+        (
+            "Parquet row groups",
+            data.parquet_table,
+            32,
+            {},
+            {"batch_size": 1024, "shuffle_memory": "32MiB"},
+        ),
+        ("image files, undecoded", _many_files, 200_000, {"decode": False}, {"batch_size": 256}),
+    ]
+    for name, make, count, open_options, options in cases:
+        paths = [make(count), make(10 * count)]
+        found: list[list[tuple[float, int]]] = [[], []]
+        for _ in range(min(rounds, 3)):
+            for path, results in zip(paths, found, strict=True):
+                memory = _PrivateMemory()
+                task = functools.partial(_epoch, path, open_options, options)
+                results.append((servers.get().run(task, TIMEOUT, memory), memory.peak))
+        (short, small), (long, large) = (
+            map(statistics.median, zip(*each, strict=True)) for each in found
+        )
+        yield {
+            "name": "scale",
+            "holds": long <= 11 * short and large <= 1.2 * small,
+            "text": (
+                f"{count:,} to {10 * count:,} {name}: {long / short:.1f}x the time ({long:.1f} s), "
+                f"{large / small:.2f}x the memory ({large / 2**20:.0f} MiB); at most 11x and 1.2x"
+            ),
+        }
+
+
+COSTS = {"import": import_time, "overhead": overhead, "scale": scale}

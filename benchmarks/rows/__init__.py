@@ -1,0 +1,8 @@
+"""The rows, by number."""
+
+from benchmarks.rows import arrays, jpeg, parquet
+
+ROWS = {
+    row.number: row
+    for row in sorted([*jpeg.ROWS, *arrays.ROWS, *parquet.ROWS], key=lambda row: row.number)
+}

@@ -1,0 +1,64 @@
+"""JPEG photos: resize the shorter side to 256, and crop the middle 224."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import data
+from benchmarks.row import TORCH_WORKERS, Batches, Peer, Row, on_all_cores, torch_loader
+from feedline.vision import CenterCrop
+
+
+def files(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir(), key=lambda path: int(path.stem))
+
+
+class PillowPhotos:
+    """What torchvision's Resize and CenterCrop do to a Pillow image."""
+
+    def __init__(self, folder: Path) -> None:
+        self.files = files(folder)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        from PIL import Image
+
+        with Image.open(self.files[number]) as file:
+            file.draft("RGB", (256, 256))
+            image = file if file.mode == "RGB" else file.convert("RGB")
+            width, height = (256 * side // min(image.size) for side in image.size)
+            image = image.resize((width, height), Image.Resampling.BILINEAR)
+        left, top = round((width - 224) / 2), round((height - 224) / 2)
+        return {"image": np.array(image.crop((left, top, left + 224, top + 224)))}
+
+
+def torch_pillow(folder: Path, workers: int) -> Batches:
+    batches: Batches = torch_loader(PillowPhotos(folder), 32, workers, shuffle=False)
+    return batches
+
+
+def decode_only(folder: Path) -> None:
+    import simplejpeg
+
+    on_all_cores(
+        lambda path: simplejpeg.decode_jpeg(path.read_bytes(), fastupsample=True), files(folder)
+    )
+
+
+ROWS = [
+    Row(
+        2,
+        "JPEG, resize 256, crop 224, antialiased",
+        data.photos,
+        {"batch_size": 32, "crop": CenterCrop(224, resize=256)},
+        [Peer("torch + Pillow", torch_pillow, TORCH_WORKERS, ["torch"])],
+        decode_only,
+        must_reach=2,
+        goal=3,
+    ),
+]
