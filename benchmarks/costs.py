@@ -7,6 +7,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -25,13 +26,16 @@ Finding = dict[str, Any]
 
 
 def import_time(servers: Servers, rounds: int) -> Iterator[Finding]:
-    def seconds(module: str) -> float:
-        code = (
-            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-        )
-        return float(subprocess.check_output([sys.executable, "-c", code]))
+    """With the names that load on first use, and with cached bytecode as after an install."""
 
-    pairs = [(seconds("feedline"), seconds("numpy")) for _ in range(3 * rounds)]
+    def seconds(statement: str) -> float:
+        code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+        return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
+
+    with tempfile.TemporaryDirectory() as bytecode:
+        environment = dict(os.environ, PYTHONPYCACHEPREFIX=bytecode, PYTHONDONTWRITEBYTECODE="")
+        everything = "from feedline import Loader, open, write"
+        pairs = [(seconds(everything), seconds("import numpy")) for _ in range(3 * rounds + 1)][1:]
     ours, theirs = map(statistics.median, zip(*pairs, strict=True))
     text = (
         f"import feedline takes {ours * 1000:.0f} ms, {ours / theirs:.2f}x import numpy; at most 2x"

@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from feedline import vision
-from feedline.api.dataset import Dataset
-from feedline.api.loader import Loader
-from feedline.api.opening import open
-from feedline.api.writing import write
-from feedline.core.batch import Batch
-from feedline.core.errors import (
-    BadSampleError,
-    DataError,
-    FeedlineError,
-    FeedlineWarning,
-    StorageError,
-    TransformError,
-    UsageError,
-    WorkerError,
-)
-from feedline.core.ragged import Ragged
-from feedline.core.schema import Column
-from feedline.core.sparse import Sparse
 from feedline.version import __version__
+
+if TYPE_CHECKING:
+    from feedline import bench, vision
+    from feedline.api.dataset import Dataset
+    from feedline.api.loader import Loader
+    from feedline.api.opening import open
+    from feedline.api.writing import write
+    from feedline.core.batch import Batch
+    from feedline.core.errors import (
+        BadSampleError,
+        DataError,
+        FeedlineError,
+        FeedlineWarning,
+        StorageError,
+        TransformError,
+        UsageError,
+        WorkerError,
+    )
+    from feedline.core.ragged import Ragged
+    from feedline.core.schema import Column
+    from feedline.core.sparse import Sparse
 
 __all__ = [
     "BadSampleError",
@@ -42,13 +44,33 @@ __all__ = [
     "UsageError",
     "WorkerError",
     "__version__",
+    "bench",
     "open",
     "vision",
     "write",
 ]
 
 
+_HOMES = {
+    "Batch": "core.batch",
+    "Column": "core.schema",
+    "Dataset": "api.dataset",
+    "Loader": "api.loader",
+    "Ragged": "core.ragged",
+    "Sparse": "core.sparse",
+    "open": "api.opening",
+    "write": "api.writing",
+}
+
+
 def __getattr__(name: str) -> Any:
-    if name == "bench":
-        return importlib.import_module("feedline.bench")
-    raise AttributeError(f"module 'feedline' has no attribute {name!r}")
+    """Each name is imported on first use, so that a worker process loads only what it needs."""
+    if name not in __all__:
+        raise AttributeError(f"module 'feedline' has no attribute {name!r}")
+    if name in ("bench", "vision"):
+        return importlib.import_module(f"feedline.{name}")
+    return getattr(importlib.import_module(f"feedline.{_HOMES.get(name, 'core.errors')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -83,7 +83,7 @@ class Loader:
         view = self.data._view
         recipe = Recipe(view.source.schema, crop, transform, batch_transform)
         self._engine = engine = Engine(
-            view, recipe, policy, handover_to(to, device), count, processes
+            view, recipe, policy, handover_to(to, device), count, self.batch_size, processes
         )
         capacity = max(1, memory // max(_LEAST_SAMPLE_BYTES, view.source.sample_bytes))
         if shuffle and view.source.blocks.largest > capacity:

@@ -122,7 +122,7 @@ def written_sample_bytes(data: Dataset, recipe: Recipe) -> int:
 
 def _batches(data: Dataset, recipe: Recipe, size: int, workers: int | None = None) -> Any:
     """All samples in order, whatever rank this process has."""
-    engine = Engine(data._view, recipe, ErrorPolicy(), Handover(), workers)
+    engine = Engine(data._view, recipe, ErrorPolicy(), Handover(), workers, size)
     epoch = Epoch(0, 0, False, max(1, _WINDOW_BYTES // max(16, data._view.source.sample_bytes)))
     return iter(
         Epochs(

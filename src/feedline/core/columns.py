@@ -2,29 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.core.memory import empty as empty
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.schema import Column
 from feedline.core.sparse import Sparse
-
-ALIGNMENT = 64
-"""TensorFlow and JAX take over an array without a copy only at such addresses."""
-
-
-def empty(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """`np.empty`, aligned when it is large enough for a copy to matter."""
-    size = math.prod(shape) * dtype.itemsize
-    if size < 4096 or dtype.hasobject:
-        return np.empty(shape, dtype)
-    raw = np.empty(size + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def objects(values: Iterable[Any]) -> NDArray[Any]:

@@ -72,7 +72,11 @@ class OrderedMap(Generic[T, R]):
         if not self._workers.count:
             if self._cancelled:
                 raise Cancelled
-            return self._function(next(self._items))
+            item = next(self._items)
+            try:
+                return self._function(item)
+            except StopIteration as error:
+                raise _not_an_end(error) from error
         started = time.perf_counter()
         with self._changed:
             while len(self._threads) < self._workers.count and not self._cancelled:

@@ -44,8 +44,10 @@ class TunedWorkers(Workers):
     _SPELL_SECONDS = 0.02
     _MOST = 64
 
-    def __init__(self, cores: int) -> None:
-        super().__init__(cores)
+    def __init__(self, cores: int, light: bool = False) -> None:
+        """`light` work is mostly Python's own, so it starts with one thread."""
+        super().__init__(1 if light else cores)
+        self._patience = 16 * light
         self._cores = cores
         self._untried: list[int] = []
         self._before: tuple[int, float] | None = None
@@ -89,7 +91,9 @@ class TunedWorkers(Workers):
                 self._untried = self._more(busy_cores) if self.count > count else []
                 count, best = self.count, rate
             return self._try_next(count, best)
-        if self._rest:
+        if self._patience and busy_cores > 0.7:
+            self._patience -= 1
+        elif self._rest:
             self._rest -= 1
         elif waiting > 0.2:
             alone = [1] if self.count > 1 and 0.7 < busy_cores < 1.5 else []

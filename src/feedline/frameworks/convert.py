@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core import columns
 from feedline.core.batch import Batch, with_columns
 from feedline.core.errors import UsageError, explain
+from feedline.core.memory import ALIGNMENT
 from feedline.core.ragged import Ragged
 from feedline.core.sparse import Sparse
 from feedline.loader.engine import Handover
@@ -51,4 +51,4 @@ class Converter(Handover):
 def aligned(array: NDArray[Any]) -> NDArray[Any] | None:
     """The array if TensorFlow and JAX can take over its memory."""
     usable = array.flags.c_contiguous and array.flags.writeable and array.size
-    return array if usable and not array.ctypes.data % columns.ALIGNMENT else None
+    return array if usable and not array.ctypes.data % ALIGNMENT else None

@@ -138,7 +138,7 @@ class Assembler:
                     shapes = study.shapes(decoded) if study else {}
                     result = self.recipe.transform(decoded, position, key, times)
                     if study:
-                        study.add(shapes, result)
+                        result = study.add(shapes, result)
             except FeedlineError as error:
                 result = error
             yield result

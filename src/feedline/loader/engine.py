@@ -14,7 +14,7 @@ from feedline.core.errors import FeedlineError
 from feedline.core.ordered import OrderedMap
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
-from feedline.core.source import Times, read
+from feedline.core.source import Times, read, spread
 from feedline.core.view import View
 from feedline.core.workers import TunedWorkers, Workers, available_cores
 from feedline.loader import study
@@ -26,6 +26,7 @@ from feedline.loader.windows import Fill, filled, fills
 from feedline.order.plan import Epoch, Plan
 from feedline.order.steps import Run
 
+_LIGHT_BATCH_BYTES = 32 << 10
 READ_BYTES = 2 << 20
 """Small blocks are read together, up to about this much."""
 
@@ -55,6 +56,7 @@ class Engine:
         policy: ErrorPolicy,
         handover: Handover,
         workers: int | None,
+        batch_size: int,
         processes: bool = False,
     ) -> None:
         self.view = view
@@ -67,7 +69,11 @@ class Engine:
         self.read_samples = max(1, READ_BYTES // max(1, view.source.sample_bytes))
         cores = available_cores()
         self.readers = TunedWorkers(cores) if workers is None else Workers(workers)
-        self.makers = TunedWorkers(cores) if workers is None else Workers(workers)
+        # Few short rows at a time: making each batch's objects is the work, and holds the GIL.
+        light = batch_size * view.source.sample_bytes < _LIGHT_BATCH_BYTES and not (
+            recipe.per_sample or recipe.per_batch
+        )
+        self.makers = TunedWorkers(cores, light) if workers is None else Workers(workers)
         if self.processes:
             self.makers = Workers(workers or cores)
         self._pool: Any = None
@@ -79,7 +85,7 @@ class Engine:
         return Pass(self, plan, epoch, batch_key, times)
 
     def inline(self) -> Engine:
-        twin = Engine(self.view, self.recipe, self.policy, self.handover, workers=0)
+        twin = Engine(self.view, self.recipe, self.policy, self.handover, workers=0, batch_size=1)
         twin.schema = self.schema
         return twin
 
@@ -203,7 +209,7 @@ class Pass:
 
     def _probe_schema(self) -> Any:
         """Filler and empty batches need the transforms' schema when no sample has shown it."""
-        indices = np.arange(min(study.SAMPLES, len(self.engine.view.source)))
+        indices = np.array(spread(len(self.engine.view.source), study.SAMPLES), np.int64)
         return self._run(Run(1, len(indices)), indices, None, None, 0).schema
 
     def close(self, finished: bool) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from feedline.core.arguments import integer
 from feedline.core.batch import Batch
 from feedline.core.errors import BadSampleError, FeedlineWarning, UsageError
+from feedline.core.memory import release_spare
 from feedline.core.workers import available_cores
 from feedline.loader.engine import Engine
 from feedline.loader.state import State
@@ -208,3 +209,4 @@ class Epochs:
     def close(self) -> None:
         self._end_loop()
         self._engine.end_processes()
+        release_spare()

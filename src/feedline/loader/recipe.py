@@ -60,7 +60,11 @@ def generator(*key: int | str) -> np.random.Generator:
 def _steps(name: str, given: Transform | Sequence[Transform] | None) -> list[_Step]:
     functions: Any = [] if given is None else given if isinstance(given, list | tuple) else [given]
     for function in functions:
-        if not callable(function) or isinstance(function, type):
+        if isinstance(function, type) and hasattr(function, "output_schema"):
+            raise UsageError(
+                f"{name} is the class {function.__name__}. Pass {function.__name__}(...)."
+            )
+        if not callable(function):
             cure = "Pass it as crop=." if isinstance(function, Crop) else "Pass one, or a list."
             raise UsageError(f"{name} must be a function, not {function!r}. {cure}")
     return [_Step(function) for function in functions]

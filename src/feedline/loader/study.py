@@ -24,11 +24,14 @@ class Study:
     def shapes(self, sample: Sample) -> dict[str, tuple[int, ...]]:
         return {name: np.shape(sample[name]) for name in self._untouched}
 
-    def add(self, shapes_before: dict[str, tuple[int, ...]], result: Sample) -> None:
+    def add(self, shapes_before: dict[str, tuple[int, ...]], result: Sample) -> Sample:
+        """Returns a copy, since the samples are held while the transform may reuse its buffers."""
+        result = {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in result.items()}
         self._samples.append(result)
         for name, shape in shapes_before.items():
             if tuple(getattr(result.get(name), "shape", ())) != shape:
                 self._untouched.discard(name)
+        return result
 
     def schema(self) -> Schema | None:
         if not self._samples:

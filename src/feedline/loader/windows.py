@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from feedline.core import columns
+import numpy as np
+
 from feedline.core.blocks import Read
+from feedline.core.memory import ALIGNMENT, empty
+from feedline.core.ragged import edges
 from feedline.core.rows import Rows
 from feedline.core.schema import Schema
 from feedline.core.source import Source, Times, read
@@ -16,28 +18,56 @@ from feedline.order.windows import Window
 
 
 class Tank:
-    """Collects a window's reads. Dense columns are copied in as they come, by the readers."""
+    """Collects a window's reads. Dense columns are copied in as they come, by the readers.
+
+    In a shuffle, each read goes in roughly sorted by turn. Batches then take their rows from a
+    few places that move forward together, which is several times faster than from anywhere.
+    """
 
     def __init__(self, schema: Schema, window: Window) -> None:
         self.window = window
         self._schema = schema
         self._pieces: dict[int, Rows] = {}
-        self._dense: dict[str, Any] = {
-            name: columns.empty((len(window.members), *column.dims), column.dtype)
-            for name, column in schema.items()
-            if column.form == "dense" and not column.nullable and len(window.reads) > 1
+        count = len(window.members)
+        dense = [
+            n for n, c in schema.items() if c.nbytes and not c.nullable and len(window.reads) > 1
+        ]
+        # One allocation, because the kernel backs a large one with huge pages.
+        limits = edges([-(-count * schema[n].nbytes // ALIGNMENT) * ALIGNMENT for n in dense])
+        memory = empty([limits[-1]], np.dtype(np.uint8))
+        self._dense = {
+            name: np.ndarray((count, *schema[name].dims), schema[name].dtype, memory, start)
+            for name, start in zip(dense, limits.tolist(), strict=False)
         }
+        self._order = window.order if window.turns is None else np.empty(count, np.int64)
 
     def put(self, offset: int, rows: Rows) -> None:
-        for name, values in self._dense.items():
-            values[offset : offset + rows.size] = rows.columns[name]
-        loose = {name: values for name, values in rows.columns.items() if name not in self._dense}
-        self._pieces[offset] = Rows(loose, rows.size, rows.bad)
+        span, window = slice(offset, offset + rows.size), self.window
+        loose = Rows(
+            {n: v for n, v in rows.columns.items() if n not in self._dense}, rows.size, rows.bad
+        )
+        if window.turns is None or self._order is None:
+            for name, values in self._dense.items():
+                values[span] = rows.columns[name]
+            self._pieces[offset] = loose
+            return
+        turns = window.turns.between(span.start, span.stop)
+        if self._dense:
+            # A stable sort of single bytes is one quick pass.
+            buckets = turns >> max(0, window.size.bit_length() - 8)
+            moved = np.argsort(buckets.astype(np.uint8), kind="stable")
+            turns, loose = turns[moved], loose.take(moved)
+            window.members[span] = window.members[span][moved]
+            for name, values in self._dense.items():
+                rows.columns[name].take(moved, axis=0, out=values[span], mode="clip")
+        self._order[turns] = np.arange(span.start, span.stop)
+        self._pieces[offset] = loose
 
-    def drain(self) -> Rows:
+    def drain(self) -> Loaded:
         rest = Rows.join([self._pieces.pop(offset) for offset in sorted(self._pieces)])
         found, self._dense = self._dense | rest.columns, {}
-        return Rows({name: found[name] for name in self._schema}, rest.size, rest.bad)
+        rows = Rows({name: found[name] for name in self._schema}, rest.size, rest.bad)
+        return Loaded(self.window.members, self.window.size, self._order, rows)
 
 
 @dataclass(frozen=True)
@@ -65,11 +95,7 @@ def fills(source: Source, windows: Iterable[Window]) -> Iterator[Fill]:
 
 def filled(done: Iterator[tuple[Fill, Times]], times: Times) -> Iterator[Loaded]:
     """Each window, once all of its fills are done."""
-    order = None
     for fill, spent in done:
         times.add(spent)
-        window = fill.tank.window
-        if not fill.offset:  # While the other reads are under way.
-            order = window.order() if window.order else None
-        if fill.offset + fill.request.size == len(window.members):
-            yield Loaded(window.members, window.size, order, fill.tank.drain())
+        if fill.offset + fill.request.size == len(fill.tank.window.members):
+            yield fill.tank.drain()

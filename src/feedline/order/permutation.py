@@ -15,7 +15,7 @@ from feedline.core.ragged import Indices
 ORDER_VERSION = 1
 """Raise it with any change in `feedline.order` that moves a sample, and keep the old way."""
 
-_TABLE_SIZE = 1 << 16
+_TABLE_SIZE = 1 << 12
 _ROUNDS = 6
 
 
@@ -34,49 +34,51 @@ def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return values
 
 
+def _hashes(count: int, key: int) -> NDArray[np.uint64]:
+    return scramble(
+        np.arange(count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
+    )
+
+
 def shuffled(count: int, key: int) -> Indices:
     """A whole permutation of `range(count)`: the numbers sorted by a hash of each."""
-    bits = np.uint64(max(1, count - 1).bit_length())
-    table = np.empty(count, np.uint64)
-    for start in range(0, count, 1 << 15):  # In pieces that stay in the cache.
-        numbers = np.arange(start, min(count, start + (1 << 15)), dtype=np.uint64)
-        hashes = scramble(numbers * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key))
-        # With the number in the low bits no two entries tie, so every sort agrees.
-        table[start : start + len(numbers)] = hashes << bits | numbers
-    table.sort()
-    table &= (np.uint64(1) << bits) - np.uint64(1)
-    return table.view(np.int64)
+    return np.argsort(_hashes(count, key), kind="stable")
 
 
 class Permutation:
-    """A permutation of `range(count)`, of which any part is computed without the rest."""
+    """A permutation of `range(count)`, of which any part is computed without the rest.
+
+    It is a Feistel network whose round functions are tables of about sqrt(count) hashes.
+    """
 
     def __init__(self, count: int, key: int) -> None:
         self._count = count
-        # A Feistel network over few bits reaches too few permutations, and a table is cheap.
-        self._table = shuffled(count, key) if count <= _TABLE_SIZE else None
-        self._keys = [np.uint64(derive(key, number)) for number in range(_ROUNDS)]
+        # Over few bits such a network reaches too few permutations, and a whole one is cheap.
+        self._whole = shuffled(count, key) if count <= _TABLE_SIZE else None
+        bits = max(2, count - 1).bit_length()
+        self._low_bits, high_bits = bits // 2, bits - bits // 2
+        widths = [(self._low_bits, high_bits), (high_bits, self._low_bits)] * (_ROUNDS // 2)
+        self._rounds = [
+            (_hashes(1 << given, derive(key, number)) >> np.uint64(64 - made)).view(np.int64)
+            for number, (given, made) in enumerate(widths if self._whole is None else ())
+        ]
 
     def between(self, start: int, stop: int) -> Indices:
-        if self._table is not None:
-            return self._table[start:stop].copy()
-        values = self._encipher(np.arange(start, stop, dtype=np.uint64))
+        if self._whole is not None:
+            return self._whole[start:stop].copy()
+        values = self._encipher(np.arange(start, stop, dtype=np.int64))
         # The network permutes a power of two. What falls outside goes round again.
         outside = np.flatnonzero(values >= self._count)
         while len(outside):
             again = values[outside] = self._encipher(values[outside])
             outside = outside[again >= self._count]
-        return values.view(np.int64)
+        return values
 
-    def _encipher(self, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-        bits = (self._count - 1).bit_length()
-        low_bits, high_bits = bits // 2, bits - bits // 2
-        high, low = values >> np.uint64(low_bits), values & np.uint64((1 << low_bits) - 1)
-        for key in self._keys:
-            mixed = (low + key) * np.uint64(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> np.uint64(32)
-            mixed *= np.uint64(0xBF58476D1CE4E5B9)
-            high ^= mixed >> np.uint64(64 - high_bits)
-            high, low, high_bits, low_bits = low, high, low_bits, high_bits
-        joined: NDArray[np.uint64] = high << np.uint64(low_bits) | low
-        return joined
+    def _encipher(self, values: Indices) -> Indices:
+        high, low = values >> self._low_bits, values & ((1 << self._low_bits) - 1)
+        for table in self._rounds:
+            high ^= table.take(low, out=values, mode="clip")
+            high, low = low, high
+        high <<= self._low_bits
+        high |= low
+        return high

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,13 +22,15 @@ class Window:
     """Samples that are in memory together.
 
     `reads` bring in `members`, in that order; without reads, each batch fetches its own samples.
-    `order()` gives the `size` rows of `members` to deliver. Without it, all go as they stand.
+    `order` names the `size` rows of `members` to deliver, or else `turns` gives each member its
+    turn. Without either, all go as they stand.
     """
 
     members: Indices
     size: int
     reads: Sequence[Read] = ()
-    order: Callable[[], Indices] | None = None
+    order: Indices | None = None
+    turns: Permutation | None = None
 
 
 def window_of(blocks: Blocks, indices: Indices, read_samples: int) -> Window:
@@ -38,8 +39,7 @@ def window_of(blocks: Blocks, indices: Indices, read_samples: int) -> Window:
         return Window(indices, len(indices))
     members, order = indices, None
     if not (np.diff(indices) > 0).all():
-        members, rows = np.unique(indices, return_inverse=True)
-        order = functools.partial(np.asarray, rows)
+        members, order = np.unique(indices, return_inverse=True)
     holders = blocks.holding(members)
     firsts = np.flatnonzero(np.diff(holders, prepend=-1))
     cuts = _groups(edges(blocks.sizes(holders[firsts])), read_samples)
@@ -133,17 +133,16 @@ class BlockWindows:
         members = self._blocks.members(self._ids[first:end])[start - base : stop - base]
         size = sum(b - a for a, b in wanted)
 
-        def order() -> Indices:
-            if self._key is None:
-                rows = np.arange(stop - start)
-            else:
-                rows = shuffled(stop - start, derive(self._key, "window", start))
-            if size == len(rows):
-                return rows
-            return np.concatenate([rows[a - start : b - start] for a, b in wanted])
-
+        turns = (
+            None
+            if self._key is None
+            else Permutation(stop - start, derive(self._key, "window", start))
+        )
         if size < stop - start:
-            return window_of(self._blocks, members[order()], self._read_samples)
+            if turns is not None:
+                members[turns.between(0, stop - start)] = members.copy()
+            indices = np.concatenate([members[a - start : b - start] for a, b in wanted])
+            return window_of(self._blocks, indices, self._read_samples)
         reads = []
         for a, b in itertools.pairwise(_groups(self._edges[first : end + 1], self._read_samples)):
             low, high = int(self._edges[first + a]), int(self._edges[first + b])
@@ -151,4 +150,4 @@ class BlockWindows:
             count = keep.stop - keep.start
             whole = count == high - low
             reads.append(Read(self._ids[first + a : first + b], None if whole else keep, count))
-        return Window(members, size, reads, None if self._key is None else order)
+        return Window(members, size, reads, turns=turns)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.core.errors import BadSampleError, TransformError, explain
+from feedline.core.memory import empty
 from feedline.vision import plain
 from feedline.vision.crops import Crop, Region
 from feedline.vision.opencv import opencv
@@ -78,7 +79,7 @@ def _decode_jpeg(data: bytes, crop: Crop | None, rng: Any) -> Pixels | None:
     # Only these fractions have vector code in libjpeg-turbo.
     shrink = next(factor for factor in (8, 4, 2, 1) if factor <= max(1, step))
     # Smoothing the colour planes is wasted on an image that is about to be blurred.
-    rough = crop.antialias and step / shrink >= 1.5
+    rough = crop.antialias and step / shrink >= 1.25
     pixels = _jpeg_pixels(data, (-(-tall // shrink), -(-wide // shrink)), rough)
     if pixels.shape[:2] != (-(-tall // shrink), -(-wide // shrink)) or min(tall, wide) < 16:
         # In a tiny image several fractions give the same size, so the scale is unknown.
@@ -95,6 +96,8 @@ def _jpeg_pixels(data: bytes, size: tuple[int, int] = (0, 0), rough: bool = Fals
     import simplejpeg
 
     options: dict[str, Any] = {"min_height": size[0], "min_width": size[1], "fastupsample": rough}
+    if min(size) >= 16:
+        options["buffer"] = empty([3 * size[0] * size[1]], np.dtype(np.uint8))
     try:
         pixels: Pixels = simplejpeg.decode_jpeg(data, "RGB", **options)
     except ValueError as error:

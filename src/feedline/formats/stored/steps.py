@@ -83,7 +83,8 @@ class _Json(Step):
         return [columns.objects(map(nested.dumps, values))]
 
     def join(self, column: Column, parts: Sequence[Any]) -> Any:
-        return columns.objects(map(nested.loads, parts[0]))
+        # The filler in a bad row is empty text.
+        return columns.objects(nested.loads(text) if text else None for text in parts[0])
 
 
 class _Utf8(Step):

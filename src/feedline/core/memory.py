@@ -1,0 +1,80 @@
+"""Memory for batches: aligned, and used again once nothing refers to it any more.
+
+A new large array costs more in page faults than filling it does, and malloc gives back to the
+system what one thread allocates and another frees.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+ALIGNMENT = 64
+"""TensorFlow and JAX take over an array without a copy only at such addresses."""
+_LEAST_ALIGNED = 4096
+_LEAST_RECYCLED = 64 << 10
+_MOST_SPARE = 64 << 20
+
+# Leases end wherever the garbage collector runs, so only operations that need no lock are used.
+_spare: dict[int, deque[tuple[NDArray[np.uint8], int]]] = {}
+
+
+class _Lease:
+    """The base of an array. Every view and tensor keeps it alive, so its end is the array's."""
+
+    __slots__ = ("__array_interface__", "_block", "_shelf")
+
+    def __init__(self, size: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        shelf = _spare.get(size)
+        if shelf is None:
+            shelf = _spare[size] = deque(maxlen=_MOST_SPARE // size)
+        # Weakly, so that a shelf that was released collects nothing more.
+        self._shelf = weakref.ref(shelf)
+        try:
+            self._block = shelf.pop()
+        except IndexError:
+            if sum(each * len(kept) for each, kept in list(_spare.items())) > _MOST_SPARE:
+                release_spare()  # Sizes that are no longer asked for.
+            self._block = _allocate(size)
+        data = (self._block[1], False)
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": shape,
+            "typestr": dtype.str,
+            "data": data,
+        }
+
+    def __del__(self) -> None:
+        if (shelf := self._shelf()) is not None and hasattr(self, "_block"):
+            shelf.append(self._block)
+
+
+def _allocate(size: int) -> tuple[NDArray[np.uint8], int]:
+    """Memory, and its first aligned address."""
+    raw = np.empty(size + ALIGNMENT, np.uint8)
+    address = raw.ctypes.data
+    return raw, address + -address % ALIGNMENT
+
+
+def empty(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """`np.empty`, aligned when it is large enough for a copy to matter."""
+    size = int(math.prod(shape)) * dtype.itemsize
+    if size < _LEAST_ALIGNED or dtype.kind not in "biufcmM":
+        return np.empty(shape, dtype)
+    if _LEAST_RECYCLED <= size <= _MOST_SPARE:
+        step = 1 << (size.bit_length() - 3)  # Near sizes share their memory.
+        return np.asarray(_Lease(-(-size // step) * step, tuple(map(int, shape)), dtype))
+    raw, address = _allocate(size)
+    start = address - raw.ctypes.data
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def release_spare() -> None:
+    """Give back what is unused now. Memory that is in use is given back when its array ends."""
+    _spare.clear()
