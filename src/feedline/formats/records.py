@@ -1,0 +1,234 @@
+"""Files of records that follow one another, plain or gzip, read as one numbered sequence."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import io
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.core.arguments import integer
+from feedline.core.blocks import Blocks
+from feedline.core.errors import BadSampleError, DataError, StorageError, UsageError, explain
+from feedline.core.lazy import Lazy
+from feedline.core.ragged import Indices, edges
+from feedline.core.source import spread
+from feedline.core.store import File
+from feedline.stores.forward import Forward
+from feedline.stores.gzipped import Gzipped
+from feedline.stores.indexes import Found, Index
+from feedline.stores.place import Files
+
+_BLOCK_BYTES = 256 * 1024
+_GZIP_BLOCK_BYTES = 1 << 20
+_ALONE_BYTES = 32 * 1024
+_MOST_MARKS = 512
+_LEAST_SPACING = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How a format's files divide into records.
+
+    `scan` gives where each sound record starts and the last one ends. Its note `damage` says
+    why the rest of the file cannot be read, and that rest counts as one more record, a bad one.
+    """
+
+    name: str
+    unit: str
+    is_zipped: Callable[[File], bool]
+    scan: Callable[[Forward], Found]
+
+    def index(self, file: File) -> Index:
+        def scan() -> Found:
+            zipped = self.is_zipped(file)
+            try:
+                limits, notes = self.scan(Forward(file, zipped))
+            except BadSampleError as error:
+                raise DataError(
+                    f"{file.path}: {error.cause}. Write it again, or leave it out."
+                ) from None
+            if notes["damage"]:
+                limits = np.append(limits, limits[-1])
+            return limits, notes | {
+                "zipped": zipped,
+                "count": len(limits) - 1,
+                "bytes": int(limits[-1]),
+            }
+
+        return Index(file, self.name, scan)
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """The records `indices`, which fill `buffer` in some order. Those in `bad` have no bytes."""
+
+    indices: Indices
+    buffer: NDArray[np.uint8]
+    starts: Indices
+    sizes: Indices
+    bad: dict[int, BadSampleError]
+
+    def record(self, row: int) -> bytes:
+        if row in self.bad:
+            raise self.bad[row]
+        start = self.starts[row]
+        return self.buffer[start : start + self.sizes[row]].tobytes()
+
+
+class _Shard:
+    def __init__(self, file: File, index: Index, spacing: int) -> None:
+        self.file = file
+        self.index = index
+        self.gzipped = Gzipped(file, spacing) if index.notes["zipped"] else None
+        self.handle = Lazy(functools.partial(_open, file), handle=True)
+
+    def read_into(self, offsets: Indices, sizes: Indices, out: NDArray[np.uint8]) -> None:
+        if self.gzipped is None:
+            self.file.gather(0, self.file.size, offsets, sizes, out[:, None])
+            return
+        runs = np.flatnonzero(np.append(True, offsets[1:] != (offsets + sizes)[:-1]))
+        limits = itertools.pairwise([*edges(sizes)[runs].tolist(), len(out)])
+        for offset, (start, stop) in sorted(zip(offsets[runs].tolist(), limits, strict=True)):
+            out.data[start:stop] = self.read(offset, stop - start)
+
+    def read(self, offset: int, size: int) -> bytes:
+        try:
+            if self.gzipped is None:
+                data = os.pread(self.handle.get().fileno(), size, offset)
+            else:
+                data = self.gzipped.read_up_to(offset, size)
+        except OSError as error:
+            raise StorageError(f"{self.file.path} cannot be read: {explain(error)}.") from error
+        if len(data) < size:
+            raise StorageError(f"{self.file.path} has changed since it was opened. Open it again.")
+        return data
+
+
+def _open(file: File) -> Any:
+    return _Handle(file.native())
+
+
+class _Handle(io.FileIO):
+    def __del__(self) -> None:
+        # Handles are dropped and not closed, which is no reason for a ResourceWarning.
+        self.close()
+
+
+class Records:
+    def __init__(self, files: Files, framing: Framing) -> None:
+        self.files = files
+        self._unit = framing.unit
+        opened = [files.store.file(path) for path in files]
+        indexes = [framing.index(file) for file in opened]
+        self.notes = [index.notes for index in indexes]
+        self.nbytes: int = sum(notes["bytes"] for notes in self.notes)
+        self.zipped = any(notes["zipped"] for notes in self.notes)
+        spacing = max(_LEAST_SPACING, self.nbytes // _MOST_MARKS)
+        self._shards = [_Shard(*pair, spacing) for pair in zip(opened, indexes, strict=True)]
+        self._firsts = edges([notes["count"] for notes in self.notes])
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def _owners(self, indices: Indices) -> list[tuple[int, Any]]:
+        """Each file's number, and the rows of `indices` that it holds."""
+        ends = np.array([indices.min(), indices.max()])
+        low, high = (np.searchsorted(self._firsts, ends, "right") - 1).tolist()
+        if low == high:
+            return [(low, slice(None))]
+        owners = np.searchsorted(self._firsts, indices, "right") - 1
+        return [(owner, np.flatnonzero(owners == owner)) for owner in np.unique(owners).tolist()]
+
+    def fetch(self, indices: Indices) -> Fetched:
+        offsets, sizes, starts = np.empty((3, len(indices)), np.int64)
+        owners = self._owners(indices) if len(indices) else []
+        for owner, rows in owners:
+            limits, own = self._shards[owner].index.table, indices[rows] - self._firsts[owner]
+            offsets[rows] = limits[own]
+            sizes[rows] = limits[own + 1] - offsets[rows]
+        buffer, filled = np.empty(sizes.sum(), np.uint8), 0
+        for owner, rows in owners:
+            places = edges(sizes[rows]) + filled
+            starts[rows], filled = places[:-1], places[-1]
+            if filled > places[0]:
+                out = buffer[places[0] : filled]
+                self._shards[owner].read_into(offsets[rows], sizes[rows], out)
+        bad = {row: self._damage(int(indices[row])) for row in np.flatnonzero(sizes == 0).tolist()}
+        return Fetched(indices, buffer, starts, sizes, bad)
+
+    def _find(self, index: int) -> tuple[_Shard, int]:
+        owner = bisect.bisect_right(self._firsts.data, index) - 1
+        return self._shards[owner], index - self._firsts.item(owner)
+
+    def read(self, index: int) -> bytes:
+        """One record, through an open handle."""
+        shard, number = self._find(index)
+        start, stop = shard.index.table[number : number + 2].tolist()
+        if start == stop:
+            raise self._damage(index)
+        return shard.read(start, stop - start)
+
+    def _damage(self, index: int) -> BadSampleError:
+        return BadSampleError(self._find(index)[0].index.notes["damage"], *self.locate(index))
+
+    def placed(self, error: BadSampleError, index: int) -> BadSampleError:
+        return BadSampleError(error.cause, *self.locate(index))
+
+    def locate(self, index: int) -> tuple[str, str]:
+        shard, number = self._find(index)
+        return shard.file.path, f"{self._unit} {number}"
+
+    def paths(self, indices: Indices) -> Iterator[str]:
+        owners = self._owners(indices) if len(indices) else []
+        return (self._shards[owner].file.path for owner, _ in owners)
+
+    def probes(self, most_bytes: int, most_records: int) -> Iterator[Indices]:
+        """Runs of records to learn a schema from: all records if they are few."""
+        count = min(most_records, max(16, most_bytes * len(self) // max(1, self.nbytes)))
+        if count >= len(self):
+            yield np.arange(len(self))
+        elif self.zipped:  # Only a file's start is cheap to reach.
+            owners = spread(len(self._shards), 16)
+            for first, stop in (self._firsts[owner : owner + 2] for owner in owners):
+                yield np.arange(first, min(stop, first + count // len(owners)))
+        else:
+            run = count // 16
+            for first in spread(len(self) - run + 1, 16):
+                yield np.arange(first, first + run)
+
+    def close(self) -> None:
+        for shard in self._shards:
+            shard.file.close()
+            shard.handle.drop()
+            if shard.gzipped is not None:
+                shard.gzipped.close()
+
+
+def blocks_of(side_by_side: Sequence[Records]) -> Blocks:
+    """Runs of a power of two, so that common batch sizes end where a block ends."""
+    count = len(side_by_side[0])
+    each = max(1, sum(records.nbytes for records in side_by_side) // max(1, count))
+    if any(records.zipped for records in side_by_side):
+        return Blocks(count, 1 << max(2, _GZIP_BLOCK_BYTES // each).bit_length() - 1)
+    return Blocks(
+        count, 1 if each >= _ALONE_BYTES else 1 << (_BLOCK_BYTES // each).bit_length() - 1
+    )
+
+
+def shard_sizes(samples: int, shard_size: int | None, shards: int | None) -> list[int]:
+    """How many samples each written file gets."""
+    if shard_size is not None and shards is not None:
+        raise UsageError("Both shard_size and shards are given. Pass one of them.")
+    if shard_size is not None:
+        size = integer("shard_size", shard_size, 1)
+        return [min(size, samples - first) for first in range(0, samples, size)]
+    count = min(samples, 1 if shards is None else integer("shards", shards, 1))
+    return [samples // count + (number < samples % count) for number in range(count)]
