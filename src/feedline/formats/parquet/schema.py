@@ -4,61 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from feedline.core.derived import require_same_columns
-from feedline.core.errors import BadSampleError
-from feedline.core.schema import NESTED, Column
+from feedline.core.schema import Column
 from feedline.formats.parquet.footer import Footer
-from feedline.formats.tables.arrow_columns import has_nulls, needs_to_know_nulls, pick, with_nulls
-
-_MOST_SCANNED_BYTES = 16 << 20
-"""Where statistics do not tell whether a column has nulls, this much is read to find out."""
+from feedline.formats.tables import schema
 
 
 def shared_schema(
     footers: Sequence[Footer], names: Sequence[str], nested: Sequence[str], union: bool
 ) -> dict[str, Column]:
-    schema: dict[str, Column] = {}
-    for footer in footers:
-        own = {name: footer.fields[name].column for name in names if name in footer.fields}
-        if union or footer is footers[0]:
-            schema = own | schema
-        others = {name: schema[name] for name in own} if union else schema
-        require_same_columns(
-            others, footers[0].file.path, own, footer.file.path, ", or take all with union=True"
-        )
-    budget = _MOST_SCANNED_BYTES
-    for name, column in schema.items():
-        if name in nested:
-            schema[name] = NESTED
-        elif needs_to_know_nulls(column):
-            nulls, cost = _find_nulls(footers, name, column, budget)
-            schema[name], budget = with_nulls(column) if nulls else column, budget - cost
-    return schema
+    return schema.shared_schema(footers, _filled_groups, names, nested, union)
 
 
-def _find_nulls(
-    footers: Sequence[Footer], name: str, column: Column, budget: int
-) -> tuple[bool, int]:
-    unsure = []
-    for footer in footers:
-        if name not in footer.fields:
-            return True, 0
-        for group in range(footer.metadata.num_row_groups):
-            count = footer.null_count(group, name)
-            if count and column.kind != "ragged":
-                return True, 0
-            if count != 0 and footer.metadata.row_group(group).num_rows:
-                unsure.append((footer, group, footer.spans(group, footer.leaves([name]))))
-    cost = sum(length for _, _, spans in unsure for _, length in spans)
-    if cost > budget:
-        # A mask loses nothing. In lists, what counts as null is mostly just an empty list.
-        return column.kind != "ragged", 0
-    for footer, group, spans in unsure:
-        try:
-            with footer.decoding(group):
-                table = footer.read(footer.file.view(spans), group, footer.leaves([name]))
-        except BadSampleError:
-            continue  # It is reported when its samples are read.
-        if has_nulls(pick(table, footer.fields[name].path), column):
-            return True, cost
-    return False, cost
+def _filled_groups(footer: Footer) -> list[int]:
+    metadata = footer.metadata
+    return [n for n in range(metadata.num_row_groups) if metadata.row_group(n).num_rows]

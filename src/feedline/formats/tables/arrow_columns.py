@@ -12,7 +12,8 @@ import numpy as np
 from feedline.core import columns
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Ragged
-from feedline.core.schema import BYTES, NESTED, TEXT, Column, array_column
+from feedline.core.rows import Rows
+from feedline.core.schema import BYTES, NESTED, TEXT, Column, Schema, array_column
 
 _MOST_LIST_VALUES = 1024
 """Larger fixed arrays are written as bytes, because Parquet decodes lists value by value."""
@@ -178,7 +179,7 @@ def _elements(array: Any, column: Column, name: str) -> Any:
     return flat
 
 
-def holds(column: Column) -> bool:
+def holds(column: Column, most_values: int = _MOST_LIST_VALUES) -> bool:
     if column.kind in ("text", "bytes"):
         return True
     if column.kind not in ("array", "ragged") or column.dtype.itemsize > 8:
@@ -191,9 +192,15 @@ def holds(column: Column) -> bool:
     sizes = [size or 0 for size in tail]
     return (
         column.dtype.kind in "biuf"
-        and 0 < math.prod(sizes) <= _MOST_LIST_VALUES
+        and 0 < math.prod(sizes) <= most_values
         and not (column.nullable and tail)
     )
+
+
+def to_table(rows: Rows, schema: Schema) -> Any:
+    import pyarrow as pa
+
+    return pa.table({name: to_arrow(rows.columns[name], column) for name, column in schema.items()})
 
 
 def to_arrow(values: Any, column: Column) -> Any:

@@ -1,0 +1,95 @@
+"""One schema for many files of tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
+
+from feedline.core.derived import require_same_columns
+from feedline.core.errors import BadSampleError
+from feedline.core.schema import NESTED, Column
+from feedline.core.store import File
+from feedline.formats.tables.arrow_columns import has_nulls, needs_to_know_nulls, pick, with_nulls
+
+_MOST_SCANNED_BYTES = 16 << 20
+"""Where statistics do not tell whether a column has nulls, this much is read to find out."""
+
+
+class TableFile(Protocol):
+    """A file's metadata. Its rows lie in numbered groups, and its columns in numbered leaves."""
+
+    file: File
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        """By name, each with its `path` through structs and its `column`."""
+
+    def leaves(self, names: Sequence[str]) -> list[int]: ...
+
+    def spans(self, group: int, leaves: Sequence[int]) -> list[tuple[int, int]]: ...
+
+    def null_count(self, group: int, name: str) -> int | None: ...
+
+    def decoding(self, group: int) -> AbstractContextManager[None]: ...
+
+    def read(self, buffer: Any, group: int, leaves: Sequence[int]) -> Any: ...
+
+
+T = TypeVar("T", bound=TableFile)
+
+
+def shared_schema(
+    footers: Sequence[T],
+    groups: Callable[[T], Sequence[int]],
+    names: Sequence[str],
+    nested: Sequence[str],
+    union: bool,
+) -> dict[str, Column]:
+    """`groups` gives a file's groups that have rows."""
+    schema: dict[str, Column] = {}
+    for footer in footers:
+        own = {name: footer.fields[name].column for name in names if name in footer.fields}
+        if union or footer is footers[0]:
+            schema = own | schema
+        others = {name: schema[name] for name in own} if union else schema
+        require_same_columns(
+            others, footers[0].file.path, own, footer.file.path, ", or take all with union=True"
+        )
+    budget = _MOST_SCANNED_BYTES
+    filled = [(footer, groups(footer)) for footer in footers]
+    for name, column in schema.items():
+        if name in nested:
+            schema[name] = NESTED
+        elif needs_to_know_nulls(column):
+            nulls, cost = _find_nulls(filled, name, column, budget)
+            schema[name], budget = with_nulls(column) if nulls else column, budget - cost
+    return schema
+
+
+def _find_nulls(
+    filled: Sequence[tuple[TableFile, Sequence[int]]], name: str, column: Column, budget: int
+) -> tuple[bool, int]:
+    unsure = []
+    for footer, groups in filled:
+        if name not in footer.fields:
+            return True, 0
+        for group in groups:
+            count = footer.null_count(group, name)
+            if count and column.kind != "ragged":
+                return True, 0
+            if count != 0:
+                unsure.append((footer, group, footer.spans(group, footer.leaves([name]))))
+    cost = sum(length for _, _, spans in unsure for _, length in spans)
+    if cost > budget:
+        # A mask loses nothing. In lists, what counts as null is mostly just an empty list.
+        return column.kind != "ragged", 0
+    for footer, group, spans in unsure:
+        try:
+            with footer.decoding(group):
+                table = footer.read(footer.file.view(spans), group, footer.leaves([name]))
+        except BadSampleError:
+            continue  # It is reported when its samples are read.
+        if has_nulls(pick(table, footer.fields[name].path), column):
+            return True, cost
+    return False, cost
