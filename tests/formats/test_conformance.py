@@ -22,6 +22,10 @@ SMALL_BLOCKS = {
     "hdf5": {"chunk_rows": 4, "compression": "gzip"},
     "zarr": {"chunk_rows": 4},
     "parquet": {"row_group_size": 4},
+    "arrow": {"batch_rows": 4},
+    "tfrecord_single": {"shard_size": 9},
+    "tfrecord_multi": {"shards": 2, "compression": "gzip"},
+    "webdataset": {"shard_size": 9},
 }
 
 
@@ -79,7 +83,7 @@ def case(request, tmp_path_factory):
 
 def test_formats_that_only_read_are_known_here():
     # `obj` and its like have no writer to make their files, and their own tests do it.
-    assert set(format_names()) - set(writable_names()) == {"images"}
+    assert set(format_names()) - set(writable_names()) == {"images", "obj"}
 
 
 def test_fast_and_plain_reads_give_the_written_samples(case):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import zlib
 from collections import Counter
 
 from feedline.core.errors import DataError, UsageError, listing
@@ -15,6 +16,9 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".t
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".nc", ".nc4")
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 PICKLE_SUFFIXES = (".pkl", ".pickle")
+ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
+TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz")
+TFRECORD_NAME = re.compile(r"(tfrecords?|\.tfrec|\.record)([-_.]\d+(-of-\d+)?)?(\.gz)?$", re.I)
 ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 
 _BY_SUFFIX = {
@@ -24,18 +28,29 @@ _BY_SUFFIX = {
         "hdf5": HDF5_SUFFIXES,
         "parquet": PARQUET_SUFFIXES,
         "pickle": PICKLE_SUFFIXES,
+        "arrow": ARROW_SUFFIXES,
+        "webdataset": TAR_SUFFIXES,
+        "obj": (".obj",),
         "npy": (".npy",),
         "npz": (".npz",),
     }.items()
     for suffix in suffixes
 }
 _BY_CONTENT = (
+    # First, because a tar file starts with a member's name, which may look like anything.
+    (rb".{257}ustar[\0 ]", "webdataset"),
     (rb"\xff\xd8\xff|\x89PNG|BM.{4}\0\0\0\0|RIFF.{4}WEBP|II\*\0|MM\0\*", "images"),
     (rb"\x89HDF\r\n|MATLAB 7\.3|CDF[\1\2\5]", "hdf5"),
     (rb"PAR1", "parquet"),
+    (rb"ARROW1|FEA1|\xff{4}.{3}\0.\0\0\0", "arrow"),
     (rb"\x93NUMPY", "npy"),
     (rb"PK\3\4", "zip"),
     (rb"\x80[\2-\5]", "pickle"),
+    (
+        rb"(\xef\xbb\xbf)?(\s|#[^\r\n]*[\r\n]|(mtllib|usemtl|[ogs]) [^\r\n]*[\r\n])*+"
+        rb"v([ \t]+[-+.0-9eE]+){3}\s",
+        "obj",
+    ),
 )
 
 
@@ -52,6 +67,10 @@ def detect(place: Place) -> str:
     if not len(files):
         raise DataError(f"{place.label} holds no files. Check the path.")
     name = _family(place, files)
+    if name == "tfrecord":
+        from feedline.formats.tfrecord.layout import format_of
+
+        return format_of(files, place.label)
     if name == "npy":
         return _npy_layout(place, files.where(_is_npy) if any(map(_is_npy, files.names)) else files)
     lone = place.folder is None and len(files) == 1
@@ -70,8 +89,12 @@ def _is_lone_unnumbered(files: Files) -> bool:
 def _family(place: Place, files: Files) -> str:
     if len(files) == 1 and (name := _by_content(place.store.file(files.path(0)))):
         return name
-    found = Counter(_BY_SUFFIX.get(name[name.rfind(".") :].lower()) for name in files.names)
+    found = Counter(map(_by_name, files.names))
     known = {name: count for name, count in found.most_common() if name}
+    if known.keys() == {"obj", "images"} and any(
+        name.lower().endswith((".mtl", "/model_normalized.obj")) for name in files.names
+    ):
+        return "obj"  # The images are textures.
     if len(known) > 1:
         kinds = listing(f"{name} ({count:,})" for name, count in known.items())
         raise UsageError(
@@ -88,8 +111,39 @@ def _family(place: Place, files: Files) -> str:
     )
 
 
+def _by_name(name: str) -> str | None:
+    if found := _BY_SUFFIX.get(name[name.rfind(".") :].lower()):
+        return found
+    if name.lower().endswith(TAR_SUFFIXES):
+        return "webdataset"
+    return "tfrecord" if TFRECORD_NAME.search(name) else None
+
+
+def _starts_a_record(head: bytes) -> bool:
+    if head[4:8] != bytes(4):
+        return False
+    from feedline.formats.tfrecord.framing import record_size
+
+    return record_size(head) is not None
+
+
+def _inside_gzip(head: bytes) -> str | None:
+    try:
+        head = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, 512)
+    except zlib.error:
+        return None
+    if head[257:262] == b"ustar":
+        return "webdataset"
+    return "tfrecord" if _starts_a_record(head) else None
+
+
 def _by_content(file: File) -> str | None:
-    head = file.read(0, min(file.size, 64))
+    head = file.read(0, min(file.size, 4096))
+    # Asked first, because a record starts with its length, which may look like any magic.
+    if _starts_a_record(head):
+        return "tfrecord"
+    if name := _inside_gzip(head):
+        return name
     name = next((name for magic, name in _BY_CONTENT if re.match(magic, head, re.DOTALL)), None)
     if name != "zip":
         return name
@@ -97,7 +151,7 @@ def _by_content(file: File) -> str | None:
     tail = file.read(max(0, file.size - (1 << 16)), min(file.size, 1 << 16))
     if file.path.endswith(".zarr.zip") or any(marker.encode() in tail for marker in ZARR_MARKERS):
         return "zarr"
-    return "npz" if b".npy" in tail or b".npy" in head else None
+    return "npz" if b".npy" in tail or b".npy" in head[:64] else None
 
 
 def _npy_layout(place: Place, files: Files) -> str:

@@ -16,6 +16,11 @@ _BUILT_IN = {
     "hdf5": "hdf5:HDF5",
     "zarr": "zarr:ZARR",
     "parquet": "parquet:PARQUET",
+    "arrow": "arrow:ARROW",
+    "tfrecord_single": "tfrecord:TFRECORD_SINGLE",
+    "tfrecord_multi": "tfrecord:TFRECORD_MULTI",
+    "webdataset": "webdataset:WEBDATASET",
+    "obj": "obj:OBJ",
 }
 
 

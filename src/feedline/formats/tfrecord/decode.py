@@ -1,0 +1,71 @@
+"""From records to samples and rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from feedline.core.collate import collate
+from feedline.core.errors import BadSampleError
+from feedline.core.rows import Rows, Sample
+from feedline.formats.records import Fetched, Records
+from feedline.formats.tfrecord import example, wire
+from feedline.formats.tfrecord.features import Feature
+from feedline.formats.tfrecord.framing import HEAD, TAIL, all_sound, payload_of
+
+_FEW = 4
+"""Up to this many records, protobuf is quicker than the many small NumPy calls."""
+
+
+class Decoder:
+    """If it is `complete`, a record with any other feature is bad, so that none goes unseen."""
+
+    def __init__(self, features: Sequence[Feature], complete: bool) -> None:
+        self.features = {feature.name: feature for feature in features}
+        self._schema = {feature.name: feature.column for feature in features}
+        self._complete = complete
+
+    def sample(self, record: bytes) -> Sample:
+        found = example.parse(payload_of(record))
+        sample, known = {}, 0
+        for name, feature in self.features.items():
+            message = found.get(name)
+            known += message is not None
+            sample[name] = feature.read_one(message)
+        if self._complete and known < len(found):
+            name = min(set(found) - set(sample))
+            raise BadSampleError(
+                f"it has the feature {name!r}, which the records that gave the schema lack. "
+                f"Open the data with optional=[{name!r}], or choose features with columns="
+            )
+        return sample
+
+    def rows(self, fetched: Fetched, records: Records) -> Rows:
+        count = len(fetched.starts)
+        if count <= _FEW or not all_sound(fetched):
+            return self._one_by_one(fetched, records, range(count))
+        buffer, starts = fetched.buffer, fetched.starts
+        found, odd = wire.find(buffer, starts + HEAD, starts + fetched.sizes - TAIL)
+        out = {}
+        for name, feature in self.features.items():
+            lists = found.pop(name.encode(), None) or wire.Lists.absent(count)
+            out[name], fits = feature.read_many(buffer, lists)
+            odd |= ~fits
+        for lists in found.values() if self._complete else ():
+            odd |= lists.starts > 0
+        if not odd.any():
+            return Rows(out, count)
+        rest = self._one_by_one(fetched, records, np.flatnonzero(odd).tolist())
+        order = np.where(odd, count - 1 + np.cumsum(odd), np.arange(count))
+        return rest if odd.all() else Rows.join([Rows(out, count), rest]).take(order)
+
+    def _one_by_one(self, fetched: Fetched, records: Records, rows: Sequence[int]) -> Rows:
+        def samples() -> Iterator[Sample | BadSampleError]:
+            for row in rows:
+                try:
+                    yield self.sample(fetched.record(row))
+                except BadSampleError as error:
+                    yield records.placed(error, int(fetched.indices[row]))
+
+        return collate(self._schema, samples(), len(rows))

@@ -1,0 +1,221 @@
+"""TFRecord files as a source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from feedline.core.errors import BadSampleError, DataError, UsageError
+from feedline.core.ragged import Indices
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import Schema, choose
+from feedline.core.source import Source, spread
+from feedline.formats.base import Request
+from feedline.formats.records import Records, blocks_of
+from feedline.formats.sample_files import SampleFiles
+from feedline.formats.tfrecord.decode import Decoder
+from feedline.formats.tfrecord.features import Feature
+from feedline.formats.tfrecord.framing import FRAMING, HEAD, record_size
+from feedline.formats.tfrecord.layout import feature_in, layout_of, record_files
+from feedline.formats.tfrecord.survey import Hints, Survey
+from feedline.stores import gzipped
+from feedline.stores.names import Names
+from feedline.stores.place import Files
+
+_SURVEYED_BYTES = 8 << 20
+_SURVEYED_RECORDS = 1 << 15
+_SURVEYED_FILES = 64
+
+
+def open_single(
+    request: Request,
+    *,
+    raw: Mapping[str, Any] | None = None,
+    ragged: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    text: Sequence[str] = (),
+    images: Sequence[str] | None = None,
+) -> Source:
+    hints = Hints.of(raw, ragged, optional, text, images)
+    return TFRecordSource(request, [record_files(request.files("TFRecord", ()))], hints)
+
+
+def open_multi(
+    request: Request,
+    *,
+    raw: Mapping[str, Any] | None = None,
+    ragged: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    text: Sequence[str] = (),
+    images: Sequence[str] | None = None,
+) -> Source:
+    hints = Hints.of(raw, ragged, optional, text, images)
+    files = record_files(request.files("TFRecord", ()))
+    if layout_of(files) == "samples":
+        return RecordPerFile(request, files, hints)
+    by_stem: dict[str, list[str]] = {}
+    for name in files.names:
+        by_stem.setdefault(feature_in(name), []).append(name)
+    stems = choose(by_stem, request.stored and list(request.stored), request.place.label)
+    groups = [Files(files.store, files.base, Names(by_stem[stem])) for stem in stems]
+    return TFRecordSource(request, groups, hints)
+
+
+def _decoders(request: Request, surveys: Sequence[Survey], hints: Hints) -> list[Decoder]:
+    """One for each survey, with the wanted features that it saw."""
+    label, owners = request.place.label, dict[str, int]()
+    for number, survey in enumerate(surveys):
+        survey.require_records(label)
+        for name in sorted(survey.seen):
+            if owners.setdefault(name, number) != number:
+                raise DataError(
+                    f"{label}: files of different names hold the feature {name!r}. "
+                    'If they are shards, pass format="tfrecord_single".'
+                )
+    if len(surveys) == 1:  # A feature may be too rare to have been seen.
+        owners |= dict.fromkeys(hints.optional, 0)
+    choose(owners, hints.names, label)
+    wanted = choose(owners, request.columns, label)
+    return [
+        Decoder(
+            [survey.feature(n, hints) for n in wanted if owners[n] == number], not request.columns
+        )
+        for number, survey in enumerate(surveys)
+    ]
+
+
+def _written(request: Request, schema: Schema, hints: Hints) -> Decoder:
+    if hints.names:
+        raise UsageError(
+            f"{request.place.label} has its schema in feedline.json. "
+            "Leave out raw=, ragged=, optional=, text= and images=."
+        )
+    return Decoder([Feature.written(*pair) for pair in schema.items()], complete=False)
+
+
+def _survey(records: Records) -> Survey:
+    survey = Survey()
+    for indices in records.probes(_SURVEYED_BYTES, _SURVEYED_RECORDS):
+        fetched = records.fetch(indices)
+        for row in survey.add_many(fetched):
+            try:
+                survey.add_one(fetched.record(row))
+            except BadSampleError as error:
+                survey.note(records.placed(error, int(indices[row])))
+    return survey
+
+
+class TFRecordSource(Source):
+    """Each of the `groups` is a sequence of shards, and holds some features of every sample."""
+
+    plain_reader = "protobuf"
+
+    def __init__(self, request: Request, groups: Sequence[Files], hints: Hints) -> None:
+        every = [Records(files, FRAMING) for files in groups]
+        for other in every[1:]:
+            if len(other) != len(every[0]):
+                raise DataError(
+                    f"{other.files.path(0)} and its shards hold {len(other):,} records, and those "
+                    f"of {every[0].files.path(0)} hold {len(every[0]):,}. Write them again, or, "
+                    'if all are shards of one data set, pass format="tfrecord_single".'
+                )
+        if request.stored is None:
+            decoders = _decoders(request, [_survey(records) for records in every], hints)
+        else:
+            own = [{name: column} for name, column in request.stored.items()]
+            schemas = own if len(every) > 1 else [request.stored]
+            decoders = [_written(request, schema, hints) for schema in schemas]
+        self._parts = [pair for pair in zip(every, decoders, strict=True) if pair[1].features]
+        found = {n: f.column for _, decoder in self._parts for n, f in decoder.features.items()}
+        self.schema = {name: found[name] for name in request.columns or found}
+        self.blocks = blocks_of([records for records, _ in self._parts])
+        loose = sum(column.form != "dense" for column in self.schema.values())
+        stored = sum(records.nbytes for records, _ in self._parts) // max(1, len(self))
+        fixed = sum(column.nbytes for column in self.schema.values())
+        # Numbers grow up to eightfold from their varints, and unwanted features are read too.
+        self.sample_bytes = max(1, fixed, stored // 2) + (64 * loose + stored if loose else 0)
+
+    def fetch(self, blocks: Indices) -> Any:
+        indices = self.blocks.members(blocks)
+        return [records.fetch(indices) for records, _ in self._parts]
+
+    def decode(self, fetched: Any) -> Rows:
+        found: dict[str, Any] = {}
+        bad: dict[int, BadSampleError] = {}
+        for (records, decoder), own in zip(self._parts, fetched, strict=True):
+            rows = decoder.rows(own, records)
+            found, bad = found | rows.columns, rows.bad | bad
+        return Rows({name: found[name] for name in self.schema}, rows.size, bad)
+
+    def read_plain(self, index: int) -> Sample:
+        sample: Sample = {}
+        for records, decoder in self._parts:
+            try:
+                sample |= decoder.sample(records.read(index))
+            except BadSampleError as error:
+                raise records.placed(error, index) from None
+        return sample if len(self._parts) == 1 else {name: sample[name] for name in self.schema}
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self._parts[0][0].locate(index)
+
+    def fingerprint(self) -> str:
+        files = "".join(records.files.fingerprint() for records, _ in self._parts)
+        return f"{files} {sorted(self.schema)}"
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        indices = self.blocks.members(blocks)
+        return (path for records, _ in self._parts for path in records.paths(indices))
+
+    def close(self) -> None:
+        for records, _ in self._parts:
+            records.close()
+
+
+class RecordPerFile(SampleFiles):
+    plain_reader = "protobuf"
+    holds_gil = True
+
+    def __init__(self, request: Request, files: Files, hints: Hints) -> None:
+        if request.stored is None:
+            survey, sizes = Survey(), [1]
+            for path in map(files.path, spread(len(files), _SURVEYED_FILES)):
+                try:
+                    survey.add_one(record := _only_record(files.store.read(path)))
+                    sizes.append(len(record))
+                except BadSampleError as error:
+                    survey.note(BadSampleError(error.cause, path))
+            (self._decoder,) = _decoders(request, [survey], hints)
+            schema = {name: feature.column for name, feature in self._decoder.features.items()}
+            request = replace(request, stored=schema, sample_bytes=max(sizes))
+        else:
+            self._decoder = _written(request, request.stored, hints)
+        super().__init__(request, [files])
+
+    def parse(self, group: int, data: bytes) -> Sample:
+        return self._decoder.sample(_only_record(data))
+
+    def load(self, group: int, path: str) -> Sample:
+        with open(path, "rb") as file:
+            return self.parse(group, file.read())
+
+
+def _only_record(data: bytes) -> bytes:
+    if data.startswith(gzipped.MAGIC) and record_size(data) is None:
+        import gzip
+        import io
+        import zlib
+
+        try:
+            with gzip.GzipFile(fileobj=io.BytesIO(data)) as content:
+                head = content.read(HEAD)
+                # Deflate shrinks at most 1032-fold, whatever the header claims.
+                data = head + content.read(min(record_size(head) or 0, 1032 * len(data)))
+        except (OSError, EOFError, zlib.error):
+            raise BadSampleError("its gzip stream is cut off or damaged") from None
+    if len(data) > (record_size(data) or len(data)):
+        raise BadSampleError(
+            'it has several records. If the files are shards, pass format="tfrecord_single"'
+        )
+    return data

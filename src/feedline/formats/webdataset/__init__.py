@@ -1,0 +1,8 @@
+"""`webdataset`: tar shards, in which neighbours with one stem make a sample."""
+
+from feedline.formats.base import Format
+from feedline.formats.webdataset.members import holds
+from feedline.formats.webdataset.read import WebDatasetSource
+from feedline.formats.webdataset.write import write
+
+WEBDATASET = Format("webdataset", WebDatasetSource, write, holds, container=True)

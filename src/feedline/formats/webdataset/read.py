@@ -1,0 +1,182 @@
+"""Tar shards as a source."""
+
+from __future__ import annotations
+
+import io
+import tarfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from feedline.core import arguments
+from feedline.core.collate import collate, infer_column
+from feedline.core.errors import BadSampleError, DataError, explain
+from feedline.core.ragged import Indices
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import TEXT, Column, choose
+from feedline.core.source import Source
+from feedline.formats.base import Request
+from feedline.formats.detect import TAR_SUFFIXES
+from feedline.formats.records import Records, blocks_of
+from feedline.formats.webdataset import members, tar
+
+KEY = "__key__"
+_PROBED_BYTES = 16 << 20
+_PROBED_SAMPLES = 256
+
+
+class WebDatasetSource(Source):
+    """`ragged` names `.npy` members whose shape varies. `__key__` is a column if asked for."""
+
+    plain_reader = "tarfile"
+
+    def __init__(self, request: Request, *, ragged: Sequence[str] = ()) -> None:
+        label = request.place.label
+        self._records = records = Records(request.files("tar", TAR_SUFFIXES), tar.FRAMING)
+        self._ours = request.stored is not None
+        self.blocks = blocks_of([records])
+        extensions: Counter[str] = Counter()
+        for notes in records.notes:
+            extensions.update(notes["members"])
+        if not extensions:
+            raise DataError(f"{label} holds no members named like 0001.jpg, so it has no samples.")
+        counts: Counter[str] = Counter()
+        held: dict[str, Column | None] = {}
+        for extension, count in sorted(extensions.items()):
+            counts[self._name(extension)] += count
+            held[self._name(extension)] = members.column_for(extension)
+        names = choose([*held, KEY], request.columns, label) if request.columns else list(held)
+        self._keyed = KEY in names and KEY not in held
+        self._held = {name: held[name] for name in names if name in held}
+        self._names = {e: self._name(e) for e in extensions if self._name(e) in self._held}
+        if request.stored is None:
+            sound = len(records) - sum(bool(notes["damage"]) for notes in records.notes)
+            varying = choose(held, arguments.names("ragged", ragged), label)
+            found = self._columns({n for n in self._held if counts[n] < sound}, varying, label)
+        else:
+            found = dict(request.stored)
+        self.schema = {name: found.get(name, TEXT) for name in names}
+        self.sample_bytes = max(1, records.nbytes // max(1, len(records)))
+
+    def _name(self, extension: str) -> str:
+        if self._ours:
+            return unquote(extension.rpartition(".")[0] or extension)
+        return extension.lower()
+
+    def _columns(self, sparse: set[str], ragged: Sequence[str], label: str) -> dict[str, Column]:
+        arrays = self._probe([name for name, held in self._held.items() if held is None])
+        found = {}
+        for name, held in self._held.items():
+            if held is None and not arrays[name]:
+                raise DataError(
+                    f"{label}: no {name!r} member among those probed is a readable array. "
+                    "Leave it out with columns=."
+                )
+            column = held or infer_column(arrays[name], name in ragged)
+            scalar = column.kind == "array" and not column.shape and column.dtype.kind in "biu"
+            masks = scalar or column.kind in ("text", "bytes")
+            found[name] = replace(column, nullable=masks and name in sparse)
+        return found
+
+    def _probe(self, names: Sequence[str]) -> dict[str, list[Any]]:
+        found: dict[str, list[Any]] = {name: [] for name in names}
+        for indices in self._records.probes(_PROBED_BYTES, _PROBED_SAMPLES) if names else ():
+            fetched = self._records.fetch(indices)
+            for row in range(len(indices)):
+                for name in names:
+                    try:
+                        data = self._contents(_walked(fetched.record(row)))[name]
+                        found[name].append(members.decode(name, None, data, False))
+                    except (BadSampleError, KeyError):
+                        continue  # It is reported when its sample is read.
+        return found
+
+    def _contents(self, entries: Iterable[tuple[str, bytes]]) -> dict[str, Any]:
+        contents: dict[str, Any] = {}
+        for path, data in entries:
+            if (parts := tar.split(path)) is None:
+                continue
+            if self._keyed:
+                contents[KEY] = parts[0]
+            if (name := self._names.get(parts[1])) is not None:
+                if name in contents:
+                    raise BadSampleError(f"it has the member {path!r} twice")
+                contents[name] = data
+        return contents
+
+    def _sample(self, entries: Iterable[tuple[str, bytes]]) -> Sample:
+        contents, sample = self._contents(entries), {}
+        for name, column in self.schema.items():
+            data = contents.get(name)
+            if data is not None and name in self._held:
+                data = members.decode(name, self._held[name], data, self._ours)
+            elif data is None and (self._ours or not _can_lack(column)):
+                raise BadSampleError(
+                    f"it has no {name!r} member. Choose members that all samples have with columns="
+                )
+            sample[name] = data
+        return sample
+
+    def fetch(self, blocks: Indices) -> Any:
+        return self._records.fetch(self.blocks.members(blocks))
+
+    def decode(self, fetched: Any) -> Rows:
+        def samples() -> Iterator[Sample | BadSampleError]:
+            for row, index in enumerate(fetched.indices.tolist()):
+                try:
+                    yield self._sample(_walked(fetched.record(row)))
+                except BadSampleError as error:
+                    yield self._records.placed(error, index)
+
+        return collate(self.schema, samples(), len(fetched.indices))
+
+    def read_plain(self, index: int) -> Sample:
+        try:
+            sample = self._sample(_extracted(self._records.read(index)))
+        except BadSampleError as error:
+            raise self._records.placed(error, index) from None
+        return {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in sample.items()}
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self._records.locate(index)
+
+    def fingerprint(self) -> str:
+        return f"{self._records.files.fingerprint()} {sorted(self.schema)}"
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        return self._records.paths(self.blocks.members(blocks))
+
+    def doubts(self) -> Iterator[str]:
+        for path, notes in zip(self._records.files, self._records.notes, strict=True):
+            if notes["links"]:
+                yield (
+                    f"{path} has {notes['links']:,} links, which belong to no sample. "
+                    "Pack it with --dereference --hard-dereference."
+                )
+
+    def close(self) -> None:
+        self._records.close()
+
+
+def _can_lack(column: Column) -> bool:
+    has_nan = column.form == "dense" and column.dtype.kind in "fcmM"
+    return column.nullable or column.kind == "nested" or has_nan
+
+
+def _walked(record: bytes) -> Iterator[tuple[str, bytes]]:
+    for name, start, size in tar.Walk(lambda offset, length: record[offset : offset + length]):
+        yield name, record[start : start + size]
+
+
+def _extracted(record: bytes) -> Iterator[tuple[str, bytes]]:
+    try:
+        with tarfile.TarFile(fileobj=io.BytesIO(record), encoding="utf-8") as archive:
+            for member in archive:
+                if member.isreg():
+                    yield member.name, record[member.offset_data : member.offset_data + member.size]
+    except tarfile.TarError as error:
+        raise BadSampleError(f"its tar headers are damaged ({explain(error)})") from None
