@@ -3,5 +3,6 @@
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
 from feedline.bench.job import run
 from feedline.bench.rivals import rival
+from feedline.bench.suites.datasets import SuiteData
 
-__all__ = ["CannotRun", "Consumer", "Work", "rival", "run"]
+__all__ = ["CannotRun", "Consumer", "SuiteData", "Work", "rival", "run"]

@@ -47,6 +47,7 @@ class Settings:
     name: str | None = None
     out: str | os.PathLike[str] | None = None
     scratch: str | os.PathLike[str] | None = None
+    scratch_name: str | None = None
     keep_conversions: bool = False
     resume: bool = False
 

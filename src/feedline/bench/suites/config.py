@@ -1,0 +1,143 @@
+"""One suite's YAML file."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from feedline.bench.suites import DATASETS
+from feedline.bench.suites.keys import keywords_for, missing, text
+from feedline.bench.suites.stand_ins import STAND_INS
+from feedline.bench.suites.text import read_text
+from feedline.core.arguments import integer
+from feedline.core.errors import UsageError, explain
+
+SHIPPED = Path(__file__).with_name("configs")
+_NAME_KEYS = ("suite_name", "execution_name")
+_GENERAL = (*_NAME_KEYS, "dataset_type", "batch_size", "num_threads")
+_LEAST = {"synthetic_samples": 1, "amount": 0}
+_NAME_LINE = re.compile(r"""(?:suite|execution)_name["']?\s*[:=]\s*["']?([^\r\n"'#,}]+)""", re.I)
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    file: Path
+    batch_size: int
+    num_threads: int
+    dataset: Callable[..., Any]
+    keywords: Mapping[str, Any]
+
+    @property
+    def shipped(self) -> bool:
+        return self.file.parent == SHIPPED
+
+
+def folder_name(what: str, name: str) -> str:
+    """Refuses a name that is not one part of a path."""
+    if name in (".", "..") or "/" in name or "\\" in name or not name.isprintable():
+        raise UsageError(
+            f"{what} names a folder, so it cannot be {name!r}. Use a plain name without slashes."
+        )
+    return name
+
+
+def suite_name(file: Path) -> str | None:
+    """The name, even where the rest is broken, so that such a file still claims its suite."""
+    with contextlib.suppress(UsageError):
+        return _name(_entries(file))
+    with contextlib.suppress(UsageError):
+        if found := _NAME_LINE.search(re.sub(r"(?m)^\s*#.*", "", read_text(file))):
+            return found[1].strip() or None
+    return None
+
+
+def read_suite(file: Path) -> Suite:
+    """Checks all that can be checked without the data."""
+    entries = _entries(file)
+    with _placed(file):
+        name = _name(entries)
+        for key in ("dataset_type", "batch_size", "num_threads"):
+            if entries.get(key) is None:
+                raise missing(key, entries)
+        kind = text("dataset_type", entries["dataset_type"])
+        dataset = DATASETS.get(kind)
+        if not callable(dataset):
+            raise UsageError(f"the plug-in for {kind!r} is no function. Repair its package.")
+        if "synthetic_samples" in entries and kind in STAND_INS:
+            if "path" in entries:
+                raise UsageError(
+                    "path names your data, and synthetic_samples asks for synthetic data. "
+                    "Remove one of them."
+                )
+            dataset = STAND_INS[kind]
+        keywords = keywords_for(dataset, entries, _GENERAL)
+        if kind == "test" or kind in STAND_INS:
+            for key in _LEAST.keys() & keywords.keys():
+                integer(key, keywords[key], _LEAST[key])
+        return Suite(
+            name,
+            file,
+            integer("batch_size", entries["batch_size"], 1),
+            integer("num_threads", entries["num_threads"]),
+            dataset,
+            keywords,
+        )
+
+
+@contextlib.contextmanager
+def _placed(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{file}: {error}") from error
+
+
+def _name(entries: Mapping[str, Any]) -> str:
+    names = [folder_name(key, text(key, entries[key])) for key in _NAME_KEYS if key in entries]
+    if not names:
+        raise missing("suite_name", entries)
+    if len(set(names)) > 1:
+        raise UsageError(f"suite_name and execution_name differ: {names}. Remove one of them.")
+    return names[0]
+
+
+def _entries(file: Path) -> dict[str, Any]:
+    content = read_text(file)
+    if stray := re.search("[\udc80-\udcff]", content):
+        line = content.count("\n", 0, stray.start()) + 1
+        raise UsageError(f"{file}, line {line}: this is not UTF-8. Save the file as UTF-8.")
+    try:
+        entries, tree = yaml.safe_load(content), yaml.compose(content, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        raise UsageError(f"{file}{place}: this is no valid YAML ({cause}). Repair it.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise UsageError(f"{file} is no valid YAML ({explain(error)}). Repair it.") from None
+    if not isinstance(entries, dict):
+        raise UsageError(f"{file} holds no suite. Write one `key: value` on each line.")
+    _refuse_misreadings(file, tree)
+    return {str(key): value for key, value in entries.items()}
+
+
+def _refuse_misreadings(file: Path, tree: Any) -> None:
+    """YAML lets the last of two keys win, and takes 010 for 8, without a word."""
+    seen = set()
+    for key, value in tree.value:
+        place = f"{file}, line {key.start_mark.line + 1}"
+        if key.value in seen:
+            raise UsageError(f"{place}: the key {key.value!r} comes twice. Remove one.")
+        seen.add(key.value)
+        for node in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+            if node.tag.endswith(":int") and re.fullmatch(r"0\d+", node.value):
+                raise UsageError(
+                    f"{place}: YAML reads {node.value} in {key.value} as an octal number. "
+                    "Put quotes around an id, or drop a number's leading zero."
+                )
