@@ -17,7 +17,9 @@ from feedline.bench.origin import Origin
 from feedline.bench.report.terminal import print_results
 from feedline.bench.results import NAME, Results
 from feedline.bench.settings import DEFAULT_BUDGET, DEFAULT_CONSUMERS, Settings
+from feedline.bench.suites.environment import tmp_data_directory
 from feedline.bench.synthetic import demo_photos
+from feedline.cli.bench_suites import Spelled, add_suite_flags, run_suites, wants_suites
 from feedline.cli.progress import progress_bar
 from feedline.cli.source import SOURCE_HELP, add_open_flags, open_options, origin_of
 from feedline.core.arguments import printable
@@ -33,12 +35,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what is measured").add_argument
     add(
         "--formats",
+        "--converter_names",
+        action=Spelled,
         nargs="+",
         metavar="NAME",
         help=f"of raw, {', '.join(writable_names())} (default: all)",
     )
     add(
         "--consumers",
+        "--data_loaders",
+        action=Spelled,
         nargs="+",
         metavar="NAME",
         help=f"of {', '.join(CONSUMERS.names())} (default: {', '.join(DEFAULT_CONSUMERS)})",
@@ -59,6 +65,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--devices", nargs="+", metavar="NAME", help="cpu, gpu or both (default: cpu)")
     add(
         "--return-types",
+        "--return_types",
+        action=Spelled,
         nargs="+",
         metavar="NAME",
         help="what rivals make of a sample: python, pytorch, tensorflow",
@@ -100,8 +108,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("files").add_argument
     add("--out", metavar="DIR", help=f"for the results (default: {_DEFAULT_OUT})")
     add("--resume", action="store_true", default=None, help="continue the interrupted run in --out")
-    add("--scratch", metavar="DIR", help="for the conversions (default: your cache folder)")
-    add("--keep-conversions", action="store_true", default=None, help="keep them for the next run")
+    add(
+        "--scratch",
+        metavar="DIR",
+        help="for the conversions (default: TMP_DATA_DIRECTORY, or else your cache folder)",
+    )
+    switch: dict[str, Any] = {"action": Spelled, "nargs": 0, "dest": "keep_conversions"}
+    add(
+        "--keep-conversions",
+        "--keep_conversions",
+        const=True,
+        help="keep them for the next run",
+        **switch,
+    )
+    add("--delete-conversions", "--delete_conversions", const=False, help="the default", **switch)
+    add_suite_flags(parser)
     add_open_flags(parser)
 
 
@@ -109,6 +130,12 @@ def run(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
     names = [field.name for field in dataclasses.fields(Settings)]
     given: dict[str, Any] = {n: v for n in names if (v := getattr(arguments, n, None)) is not None}
+    if wants_suites(arguments):
+        return run_suites(arguments, given, lambda *job: exit_status(_measure_and_show(*job)))
+    if "scratch" not in given:
+        given["scratch"] = tmp_data_directory()
+    if arguments.name_prefix:
+        given["name"] = f"{arguments.name_prefix}benchmark"
     settings = Settings.of({"out": _DEFAULT_OUT} | given)
     if arguments.source:
         origin = origin_of(arguments)
