@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
+import warnings
 
-from feedline.core.errors import unknown
+from feedline.core.errors import FeedlineWarning, UsageError
+from feedline.core.plugins import Registry
 from feedline.formats.base import Format
 
 _BUILT_IN = {
@@ -22,19 +23,34 @@ _BUILT_IN = {
     "webdataset": "webdataset:WEBDATASET",
     "obj": "obj:OBJ",
 }
+_FORMATS = Registry(
+    "format",
+    "feedline.formats",
+    {name: f"feedline.formats.{place}" for name, place in _BUILT_IN.items()},
+)
 
 
 def format_names() -> list[str]:
-    return list(_BUILT_IN)
+    return _FORMATS.names()
 
 
 def writable_names() -> list[str]:
-    return [name for name in format_names() if get_format(name).write is not None]
+    """A broken plug-in is left out with a warning, so that the other formats still work."""
+    names = []
+    for name in format_names():
+        try:
+            if get_format(name).write is not None:
+                names.append(name)
+        except UsageError as error:
+            warnings.warn(str(error), FeedlineWarning, stacklevel=1)
+    return names
 
 
 def get_format(name: str) -> Format:
-    if name not in _BUILT_IN:
-        raise unknown("format", name, format_names())
-    module, attribute = _BUILT_IN[name].split(":")
-    found: Format = getattr(importlib.import_module(f"feedline.formats.{module}"), attribute)
+    found = _FORMATS.get(name)
+    if not isinstance(found, Format) or found.name != name:
+        raise UsageError(
+            f"The plug-in for the format {name!r} is no feedline.plugin.Format of that name. "
+            "Repair or uninstall its package."
+        )
     return found

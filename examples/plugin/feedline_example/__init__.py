@@ -1,0 +1,1 @@
+"""An example of a Feedline plug-in: a data set, a format and a consumer."""
