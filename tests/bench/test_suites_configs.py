@@ -55,7 +55,7 @@ def test_a_users_config_wins_over_the_shipped_one(configs, name_key, encoding):
 
 
 def test_another_spelling_of_the_name_still_means_the_users_data(configs):
-    (configs / "a.yaml").write_text(OADAT.replace("OADAT", "Oadat"))
+    (configs / "a.yaml").write_text(OADAT.replace("OADAT", "Oadat").replace(" oadat", " OADAT"))
     assert [suite.name for suite in choose_suites(["OADAT"])] == ["Oadat"]
 
 
@@ -80,6 +80,7 @@ def test_configs_may_lie_in_another_folder(configs):
         ("key:", "amount: 4\nkey:", "unknown key 'amount'"),
         ("type: oadat", "type: odat", "unknown dataset_type 'odat'. Did you mean 'oadat'"),
         ("size: 8", "size: eight", "batch_size must be a whole number .* not 'eight'"),
+        ("size: 8", "size: '8'", "batch_size must be a whole number without quotes"),
         ("size: 8", "size: 0", "batch_size must be a whole number of at least 1"),
         ("size: 8", "size: 010", "line 6: YAML reads 010 in batch_size as an octal"),
         ("threads: 3", "threads: yes", "num_threads must be a whole number .* not True"),
@@ -121,11 +122,14 @@ def test_a_broken_config_stops_only_its_own_suite(configs):
         choose_suites(["OADAT"])
 
 
-def test_a_config_without_a_name_never_gives_way_to_synthetic_data(configs):
-    (configs / "oadat.yaml").write_text("{")
-    with pytest.raises(fl.UsageError, match=r"oadat\.yaml"):
+@pytest.mark.parametrize(
+    ("stem", "content"), [("oadat", "{"), ("scans", OADAT.replace(" OADAT", ""))]
+)
+def test_a_config_without_a_name_never_gives_way_to_synthetic_data(configs, stem, content):
+    (configs / f"{stem}.yaml").write_text(content)
+    with pytest.raises(fl.UsageError, match=rf"{stem}\.yaml"):
         choose_suites(["OADAT"])
-    with pytest.warns(fl.FeedlineWarning, match=r"oadat\.yaml is left out"):
+    with pytest.warns(fl.FeedlineWarning, match=rf"{stem}\.yaml is left out"):
         assert choose_suites(["TEST"])[0].name == "TEST"
 
 

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from feedline.bench.suites.config import SHIPPED, Suite, read_suite, suite_name
+from feedline.bench.suites.config import SHIPPED, Suite, glimpse, read_suite, suite_name
 from feedline.core.errors import FeedlineWarning, UsageError, unknown
 from feedline.core.store import is_hidden
 from feedline.stores.place import local_path
@@ -17,10 +17,14 @@ _SHIPPED = ("TEST", "OADAT", "ICON", "ImageNet", "ShapeNet")
 def choose_suites(names: Sequence[str], folder: str | None = None) -> list[Suite]:
     """The named suites, or all. One error tells what is wrong with any of their configs."""
     found = {file: suite_name(file) for file in _config_files(folder)}
-    # A file too broken to tell its name must not give way to synthetic data of the same name.
-    claims = {file: name or file.stem for file, name in found.items()}
+    claims = {file: name for file, name in found.items() if name is not None}
+    nameless = [file for file in found if file not in claims]
     own = {name.casefold() for name in claims.values()}
-    claims |= {SHIPPED / f"{n.lower()}.yaml": n for n in _SHIPPED if n.casefold() not in own}
+    for name in (name for name in _SHIPPED if name.casefold() not in own):
+        # A file too broken to tell its name must not give way to synthetic data of its kind.
+        meant = (file for file in nameless if name.casefold() in _hints(file))
+        claims[next(meant, SHIPPED / f"{name.lower()}.yaml")] = name
+    claims |= {file: str(file) for file in nameless if not names and file not in claims}
     suites: dict[Path, Suite] = {}
     problems, asked = [], set()
     for name in names or claims.values():
@@ -38,12 +42,16 @@ def choose_suites(names: Sequence[str], folder: str | None = None) -> list[Suite
                 )
         except UsageError as error:
             problems.append(str(error))
-    for file in (file for file, name in found.items() if name is None and file not in asked):
+    for file in (file for file in nameless if file not in asked):
         message = f"{file} is left out, because no suite_name can be read from it."
         warnings.warn(message, FeedlineWarning, stacklevel=2)
     if problems:
         raise UsageError("\n".join(dict.fromkeys(problems)))
     return list(suites.values())
+
+
+def _hints(file: Path) -> set[str]:
+    return {file.stem.casefold(), (glimpse(file, "dataset_type") or "").casefold()}
 
 
 def _config_files(given: str | None) -> list[Path]:

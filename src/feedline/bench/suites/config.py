@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from feedline.bench.suites import DATASETS
-from feedline.bench.suites.keys import keywords_for, missing, text
+from feedline.bench.suites.keys import keywords_for, missing, text, whole
 from feedline.bench.suites.stand_ins import STAND_INS
 from feedline.bench.suites.text import read_text
 from feedline.core.arguments import integer
@@ -22,7 +22,6 @@ SHIPPED = Path(__file__).with_name("configs")
 _NAME_KEYS = ("suite_name", "execution_name")
 _GENERAL = (*_NAME_KEYS, "dataset_type", "batch_size", "num_threads")
 _LEAST = {"synthetic_samples": 1, "amount": 0}
-_NAME_LINE = re.compile(r"""(?:suite|execution)_name["']?\s*[:=]\s*["']?([^\r\n"'#,}]+)""", re.I)
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,14 @@ def suite_name(file: Path) -> str | None:
     """The name, even where the rest is broken, so that such a file still claims its suite."""
     with contextlib.suppress(UsageError):
         return _name(_entries(file))
+    return glimpse(file, "|".join(_NAME_KEYS))
+
+
+def glimpse(file: Path, keys: str) -> str | None:
+    """The value of one of `keys`, a pattern, in a file that need not be valid YAML."""
     with contextlib.suppress(UsageError):
-        if found := _NAME_LINE.search(re.sub(r"(?m)^\s*#.*", "", read_text(file))):
+        content = re.sub(r"(?m)^\s*#.*", "", read_text(file))
+        if found := re.search(rf"""(?:{keys})\W?\s*[:=][ \t"']*([^\r\n"'#,}}]+)""", content, re.I):
             return found[1].strip() or None
     return None
 
@@ -67,6 +72,8 @@ def read_suite(file: Path) -> Suite:
             if entries.get(key) is None:
                 raise missing(key, entries)
         kind = text("dataset_type", entries["dataset_type"])
+        if kind not in DATASETS.names() and kind.lower() in DATASETS.names():
+            kind = kind.lower()
         dataset = DATASETS.get(kind)
         if not callable(dataset):
             raise UsageError(f"the plug-in for {kind!r} is no function. Repair its package.")
@@ -84,8 +91,8 @@ def read_suite(file: Path) -> Suite:
         return Suite(
             name,
             file,
-            integer("batch_size", entries["batch_size"], 1),
-            integer("num_threads", entries["num_threads"]),
+            integer("batch_size", whole("batch_size", entries["batch_size"]), 1),
+            integer("num_threads", whole("num_threads", entries["num_threads"])),
             dataset,
             keywords,
         )

@@ -23,6 +23,12 @@ def text(key: str, value: object) -> str:
     return value
 
 
+def whole(key: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise UsageError(f"{key} must be a whole number without quotes, not {value!r}.")
+    return value
+
+
 def _texts(key: str, value: object) -> list[str]:
     listed = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str) and item for item in listed):
@@ -41,8 +47,8 @@ def _checked(key: str, value: object, hint: Any) -> Any:
         return text(key, value)
     if hint in (list[str], Sequence[str]):
         return _texts(key, value)
-    if hint is int and (isinstance(value, bool) or not isinstance(value, int)):
-        raise UsageError(f"{key} must be a whole number, not {value!r}.")
+    if hint is int:
+        return whole(key, value)
     if hint is float and (isinstance(value, bool) or not isinstance(value, int | float)):
         raise UsageError(f"{key} must be a number, such as 0.001, not {value!r}.")
     if hint is bool and not isinstance(value, bool):
