@@ -44,7 +44,7 @@ _BY_CONTENT = (
     (rb"PAR1", "parquet"),
     (rb"ARROW1|FEA1|\xff{4}.{3}\0.\0\0\0", "arrow"),
     (rb"\x93NUMPY", "npy"),
-    (rb"PK\3\4", "zip"),
+    (rb"PK\x03\x04", "zip"),
     (rb"\x80[\2-\5]", "pickle"),
     (
         rb"(\xef\xbb\xbf)?(\s|#[^\r\n]*[\r\n]|(mtllib|usemtl|[ogs]) [^\r\n]*[\r\n])*+"
