@@ -45,11 +45,14 @@ class IpcFile:
             self._head, *rest = walk(file)
             self._sort(rest)
             self._schema = self._reader(file.view([self._head.span]), [self._head.span]).schema
+            self._find_fields()
         except (pa.ArrowException, OSError, ValueError, struct.error) as error:
             raise DataError(
                 f"{file.path} is no Arrow file, or is cut off or damaged ({explain(error)}). "
                 "Write it again, or leave it out."
             ) from None
+
+    def _find_fields(self) -> None:
         self.fields: dict[str, Field] = {}
         first = 0
         for top, field in enumerate(self._schema):
@@ -57,7 +60,7 @@ class IpcFile:
             for path, kind in flat_fields([field]):
                 name = ".".join(path)
                 if name in self.fields or self._schema.get_field_index(field.name) != top:
-                    raise DataError(f"{file.path} has two columns named {name!r}. Rename one.")
+                    raise DataError(f"{self.file.path} has two columns named {name!r}. Rename one.")
                 self.fields[name] = Field(path, column_of(kind), top, arrays)
 
     def _sort(self, found: Sequence[Message]) -> None:

@@ -57,7 +57,9 @@ def open_multi(
     by_stem: dict[str, list[str]] = {}
     for name in files.names:
         by_stem.setdefault(feature_in(name), []).append(name)
-    stems = choose(by_stem, request.stored and list(request.stored), request.place.label)
+    stems = choose(
+        by_stem, None if request.stored is None else list(request.stored), request.place.label
+    )
     groups = [Files(files.store, files.base, Names(by_stem[stem])) for stem in stems]
     return TFRecordSource(request, groups, hints)
 
