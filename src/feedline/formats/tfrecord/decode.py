@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError
+from feedline.core.lazy import Lazy
 from feedline.core.rows import Rows, Sample
 from feedline.formats.records import Fetched, Records
 from feedline.formats.tfrecord import example, wire
@@ -16,6 +18,8 @@ from feedline.formats.tfrecord.framing import HEAD, TAIL, all_sound, payload_of
 
 _FEW = 4
 """Up to this many records, protobuf is quicker than the many small NumPy calls."""
+_FINDING = Lazy(threading.Lock)
+"""Each of those calls lets go of the GIL, so two threads that make them only slow each other."""
 
 
 class Decoder:
@@ -46,7 +50,8 @@ class Decoder:
         if count <= _FEW or not all_sound(fetched):
             return self._one_by_one(fetched, records, range(count))
         buffer, starts = fetched.buffer, fetched.starts
-        found, odd = wire.find(buffer, starts + HEAD, starts + fetched.sizes - TAIL)
+        with _FINDING.get():
+            found, odd = wire.find(buffer, starts + HEAD, starts + fetched.sizes - TAIL)
         out = {}
         for name, feature in self.features.items():
             lists = found.pop(name.encode(), None) or wire.Lists.absent(count)

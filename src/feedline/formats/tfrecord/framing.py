@@ -68,11 +68,13 @@ def all_sound(fetched: Fetched) -> bool:
     buffer, starts, sizes = fetched.buffer, fetched.starts, fetched.sizes
     if fetched.bad or not len(starts):
         return not fetched.bad
-    words: Any = np.ndarray(len(buffer) - 3, "<u4", buffer.data, strides=(1,))
-    places = np.concatenate([starts + 8, starts + sizes - TAIL])
+    # As plain bytes, because NumPy is slow with numbers that are not aligned.
+    words: Any = np.ndarray(len(buffer) - 3, "V4", buffer.data, strides=(1,))
+    places = np.column_stack([starts + 8, starts + sizes - TAIL]).reshape(-1)
     stored = words[places]
-    rotated = stored - np.uint32(_MASK)
-    words[places] = (rotated << 15 | rotated >> 17) ^ np.uint32(_RESET)
+    rotated = stored.view("<u4") - np.uint32(_MASK)
+    resets = (rotated << 15 | rotated >> 17) ^ np.uint32(_RESET)
+    words[places] = resets.astype("<u4", copy=False).view("V4")
     sound: bool = crc32c(buffer) == 0
     words[places] = stored
     return sound

@@ -67,7 +67,9 @@ def find(buffer: Buffer, starts: Indices, stops: Indices) -> tuple[dict[bytes, L
             first = int(left.argmax())
             name = buffer[keys[first] : keys[first] + key_sizes[first]].tobytes()
             same = _matching(buffer, keys, left & (key_sizes == len(name)), name)
-            if name not in found and len(same) == len(starts) and same.all():
+            if name.decode(errors="replace").encode() != name:
+                sound &= ~same
+            elif name not in found and len(same) == len(starts) and same.all():
                 found[name] = lists
             else:
                 into = found.setdefault(name, Lists.absent(len(starts)))
