@@ -21,6 +21,7 @@ from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices, edges
 from feedline.core.source import spread
 from feedline.core.store import File
+from feedline.formats.scratch import scratch
 from feedline.stores.forward import Forward
 from feedline.stores.gzipped import Gzipped
 from feedline.stores.indexes import Found, Index
@@ -154,7 +155,7 @@ class Records:
             limits, own = self._shards[owner].index.table, indices[rows] - self._firsts[owner]
             offsets[rows] = limits[own]
             sizes[rows] = limits[own + 1] - offsets[rows]
-        buffer, filled = np.empty(sizes.sum(), np.uint8), 0
+        buffer, filled = scratch(int(sizes.sum())), 0
         for owner, rows in owners:
             places = edges(sizes[rows]) + filled
             starts[rows], filled = places[:-1], places[-1]
