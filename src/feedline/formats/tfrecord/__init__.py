@@ -8,5 +8,5 @@ from feedline.formats.tfrecord.write import write_multi, write_single
 
 __all__ = ["TFRECORD_MULTI", "TFRECORD_SINGLE", "record_spans"]
 
-TFRECORD_SINGLE = Format("tfrecord_single", open_single, write_single, holds)
-TFRECORD_MULTI = Format("tfrecord_multi", open_multi, write_multi, holds)
+TFRECORD_SINGLE = Format("tfrecord_single", open_single, write_single, holds, container=True)
+TFRECORD_MULTI = Format("tfrecord_multi", open_multi, write_multi, holds, container=True)
