@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks import data
-from benchmarks.row import TORCH_WORKERS, Batches, Peer, Row, on_all_cores, torch_loader
+from benchmarks.row import CORES, TORCH_WORKERS, Batches, Peer, Row, on_all_cores, torch_loader
+from benchmarks.rows import jpeg_bilinear as rivals
+from benchmarks.rows.jpeg_bilinear import files
 from feedline.vision import CenterCrop
-
-
-def files(folder: Path) -> list[Path]:
-    return sorted(folder.iterdir(), key=lambda path: int(path.stem))
 
 
 class PillowPhotos:
@@ -50,7 +48,23 @@ def decode_only(folder: Path) -> None:
     )
 
 
+BILINEAR_PEERS = [
+    Peer("tf.data", rivals.tf_data, (-1, CORES, 2 * CORES), ["tensorflow"]),
+    Peer("DALI", rivals.dali, (CORES, 2 * CORES), ["nvidia.dali"]),
+    Peer("SPDL", rivals.spdl, (CORES, 2 * CORES), ["spdl.io", "spdl.pipeline"]),
+    Peer("Grain", rivals.grain, (CORES, 2 * CORES), ["grain"]),
+]
 ROWS = [
+    Row(
+        1,
+        "JPEG, resize 256, crop 224, bilinear",
+        data.photos,
+        {"batch_size": 32, "crop": CenterCrop(224, resize=256, antialias=False)},
+        BILINEAR_PEERS,
+        decode_only,
+        must_reach=1.1,
+        goal=1.5,
+    ),
     Row(
         2,
         "JPEG, resize 256, crop 224, antialiased",

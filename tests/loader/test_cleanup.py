@@ -100,7 +100,7 @@ def test_processes_last_from_epoch_to_epoch_see_changes_and_end_with_the_loader(
         fl.Loader(numbers([1] * 40), 4, transform=stamp, workers=1, processes=True),
         set(),
     )
-    for stamp.value in (1, 2):  # noqa: B020
+    for stamp.value in (1, 2):
         batches = list(loader)
         assert {int(value) for batch in batches for value in batch["value"]} == {stamp.value}
         assert [int(row[-1]) for batch in batches for row in batch["large"]] == list(range(40))

@@ -18,10 +18,10 @@ from feedline.core.arguments import integer
 from feedline.core.blocks import Blocks
 from feedline.core.errors import BadSampleError, DataError, StorageError, UsageError, explain
 from feedline.core.lazy import Lazy
+from feedline.core.memory import empty
 from feedline.core.ragged import Indices, edges
 from feedline.core.source import spread
 from feedline.core.store import File
-from feedline.formats.scratch import scratch
 from feedline.stores.forward import Forward
 from feedline.stores.gzipped import Gzipped
 from feedline.stores.indexes import Found, Index
@@ -155,7 +155,7 @@ class Records:
             limits, own = self._shards[owner].index.table, indices[rows] - self._firsts[owner]
             offsets[rows] = limits[own]
             sizes[rows] = limits[own + 1] - offsets[rows]
-        buffer, filled = scratch(int(sizes.sum())), 0
+        buffer, filled = empty([int(sizes.sum())], np.dtype(np.uint8)), 0
         for owner, rows in owners:
             places = edges(sizes[rows]) + filled
             starts[rows], filled = places[:-1], places[-1]

@@ -1,0 +1,104 @@
+"""TFRecord files that TensorFlow wrote: an array's bytes and a label, with checksums verified."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.row import CORES, Batches, Peer, Row, on_all_cores
+from feedline.bench.synthetic import cached
+
+SHARDS = 4
+
+
+def records(count: int, shape: tuple[int, ...]) -> Path:
+    def write(folder: Path) -> None:
+        import tensorflow as tf
+
+        rng = np.random.default_rng(0)
+        for shard in range(SHARDS):
+            with tf.io.TFRecordWriter(
+                str(folder / f"data-{shard:05}-of-{SHARDS:05}.tfrecord")
+            ) as writer:
+                for label in rng.integers(0, 1000, count // SHARDS).tolist():
+                    example = tf.train.Example()
+                    features = example.features.feature
+                    features["x"].bytes_list.value.append(rng.random(shape, np.float32).tobytes())
+                    features["label"].int64_list.value.append(label)
+                    writer.write(example.SerializeToString(deterministic=True))
+
+    return cached(f"benchmark-tfrecord-{count}-{np.prod(shape)}", write)
+
+
+def tf_data(shape: tuple[int, ...], batch_size: int, folder: Path, setting: str) -> Batches:
+    import tensorflow as tf
+
+    spec = {"x": tf.io.FixedLenFeature([], tf.string), "label": tf.io.FixedLenFeature([], tf.int64)}
+
+    def parse(batch: Any) -> dict[str, Any]:
+        found = tf.io.parse_example(batch, spec)
+        return {
+            "x": tf.reshape(tf.io.decode_raw(found["x"], tf.float32), (-1, *shape)),
+            "label": found["label"],
+        }
+
+    def read(paths: Any) -> Any:
+        buffer = 256 << 10 if "buffered" in setting else None
+        return tf.data.TFRecordDataset(paths, buffer_size=buffer).batch(batch_size)
+
+    paths = sorted(map(str, folder.iterdir()))
+    if "interleaved" in setting:
+        shards = tf.data.Dataset.from_tensor_slices(paths)
+        dataset = shards.interleave(
+            lambda path: read(path).map(parse), CORES, num_parallel_calls=CORES
+        )
+    else:
+        dataset = read(paths).map(parse, num_parallel_calls=-1)
+    batches: Batches = dataset.prefetch(-1)
+    return batches
+
+
+def read_and_checksum(folder: Path) -> None:
+    import google_crc32c
+
+    def check(piece: tuple[Path, int]) -> None:
+        google_crc32c.value(np.fromfile(piece[0], np.uint8, 1 << 20, offset=piece[1]))
+
+    on_all_cores(
+        check, [(p, at) for p in folder.iterdir() for at in range(0, p.stat().st_size, 1 << 20)]
+    )
+
+
+def row(
+    number: int,
+    work: str,
+    count: int,
+    shape: tuple[int, ...],
+    batch_size: int,
+    must_reach: float,
+    goal: float,
+) -> Row:
+    settings = ("plain", "buffered", "interleaved", "interleaved, buffered")
+    peer = Peer("tf.data", functools.partial(tf_data, shape, batch_size), settings, ["tensorflow"])
+    data = functools.partial(records, count, shape)
+    options = {"raw": {"x": ("float32", shape)}}
+    return Row(
+        number,
+        work,
+        data,
+        {"batch_size": batch_size},
+        [peer],
+        read_and_checksum,
+        must_reach,
+        goal,
+        options,
+    )
+
+
+ROWS = [
+    row(7, "TFRecord, 100 float32 and a label", 1 << 19, (100,), 256, must_reach=3, goal=6),
+    row(8, "TFRecord, 256 KiB records", 4096, (256, 256), 32, must_reach=1.5, goal=3),
+]
