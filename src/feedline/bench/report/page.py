@@ -1,0 +1,98 @@
+"""`report.html`: one file that needs no network."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import importlib.resources
+from collections import Counter
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from feedline.bench.report import charts
+from feedline.bench.report.scales import figure, short
+from feedline.bench.results import Entry, Results, consumer_name, ranked, storage_name, workers_name
+from feedline.core.arguments import format_bytes, printable
+
+_IDENTITY = ("format", "options", "consumer", "device", "return_type", "cache")
+_SLOW, _MIDDLE, _FAST = (238, 246, 240), (112, 192, 178), (14, 74, 110)
+
+
+def render_page(results: Results) -> str:
+    cells, advice = results["cells"], results["recommendation"]
+    tables = {cache: rows for cache in charts.CACHES if (rows := ranked(cells, cache))}
+    recommended = advice and next(
+        (cell for cell in cells if all(cell[part] == advice[part] for part in _IDENTITY)), None
+    )
+    deciding = tables.get(advice["cache"], []) if advice else []
+    script = _asset("page.js")
+    return _template().render(
+        results=results,
+        advice=advice,
+        recommended=recommended,
+        ties=[cell for cell in deciding if cell["rank"] == 1 and cell is not recommended],
+        tables=tables,
+        sharing={cache: Counter(cell["rank"] for cell in rows) for cache, rows in tables.items()},
+        unranked=_unranked(cells, {id(cell) for rows in tables.values() for cell in rows}),
+        cropped={cell["format"] for cell in cells if cell["images"] == "cropped pixels"},
+        heat_maps=charts.heat_maps(cells),
+        scatter=charts.scatter(deciding),
+        timelines=charts.timelines(deciding, recommended),
+        style=Markup(_asset("page.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _asset(name: str) -> str:
+    return importlib.resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        # File names may hold bytes that are no UTF-8, or marks that turn the text around.
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters.update(
+        bytes=format_bytes,
+        colour=_colour,
+        consumer=consumer_name,
+        figure=figure,
+        short=short,
+        storage=storage_name,
+        workers=workers_name,
+    )
+    return environment.from_string(_asset("page.html"))
+
+
+def _colour(share: float) -> str:
+    start, end, part = (_SLOW, _MIDDLE, 2 * share)
+    if share > 0.5:
+        start, end, part = (_MIDDLE, _FAST, 2 * share - 1)
+    return "#" + "".join(
+        f"{round(a + (b - a) * part):02x}" for a, b in zip(start, end, strict=True)
+    )
+
+
+def _unranked(cells: list[Entry], fit: set[int]) -> list[dict[str, Any]]:
+    """The other cells by reason, failures first."""
+    groups: dict[tuple[str, str], list[Entry]] = {}
+    for cell in sorted(cells, key=lambda cell: cell["status"]):
+        if id(cell) in fit:
+            continue
+        status, reason = cell["status"], cell["reason"] or "no reason was recorded"
+        if status == "ok" and cell["verified"]:
+            status, reason = "not cold", "too little was read from storage for a cold cache"
+        elif status == "ok":
+            status, reason = "unverified", "its samples were not checked against the source"
+        groups.setdefault((status, reason), []).append(cell)
+    return [
+        {"status": status, "reason": reason, "cells": group}
+        for (status, reason), group in groups.items()
+    ]
