@@ -20,6 +20,7 @@ COMMANDS = {
     "bench": "measure formats and loaders on your data, and recommend one",
     "inspect": "show a data set's schema, size and layout, and find bad samples",
     "convert": "write a data set in another format",
+    "report": "redraw a benchmark's result, or compare several",
 }
 
 
