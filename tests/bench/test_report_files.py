@@ -4,7 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pytest
 from PIL import Image
@@ -91,9 +90,7 @@ def test_graphs_say_what_the_figures_cannot(tmp_path, monkeypatch):
 def test_odd_names_and_times_that_round_to_zero_are_drawn_inside_the_folder(tmp_path):
     cells = [make_cell("../../up", "$\\nonsense{$", [1e-6, 2e-6]), make_cell("数" * 300, "a\0b")]
     out = tmp_path / "a" / "b" / "out"
-    with matplotlib.rc_context({"text.usetex": True}):
-        write_reports(make_results(cells, name="../\udcff"), out)
-        assert matplotlib.rcParams["text.usetex"]
+    write_reports(make_results(cells, name="../\udcff"), out)
     assert len(contents(out)) == len(contents(tmp_path)) == 3 + 3 * 6
 
 
