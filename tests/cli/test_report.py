@@ -150,6 +150,7 @@ def test_runs_that_differ_get_a_warning(part, name, value, topic, compared, caps
     same, differing = compared(one(), one(), other)
     assert (len(same["warnings"]), len(differing["warnings"])) == (0, 1)
     assert f"The runs differ in {topic}:" in capsys.readouterr().out
+    assert name == "stamp" or f"{value} (first: {one()[part][name]})" in differing["warnings"][0]
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,8 @@ def _facts(saved: Saved) -> dict[str, dict[str, Any]]:
             "samples": data["samples"],
             "columns": listing(data["schema"], 1000),
         },
-        "subset": {"samples": data["subset_samples"], "seed": None if whole else settings["seed"]},
+        "subset": {"samples": data["subset_samples"]}
+        | ({} if whole else {"seed": settings["seed"]}),
         "batch size": {"": settings["batch_size"]},
         "crop": {"": settings["crop"]},
         "transform": {"": settings["transform"]},
@@ -122,8 +123,7 @@ def _warnings(first: Saved, other: Saved) -> list[str]:
         a, b = before[topic], after[topic]
         if changed := [name for name in a if name in b and a[name] != b[name]]:
             differing[topic] = listing(
-                f"{name} {a[name] or 'none'!s:.80} against {b[name] or 'none'!s:.80}".strip()
-                for name in changed
+                f"{name} {b[name]!s:.80} (first: {a[name]!s:.80})".strip() for name in changed
             )
     found = []
     if first.results is None or other.results is None:
