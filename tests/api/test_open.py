@@ -1,4 +1,5 @@
 import collections
+import time
 
 import numpy as np
 import pytest
@@ -105,3 +106,51 @@ def test_a_subset_in_random_order_reads_each_block_once(shuffle):
     assert len(fetched(data)) == 10
     assert ids(fl.Loader(data.subset(chosen).subset([5, -1]), 2)) == [chosen[5], chosen[-1]]
     assert ids(fl.Loader(data.subset(np.arange(100) % 40 == 0), 2)) == [0, 40, 80]
+
+
+@pytest.mark.parametrize(("workers", "overlaps"), [(None, False), (4, True)])
+def test_a_python_data_set_is_called_by_one_thread_at_a_time_unless_workers_are_named(
+    workers, overlaps
+):
+    class Counts:
+        inside = 0
+
+        def __len__(self):
+            return 100
+
+        def __getitem__(self, index):
+            self.inside += 1
+            time.sleep(0.002)
+            seen, self.inside = self.inside, self.inside - 1
+            return np.full(9000, seen)
+
+    assert (
+        max(batch["data"].max() for batch in fl.Loader(Counts(), 2, workers=workers)) > 1
+    ) == overlaps
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["train.npz", "test.npz"],
+        ["train/x.npy", "train/y.npy", "test/x.npy", "test/y.npy"],
+        ["train/cat/0.png", "train/dog/0.png", "val/cat/0.png", "val/dog/0.png"],
+        ["images.zarr", "masks.zarr"],
+    ],
+)
+def test_a_layout_that_could_be_misread_is_refused(names, tmp_path):
+    import zarr
+
+    savers = {".npz": np.savez, ".npy": np.save, ".zarr": zarr.save}
+    for path in (tmp_path / name for name in names):
+        path.parent.mkdir(exist_ok=True, parents=True)
+        savers.get(path.suffix, lambda path, pixels: Image.fromarray(pixels).save(path))(
+            path, picture(0)
+        )
+    with pytest.raises(fl.UsageError, match=r"[Oo]pen one|Name one"):
+        fl.open(tmp_path)
+
+
+def test_files_without_the_usual_ending_are_not_dropped(folder):
+    (folder / "s2.npy").rename(folder / "s2")
+    assert ids(fl.Loader(folder, 2), "data") == [1, 2, 10]

@@ -123,3 +123,25 @@ def test_data_written_with_manifest_version_1_opens_whole(format):
     expected = rows_of(fixture_columns())
     expected[1]["masked"] = None
     assert_reads_as(fl.open(FIXTURES / "written-1" / format), expected)
+
+
+@pytest.mark.parametrize("addition", [".git/HEAD", "x/mine.txt"])
+def test_files_that_were_added_anywhere_inside_are_never_removed(addition, tmp_path):
+    fl.write(COLUMNS, tmp_path / "out", "zarr")
+    (tmp_path / "out" / addition).parent.mkdir(exist_ok=True)
+    (tmp_path / "out" / addition).write_text("mine")
+    with pytest.raises(fl.UsageError, match="Feedline did not write"):
+        fl.write(COLUMNS, tmp_path / "out", "zarr", overwrite=True)
+
+
+def test_a_glob_over_converted_files_keeps_their_schema(tmp_path):
+    fl.write({"m": np.ma.MaskedArray([1, 2, 3], [0, 1, 0])}, tmp_path / "out", "npz")
+    assert fl.open(tmp_path / "out/[12].npz").take([0, 1])["m"].tolist() == [None, 3]
+
+
+def test_a_file_that_no_longer_fits_its_manifest_is_refused(tmp_path):
+    for name, values in (("old", [1, 2]), ("new", [0.5, 1.5])):
+        fl.write({"y": values}, tmp_path / name, "parquet")
+    (tmp_path / "new/data.parquet").replace(tmp_path / "old/data.parquet")
+    with pytest.raises(fl.DataError, match="other types"):
+        fl.open(tmp_path / "old")

@@ -172,3 +172,23 @@ def test_every_array_of_the_public_files_equals_h5py(shared):
 def test_public_files_that_are_no_data_set_say_why(name, words, shared):
     with pytest.raises(fl.DataError, match=words):
         fl.open(shared / "hdf5" / name)
+
+
+@pytest.mark.parametrize("growing", [(None, 10), (6, None), (None, None)])
+def test_arrays_that_can_grow_along_any_axis(growing, tmp_path):
+    values = np.arange(60).reshape(6, 10)
+    with h5py.File(tmp_path / "d.h5", "w", libver="latest") as file:
+        file.create_dataset("x", data=values, chunks=(2, 3), maxshape=growing)
+    assert_reads_as(fl.open(tmp_path / "d.h5"), rows_of({"x": values}))
+
+
+def test_lost_parts_are_named_and_never_read_as_zeros(tmp_path):
+    with h5py.File(tmp_path / "d.h5", "w") as file:
+        layout = h5py.VirtualLayout((4,), "i8")
+        layout[:] = h5py.VirtualSource("gone.h5", "x", (4,))
+        file.create_virtual_dataset("virtual", layout)
+        file["link"] = h5py.ExternalLink("gone.h5", "x")
+    with pytest.raises(fl.DataError, match="'link' leads nowhere"):
+        fl.open(tmp_path / "d.h5")
+    with pytest.raises(fl.DataError, match=r"gone\.h5, which is not there"):
+        fl.open(tmp_path / "d.h5", columns=["virtual"])

@@ -110,3 +110,11 @@ def test_pyarrow_reads_what_is_written(tmp_path):
     assert pq.read_table(tmp_path / "out/data.parquet").to_pydict() == columns | {
         "x": [[0, 1], [2, 3], [4, 5]]
     }
+
+
+def test_tensor_columns_keep_their_shape(tmp_path):
+    values = np.arange(12).reshape(2, 2, 3)
+    pq.write_table(
+        pa.table({"t": pa.FixedShapeTensorArray.from_numpy_ndarray(values)}), tmp_path / "t.parquet"
+    )
+    assert_reads_as(fl.open(tmp_path), rows_of({"t": values}))

@@ -120,3 +120,11 @@ def test_every_array_of_the_public_zipped_store_equals_zarr_python(shared):
         got = fl.open(path, columns=[name]).take(range(len(values)))[name]
         np.testing.assert_equal(got.tolist(), values.tolist(), err_msg=name)
     assert len(arrays) > 60
+
+
+def test_a_store_that_has_gone_does_not_read_as_zeros(tmp_path):
+    zarr.create_array(tmp_path / "a", data=np.arange(1, 5))
+    data = fl.open(tmp_path / "a")
+    (tmp_path / "a").rename(tmp_path / "b")
+    with pytest.raises(fl.StorageError, match="has gone"):
+        data[0]

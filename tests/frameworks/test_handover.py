@@ -152,3 +152,16 @@ def test_batches_arrive_whole_on_the_gpu_while_it_is_busy():
         busy = busy @ busy / 2048
         kept.append(batch["x"].clone())
     np.testing.assert_array_equal(torch.cat(kept).cpu().numpy(), values)
+
+
+def test_the_tf_data_view_gives_filler_no_weight_and_continues_a_resumed_epoch():
+    def make():
+        return fl.Loader({"x": np.ones(5), "y": np.arange(5)}, 2, last="pad")
+
+    first, resumed = make(), make()
+    next(iter(first))
+    resumed.load_state_dict(first.state_dict())
+    parts = [
+        (y.numpy().tolist(), w.numpy().tolist()) for _, y, w in resumed.as_tf_dataset("x", "y")
+    ]
+    assert parts == [([2, 3], [1, 1]), ([4, 0], [1, 0])]

@@ -1,3 +1,4 @@
+import copy
 import json
 from pathlib import Path
 
@@ -38,7 +39,16 @@ def test_a_new_loop_ends_the_old_one_so_that_no_stale_batch_comes():
     old = iter(loader)
     next(old)
     assert ids(loader) == epoch(1)
-    assert list(old) == []
+    with pytest.raises(fl.UsageError, match="ended by a newer loop"):
+        next(old)
+
+
+def test_a_used_loader_can_be_copied_and_the_copy_is_its_own():
+    loader = make()
+    batches = iter(loader)
+    first = next(batches)
+    assert ids(copy.deepcopy(loader)) == epoch(1)
+    assert ids([first, *batches]) == epoch(0)
 
 
 def test_the_state_counts_what_was_delivered_and_not_what_was_prefetched():

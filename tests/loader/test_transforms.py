@@ -5,7 +5,7 @@ import feedline as fl
 from feedline.vision import Flip, RandomResizedCrop
 from tests.support.images import picture
 from tests.support.sources import numbers
-from tests.support.values import samples_of
+from tests.support.values import ids, samples_of
 
 
 def test_transforms_run_in_order_and_then_the_batch_transform():
@@ -150,3 +150,57 @@ def test_a_transform_may_return_the_same_buffer_for_every_sample():
 def test_a_transform_that_forgets_to_return_is_named():
     with pytest.raises(fl.TransformError, match="returned NoneType"):
         list(fl.Loader(numbers([4]), 2, transform=lambda sample: None))
+
+
+def test_a_transform_may_return_the_same_tensor_for_every_sample():
+    import torch
+
+    buffer = torch.zeros(())
+    loader = fl.Loader(
+        numbers([1] * 20), 4, transform=lambda s: {"id": buffer.fill_(s["id"])}, workers=0
+    )
+    assert ids(loader) == list(range(20))
+
+
+def test_nested_values_belong_to_their_batch(tmp_path):
+    def count(sample):
+        sample["meta"]["n"] += 1
+        return sample
+
+    items = [{"meta": {"n": 0}}]
+    for data in (
+        items,
+        {"meta": [items[0]["meta"]]},
+        fl.write(items * 2, tmp_path / "t", "parquet"),
+    ):
+        loader = fl.Loader(data, 1, transform=count, sampler=lambda *_: [[0]] * 3)
+        assert [batch["meta"][0] for batch in loader] == [{"n": 1}] * 3
+        fl.open(data)[0]["meta"]["n"] = 9
+    assert items == [{"meta": {"n": 0}}]
+
+
+def test_the_form_does_not_depend_on_where_an_epoch_is_resumed():
+    def make():
+        return fl.Loader(numbers([1] * 33), 16, transform=lambda s: {"t": np.ones(s["id"] % 5 + 1)})
+
+    first, resumed = make(), make()
+    list(zip(range(2), first, strict=False))
+    resumed.load_state_dict(first.state_dict())
+    assert all(isinstance(batch["t"], fl.Ragged) for _ in range(2) for batch in resumed)
+
+
+def test_a_generator_that_worker_processes_would_copy_is_warned_of():
+    rng = np.random.default_rng()
+    loader = fl.Loader(
+        numbers([2]), 2, transform=lambda s: {"x": rng.random()}, processes=True, workers=1
+    )
+    with pytest.warns(fl.FeedlineWarning, match="draws repeat"), loader:
+        list(loader)
+
+
+def test_a_bad_sample_is_not_hidden_by_the_batch_transform_that_it_would_break():
+    loader = fl.Loader(
+        numbers([1] * 8, damaged=[5]), 4, batch_transform=lambda b: {"x": b["id"].reshape(2, 2)}
+    )
+    with pytest.raises(fl.BadSampleError, match="sample 5"):
+        list(loader)

@@ -143,3 +143,9 @@ def test_a_crops_text_is_parsed_and_never_run(tmp_path):
         with pytest.raises(fl.UsageError):
             parse_crop(text)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("between", [[], [dict]])
+def test_flip_after_normalize_is_refused_and_never_flips_another_axis(between):
+    with pytest.raises(fl.FeedlineError, match="Put it before"):
+        list(fl.Loader({"image": [picture(0)]}, 1, transform=[Normalize(0, 1), *between, Flip()]))

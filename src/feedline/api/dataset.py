@@ -63,6 +63,7 @@ class Dataset:
             index = self._view.indices(positions)
             block = blocks.holding(index)
             rows = self._blocks.get()(int(block[0])).take(index - blocks.starts(block))
+            rows = rows.detached()
         return self._decode(rows, 0, positions)
 
     def take(self, positions: Any) -> Batch:

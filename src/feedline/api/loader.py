@@ -102,6 +102,7 @@ class Loader:
                 engine.read_samples,
             )
         first = Epoch(0, integer("seed", seed), bool(shuffle), capacity)
+        self._pads = "pad" in (last, on_error)
         self._sampled = sampler is not None
         self._epochs = Epochs(engine, order, first, leg, self.rank, self._sampled)
 
@@ -148,16 +149,19 @@ class Loader:
         """A `tf.data.Dataset` for Keras' `fit`. Each pass over it is the next epoch.
 
         It yields `x`, or `(x, y)`: a tensor for one name, and a dict for a list of names.
-        Without `x`, that is all columns but `y`.
+        Without `x`, that is all columns but `y`. Where there can be filler, `(x, y)` has a third
+        part, the sample weights, which are 0 for filler.
         """
         handover_to("tensorflow")
         from feedline.frameworks.to_tensorflow import as_dataset
 
         if type(self._engine.handover) is not Handover:
             raise UsageError("as_tf_dataset() makes the tensors itself. Leave out to= and device=.")
-        example = self.peek()
-        schema = {} if self._engine.recipe.per_batch else self._engine.schema or {}
-        return as_dataset(lambda: self, example, schema, None if self._sampled else len(self), x, y)
+        example, engine = self.peek(), self._engine
+        # A resumed epoch is shorter, and a sampler's epochs may differ.
+        steps = None if self._sampled or self.state_dict()["delivered"] else len(self)
+        weighted = self._pads or bool(self.state_dict()["delivered"])
+        return as_dataset(lambda: self, example, engine.schema or {}, steps, x, y, weighted)
 
     def close(self) -> None:
         """End the running loop and all workers. Another loop would start them again."""

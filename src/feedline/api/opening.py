@@ -100,6 +100,10 @@ def _open_files(
             *(_open_files(part, format, wanted, given) for part in parts), strict=True
         )
         return names[0], Joined(sources, [part.label for part in parts])
+    if place.folder and place.store.kind(posixpath.join(place.folder, "_delta_log")):
+        raise DataError(
+            f"{place.label} is a Delta table, whose log says which files count. Pass those files."
+        )
     manifest = _find_manifest(place)
     if manifest is not None and format not in (None, manifest.format):
         manifest = None
@@ -119,7 +123,8 @@ def _open_files(
         raise DataError(
             f"{place.label} lacks a part of what {manifests.NAME} lists. {error}"
         ) from None
-    if len(inner) != manifest.samples or dict(inner.schema) != stored:
+    whole = place.folder is not None or len(place.roots) == manifest.entries
+    if (whole and len(inner) != manifest.samples) or dict(inner.schema) != stored:
         says = f"{manifest.samples:,}" if len(inner) != manifest.samples else "other types"
         raise DataError(
             f"{place.label} holds {len(inner):,} samples, and {manifests.NAME} says {says}. "
@@ -131,16 +136,21 @@ def _open_files(
 
 
 def _find_manifest(place: Place) -> manifests.Manifest | None:
-    """The folder's manifest, or that of the folder whose only file was named."""
+    """The folder's manifest, or that of the folder whose files were named."""
     if place.folder is not None:
         return manifests.read_manifest(place.store, place.folder)
-    manifest = manifests.read_manifest(place.store, posixpath.dirname(place.roots[0]))
-    return manifest if manifest and manifest.entries == len(place.roots) == 1 else None
+    parent = posixpath.dirname(place.roots[0])
+    manifest = manifests.read_manifest(place.store, parent)
+    if manifest is None or any(posixpath.dirname(root) != parent for root in place.roots):
+        return None
+    # Some files of a format that keeps columns apart are only those columns, as they are stored.
+    by_column = manifest.format in ("npy", "npy_single", "zarr", "tfrecord_multi")
+    return None if by_column and len(place.roots) != manifest.entries else manifest
 
 
 def _converted_parts(place: Place) -> list[Place]:
     """One place for each root, if several converted data sets are opened as one."""
     parts = (Place(place.store, [root], root) for root in place.roots)
-    if len(place.roots) == 1 or _find_manifest(next(parts)) is None:
+    if len(place.roots) == 1 or _find_manifest(place) or _find_manifest(next(parts)) is None:
         return []
     return [Place(place.store, [root], root) for root in place.roots]

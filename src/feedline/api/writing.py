@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import itertools
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.core.arguments import check_options
 from feedline.core.errors import DataError, StorageError, UsageError, explain, unknown
 from feedline.core.rows import Rows
-from feedline.core.store import is_hidden
+from feedline.core.source import spread
 from feedline.formats.base import Format, Output
 from feedline.formats.registry import get_format, writable_names
 from feedline.formats.stored import manifest as manifests
@@ -85,7 +88,13 @@ def write(
             chosen.write(output, **format_options)
             entries = sum(1 for _ in os.scandir(draft))
             manifest = manifests.Manifest(
-                format, len(dataset), sample_bytes, layouts, dataset.classes, entries
+                format,
+                len(dataset),
+                sample_bytes,
+                layouts,
+                dataset.classes,
+                entries,
+                manifests.contents_digest(draft),
             )
             (draft / manifests.NAME).write_text(manifest.to_json(), encoding="utf-8")
             _require_free(folder, dataset, overwrite)  # The conversion may have taken hours.
@@ -137,7 +146,10 @@ def _batches(data: Dataset, recipe: Recipe, size: int, workers: int | None = Non
 
 
 def _require_free(folder: Path, data: Dataset, overwrite: bool) -> None:
-    for root in data._roots:
+    if Path.cwd().is_relative_to(folder):
+        raise UsageError(f"{folder} is or holds the working folder. Name a new folder inside it.")
+    blocks = np.array(spread(data._view.source.blocks.count, 16), np.int64)
+    for root in itertools.chain(data._roots, data._view.source.paths(blocks)):  # Links too.
         source = Path(root).resolve()
         if source.is_relative_to(folder) or folder.is_relative_to(source):
             raise UsageError(
@@ -147,10 +159,7 @@ def _require_free(folder: Path, data: Dataset, overwrite: bool) -> None:
     if not folder.exists() or (folder.is_dir() and not any(os.scandir(folder))):
         return
     manifest = manifests.read_manifest(LocalStore(), str(folder)) if folder.is_dir() else None
-    if (
-        manifest is None
-        or sum(not is_hidden(e.name) for e in os.scandir(folder)) > manifest.entries
-    ):
+    if manifest is None or manifest.contents != manifests.contents_digest(folder):
         raise UsageError(
             f"{folder} exists and holds what Feedline did not write, which is never replaced. "
             "Choose another target, or remove it yourself."

@@ -16,6 +16,7 @@ from feedline.bench.laboratory import COMMON_IMPORTS, Laboratory
 from feedline.bench.measure.processes import Servers
 from feedline.bench.origin import Origin
 from feedline.bench.record import Recorder
+from feedline.bench.report.files import write_reports
 from feedline.bench.results import NAME, Results, read_results
 from feedline.bench.schedule import Schedule
 from feedline.bench.settings import Settings
@@ -94,6 +95,7 @@ def measure(
     results["wall_seconds"] = time.monotonic() - started
     if out is not None:
         _save(out, results)
+        write_reports(results, out)
     return results
 
 

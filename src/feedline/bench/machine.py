@@ -62,7 +62,7 @@ def describe_machine() -> dict[str, Any]:
     return {
         "host_name": platform.node(),
         "platform": platform.platform(),
-        "operating_system": platform.system(),
+        "operating_system": platform.version(),
         "python_version": platform.python_version(),
         "cpu": _processor(),
         "cores": available_cores(),

@@ -136,6 +136,14 @@ class Recorder:
                 f"The subset fits in memory, and the whole ({format_bytes(self._whole_bytes)}) "
                 "does not. Training will read from storage, so go by the cold figures."
             )
+        if not subject.files and any(
+            c["cache"] == "cold" and c["format"] == "raw" and c["rank"] for c in cells
+        ):
+            found.append(
+                "raw has no files that could be evicted, so its cold rounds are not known to be cold."
+            )
+        if subject.files and subject.origin.options.get("columns"):
+            found.append("The disk space of raw includes the columns that were not chosen.")
         if len(subject.data) < 4 * lab.settings.batch_size:
             found.append(
                 f"An epoch has only {len(subject.data):,} samples, so workers have few batches "

@@ -110,8 +110,6 @@ def _heading(suite: Suite, origin: Origin) -> str:
             f"Suite {suite.name}: the shipped config, on synthetic data. "
             f"A config of yours with this suite_name replaces {suite.file}."
         )
-    if isinstance(origin.source, Mapping):
-        heading += "\nIts raw data lies in memory, so raw reads no storage, even in cold rounds."
     return heading
 
 

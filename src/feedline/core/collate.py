@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -36,7 +37,10 @@ def _as_array(value: Any) -> NDArray[Any] | None:
         if value is None or isinstance(value, str | bytes | Mapping):
             return None
         try:
-            value = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+            if hasattr(value, "detach"):
+                value = value.detach().cpu()
+                value = value.float() if "bfloat" in str(value.dtype) else value  # NumPy has none.
+            value = np.asarray(value)
         except (ValueError, TypeError, OverflowError):
             return None
     return None if value.dtype.hasobject or value.dtype.kind in "SUT" else value
@@ -123,7 +127,7 @@ class Collator:
             if name in self._dense:
                 self._dense[name][self.size] = value
             else:
-                self._loose[name].append(value.copy() if _may_change(value) else value)
+                self._loose[name].append(_own(value))
         self.size += 1
 
     def rows(self) -> Rows:
@@ -184,9 +188,13 @@ class Collator:
         return array if array.dtype == column.dtype else lossless(array, column.dtype)
 
 
-def _may_change(value: Any) -> bool:
-    """A data set or transform may fill the same buffer again for the next sample."""
-    return isinstance(value, np.ndarray) and value.flags.writeable
+def _own(value: Any) -> Any:
+    """A data set or transform may keep what it hands out, or fill it again for the next sample."""
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return value.copy() if value.flags.writeable else value
+    return (
+        copy.deepcopy(value) if isinstance(value, list | dict | tuple | set | np.ndarray) else value
+    )
 
 
 def lossless(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any] | None:

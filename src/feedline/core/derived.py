@@ -27,6 +27,7 @@ class Wrapped(Source):
         self.classes = inner.classes
         self.plain_reader = inner.plain_reader
         self.holds_gil = inner.holds_gil
+        self.thread_safe = inner.thread_safe
         self.cached_blocks = inner.cached_blocks
 
     def fetch(self, blocks: Indices) -> Any:

@@ -41,7 +41,6 @@ class Ragged:
         self.offsets = edges(self.shapes.prod(axis=1))
         if values.shape != (self.offsets[-1],):
             raise ValueError(f"the shapes ask for {self.offsets[-1]} values, not {values.shape}")
-        self._host = values
         self._convert: Callable[[NDArray[Any]], Any] | None = None
 
     @classmethod
@@ -70,37 +69,46 @@ class Ragged:
             if hasattr(flat, "reshape") or self._convert is None:
                 return flat.reshape(shape)
             return self._convert(np.asarray(flat).reshape(shape))
-        taken = Ragged(self._values_of(rows), self.shapes[rows])
+        taken = Ragged(self._values_of(self._as_numpy(), rows), self.shapes[rows])
         return taken if self._convert is None else taken._converted(self._convert)
 
-    def _values_of(self, rows: Any) -> NDArray[Any]:
+    def _as_numpy(self) -> NDArray[Any]:
+        """Read anew each time, because the user may have changed a tensor in place."""
+        return np.asarray(self.values.cpu() if hasattr(self.values, "cpu") else self.values)
+
+    def _values_of(self, host: NDArray[Any], rows: Any) -> NDArray[Any]:
         starts, stops = self.offsets[:-1][rows], self.offsets[1:][rows]
         if not len(starts):
-            return self._host[:0]
+            return host[:0]
         if isinstance(rows, slice) and rows.step in (None, 1):
-            return self._host[starts[0] : stops[-1]]
+            return host[starts[0] : stops[-1]]
         if (stops - starts).mean() < 64:
-            return self._host[ranges(starts, stops - starts)]
+            return host[ranges(starts, stops - starts)]
         spans = zip(starts.tolist(), stops.tolist(), strict=True)
-        return np.concatenate([self._host[start:stop] for start, stop in spans])
+        return np.concatenate([host[start:stop] for start, stop in spans])
 
     def padded(self, fill: Any = 0) -> Any:
         """A dense array as large as the largest sample on each axis, with `fill` at the ends."""
         largest = self.shapes.max(axis=0, initial=0)
-        out = np.full((len(self), *largest), fill, self._host.dtype)
+        if hasattr(self.values, "masked_scatter"):  # torch pads on the tensor's own device.
+            mask = Ragged(np.ones(self.offsets[-1], bool), self.shapes).padded(False)
+            dense = self.values.new_full(mask.shape, fill)
+            return dense.masked_scatter(self.values.new_tensor(mask).bool(), self.values)
+        host = self._as_numpy()
+        out = np.full((len(self), *largest), fill, host.dtype)
         if (self.shapes[:, 1:] == largest[1:]).all():
             kept = np.arange(largest[0]) < self.shapes[:, :1]
-            out[kept] = self._host.reshape(int(self.shapes[:, 0].sum()), *largest[1:])
+            out[kept] = host.reshape(int(self.shapes[:, 0].sum()), *largest[1:])
         else:
             for row, shape in enumerate(self.shapes.tolist()):
-                flat = self._host[self.offsets[row] : self.offsets[row + 1]]
+                flat = host[self.offsets[row] : self.offsets[row + 1]]
                 out[row][tuple(map(slice, shape))] = flat.reshape(shape)
         return out if self._convert is None else self._convert(out)
 
     def _converted(self, convert: Callable[[NDArray[Any]], Any]) -> Ragged:
         """The same samples as a framework's tensors."""
         other = copy.copy(self)
-        other.values, other._convert = convert(self._host), convert
+        other.values, other._convert = convert(self.values), convert
         return other
 
     def __repr__(self) -> str:

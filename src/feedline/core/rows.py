@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -54,6 +55,15 @@ class Rows:
             bad = {row: self.bad[int(picked[row])] for row in hits.tolist()}
         taken = {name: columns.take(values, rows) for name, values in self.columns.items()}
         return Rows(taken, len(picked), bad)
+
+    def detached(self) -> Rows:
+        """With nested values of their own. Rows that were taken share those with their origin."""
+        own = {
+            name: columns.objects(map(copy.deepcopy, values))
+            for name, values in self.columns.items()
+            if values.dtype.hasobject
+        }
+        return Rows(self.columns | own, self.size, self.bad)
 
     def sample(self, row: int) -> Sample:
         return {name: columns.item(values, row) for name, values in self.columns.items()}

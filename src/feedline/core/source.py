@@ -21,7 +21,7 @@ from feedline.core.schema import Schema
 class Source(ABC):
     """Samples in storage. A source knows its schema and blocks, and nothing of order or threads.
 
-    Every source is thread-safe, gives the same values for the same request, can be pickled,
+    A source is thread-safe, gives the same values for the same request, can be pickled,
     and works in a forked child. Damage raises BadSampleError or is named in `Rows.bad`; a
     failure of the storage raises StorageError.
     """
@@ -36,6 +36,8 @@ class Source(ABC):
     """The library behind `read_plain`."""
     cached_blocks: int = 4
     """How many decoded blocks to keep for access by index."""
+    thread_safe: bool = True
+    """False for users' own code, which threads take turns at unless the user asks for workers."""
     holds_gil: bool = False
     """Whether reading is mostly Python code, which worker processes should run themselves."""
 

@@ -11,6 +11,7 @@ from feedline.core.errors import DataError
 from feedline.core.rows import Rows
 from feedline.core.schema import Column, Schema
 from feedline.core.source import Source
+from feedline.formats.detect import belongs
 from feedline.stores.place import Files, Place
 
 
@@ -24,13 +25,19 @@ class Request:
     sample_bytes: int | None = None
 
     def files(self, what: str, suffixes: Sequence[str]) -> Files:
-        """The files with these endings. If no file has one, the user's word is taken for all."""
+        """The files with these endings or that content. If none has one, all are taken."""
         everything = self.place.files
         if not len(everything):
             raise DataError(f"{self.place.label} holds no {what} files. Check the path.")
         endings = tuple(suffixes)
         matching = everything.where(lambda name: name.lower().endswith(endings))
-        return matching if len(matching) else everything
+        if len(matching) in (0, len(everything)):
+            return everything
+        # Batch jobs and cameras leave files without the usual ending among the others.
+        store, base, first = everything.store, everything.base, matching.path(0)
+        return everything.where(
+            lambda name: name.lower().endswith(endings) or belongs(store, f"{base}/{name}", first)
+        )
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,37 @@
 
 from __future__ import annotations
 
+import itertools
 import posixpath
 import re
 import zlib
 from collections import Counter
 
 from feedline.core.errors import DataError, UsageError, listing
-from feedline.core.store import File
-from feedline.formats.registry import format_names
+from feedline.core.store import File, Store
 from feedline.stores.place import Files, Place
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff")
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".gif",
+    ".ppm",
+    ".pgm",
+)
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".nc", ".nc4")
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 PICKLE_SUFFIXES = (".pkl", ".pickle")
 ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz")
 TFRECORD_NAME = re.compile(r"(tfrecords?|\.tfrec|\.record)([-_.]\d+(-of-\d+)?)?(\.gz)?$", re.I)
+_NOTES = (".txt", ".md", ".json", ".xml", ".csv", ".yaml", ".yml", ".idx", ".mtl")
 ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 
 _BY_SUFFIX = {
@@ -73,17 +87,44 @@ def detect(place: Place) -> str:
         return format_of(files, place.label)
     if name == "npy":
         return _npy_layout(place, files.where(_is_npy) if any(map(_is_npy, files.names)) else files)
-    lone = place.folder is None and len(files) == 1
-    return "npy_single" if name == "npz" and (lone or _is_lone_unnumbered(files)) else name
+    return _npz_layout(place, files) if name == "npz" else name
 
 
 def _is_npy(name: str) -> bool:
     return name.lower().endswith(".npy")
 
 
-def _is_lone_unnumbered(files: Files) -> bool:
+def _numbered(files: Files) -> bool:
+    """Whether the files are named as samples are, such as 0.npy or x/scan_12.npy."""
+    stems = [re.sub(r"\d+", "#", posixpath.basename(name)) for name in files.names]
+    return all("#" in stem for stem in stems) and (len(set(stems)) == 1 or len(stems) > 16)
+
+
+def _is_alone(place: Place, files: Files) -> bool:
+    """One file is the whole data set, unless it is a folder's first numbered sample."""
+    first_sample = re.fullmatch(r"(.*/)?\d+\.\w+", files.names[0])
+    return len(files) == 1 and (place.folder is None or not first_sample)
+
+
+def _npz_layout(place: Place, files: Files) -> str:
     archives = files.where(lambda name: name.lower().endswith(".npz"))
-    return len(archives) == 1 and not re.search(r"\d", archives.names[0])
+    files = archives if len(archives) else files
+    if _is_alone(place, files):
+        return "npy_single"
+    if len(files) <= 8 and not _numbered(files):
+        raise UsageError(
+            f"{place.label} holds {listing(files.names)}. If each holds many samples, open one of "
+            'them. If each is one sample, pass format="npz".'
+        )
+    return "npz"
+
+
+def belongs(store: Store, path: str, beside: str) -> bool:
+    """Whether a file with an unknown ending has the same format as the file `beside`."""
+    if _by_name(path) or path.lower().endswith(_NOTES) or not store.size(path):
+        return False
+    found = _by_content(store.file(path))
+    return found is not None and found == _by_name(beside)
 
 
 def _family(place: Place, files: Files) -> str:
@@ -101,10 +142,13 @@ def _family(place: Place, files: Files) -> str:
             f"{place.label} holds files of several formats: {kinds}. "
             "Choose one with format= (--format), or name the files with a glob."
         )
+    tops = itertools.islice(dict.fromkeys(name.partition("/")[0] for name in files.names), 16)
+    if not known and any(is_zarr(place, posixpath.join(files.base, top)) for top in tops):
+        return "zarr"
     if name := next(iter(known), None) or _by_content(place.store.file(files.path(0))):
         return name
-    if is_zarr(place, posixpath.join(files.base, files.names[0].split("/")[0])):
-        return "zarr"
+    from feedline.formats.registry import format_names
+
     raise DataError(
         f"{files.path(0)} is in no format that Feedline knows ({listing(format_names(), 30)}). "
         "If it is, name it with format= (--format)."
@@ -156,19 +200,21 @@ def _by_content(file: File) -> str | None:
 
 def _npy_layout(place: Place, files: Files) -> str:
     """One file for each sample, or one for each column?"""
-    if len(files) == 1 and place.folder is None:
+    if _is_alone(place, files):
         return "npy_single"
-    if len(files) > 256 or any("/" in name for name in files.names):
+    if len(files) > 256 or _numbered(files):
         return "npy"
-    stems = {re.sub(r"\d+", "#", name) for name in files.names}
-    if len(stems) == 1 and "#" in stems.pop():
-        return "npy"
+    if any("/" in name for name in files.names):
+        raise UsageError(
+            f"{place.label} holds folders with {listing(files.names, 4)}. If each file is a "
+            'column, open one of the folders. If each is a sample, pass format="npy".'
+        )
     from feedline.formats.npy_header import read_header
 
     headers = [read_header(place.store.file(path)) for path in files]
-    if len(files) > 2 and len({(header.shape, header.dtype) for header in headers}) == 1:
+    if len(files) > 2 and len({(len(header.shape), header.dtype) for header in headers}) == 1:
         raise UsageError(
-            f"{place.label} holds {len(files)} .npy files of one shape. If each is a sample, "
+            f"{place.label} holds {len(files)} .npy files of one kind. If each is a sample, "
             'pass format="npy". If each is a column, pass format="npy_single".'
         )
     return "npy_single"

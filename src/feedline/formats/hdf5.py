@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import math
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote
@@ -64,6 +66,8 @@ def _open_array(file: File, path: str) -> Any:
     import h5py
 
     dataset = _open_file(file)[path]
+    if "unknown" in str(dataset.compression):  # In a new process the plug-ins are not loaded yet.
+        _load_plugins()
     text = h5py.check_string_dtype(dataset.dtype)
     return dataset.asstr("utf-8") if text and text.length is None else dataset
 
@@ -101,6 +105,11 @@ def _array_paths(root: Any, wanted: Sequence[str] | None) -> list[str]:
         return [name.lstrip("/") for name in wanted]  # Walking a large file takes long.
     paths: list[str] = []
     root.visit_links(paths.append)
+    for path in paths:
+        if root.get(path) is None and not wanted:
+            raise DataError(
+                f"{root.filename}: the link {path!r} leads nowhere. Name the others with columns=."
+            )
     # NetCDF keeps an empty array for each dimension.
     return [p for p in paths if is_array(p) and b"but not a netCDF variable" not in _label(root[p])]
 
@@ -121,12 +130,45 @@ def _column(dataset: Any) -> Column:
     return array_column(dtype.base, (*shape, *dtype.shape))
 
 
+def _require_readable(file: File, dataset: Any, path: str, filters: Sequence[int]) -> None:
+    import h5py
+
+    if not all(map(h5py.h5z.filter_avail, filters)):
+        _load_plugins()
+    for number in filters:
+        if not h5py.h5z.filter_avail(number):
+            raise DataError(
+                f"{file.path}: array {path!r} needs filter {number}. Install hdf5plugin."
+            )
+    # HDF5 would read a virtual array's lost parts as the fill value.
+    for name in (
+        {part.file_name for part in dataset.virtual_sources()} if dataset.is_virtual else ()
+    ):
+        folders = (
+            os.path.dirname(dataset.file.filename),
+            "",
+            *os.environ.get("HDF5_VDS_PREFIX", "").split(":"),
+        )
+        places = [
+            os.path.join(folder, n) for folder in folders for n in (name, os.path.basename(name))
+        ]
+        if "%" not in name and not any(map(os.path.exists, places)):
+            raise DataError(f"{file.path}: array {path!r} lies in {name}, which is not there.")
+
+
+def _load_plugins() -> None:
+    with contextlib.suppress(ImportError):
+        importlib.import_module("hdf5plugin")
+
+
 def _array(file: File, dataset: Any, path: str) -> Array:
     import h5py
 
     column, length, dtype = _column(dataset), dataset.shape[0], dataset.dtype
     handle = Lazy(functools.partial(_open_array, file, path), handle=True)
     plist = dataset.id.get_create_plist()
+    filters = [plist.get_filter(number)[0] for number in range(plist.get_nfilters())]
+    _require_readable(file, dataset, path, filters)
     same_bytes = (
         column.form == "dense"
         and not dtype.shape
@@ -134,11 +176,12 @@ def _array(file: File, dataset: Any, path: str) -> Array:
         and (dataset.id.get_type() == h5py.h5t.py_create(dtype, logical=True))
     )
     if same_bytes and dataset.file.filename == file.native() and not dataset.is_virtual:
-        filters = [plist.get_filter(number)[0] for number in range(plist.get_nfilters())]
+        # HDF5 lists chunks at the wrong places if the one growing axis is not the first.
+        listable = dataset.maxshape[0] is None or dataset.maxshape.count(None) != 1
         if dataset.chunks is None and dataset.id.get_storage_size() == dataset.nbytes:
             if (offset := dataset.id.get_offset()) is not None:
                 return ContiguousArray(file, path, column, length, handle, offset, dtype)
-        elif dataset.chunks and set(filters) <= {_DEFLATE, _SHUFFLE, _FLETCHER32}:
+        elif dataset.chunks and set(filters) <= {_DEFLATE, _SHUFFLE, _FLETCHER32} and listable:
             grid = Grid(dataset.shape, dataset.chunks, dtype, dataset.fillvalue)
             return _Chunks(file, path, handle, grid, filters)
     return LibraryArray(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -55,12 +56,26 @@ class ImageFiles(Source):
                 f"{label} has class folders, but {loose} lies beside them and has no class. "
                 'Move it, or open the images without labels with columns=["image"].'
             )
+        if given is None:
+            self._refuse_splits(label, folders)
         numbers = {name: number for number, name in enumerate(folders if given is None else given)}
         if strays := [name for name in folders if name not in numbers]:
             raise UsageError(f"{label} has the folder {listing(strays)}. Add it to classes=.")
         self.classes = tuple(numbers)
         self._run_starts = edges([count for _, count in runs])
         self._run_labels = np.array([numbers[top] for top, _ in runs], np.int64)
+
+    def _refuse_splits(self, label: str, folders: Sequence[str]) -> None:
+        """In train/cat and val/cat, the upper folders are no classes."""
+        paths = {
+            tuple(name.split("/")[:-1][:2]) for name in self._files.names if name.count("/") > 1
+        }
+        shared = Counter(inner for _, inner in paths)
+        if sum(count == len(folders) for count in shared.values()) > 1:
+            raise UsageError(
+                f"{label} has the folders {listing(folders)}, with the same folders inside. Open "
+                f"one of them. If they are the classes, say so with classes={folders[:8]}."
+            )
 
     def _labels(self, indices: Any) -> Any:
         return self._run_labels[np.searchsorted(self._run_starts, indices, "right") - 1]

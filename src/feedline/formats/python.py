@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import hashlib
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,10 +68,8 @@ class ArrayDict(Source):
         out = {}
         for name, column in self.schema.items():
             taken = columns.take(self._values[name], fetched)
-            if column.kind == "nested":
-                taken = columns.objects(map(copy.deepcopy, taken))
             out[name] = columns.conform(taken, column) if type(taken) is np.ndarray else taken
-        return Rows(out, len(fetched))
+        return Rows(out, len(fetched)).detached()
 
     def read_plain(self, index: int) -> Sample:
         return {name: columns.item(values, index) for name, values in self._values.items()}
@@ -120,7 +117,7 @@ def _adopt(name: str, values: Any, ragged: bool) -> tuple[Column, Any]:
 
 
 class Items(Source):
-    """The user's own data set. Its `__getitem__` must bear being called from several threads."""
+    """The user's own data set."""
 
     plain_reader = "the data set's __getitem__"
 
@@ -131,7 +128,7 @@ class Items(Source):
         self._label = type(data).__name__
         self._wanted: Sequence[str] | None = None
         self._stored = isinstance(data, list | tuple)
-        self.holds_gil = not self._stored
+        self.holds_gil, self.thread_safe = not self._stored, self._stored
         self.blocks = Blocks(len(data))
         varying = arguments.names("ragged", ragged)
         most = 4096 if self._stored else _PROBED
@@ -177,4 +174,16 @@ class Items(Source):
 
     def fingerprint(self) -> str:
         # Other data sets may augment at random, so their values say nothing.
-        return _content_fingerprint(self) if self._stored else f"{self._label} {list(self.schema)}"
+        if self._stored:
+            return _content_fingerprint(self)
+        # What torch's Subset and most labelled data sets have does tell them apart.
+        lists = [getattr(self._data, name, ()) for name in ("indices", "targets")]
+        known = [
+            np.asarray(each)
+            for each in lists
+            if hasattr(each, "__len__") and len(each) == len(self)
+        ]
+        digest = hashlib.sha256(
+            b"".join(each.tobytes() for each in known if each.dtype.kind in "iuf")
+        )
+        return f"{self._label} {list(self.schema)} {digest.hexdigest()}"

@@ -125,12 +125,16 @@ def _finish(value: Any) -> Any:
 
 def unpickle(data: bytes, also: Mapping[tuple[str, str], Any] | None = None) -> Any:
     """`also` maps further (module, name) to harmless functions that stand in for them."""
-    unpickler = _Unpickler(io.BytesIO(data))
+    stream = io.BytesIO(data)
+    unpickler = _Unpickler(stream)
     if also:
         unpickler.admitted = {**_ADMITTED, **also}
     try:
-        return _finish(unpickler.load())
+        value = _finish(unpickler.load())
     except BadSampleError:
         raise
     except Exception as error:
         raise BadSampleError(f"the pickle is cut off or damaged ({explain(error)})") from None
+    if stream.tell() < len(data):
+        raise BadSampleError("it holds more than one pickle. Save one sample in each file")
+    return value

@@ -66,6 +66,7 @@ def as_dataset(
     steps: int | None,
     x: Selection,
     y: Selection,
+    weighted: bool,
 ) -> Any:
     """Ragged columns are padded with zeros, because Keras takes no others."""
     converter = ToTensorFlow(None)
@@ -87,13 +88,14 @@ def as_dataset(
     def spec(batch: Batch, name: str) -> Any:
         tensor = column(batch, name)
         shape = [None, *tensor.shape[1:]]
-        if isinstance(batch[name], Ragged):
-            known = schema[name].shape if name in schema else ()
+        known = schema[name].shape if name in schema else ()
+        # A batch transform may have padded a column that the schema calls ragged.
+        if isinstance(batch[name], Ragged) or None in known:
             shape = [None, *known] if len(known) == len(shape) - 1 else [None] * len(shape)
         kind = tf.SparseTensorSpec if isinstance(tensor, tf.SparseTensor) else tf.TensorSpec
         return kind(shape, tensor.dtype)
 
-    def arrange(batch: Batch, each: Callable[[Batch, str], Any]) -> Any:
+    def arrange(batch: Batch, each: Callable[[Batch, str], Any], weights: Any) -> Any:
         def pick(names: str | Sequence[str]) -> Any:
             return (
                 each(batch, names) if isinstance(names, str) else {n: each(batch, n) for n in names}
@@ -101,13 +103,17 @@ def as_dataset(
 
         targets = [y] if isinstance(y, str) else y or ()
         inputs = pick([name for name in batch if name not in targets] if x is None else x)
-        return inputs if y is None else (inputs, pick(y))
+        if y is None:
+            return inputs
+        return (inputs, pick(y), weights) if weighted else (inputs, pick(y))
 
     def generate() -> Iterator[Any]:
         for batch in epoch():
-            yield arrange(batch, column)
+            yield arrange(batch, column, (batch.indices >= 0).astype(np.float32))
 
-    dataset = tf.data.Dataset.from_generator(generate, output_signature=arrange(example, spec))
+    dataset = tf.data.Dataset.from_generator(
+        generate, output_signature=arrange(example, spec, tf.TensorSpec([None], tf.float32))
+    )
     return (
         dataset if steps is None else dataset.apply(tf.data.experimental.assert_cardinality(steps))
     )

@@ -88,6 +88,9 @@ class Assembler:
                 return made
             for number, batch in enumerate(batches):
                 check_cancelled()
+                if number in made.errors and not self.policy.delivers:
+                    made.batches.append(batch)  # Its error is raised in its place.
+                    break
                 *leg, step = task.batch_key
                 key = (*task.key, *leg, step + number)
                 made.batches.append(self.recipe.batch(batch, key, made.times))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -76,7 +79,11 @@ class Engine:
         self.makers = TunedWorkers(cores, light) if workers is None else Workers(workers)
         if self.processes:
             self.makers = Workers(workers or cores)
+        self.takes_turns = workers is None and not view.source.thread_safe
         self._pool: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_pool": None}
 
     def start(
         self, plan: Plan, epoch: Epoch, batch_key: tuple[int, int, int], times: Times
@@ -92,10 +99,11 @@ class Engine:
     def assembler(self) -> Any:
         source = self.view.source
         if not self.processes:
-            return Assembler(source, self.recipe, self.policy)
+            return Assembler(None, self.recipe, self.policy)
         from feedline.loader.processes import ProcessPool
 
-        self._pool = self._pool or ProcessPool()
+        if self._pool is None or self._pool.owner != os.getpid():  # A fork's pool is its parent's.
+            self._pool = ProcessPool()
         # Installed anew for each pass, so that workers see what was changed between epochs.
         self._pool.install(
             Assembler(source if source.holds_gil else None, self.recipe, self.policy),
@@ -121,6 +129,7 @@ class Pass:
 
     def __post_init__(self) -> None:
         self._maps: list[OrderedMap[Any, Any]] = []
+        self._turn: Any = threading.Lock() if self.engine.takes_turns else contextlib.nullcontext()
         self.workers = Workers(0)
 
     def __iter__(self) -> Iterator[Made]:
@@ -134,6 +143,8 @@ class Pass:
             engine.grouping.least = 1
             if job is None:
                 return
+            if job.samples < min(study.SAMPLES, len(engine.view.source)):
+                engine.schema = self._probe_schema()  # Too few are left to learn from.
             made = self._make(job)
             engine.schema = made.schema or (None if made.failure else self._probe_schema())
             yield self._counted(made if engine.schema is made.schema else self._make(job))
@@ -173,6 +184,8 @@ class Pass:
         indices, rows = job.contents()
         gathered = time.perf_counter() - started
         draws = None if self.plan.draws is None else self.plan.draws[job.offset :][: job.samples]
+        if draws is not None and rows is not None:  # A sampler may deliver a row again.
+            rows = rows.detached()
         made = self._run(job.run, indices, rows, draws, job.step)
         made.times.decode += gathered
         if type(self.engine.handover) is not Handover:
@@ -190,8 +203,9 @@ class Pass:
         self, run: Run, indices: Indices, rows: Rows | None, draws: Indices | None, step: int
     ) -> Made:
         engine, source, times = self.engine, self.engine.view.source, Times()
-        if rows is None and not (source.holds_gil and len(indices)):
-            rows = read(source, source.blocks.read_of(indices), times)
+        if rows is None and not (engine.processes and source.holds_gil and len(indices)):
+            with self._turn:
+                rows = read(source, source.blocks.read_of(indices), times)
         positions = engine.view.positions(indices)
         task = Task(
             run=run,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import time
 import warnings
@@ -32,6 +33,19 @@ class _Position:
     total: int | None = None
     begun: bool = False
     """Whether a loop has taken this position, so that the next loop starts the next epoch."""
+    closed: bool = False
+    superseded: bool = False
+
+
+def _loud_if_superseded(
+    loop: Generator[Batch, None, None], at: _Position
+) -> Generator[Batch, None, None]:
+    yield from loop
+    if at.superseded and at.steps != at.total:
+        raise UsageError(
+            "This loop was ended by a newer loop, set_epoch or load_state_dict on the same loader. "
+            "To look at a batch, use loader.peek(). For two loops at once, make two loaders."
+        )
 
 
 class Epochs:
@@ -86,7 +100,10 @@ class Epochs:
         self._tally, self.errors = Tally(), []
         loop = self._run(plan, at, self._tally, self.errors)
         self._loop = weakref.ref(loop)
-        return loop
+        return _loud_if_superseded(loop, at)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_loop": None}
 
     def _run(
         self, plan: Plan, at: _Position, tally: Tally, errors: list[BadSampleError]
@@ -111,6 +128,8 @@ class Epochs:
                     tally.batches += 1
                     tally.samples += batch.size - batch.padding
                     yield batch
+                    if at.closed:
+                        return
                     asked = clock()
                     tally.consumer += asked - given
                 if made.failure is not None:
@@ -196,17 +215,20 @@ class Epochs:
         workers = engine.makers.count
         if not engine.view.source.blocks.single:
             workers = max(workers, engine.readers.count)
-        return summarise(self._tally, workers, engine.processes, available_cores())
+        own_code = not engine.view.source.thread_safe
+        return summarise(self._tally, workers, engine.processes, available_cores(), own_code)
 
     def _live_loop(self) -> Generator[Batch, None, None] | None:
         loop = None if self._loop is None else self._loop()
         return loop if loop is not None and getattr(loop, "gi_frame", None) is not None else None
 
-    def _end_loop(self) -> None:
+    def _end_loop(self, superseded: bool = True) -> None:
         if (loop := self._live_loop()) is not None:
-            loop.close()
+            self._at.closed, self._at.superseded = True, superseded
+            with contextlib.suppress(ValueError):  # Another thread is in it, and will see `closed`.
+                loop.close()
 
     def close(self) -> None:
-        self._end_loop()
+        self._end_loop(superseded=False)
         self._engine.end_processes()
         release_spare()

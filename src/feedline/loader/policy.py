@@ -17,13 +17,18 @@ class ErrorPolicy:
     on_error: str = "raise"
     max_errors: int | None = 100
 
+    @property
+    def delivers(self) -> bool:
+        """Whether a batch with bad samples is delivered without them."""
+        return self.on_error != "raise"
+
     def filler(self, bad: int) -> int:
         """How much filler stands in for this many bad samples of a batch."""
         return bad if self.on_error == "pad" else 0
 
     def admit(self, errors: Sequence[BadSampleError], seen: list[BadSampleError]) -> None:
         """Add a batch's errors to the epoch's, or raise instead of delivering the batch."""
-        if self.on_error == "raise":
+        if not self.delivers:
             raise errors[0]
         for error in errors:
             seen.append(error)

@@ -8,6 +8,7 @@ name there is nothing to unlink, so not even SIGKILL leaves shared memory behind
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import pickle
 import signal
@@ -17,6 +18,7 @@ import sys
 import tempfile
 import threading
 import traceback
+import warnings
 import weakref
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -25,7 +27,7 @@ from typing import Any
 import numpy as np
 
 from feedline.core import columns
-from feedline.core.errors import FeedlineError, UsageError, WorkerError, explain
+from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError, WorkerError, explain
 from feedline.core.ordered import Cancelled
 
 _START = (
@@ -140,6 +142,28 @@ def _end(workers: list[_Worker], idle: list[_Worker], owner: int) -> None:
             idle.pop().release()
 
 
+def _dumps_with_warning(value: object) -> bytes:
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        draws = False
+
+        def persistent_id(self, part: object) -> None:
+            self.draws |= type(part).__name__ in ("Generator", "RandomState", "Random")
+
+    out = io.BytesIO()
+    pickler = Pickler(out, protocol=5)
+    pickler.dump(value)
+    if pickler.draws:
+        warnings.warn(
+            "A transform or data set holds a random generator. Each worker process gets the same "
+            "copy in every epoch, so its draws repeat. Give the transform a parameter named rng.",
+            FeedlineWarning,
+            stacklevel=2,
+        )
+    return out.getvalue()
+
+
 class ProcessPool:
     """Call it from any thread. It starts a process for each caller that finds none idle."""
 
@@ -148,14 +172,15 @@ class ProcessPool:
         self._workers: list[_Worker] = []
         self._idle: list[_Worker] = []
         self._setup = b""
+        self.owner = os.getpid()
         self._finalizer = weakref.finalize(self, _end, self._workers, self._idle, os.getpid())
 
     def install(self, function: Callable[[Any], Any], count: int) -> None:
         """Set what calls run, and have `count` processes start side by side."""
-        import cloudpickle
-
         try:
-            self._setup = cloudpickle.dumps(function, protocol=5)
+            self._setup = _dumps_with_warning(function)
+        except FeedlineWarning:
+            raise
         except Exception as error:
             raise UsageError(
                 f"processes=True must pickle transforms and Python data sets: {explain(error)}. "

@@ -62,7 +62,8 @@ class Stats:
         )
 
 
-def summarise(tally: Tally, workers: int, processes: bool, cores: int) -> Stats:
+def summarise(tally: Tally, workers: int, processes: bool, cores: int, own_code: bool) -> Stats:
+    """`own_code` says that fetching is a Python data set's `__getitem__`."""
     times = tally.times
     stages = {"fetch": times.fetch, "decode": times.decode, "transform": times.transform}
     bottleneck: str | None = max(stages, key=stages.__getitem__)
@@ -84,17 +85,26 @@ def summarise(tally: Tally, workers: int, processes: bool, cores: int) -> Stats:
         decode_seconds=times.decode,
         transform_seconds=times.transform,
         bottleneck=bottleneck,
-        advice=_advice(bottleneck, workers, processes, cores),
+        advice=_advice(bottleneck, workers, processes, cores, own_code),
     )
 
 
-def _advice(bottleneck: str | None, workers: int, processes: bool, cores: int) -> str:
+def _advice(
+    bottleneck: str | None, workers: int, processes: bool, cores: int, own_code: bool
+) -> str:
     if bottleneck is None:
         return "No batch has been delivered yet."
     if not workers:
         return "With workers=0 nothing is loaded while your code runs: leave out workers=."
     if bottleneck == "consumer":
         return "The loader keeps up, so a faster one would gain little."
+    if bottleneck == "fetch" and own_code:
+        return "Your data set's __getitem__ is slow. " + (
+            "If it waits for storage, raise workers=."
+            if processes
+            else "If it computes, pass processes=True. If it waits for storage and is thread-safe, "
+            "pass workers=8."
+        )
     if bottleneck == "fetch":
         return (
             "Storage is slow. Raise workers= to keep more reads in flight, move the data to a "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,12 @@ from feedline.loader.recipe import Recipe
 
 SAMPLES = 16
 """The first job holds at least this many, so that tiny batches do not pass for a fixed shape."""
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    return value.clone() if hasattr(value, "clone") else value
 
 
 class Study:
@@ -26,7 +33,7 @@ class Study:
 
     def add(self, shapes_before: dict[str, tuple[int, ...]], result: Sample) -> Sample:
         """Returns a copy, since the samples are held while the transform may reuse its buffers."""
-        result = {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in result.items()}
+        result = {n: _copy(v) for n, v in result.items()}
         self._samples.append(result)
         for name, shape in shapes_before.items():
             if tuple(getattr(result.get(name), "shape", ())) != shape:

@@ -46,11 +46,15 @@ class Crop(ABC):
         """The region for an image of this (height, width). `boxes` is None without boxes."""
 
 
-def _set_size(crop: Crop) -> None:
-    sides = crop.size if isinstance(crop.size, tuple | list) else (crop.size, crop.size)
+def height_and_width(size: Any) -> tuple[int, int]:
+    sides = size if isinstance(size, tuple | list) else (size, size)
     if len(sides) != 2:
-        raise UsageError(f"size must be one number or (height, width), not {crop.size!r}.")
-    object.__setattr__(crop, "size", tuple(integer("size", side, 1) for side in sides))
+        raise UsageError(f"size must be one number or (height, width), not {size!r}.")
+    return integer("size", sides[0], 1), integer("size", sides[1], 1)
+
+
+def _set_size(crop: Crop) -> None:
+    object.__setattr__(crop, "size", height_and_width(crop.size))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,14 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
 
+def _require_channels_last(transform: str, name: str, shape: tuple[int | None, ...]) -> None:
+    if len(shape) == 3 and shape[0] in (1, 3, 4) and (shape[2] is None or shape[2] > 4):
+        raise UsageError(
+            f"{transform} takes (height, width, channels), and column {name!r} has the shape "
+            f"{shape}. Put it before whatever moves the channels first, as Normalize does."
+        )
+
+
 def _pixels_column(transform: str, schema: Schema, name: str) -> Column:
     if name not in schema:
         raise unknown("column", name, schema, f"{transform}(column=...)")
@@ -25,6 +33,7 @@ def _pixels_column(transform: str, schema: Schema, name: str) -> Column:
             f"{transform} needs pixels of (height, width, channels), and column {name!r} is "
             f"{schema[name]}. Name another one with column=."
         )
+    _require_channels_last(transform, name, schema[name].shape)
     return schema[name]
 
 
@@ -42,9 +51,10 @@ class Flip:
         return schema
 
     def __call__(self, sample: Sample, rng: Generator) -> Sample:
+        pixels = np.asarray(sample[self.column])
+        _require_channels_last("Flip", self.column, pixels.shape)
         if rng.random() >= self.p:
             return sample
-        pixels = np.asarray(sample[self.column])
         if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) and pixels.size:
             return {**sample, self.column: opencv().flip(pixels, 1)}
         return {**sample, self.column: pixels[:, ::-1].copy()}
@@ -82,6 +92,7 @@ class Normalize:
         self._tables = ((levels - self.mean[:, None]) / self.std[:, None]).astype(np.float32)
 
     def _check(self, shape: tuple[int | None, ...]) -> None:
+        _require_channels_last("Normalize", self.column, shape)
         channels = shape[2] if len(shape) == 3 else 1
         if channels is not None and len(self.mean) not in (1, channels):
             raise UsageError(

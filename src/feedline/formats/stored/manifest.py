@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import os
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from feedline.core.arguments import integer
 from feedline.core.errors import DataError, explain
@@ -19,7 +22,7 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Manifest:
-    """`entries` counts the files and folders beside it, so that `overwrite` sees foreign ones."""
+    """`entries` counts the files and folders beside it. `contents` is their `contents_digest`."""
 
     format: str
     samples: int
@@ -27,6 +30,7 @@ class Manifest:
     layouts: Mapping[str, Layout]
     classes: Sequence[str] | None
     entries: int
+    contents: str
 
     def to_json(self) -> str:
         columns = {n: v.column.to_json() | {"stored": v.to_json()} for n, v in self.layouts.items()}
@@ -36,10 +40,21 @@ class Manifest:
             "samples": self.samples,
             "sample_bytes": self.sample_bytes,
             "entries": self.entries,
+            "contents": self.contents,
             "columns": columns,
             "classes": self.classes,
         }
         return json.dumps(fields, indent=2) + "\n"
+
+
+def contents_digest(folder: Path) -> str:
+    """Of every file's name and size, so that `overwrite` notices what others added or changed."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in names if name not in (NAME, ".DS_Store")):
+            entry = b"%b %d" % (os.fsencode(path.relative_to(folder)), path.lstat().st_size)
+            total += int.from_bytes(hashlib.sha256(entry).digest()[:16])  # In any order.
+    return f"{total % 2**128:032x}"
 
 
 def read_manifest(store: Store, folder: str) -> Manifest | None:
@@ -64,6 +79,7 @@ def read_manifest(store: Store, folder: str) -> Manifest | None:
             },
             classes=fields["classes"] and [str(name) for name in fields["classes"]],
             entries=integer("entries", fields["entries"]),
+            contents=str(fields["contents"]),
         )
     except (ValueError, TypeError, KeyError, AttributeError, SyntaxError, RecursionError) as error:
         raise DataError(f"{path} is damaged ({explain(error)}). Convert the data again.") from None

@@ -82,7 +82,9 @@ def column_of(kind: Any) -> Column:
     import pyarrow as pa
     from pyarrow import types
 
-    if isinstance(kind, pa.FixedShapeTensorType) and not kind.permutation:
+    if isinstance(kind, pa.FixedShapeTensorType):
+        if (kind.permutation or []) != sorted(kind.permutation or []):
+            return NESTED  # Its axes are stored in another order.
         return array_column(_scalar_dtype(kind.value_type) or object, kind.shape)
     kind = _plain(kind)
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.errors import BadSampleError, listing
+from feedline.core.errors import BadSampleError, StorageError, listing
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import Column
@@ -59,6 +59,8 @@ class Keys:
         return [self.path((band, *first)) for band in spread(self.counts[0], 3)]
 
     def absent(self, path: str) -> None:
+        if not any(self.store.kind(self.folder + name) for name in ("zarr.json", ".zarray")):
+            raise StorageError(f"{self.folder} has gone since it was opened.")
         if self.complete:
             raise BadSampleError("this chunk is lost: feedline.json says that it was written", path)
 
@@ -83,7 +85,7 @@ class ThroughZarr(LibraryArray):
         super().__init__(root, node.path, column, node.shape[0], handle, node.chunks[0])
 
     def fetch(self, starts: Indices, counts: Indices) -> Any:
-        if self.keys is not None and self.keys.complete:
+        if self.keys is not None:
             for path in self.keys.paths(starts, counts):
                 if not self.keys.store.kind(path):
                     self.keys.absent(path)

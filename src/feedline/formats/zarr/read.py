@@ -6,13 +6,21 @@ import contextlib
 import functools
 import hashlib
 import posixpath
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
 from feedline.core.derived import join
-from feedline.core.errors import DataError, FeedlineError, StorageError, explain
+from feedline.core.errors import (
+    DataError,
+    FeedlineError,
+    StorageError,
+    UsageError,
+    explain,
+    listing,
+)
 from feedline.core.lazy import Lazy
 from feedline.core.schema import BYTES, array_column, choose
 from feedline.core.source import Source
@@ -37,6 +45,11 @@ def open_zarr(request: Request) -> Source:
         )
         inside = [posixpath.join(root, name) for name in names]
         roots += [path for path in inside if path.endswith(".zarr.zip") or is_zarr(place, path)]
+        if len({re.sub(r"\d+", "#", path) for path in roots}) > 1 and place.folder:
+            raise UsageError(
+                f"{place.label} holds the stores {listing(map(posixpath.basename, roots))}. Name "
+                "one, or pass them as a list to read them one after the other."
+            )
     if not roots:
         raise DataError(f"{place.label} is no Zarr store: it has no zarr.json, .zgroup or .zarray.")
     return join(roots, lambda root: _open_one(place.store, root, request))
