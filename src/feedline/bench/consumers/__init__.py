@@ -9,5 +9,11 @@ CONSUMERS = Registry(
         "feedline": "feedline.bench.consumers.ours:Feedline",
         "python": "feedline.bench.consumers.python:Python",
         "pytorch": "feedline.bench.consumers.pytorch:PyTorch",
+        "tensorflow": "feedline.bench.consumers.tensorflow.data:TensorFlow",
+        "tensorflow_sequence": "feedline.bench.consumers.tensorflow.sequence:TensorFlowSequence",
+        "dali_pytorch": "feedline.bench.consumers.dali.to_pytorch:DaliPyTorch",
+        "dali_tensorflow": "feedline.bench.consumers.dali.to_tensorflow:DaliTensorFlow",
+        "grain": "feedline.bench.consumers.grain:Grain",
+        "spdl": "feedline.bench.consumers.spdl:Spdl",
     },
 )

@@ -37,6 +37,7 @@ class Work:
     format: str = "raw"
     folder: Path | None = None
     scratch: Path | None = None
+    timed_with_transform: bool = False
 
     @property
     def schema(self) -> Schema:

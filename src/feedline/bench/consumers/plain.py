@@ -51,6 +51,18 @@ class PlainReader:
         order, size = self.order(epoch), self._work.batch_size
         return [order[start : start + size] for start in range(0, len(order), size)]
 
+    @property
+    def part_count(self) -> int:
+        count = self._source.blocks.count
+        return -(-count // self._work.batch_size) if self.by_sample else count
+
+    def parts(self, epoch: int) -> list[Any]:
+        """What one task reads: each batch's samples if `by_sample`, else each block."""
+        return self.batch_orders(epoch) if self.by_sample else self.order(epoch)
+
+    def read(self, part: Any, epoch: int) -> Any:
+        return self.batch(part, epoch) if self.by_sample else self.block(part, epoch)
+
     def sample(self, index: int, epoch: int) -> Sample:
         """Decoded, cropped, transformed, and of the work's return type."""
         return self._finish(self._source.read_plain(index), index, epoch)
@@ -127,4 +139,6 @@ def torch_tensor(array: Any) -> Any:
 def _tensorflow_tensor(array: Any) -> Any:
     import tensorflow as tf
 
-    return tf.convert_to_tensor(array)
+    # Where there is a GPU, each sample would otherwise go there, and come back to be batched.
+    with tf.device("/CPU:0"):
+        return tf.convert_to_tensor(array)

@@ -51,15 +51,8 @@ class Python(Consumer):
 
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
         plain = self._plain
-        if plain.by_sample:
-            batches = self._pool.map(
-                functools.partial(plain.batch, epoch=number), plain.batch_orders(number)
-            )
-        else:
-            batches = plain.batches(
-                self._pool.map(functools.partial(plain.block, epoch=number), plain.order(number))
-            )
-        return map(plain.typed, batches)
+        parts = self._pool.map(functools.partial(plain.read, epoch=number), plain.parts(number))
+        return map(plain.typed, parts if plain.by_sample else plain.batches(parts))
 
     def close(self) -> None:
         self._pool.close()

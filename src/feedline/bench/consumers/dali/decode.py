@@ -1,0 +1,38 @@
+"""Decoding and cropping images in a DALI pipeline."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from feedline.bench.consumers.base import Work
+from feedline.bench.consumers.native.pictures import centered, pictures_of
+from feedline.vision.crops import CenterCrop
+
+_KINDS = {
+    *("JPEG RGB", "JPEG L", "JPEG CMYK", "BMP RGB", "WEBP RGB", "TIFF RGB", "TIFF L"),
+    *("PNG RGB", "PNG RGBA", "PNG L", "PNG LA", "PNG P", "PNG 1"),
+}
+
+
+def decoded(data: Any, work: Work) -> Any:
+    from nvidia.dali import fn, math, types
+
+    crop, device = work.crop, "mixed" if work.device == "gpu" else "cpu"
+    pictures = pictures_of(work.data)
+    pictures.require(_KINDS, crop, turns=True)
+    if crop is None:
+        return fn.decoders.image(data, device=device)
+    resizing = {"size": [float(side) for side in crop.size], "antialias": crop.antialias}
+    if not isinstance(crop, CenterCrop):
+        return fn.resize(fn.decoders.image(data, device=device), **resizing)
+    size = fn.peek_image_shape(data, dtype=types.INT32)[:2]
+    shorter = fn.reductions.min(size)
+    sides = [centered(crop, size[axis], shorter, axis) for axis in (0, 1)]
+    scaled, start = (fn.stack(*pair) for pair in zip(*sides, strict=True))
+    step = size / scaled
+    low, high = start * step, (start + types.Constant(list(crop.size))) * step
+    # Only the region is decoded, and one step more on each side, which the filter reaches into.
+    first = fn.cast(math.max(math.floor(low - step), 0), dtype=types.INT32)
+    last = math.min(fn.cast(math.ceil(high + step), dtype=types.INT32), size)
+    image = fn.decoders.image_slice(data, start=first, end=last, axes=[0, 1], device=device)
+    return fn.resize(image, roi_start=low - first, roi_end=high - first, **resizing)

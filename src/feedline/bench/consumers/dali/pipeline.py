@@ -1,0 +1,110 @@
+"""The pipeline that both DALI consumers run."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline.bench.consumers.base import SHAPES, CannotRun, Consumer, Work
+from feedline.bench.consumers.dali.decode import decoded
+from feedline.bench.consumers.dali.readers import READERS
+from feedline.bench.consumers.native.fields import Field, fields_of
+from feedline.core.errors import listing
+from feedline.core.workers import available_cores
+
+
+def _padded(values: Any, dtype: np.dtype[Any]) -> Any:
+    from nvidia.dali import fn, types
+
+    # `pad` lacks these two types, and a zero has the same bits in every type.
+    stand_in = {"float64": types.INT64, "bool": types.UINT8}.get(dtype.name)
+    if stand_in is None:
+        return fn.pad(values)
+    padded = fn.pad(fn.reinterpret(values, dtype=stand_in))
+    return fn.reinterpret(padded, dtype=types.to_dali_type(dtype))
+
+
+def _outputs(field: Field, nodes: Mapping[str, Any], work: Work) -> dict[str, Any]:
+    """DALI has no strings, so text and bytes leave it as padded uint8 too."""
+    from nvidia.dali import fn, types
+
+    values = nodes[field.values]
+    if field.column.encoded:
+        values = decoded(values, work)
+    elif field.shapes is not None:
+        values = fn.reshape(values, shape=fn.cast(nodes[field.shapes], dtype=types.INT32))
+    if work.schema[field.name].form == "dense":
+        return {field.name: values}
+    return {field.name: _padded(values, field.column.dtype), field.name + SHAPES: values.shape()}
+
+
+class Dali(Consumer):
+    """Its pipeline never ends, and so it reads a little ahead into the next epoch."""
+
+    extra = "dali"
+    devices = ("cpu", "gpu")
+
+    def __init__(self, work: Work, strings_on_device: bool = False) -> None:
+        from nvidia.dali import Pipeline
+
+        super().__init__(work)
+        if reason := self.refusal(work.format, work.data.format):
+            raise CannotRun(reason)
+        on_gpu = work.device == "gpu"
+        self._threads = max(1, available_cores() if work.workers is None else work.workers)
+        self._strings = [name for name, column in work.schema.items() if column.form == "object"]
+        self._pipeline: Any = Pipeline(
+            work.batch_size, self._threads, 0 if on_gpu else None, seed=work.seed
+        )
+        self._names: list[str] = []
+        with self._pipeline:
+            fields, outputs = fields_of(work), []
+            stored = READERS[work.data.format](work, fields)
+            for field in fields:
+                moves = on_gpu and (strings_on_device or field.name not in self._strings)
+                for name, node in _outputs(field, stored.nodes, work).items():
+                    self._names.append(name)
+                    outputs.append(node.gpu() if moves else node)
+            self._pipeline.set_outputs(*outputs)
+        self.reader, self.shuffle = stored.reader, stored.shuffle
+        self._left = 0
+
+    @classmethod
+    def refusal(cls, format: str, source_format: str) -> str | None:
+        actual = source_format if format == "raw" else format
+        if actual in READERS:
+            return None
+        return f"DALI is given readers for {listing(READERS)}, and this is {actual}"
+
+    @classmethod
+    def prepare(cls, work: Work) -> None:
+        # This writes the indexes, and starts DALI and the framework as a model would have.
+        with contextlib.closing(cls(work)):
+            pass
+
+    @abstractmethod
+    def _next(self) -> Mapping[str, Any]:
+        """The pipeline's next batch, as the framework's tensors. It may end in filler."""
+
+    def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
+        size = self.work.batch_size
+        while self._left > 0:  # A reader cannot leave an epoch early.
+            self._next()
+            self._left -= size
+        self._left = len(self.work.data)
+        while self._left > 0:
+            batch, count = dict(self._next()), min(size, self._left)
+            self._left -= count
+            if count < size:
+                batch = {name: values[:count] for name, values in batch.items()}
+            for name in self._strings:
+                rows, sizes = np.asarray(batch[name]), np.asarray(batch.pop(name + SHAPES))
+                batch[name] = [rows[n, :end].tobytes() for n, (end,) in enumerate(sizes.tolist())]
+            yield batch
+
+    def close(self) -> None:
+        self._pipeline = None

@@ -1,0 +1,49 @@
+"""DALI's batches as torch tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from feedline.bench.consumers.base import CannotRun, Work
+from feedline.bench.consumers.dali.pipeline import Dali
+from feedline.bench.consumers.dali.readers import READER
+from feedline.bench.consumers.pytorch import cuda_device
+
+
+class DaliPyTorch(Dali):
+    imports = ("torch", "nvidia.dali", "nvidia.dali.plugin.pytorch")
+
+    def __init__(self, work: Work) -> None:
+        from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
+
+        if work.device == "gpu":
+            cuda_device()
+        for name, column in work.schema.items():
+            if column.dtype.kind == "u" and column.dtype.itemsize > 1:
+                raise CannotRun(f"DALIGenericIterator has no {column.dtype}, for column {name!r}")
+        super().__init__(work)
+        self.reader += ", DALIGenericIterator"
+        self._iterator = DALIGenericIterator(
+            self._pipeline,
+            self._names,
+            reader_name=READER,
+            auto_reset=True,
+            last_batch_policy=LastBatchPolicy.PARTIAL,
+            prepare_first_batch=False,
+        )
+
+    def _next(self) -> Mapping[str, Any]:
+        # It stops once between two epochs.
+        batches: list[Mapping[str, Any]] = next(self._iterator, None) or next(self._iterator)
+        return batches[0]
+
+    def synchronize(self) -> None:
+        if self.work.device == "gpu":
+            import torch
+
+            torch.cuda.synchronize()
+
+    def close(self) -> None:
+        self._iterator = None
+        super().close()

@@ -1,0 +1,82 @@
+"""Starting TensorFlow, and bringing batches to its devices."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline.bench.consumers.base import CannotRun
+from feedline.bench.consumers.plain import is_numeric
+
+GPU = "/GPU:0"
+
+
+def start(device: str) -> None:
+    """TensorFlow's first operations are slow, and in a training job the model has run them."""
+    import tensorflow as tf
+
+    if device == "gpu":
+        require_gpu()
+        for gpu in tf.config.list_physical_devices("GPU"):
+            # Else it takes all memory, and DALI gets none. It is too late once TensorFlow runs.
+            with contextlib.suppress(RuntimeError, ValueError):
+                tf.config.experimental.set_memory_growth(gpu, True)
+        to_gpu({"": tf.zeros(1)})
+    list(tf.data.Dataset.range(1).map(traced(tf.identity)))
+
+
+def require_gpu() -> None:
+    import tensorflow as tf
+
+    if not tf.config.list_physical_devices("GPU"):
+        raise CannotRun("TensorFlow finds no GPU")
+
+
+def traced(function: Callable[..., Any]) -> Any:
+    """For tf.data, without AutoGraph, which takes long to find nothing to rewrite."""
+    import tensorflow as tf
+
+    return tf.autograph.experimental.do_not_convert(lambda *given: function(*given))
+
+
+def as_array(values: Any) -> Any:
+    """A column of a batch, of any return type, for TensorFlow to convert."""
+    if not isinstance(values, list):
+        return np.asarray(values)
+    # NumPy's own strings would lose their trailing zeros.
+    return np.fromiter(values, object, len(values))
+
+
+def tensors(batch: Mapping[str, Any]) -> dict[str, Any]:
+    """On the CPU. What no tensor can hold stays as it is."""
+    import tensorflow as tf
+
+    def tensor(values: Any) -> Any:
+        if tf.is_tensor(values):
+            return values
+        array = as_array(values)
+        fits = is_numeric(array) or all(isinstance(value, str | bytes) for value in array)
+        return tf.convert_to_tensor(array) if fits else values
+
+    with tf.device("/CPU:0"):
+        return {name: tensor(values) for name, values in batch.items()}
+
+
+def to_gpu(batch: Mapping[str, Any]) -> dict[str, Any]:
+    import tensorflow as tf
+
+    with tf.device(GPU):
+        return {
+            name: tf.identity(v) if tf.is_tensor(v) and v.dtype != tf.string else v
+            for name, v in batch.items()
+        }
+
+
+def synchronize(device: str) -> None:
+    if device == "gpu":
+        import tensorflow as tf
+
+        tf.test.experimental.sync_devices()
