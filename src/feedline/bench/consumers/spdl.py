@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -46,11 +48,16 @@ def _jpeg_batches(work: Work) -> Callable[[list[int]], dict[str, Any]]:
     except RuntimeError:
         raise NotNative("its decoder needs FFmpeg's libraries") from None
     paths, filters = sample_files(work.data)["image"], _filters(work.crop)
+    # Naming the format spares FFmpeg its probing, and its guessing from the file's name.
+    demux = spdl.io.demux_config(format="jpeg_pipe")
+    load = functools.partial(
+        spdl.io.load_image_batch, width=None, height=None, filter_desc=filters, demux_config=demux
+    )
     labels = np.array(pictures.labels, np.int64)
 
     def batch(indices: list[int]) -> dict[str, Any]:
         files = [paths[index] for index in indices]
-        pixels = spdl.io.load_image_batch(files, width=None, height=None, filter_desc=filters)
+        pixels = load(files)
         images = {"image": spdl.io.to_numpy(pixels)}
         return images | {"label": labels[indices]} if len(labels) else images
 
@@ -147,8 +154,15 @@ class Spdl(Consumer):
 
     def _stop(self) -> None:
         pipeline, self._pipeline, self._next_epoch = self._pipeline, None, None
-        if pipeline is not None:
-            pipeline.stop()
+        if pipeline is None:
+            return
+        with ThreadPoolExecutor(1) as helper:
+            stopping = helper.submit(pipeline.stop)
+            # While its sink is full, it waits three seconds before it gives up the results.
+            while wait([stopping], 0.002).not_done:
+                with contextlib.suppress(Exception):  # No one wants these results, or their errors.
+                    pipeline.get_item(timeout=0.01)
+        stopping.result()
 
     def close(self) -> None:
         self._stop()

@@ -26,11 +26,10 @@ def decoded(data: Any, work: Work) -> Any:
     if not isinstance(crop, CenterCrop):
         return fn.resize(fn.decoders.image(data, device=device), **resizing)
     size = fn.peek_image_shape(data, dtype=types.INT32)[:2]
-    shorter = fn.reductions.min(size)
-    sides = [centered(crop, size[axis], shorter, axis) for axis in (0, 1)]
-    scaled, start = (fn.stack(*pair) for pair in zip(*sides, strict=True))
+    wanted = types.Constant(list(crop.size))
+    scaled, start = centered(crop, size, fn.reductions.min(size), wanted)
     step = size / scaled
-    low, high = start * step, (start + types.Constant(list(crop.size))) * step
+    low, high = start * step, (start + wanted) * step
     # Only the region is decoded, and one step more on each side, which the filter reaches into.
     first = fn.cast(math.max(math.floor(low - step), 0), dtype=types.INT32)
     last = math.min(fn.cast(math.ceil(high + step), dtype=types.INT32), size)

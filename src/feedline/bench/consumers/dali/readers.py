@@ -106,7 +106,7 @@ def _records(work: Work, fields: list[Field]) -> Stored:
     if shards.zipped:
         raise CannotRun("DALI cannot read compressed TFRecord files")
     indexes, buffer = _indexes(work.data, work.scratch), shuffle_buffer(work.data, _USUAL_BUFFER)
-    nodes = fn.readers.tfrecord(
+    nodes: Any = fn.readers.tfrecord(
         path=list(indexes),
         index_path=list(indexes.values()),
         features={
@@ -123,8 +123,8 @@ def _records(work: Work, fields: list[Field]) -> Stored:
     for field in fields:
         column, values = field.column, nodes[field.values]
         if column.form != "object" and shards.lists[field.values] == BYTES_LIST:
-            shape = {"shape": list(column.dims)} if column.form == "dense" and column.dims else {}
-            values = fn.reinterpret(values, dtype=types.to_dali_type(column.dtype), **shape)
+            shape = list(column.dims) if column.form == "dense" and column.dims else None
+            values = fn.reinterpret(values, dtype=types.to_dali_type(column.dtype), shape=shape)
             values = values if column.shape else values[0]
         if field.shapes is not None:
             nodes[field.shapes] = fn.reinterpret(nodes[field.shapes], dtype=types.INT64)

@@ -24,7 +24,7 @@ class DaliPyTorch(Dali):
                 raise CannotRun(f"DALIGenericIterator has no {column.dtype}, for column {name!r}")
         super().__init__(work)
         self.reader += ", DALIGenericIterator"
-        self._iterator = DALIGenericIterator(
+        self._iterator: Any = DALIGenericIterator(
             self._pipeline,
             self._names,
             reader_name=READER,
@@ -35,8 +35,8 @@ class DaliPyTorch(Dali):
 
     def _next(self) -> Mapping[str, Any]:
         # It stops once between two epochs.
-        batches: list[Mapping[str, Any]] = next(self._iterator, None) or next(self._iterator)
-        return batches[0]
+        batches = next(self._iterator, None) or next(self._iterator)
+        return dict(batches[0])
 
     def synchronize(self) -> None:
         if self.work.device == "gpu":

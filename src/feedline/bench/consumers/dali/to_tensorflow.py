@@ -23,7 +23,7 @@ def _tensor(batch: Any) -> Any:
     if isinstance(tensor, TensorCPU):
         array = np.asarray(tensor)
         # TensorFlow aborts the process on memory that is not aligned.
-        if not array.size or array.dtype == bool or tensor.data_ptr() % _ALIGNMENT:
+        if not array.size or array.dtype == bool or array.ctypes.data % _ALIGNMENT:
             with tf.device("/CPU:0"):
                 return tf.convert_to_tensor(array.copy())
     return tf.experimental.dlpack.from_dlpack(tensor.__dlpack__())

@@ -29,9 +29,9 @@ class Pictures:
         if self.turned and not turns:
             raise NotNative("its decoder ignores the EXIF orientation")
         if isinstance(crop, CenterCrop) and any(
-            centered(crop, size[axis], min(size), axis)[1] < 0
+            centered(crop, side, min(size), wanted)[1] < 0
             for size in self.sizes
-            for axis in (0, 1)
+            for side, wanted in zip(size, crop.size, strict=True)
         ):
             raise NotNative("its crop does not reach outside an image")
 
@@ -54,12 +54,13 @@ def pictures_of(data: Dataset) -> Pictures:
     return found
 
 
-def centered(crop: CenterCrop, side: Any, shorter: Any, axis: int) -> tuple[Any, Any]:
+def centered(crop: CenterCrop, side: Any, shorter: Any, wanted: Any) -> tuple[Any, Any]:
     """A side's length after scaling, and where the crop starts on it, as `crop.choose` has them.
 
-    It takes only whole-number arithmetic, so that a framework's graph can compute it.
+    It takes only whole-number arithmetic, so that a framework's graph can compute it, for both
+    sides at once.
     """
     scaled = side if crop.resize is None else side * crop.resize // shorter
-    spare = scaled - crop.size[axis]
+    spare = scaled - wanted
     # Halves go to the even number, which is upwards only from 3 in 4.
     return scaled, spare // 4 * 2 + (spare - spare // 4 * 4) * 2 // 3

@@ -13,6 +13,9 @@ from feedline.vision.crops import CenterCrop, Crop
 _JPEG = {"JPEG RGB", "JPEG L", "JPEG CMYK"}
 _KINDS = {*_JPEG, "PNG RGB", "PNG RGBA", "PNG L", "PNG LA", "PNG P", "PNG 1", "BMP RGB"}
 _RATIOS = (1, 2, 4, 8)
+_LEAST_SIDE = 224
+"""A JPEG is not decoded smaller than this, because half a pixel would then move the crop."""
+_MARGINS = (0.0, 1.0, 2.0, 3.0)
 
 
 def decoder(work: Work) -> Callable[[Any], Any]:
@@ -21,18 +24,42 @@ def decoder(work: Work) -> Callable[[Any], Any]:
 
     pictures, crop = pictures_of(work.data), work.crop
     pictures.require(_KINDS, crop)
-    if crop is not None and crop.antialias and pictures.kinds <= _JPEG:
-        return functools.partial(_jpeg_region, crop)
+    whole: Callable[[Any], Any] = functools.partial(
+        tf.io.decode_image, channels=3, expand_animations=False
+    )
+    if crop is None:
+        return whole
+    if pictures.kinds <= _JPEG:
+        return functools.partial(_from_jpeg, crop)
+    return lambda data: _from_pixels(crop, whole(data))
 
-    def whole(data: Any) -> Any:
-        image = tf.io.decode_image(data, channels=3, expand_animations=False)
-        if crop is None:
-            return image
-        scaled, start = _placement(crop, tf.shape(image)[:2])
-        image = tf.image.resize(image, scaled, antialias=crop.antialias)
-        return _levels(tf.slice(image, tf.pad(start, [[0, 1]]), [*crop.size, 3]))
 
-    return whole
+def _from_pixels(crop: Crop, image: Any) -> Any:
+    import tensorflow as tf
+
+    def cut(corner: Any, sides: Any) -> Any:
+        return image[corner[0] : corner[0] + sides[0], corner[1] : corner[1] + sides[1]]
+
+    size = tf.shape(image)[:2]
+    return _cropped(crop, tf.cast(size, tf.float32), *_placement(crop, size), cut)
+
+
+def _from_jpeg(crop: Crop, data: Any) -> Any:
+    """Decodes only the region, and a large image at a fraction of its size."""
+    import tensorflow as tf
+
+    size = tf.io.extract_jpeg_shape(data)[:2]
+    scaled, start = _placement(crop, size)
+    spare = tf.reduce_min(size // tf.maximum(scaled, _LEAST_SIDE)) * int(crop.antialias)
+    choice = tf.reduce_sum(tf.cast(spare >= _RATIOS[1:], tf.int32))
+
+    def cut(corner: Any, sides: Any) -> Any:
+        window = tf.concat([corner, sides], 0)
+        decode = functools.partial(tf.io.decode_and_crop_jpeg, data, window, channels=3)
+        return tf.switch_case(choice, [functools.partial(decode, ratio=r) for r in _RATIOS])
+
+    reduced = tf.cast(size / tf.gather(_RATIOS, choice), tf.float32)
+    return _cropped(crop, reduced, scaled, start, cut)
 
 
 def _placement(crop: Crop, size: Any) -> tuple[Any, Any]:
@@ -41,41 +68,26 @@ def _placement(crop: Crop, size: Any) -> tuple[Any, Any]:
 
     if not isinstance(crop, CenterCrop):
         return tf.constant(crop.size), tf.constant([0, 0])
-    sides = [centered(crop, size[axis], tf.reduce_min(size), axis) for axis in (0, 1)]
-    return tf.stack([side[0] for side in sides]), tf.stack([side[1] for side in sides])
+    return centered(crop, size, tf.reduce_min(size), tf.constant(crop.size))
 
 
-def _jpeg_region(crop: Crop, data: Any) -> Any:
-    """Decodes only the region, and a large image at a fraction of its size."""
+def _cropped(crop: Crop, size: Any, scaled: Any, start: Any, cut: Callable[..., Any]) -> Any:
+    """`cut(corner, sides)` gives a window of the image, in whole pixels."""
     import tensorflow as tf
 
-    def real(values: Any) -> Any:
-        return tf.cast(values, tf.float32)
-
-    size = tf.io.extract_jpeg_shape(data)[:2]
-    scaled, start = _placement(crop, size)
-    step = real(size) / real(scaled)
-    choice = tf.reduce_sum(tf.cast(tf.reduce_min(step) >= real(_RATIOS[1:]), tf.int32))
-    ratio = real(tf.gather(_RATIOS, choice))
-    step /= ratio
-    # One step more on each side, which the filter reaches into.
-    first = tf.maximum(tf.floor(real(start - 1) * step), 0)
-    last = tf.math.ceil(tf.minimum(real(start + 1 + crop.size) * step, real(size) / ratio))
-    window = tf.cast(tf.concat([first, last - first], 0), tf.int32)
-    decode = functools.partial(tf.io.decode_and_crop_jpeg, data, window, channels=3)
-    image = tf.switch_case(choice, [functools.partial(decode, ratio=each) for each in _RATIOS])
-    # This is what `tf.image.resize` antialiases with, and it takes a region with fractions.
-    resized = tf.raw_ops.ScaleAndTranslate(
-        images=image[None],
-        size=crop.size,
-        scale=1 / step,
-        translation=first / step - real(start),
-        kernel_type="triangle",
-    )
-    return _levels(tf.reshape(resized, [*crop.size, 3]))
-
-
-def _levels(pixels: Any) -> Any:
-    import tensorflow as tf
-
+    limit = tf.cast(scaled, tf.float32)
+    step = size / limit
+    # Each edge moves out by a few of the output's pixels, to where it best meets the image's.
+    edges = tf.cast(tf.stack([start, start + crop.size]), tf.float32)
+    outwards = tf.constant([[[-margin], [margin]] for margin in _MARGINS])
+    choices = tf.clip_by_value(edges + outwards, 0, limit)
+    best = tf.argmin(tf.abs(choices * step - tf.round(choices * step)), 0)
+    edges = tf.reduce_sum(choices * tf.one_hot(best, len(_MARGINS), axis=0), 0)
+    first, last = tf.unstack(tf.cast(tf.round(edges * step), tf.int32))
+    low, high = tf.unstack(tf.cast(edges, tf.int32))
+    resize = functools.partial(tf.image.resize, cut(first, last - first), high - low)
+    # Averaging areas antialiases in a third of the time that `antialias=True` takes.
+    shrinks = tf.reduce_max(step) > 1 if crop.antialias else tf.constant(False)
+    pixels = tf.cond(shrinks, functools.partial(resize, method="area"), resize)
+    pixels = tf.slice(pixels, tf.pad(start - low, [[0, 1]]), [*crop.size, 3])
     return tf.cast(pixels + 0.5, tf.uint8)
