@@ -65,7 +65,7 @@ class TensorFlow(Consumer):
 
     @classmethod
     def worker_counts(cls, cores: int) -> list[int | None]:
-        return [cores, None, 0, 2 * cores]
+        return [None, cores, 0, 2 * cores]
 
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
         # Only dropping an iterator ends its threads, so no one else gets hold of it.
