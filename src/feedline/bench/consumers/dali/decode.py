@@ -22,7 +22,10 @@ def decoded(data: Any, work: Work) -> Any:
     pictures.require(_KINDS, crop, turns=True)
     if crop is None:
         return fn.decoders.image(data, device=device)
-    resizing: dict[str, Any] = {"size": [float(side) for side in crop.size], "antialias": crop.antialias}
+    resizing: dict[str, Any] = {
+        "size": [float(side) for side in crop.size],
+        "antialias": crop.antialias,
+    }
     if not isinstance(crop, CenterCrop):
         return fn.resize(fn.decoders.image(data, device=device), **resizing)
     size = fn.peek_image_shape(data, dtype=types.INT32)[:2]
