@@ -18,6 +18,7 @@ from feedline.core.schema import Column, choose
 from feedline.core.source import Source
 from feedline.formats.base import Request
 from feedline.formats.detect import PARQUET_SUFFIXES
+from feedline.formats.parquet.flat_columns import FlatColumns
 from feedline.formats.parquet.footer import Footer
 from feedline.formats.parquet.schema import shared_schema
 from feedline.formats.tables.arrow_columns import from_arrow, pick
@@ -65,6 +66,7 @@ class ParquetSource(Source):
         self.blocks = Blocks.of_sizes(self._groups[:, 2])
         self.sample_bytes = sum(c.nbytes or self._loose_bytes(n, c) for n, c in self.schema.items())
         self.cached_blocks = size = arguments.integer("row_group_cache_size", row_group_cache_size)
+        self._flat = FlatColumns(self._footers, self.schema)
         self._plain_groups = Lazy(
             functools.partial(_plain_reader, self._footers, self._stored, size)
         )
@@ -99,18 +101,24 @@ class ParquetSource(Source):
     ) -> Rows:
         footer = self._footers[number]
         with footer.decoding(group):
-            return self._rows(footer.read(buffer, group, leaves), number, rows)
+            flat = self._flat.decode(number, group, rows, buffer)
+            if flat:
+                leaves = footer.leaves([name for name in self._stored if name not in flat])
+            table = footer.read(buffer, group, leaves) if leaves or not flat else None
+            return self._rows(table, number, rows, flat)
 
     def read_plain_block(self, block: int) -> Rows:
         number, group, rows = self._groups[block].tolist()
         footer = self._footers[number]
         with footer.decoding(group):
-            return self._rows(footer.read_plain(group, self._stored), number, rows)
+            return self._rows(footer.read_plain(group, self._stored), number, rows, {})
 
-    def _rows(self, table: Any, file: int, rows: int) -> Rows:
+    def _rows(self, table: Any, file: int, rows: int, flat: dict[str, Any]) -> Rows:
         fields, out = self._footers[file].fields, {}
         for name, column in self.schema.items():
-            if name in fields:
+            if name in flat:
+                out[name] = flat[name]
+            elif name in fields:
                 out[name] = from_arrow(pick(table, fields[name].path), column, name)
             else:
                 one = collate({name: column}, [{name: self._constant(name, file)}], 1)

@@ -1,0 +1,135 @@
+"""From the pages of column chunks to their values."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from feedline.formats.parquet.kernel import header
+from feedline.formats.parquet.kernel.compiling import compiled
+from feedline.formats.parquet.kernel.integers import little_endian
+from feedline.formats.parquet.kernel.memory import BYTES, Bytes, copy, part
+from feedline.formats.parquet.kernel.runs import all_defined, look_up
+from feedline.formats.parquet.kernel.snappy import decompress, is_one_literal
+
+_DATA_PAGE, _DICTIONARY_PAGE, _DATA_PAGE_V2 = 0, 2, 3
+_PLAIN, _PLAIN_DICTIONARY, _RLE, _RLE_DICTIONARY = 0, 2, 3, 8
+
+SIGNATURE = (
+    BYTES.copy(readonly=True),
+    types.int64[:, ::1],
+    types.int64,
+    BYTES,
+    BYTES,
+    types.int64[::1],
+    types.boolean[::1],
+)
+
+
+def decode_chunks(
+    file: Bytes,
+    chunks: NDArray[np.int64],
+    rows: int,
+    out: Bytes,
+    scratch: Bytes,
+    fields: NDArray[np.int64],
+    taken: NDArray[np.bool_],
+) -> None:
+    """Decodes `rows` values of each chunk into `out`, and says in `taken` where that worked.
+
+    A row of `chunks` holds the offset and length in the file, the offset in `out`, the bytes of a
+    value, whether the column is optional, and whether Snappy compressed it. `scratch` is room for
+    a dictionary and a page, and `fields` for a header.
+    """
+    if chunks.shape[1] != 6 or len(taken) != len(chunks) or len(fields) != header.SLOTS:
+        return
+    number = len(chunks)
+    while number:
+        number -= 1
+        width = chunks[number, 3]
+        chunk = part(file, chunks[number, 0], chunks[number, 1])
+        values = part(out, chunks[number, 2], rows * width)
+        if len(values) and (width == 4 or width == 8):  # noqa: SIM109
+            optional, snappy = chunks[number, 4] != 0, chunks[number, 5] != 0
+            taken[number] = _decode_chunk(chunk, values, width, optional, snappy, scratch, fields)
+
+
+@compiled
+def _decode_chunk(
+    chunk: Bytes,
+    out: Bytes,
+    width: int,
+    optional: bool,
+    snappy: bool,
+    scratch: Bytes,
+    fields: NDArray[np.int64],
+) -> bool:
+    dictionary = part(chunk, 0, 0)
+    at = done = 0
+    while at < len(chunk):
+        is_first = at == 0
+        at = header.read_header(chunk, at, fields)
+        page, size = part(chunk, at, fields[header.STORED_SIZE]), fields[header.SIZE]
+        count, encoding, level_bytes = _contents(fields, optional)
+        if not len(page) or count <= 0 or level_bytes >= len(page) or level_bytes >= size:
+            return False
+        at += len(page)
+
+        # Version 2 keeps its levels outside the compressed bytes.
+        levels, size = part(page, 0, level_bytes), size - level_bytes
+        page = part(page, level_bytes, len(page) - level_bytes)
+        if snappy and fields[header.V2_COMPRESSED] != 0:
+            if is_one_literal(page, size):
+                page = part(page, len(page) - size, size)
+            else:
+                packed, page = page, part(scratch, len(dictionary), size)
+                if not decompress(packed, page):
+                    return False
+        if len(page) != size:
+            return False
+
+        if fields[header.TYPE] == _DICTIONARY_PAGE:
+            if not is_first or size != count * width:
+                return False
+            dictionary = page
+            continue
+
+        if optional and fields[header.TYPE] == _DATA_PAGE:
+            levels = part(page, 4, little_endian(page, 0, 4))
+            page = part(page, 4 + len(levels), size - 4 - len(levels))
+        values = part(out, done, count * width)
+        if not len(values) or (optional and not all_defined(levels, count)):
+            return False
+        if encoding == _PLAIN and len(page) == len(values):
+            copy(values, 0, page, 0, len(values))
+        elif encoding != _RLE_DICTIONARY or not look_up(page, dictionary, width, values):
+            return False
+        done += len(values)
+    return done == len(out)
+
+
+@compiled
+def _contents(fields: NDArray[np.int64], optional: bool) -> tuple[int, int, int]:
+    """A page's count of values (-1 to refuse it), its encoding, and its bytes of outer levels."""
+    kind, count, encoding, level_bytes = fields[header.TYPE], -1, -1, 0
+    # Each is 1 or -1, and exactly one must be there.
+    sound = fields[header.V1] + fields[header.V2] + fields[header.DICTIONARY] == -1
+    sound &= fields[header.NULLS] <= 0
+    if kind == _DICTIONARY_PAGE:
+        count, encoding = fields[header.DICTIONARY_VALUES], fields[header.DICTIONARY_ENCODING]
+        sound &= (encoding == _PLAIN) | (encoding == _PLAIN_DICTIONARY)
+    elif kind == _DATA_PAGE:
+        count, encoding = fields[header.V1_VALUES], fields[header.V1_ENCODING]
+        levels = fields[header.V1_DEFINITION_ENCODING]
+        sound &= levels == _RLE if optional else levels >= 0
+        sound &= fields[header.V1_REPETITION_ENCODING] >= 0
+    elif kind == _DATA_PAGE_V2:
+        count, encoding = fields[header.V2_VALUES], fields[header.V2_ENCODING]
+        level_bytes = fields[header.V2_DEFINITION_BYTES]
+        sound &= level_bytes > 0 if optional else level_bytes == 0
+        sound &= (fields[header.V2_ROWS] == count) & (fields[header.V2_NULLS] == 0)
+        sound &= fields[header.V2_REPETITION_BYTES] == 0
+    if encoding == _PLAIN_DICTIONARY:
+        encoding = _RLE_DICTIONARY
+    return count if sound else -1, encoding, level_bytes

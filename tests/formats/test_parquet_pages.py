@@ -1,0 +1,374 @@
+"""The compiled decoder of Parquet pages, against pyarrow."""
+
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from feedline.core.errors import BadSampleError
+from feedline.formats.base import Request
+from feedline.formats.parquet import flat_columns
+from feedline.formats.parquet.read import ParquetSource
+from feedline.stores.place import resolve
+
+DTYPES = ["i4", "u4", "i8", "u8", "f4", "f8", "M8[ms]", "M8[us]", "M8[ns]", "m8[s]"]
+MUTATIONS = int(os.environ.get("FEEDLINE_MUTATIONS", "400"))
+
+
+def open_source(path, *, kernel=True, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(flat_columns, "LEAST_VALUES", 0 if kernel else float("inf"))
+        return ParquetSource(Request(resolve([path])), **options)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def kernel():
+    """Imported here, because the source would hide why it fails."""
+    from feedline.formats.parquet import kernel
+
+    return kernel
+
+
+@pytest.fixture
+def taken(monkeypatch):
+    """The names of the columns that the kernel took, for each row group decoded."""
+    names, decode = [], flat_columns.FlatColumns.decode
+
+    def watched(*arguments):
+        decoded = decode(*arguments)
+        names.append(set(decoded))
+        return decoded
+
+    monkeypatch.setattr(flat_columns.FlatColumns, "decode", watched)
+    return names
+
+
+def decode_all(source):
+    return source.decode(source.fetch(np.arange(source.blocks.count))).columns
+
+
+def exactly(values):
+    """What tells two columns apart, down to the bits of a NaN."""
+    if not isinstance(values, np.ndarray):
+        return exactly(values.values), exactly(values.shapes)
+    if values.dtype.hasobject:
+        return repr(values.tolist())
+    return type(values), values.dtype, values.tobytes(), np.ma.getmaskarray(values).tobytes()
+
+
+def assert_same(ours, theirs):
+    assert list(ours) == list(theirs)
+    assert [name for name in ours if exactly(ours[name]) != exactly(theirs[name])] == []
+
+
+def assert_reads_as_pyarrow(path):
+    table = pq.read_table(path)
+    theirs = {name: table[name].to_numpy() for name in table.column_names}
+    assert_same(decode_all(open_source(path)), theirs)
+
+
+def write(path, arrays, *, required=(), **options):
+    table = pa.table(arrays)
+    fields = [field.with_nullable(field.name not in required) for field in table.schema]
+    pq.write_table(table.cast(pa.schema(fields)), path, **options)
+    return path
+
+
+def random_values(rng, dtype, count):
+    """Any bits, so NaNs of all kinds too, in a pattern that leads to some kind of run or match."""
+    dtype = np.dtype(dtype)
+    distinct = int(2 ** rng.uniform(0, 12))
+    pool = np.frombuffer(rng.bytes(distinct * dtype.itemsize), f"u{dtype.itemsize}")
+    pool = pool >> int(rng.choice([0, 0, 8 * dtype.itemsize - 12]))
+    picks = rng.integers(0, distinct, count)
+    pattern = rng.integers(4)
+    if pattern == 1:
+        picks = np.repeat(picks, rng.choice([1, 1, 1, 2, 9, 70], count))[:count]
+    elif pattern == 2:
+        picks = np.resize(picks[: rng.integers(1, 700)], count)
+    return pool[picks].view(dtype)
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_any_layout_of_numbers_is_taken_and_equals_pyarrow(tmp_path, taken, seed):
+    rng = np.random.default_rng(seed)
+    count = int(2 ** rng.uniform(0, 15))
+    arrays = {dtype: random_values(rng, dtype, count) for dtype in DTYPES}
+    path = write(
+        tmp_path / "a.parquet",
+        arrays,
+        required=[name for name in arrays if rng.random() < 0.5],
+        compression=["none", "snappy"][seed % 2],
+        data_page_version=["1.0", "2.0"][seed // 2 % 2],
+        use_dictionary=[name for name in arrays if rng.random() < 0.7],
+        dictionary_pagesize_limit=int(rng.choice([64, 2048, 1 << 20])),
+        data_page_size=int(rng.choice([1, 500, 1 << 20])),
+        write_batch_size=int(rng.choice([7, 100, 1024])),
+        row_group_size=int(rng.integers(count // 3 + 1, count + 2)),
+        write_statistics=bool(rng.integers(2)),
+        write_page_index=bool(rng.integers(2)),
+    )
+    assert_reads_as_pyarrow(path)
+    assert taken == [set(arrays)] * pq.read_metadata(path).num_row_groups
+
+
+@pytest.mark.parametrize("bits", range(1, 21))
+def test_indices_of_every_width_are_read(tmp_path, taken, bits):
+    rng = np.random.default_rng(bits)
+    distinct = (1 << bits - 1) + 1
+    tail = np.repeat(rng.integers(0, distinct, 300), rng.choice([1, 1, 1, 20], 300))
+    values = rng.permutation(distinct)[np.concatenate([np.arange(distinct), tail])]
+    arrays = {"narrow": values.astype("f4"), "wide": values.astype("i8")}
+    path = write(tmp_path / "a.parquet", arrays, dictionary_pagesize_limit=1 << 30)
+    assert_reads_as_pyarrow(path)
+    assert taken == [set(arrays)]
+
+
+def test_a_chunk_may_switch_from_its_dictionary_to_plain_values(tmp_path, taken):
+    arrays = {"x": np.arange(5000)}
+    path = write(tmp_path / "a.parquet", arrays, dictionary_pagesize_limit=800, version="1.0")
+    assert {"PLAIN", "PLAIN_DICTIONARY"} <= set(
+        pq.read_metadata(path).row_group(0).column(0).encodings
+    )
+    assert_reads_as_pyarrow(path)
+    assert taken == [{"x"}]
+
+
+def varint(value):
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
+
+
+def page(kind, count, encoding, body, size=None):
+    """A dictionary page (2) or a data page (0), as parquet.thrift lays it out."""
+
+    def integers(*values):
+        return b"".join(b"\x15" + varint(2 * value) for value in values)
+
+    inner = b"\x4c" if kind else b"\x2c"
+    inner += integers(count, encoding) if kind else integers(count, encoding, 3, 3)
+    return integers(kind, size or len(body), len(body)) + inner + b"\0\0" + body
+
+
+def decode_chunk(kernel, chunk, rows, *, optional=False, snappy=False):
+    """For what pyarrow does not write. None is a refusal."""
+    out, took = np.zeros(rows, "i4"), np.zeros(1, bool)
+    kernel.decode_chunks(
+        np.frombuffer(chunk, np.uint8),
+        np.array([[0, len(chunk), 0, 4, optional, snappy]]),
+        rows,
+        out.view(np.uint8),
+        np.empty(1024, np.uint8),
+        np.empty(kernel.header.SLOTS, np.int64),
+        took,
+    )
+    return out.tolist() if took[0] else None
+
+
+DICTIONARY = page(2, 3, 0, np.array([10, 20, 30], "i4").tobytes())
+
+
+def indices(bits, values):
+    """Five of the first in a repeated run, and then all in a bit-packed one."""
+    groups = -(-len(values) // 8)
+    packed = sum(value << bits * place for place, value in enumerate(values))
+    repeated = varint(5 << 1) + values[0].to_bytes((bits + 7) // 8, "little")
+    body = repeated + varint(groups << 1 | 1) + packed.to_bytes(groups * bits, "little")
+    return page(0, 5 + len(values), 8, bytes([bits]) + body)
+
+
+@pytest.mark.parametrize("bits", range(33))
+def test_indices_may_have_no_bits_or_more_than_they_need(kernel, bits):
+    values = np.random.default_rng(bits).integers(0, min(3, 1 << bits), 99).tolist()
+    expected = [10 * (index + 1) for index in values[:1] * 5 + values]
+    assert decode_chunk(kernel, DICTIONARY + indices(bits, values), 104) == expected
+
+
+@pytest.mark.parametrize("place", [0, 1, 2, 97, 98])
+def test_an_index_past_the_dictionary_is_refused(kernel, place):
+    values = [3 * (number == place) for number in range(99)]
+    assert decode_chunk(kernel, DICTIONARY + indices(5, values), 104) is None
+
+
+def test_pages_that_do_not_add_up_are_refused(kernel):
+    data = indices(2, [1, 2, 0])
+    assert decode_chunk(kernel, DICTIONARY + data, 8) is not None
+    for chunk, rows in [
+        (DICTIONARY + data, 7),
+        (DICTIONARY + data, 9),
+        (DICTIONARY + data[:-1], 8),
+        (DICTIONARY + DICTIONARY + data, 8),
+        (data, 8),
+    ]:
+        assert decode_chunk(kernel, chunk, rows) is None
+
+
+@pytest.mark.parametrize(("last", "expected"), [(0b011, list(range(10))), (0b101, None)])
+def test_bit_packed_levels_count_only_up_to_the_last_value(kernel, last, expected):
+    body = bytes([3, 0, 0, 0, 2 << 1 | 1, 255, last]) + np.arange(10, dtype="i4").tobytes()
+    assert decode_chunk(kernel, page(0, 10, 0, body), 10, optional=True) == expected
+
+
+@pytest.mark.parametrize(("back", "expected"), [(4, [7, 7, 7]), (5, None), (0, None)])
+def test_a_snappy_match_may_overlap_itself_but_not_precede_the_page(kernel, back, expected):
+    body = bytes([12, 3 << 2, 7, 0, 0, 0, 7 << 2 | 3, back, 0, 0, 0])
+    assert decode_chunk(kernel, page(0, 3, 0, body, 12), 3, snappy=True) == expected
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("statistics", [True, False])
+@pytest.mark.parametrize("place", [0, 7, 555, 999])
+def test_only_chunks_with_nulls_go_to_pyarrow(tmp_path, taken, version, statistics, place):
+    missing = np.arange(2000) == place
+    floats = np.where(np.arange(2000) % 3, 1.5, np.nan)
+    arrays = {
+        "integers": pa.array(np.arange(2000), mask=missing),
+        "floats": pa.array(floats, mask=missing),
+        "nan": floats,
+    }
+    options = {"data_page_version": version, "write_statistics": statistics}
+    path = write(tmp_path / "a.parquet", arrays, row_group_size=1000, **options)
+    ours = decode_all(open_source(path))
+    assert taken == [{"nan"}, set(arrays)]
+    assert ours["integers"].tolist() == arrays["integers"].to_pylist()
+    assert_same(ours, decode_all(open_source(path, kernel=False)))
+
+
+def test_columns_that_need_converting_go_to_pyarrow(tmp_path, taken):
+    numbers = np.arange(100)
+    arrays = {
+        "struct": pa.array([{"a": n, "b": 1.0} for n in range(100)]),
+        **{dtype: numbers.astype(dtype) for dtype in ("i1", "u2", "f2", "?", "M8[D]", "U2")},
+        "date64": pa.array(numbers * 86_400_000, pa.date64()),
+        "time": pa.array(numbers, pa.time64("us")),
+        "list": [[n] for n in range(100)],
+        "fixed": pa.FixedSizeListArray.from_arrays(numbers, 1),
+        "objects": numbers,
+        "plain": numbers * 3,
+    }
+    path = write(tmp_path / "a.parquet", arrays)
+    ours = decode_all(open_source(path, nested=["objects"]))
+    assert taken == [{"plain"}]
+    assert_same(ours, decode_all(open_source(path, kernel=False, nested=["objects"])))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compression": "zstd"},
+        {"compression": "gzip"},
+        {"write_page_checksum": True},
+        {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"},
+        {"use_dictionary": False, "column_encoding": "BYTE_STREAM_SPLIT"},
+    ],
+    ids=str,
+)
+def test_other_codecs_and_encodings_and_checksums_go_to_pyarrow(tmp_path, taken, options):
+    assert_reads_as_pyarrow(write(tmp_path / "a.parquet", {"x": np.arange(999) ** 2}, **options))
+    assert taken == [set()]
+
+
+def test_files_may_differ_in_their_columns_and_their_order(tmp_path, taken):
+    write(tmp_path / "1.parquet", {"a": [1.0], "b": [2.0]})
+    write(tmp_path / "2.parquet", {"c": [5.0], "b": [4.0], "a": [3.0]})
+    source = pickle.loads(pickle.dumps(open_source(tmp_path, union=True)))
+    ours = decode_all(source)
+    assert taken == [{"a", "b"}, {"a", "b", "c"}]
+    np.testing.assert_equal(ours, {"a": [1, 3], "b": [2, 4], "c": [np.nan, 5]})
+
+
+def test_values_are_aligned_and_writable(tmp_path):
+    arrays = {dtype: np.arange(1025).astype(dtype) for dtype in ("f4", "i8", "i4")}
+    for values in decode_all(open_source(write(tmp_path / "a.parquet", arrays))).values():
+        assert values.flags.writeable
+        assert values.ctypes.data % 64 == 0
+
+
+def test_public_files_read_the_same_with_and_without_the_kernel(shared, taken):
+    for path in sorted(shared.rglob("*.parquet")):
+        ours, theirs = open_source(path), open_source(path, kernel=False)
+        if len(ours):
+            assert_same(decode_all(ours), decode_all(theirs))
+    assert {"int_col", "bigint_col", "float_col", "double_col"} <= set().union(*taken)
+
+
+def outcome(source, data):
+    ((*where, _),) = source.fetch(np.array([0]))
+    try:
+        rows = source.decode([(*where, data)])
+    except BadSampleError:
+        return None
+    return {name: exactly(values) for name, values in rows.columns.items()}
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_damaged_pages_give_pyarrows_values_or_its_error(tmp_path, taken, seed):
+    rng = np.random.default_rng(seed)
+    count = int(rng.integers(20, 300))
+    path = write(
+        tmp_path / "a.parquet",
+        {dtype: random_values(rng, dtype, count) for dtype in ("f4", "i8")},
+        required=["f4"] if seed & 1 else ["i8"],
+        compression="snappy" if seed & 2 else "none",
+        data_page_version="2.0" if seed & 4 else "1.0",
+        use_dictionary=bool(seed & 8),
+        data_page_size=64,
+        write_batch_size=50,
+    )
+    ours, theirs = open_source(path), open_source(path, kernel=False)
+    sound = np.fromfile(path, np.uint8)
+    end = len(sound) - 8 - pq.read_metadata(path).serialized_size
+    for number in range(MUTATIONS):
+        data = sound.copy()
+        for at in rng.integers(4, end, rng.choice([1, 1, 2, 4])):
+            old = int(data[at])
+            choices = [old ^ 1 << rng.integers(8), old + 2, old - 2, 0, 255, rng.integers(256)]
+            data[at] = rng.choice(choices) % 256
+        assert outcome(ours, data) == outcome(theirs, data), f"mutation {number}"
+    assert {1, 2} <= set(map(len, taken))
+
+
+READ = """
+import sys
+import feedline as fl
+from feedline.formats.parquet import flat_columns
+
+{prepare}
+data = fl.open(sys.argv[1])
+assert not sys.modules.get("numba")
+assert [n for batch in fl.Loader(data, batch_size=7) for n in batch["x"]] == list(range(99))
+{check}
+"""
+FORCE = "flat_columns.LEAST_VALUES = 0"
+
+
+def read_in_new_process(folder, prepare, check, **environment):
+    path = write(folder / "a.parquet", {"x": np.arange(99)})
+    script = READ.format(prepare=prepare, check=check)
+    subprocess.run([sys.executable, "-c", script, path], check=True, env=os.environ | environment)
+
+
+def test_small_data_never_imports_numba(tmp_path):
+    read_in_new_process(tmp_path, "", "assert 'numba' not in sys.modules")
+
+
+def test_without_numba_pyarrow_does_the_work(tmp_path):
+    read_in_new_process(tmp_path, f"{FORCE}; sys.modules['numba'] = None", "")
+
+
+def test_the_next_process_loads_the_kernel_from_feedlines_cache(tmp_path):
+    check = (
+        "assert sys.modules['feedline.formats.parquet.kernel'].decode_chunks.stats.cache_hits\n"
+        f"assert sys.modules['numba'].config.CACHE_DIR == {str(tmp_path / 'own')!r}"
+    )
+    read_in_new_process(tmp_path, FORCE, check, NUMBA_CACHE_DIR=str(tmp_path / "own"))
+    assert not (tmp_path / "own").exists()
+
+
+def test_the_kernel_works_where_no_cache_can_be_written(tmp_path):
+    check = "assert sys.modules['feedline.formats.parquet.kernel'].decode_chunks.signatures"
+    read_in_new_process(tmp_path, FORCE, check, FEEDLINE_CACHE=str(tmp_path / "a.parquet" / "x"))
