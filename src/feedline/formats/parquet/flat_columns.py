@@ -15,12 +15,14 @@ from feedline.core.schema import Column, Schema
 from feedline.formats.parquet.footer import Footer
 
 LEAST_VALUES = 50_000_000
-"""Loading the cached kernel takes about 0.2 s, and it saves about 3 ns a value. So a data set of
-this many values repays the load in its second epoch."""
+"""Loading the cached kernel takes about 0.25 s, and it saves about 2.5 ns a value. So a data set
+of this many values repays the load in two epochs, and one of twice as many in its first."""
 
 _KERNEL = "feedline.formats.parquet.kernel"
 _PHYSICAL_TYPES = {
-    **{"i4": "INT32", "u4": "INT32", "f4": "FLOAT", "f8": "DOUBLE"},
+    "f4": "FLOAT",
+    "f8": "DOUBLE",
+    **dict.fromkeys(["i4", "u4"], "INT32"),
     **dict.fromkeys(["i8", "u8", "m8", "M8"], "INT64"),
 }
 _TIME_UNITS = {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}

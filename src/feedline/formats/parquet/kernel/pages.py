@@ -50,7 +50,7 @@ def decode_chunks(
         width = chunks[number, 3]
         chunk = part(file, chunks[number, 0], chunks[number, 1])
         values = part(out, chunks[number, 2], rows * width)
-        if len(values) and (width == 4 or width == 8):  # noqa: SIM109
+        if len(values) and (width == 4 or width == 8):
             optional, snappy = chunks[number, 4] != 0, chunks[number, 5] != 0
             taken[number] = _decode_chunk(chunk, values, width, optional, snappy, scratch, fields)
 

@@ -6,8 +6,6 @@ from feedline.formats.parquet.kernel.compiling import compiled
 from feedline.formats.parquet.kernel.integers import little_endian, varint
 from feedline.formats.parquet.kernel.memory import Bytes, byte, copy
 
-_LONGEST_MATCH = 64
-
 
 @compiled
 def is_one_literal(data: Bytes, size: int) -> bool:
@@ -57,13 +55,22 @@ def decompress(data: Bytes, out: Bytes) -> bool:
             if back <= 0 or back > done or done + length > size:
                 return False
             to, end = done, done + length
-            if back >= 8 and done + _LONGEST_MATCH <= size:
-                while to < end:
-                    copy(out, to, out, to - back, 8)
-                    to += 8
-            else:
+            start = done - back
+            if end + 16 > size:
                 while to < end:
                     copy(out, to, out, to - back, 1)
                     to += 1
+            elif back >= 16 or back >= length:
+                while to < end:
+                    copy(out, to, out, to - back, 16)
+                    to += 16
+            else:
+                # The match repeats itself. Each copy doubles the pattern, until 16 bytes hold it.
+                step = back
+                while to < end:
+                    copy(out, to, out, start, 16)
+                    to += step
+                    if step <= 8:
+                        step *= 2
         done += length
     return done == size
