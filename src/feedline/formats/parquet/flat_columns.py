@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.core import columns
+from feedline.core.memory import ALIGNMENT
 from feedline.core.schema import Column, Schema
 from feedline.formats.parquet.footer import Footer
 
@@ -62,8 +63,8 @@ def _physical_type(column: Column) -> str | None:
 
 def _leaves(footer: Footer, schema: Schema) -> list[_Leaf]:
     """The columns whose stored bytes are exactly their dtype's."""
-    if (footer.metadata.created_by or "").lower().split()[:1] == ["parquet-cpp"]:
-        return []  # It marked compressed pages of version 2 as uncompressed.
+    if not _trusts_writer(footer):
+        return []
     found = []
     for name, column in schema.items():
         field, physical_type = footer.fields.get(name), _physical_type(column)
@@ -80,6 +81,14 @@ def _leaves(footer: Footer, schema: Schema) -> list[_Leaf]:
             optional = stored.max_definition_level == 1
             found.append(_Leaf(name, field.leaves[0], column, physical_type, optional))
     return found
+
+
+def _trusts_writer(footer: Footer) -> bool:
+    """Arrow under its old name marked compressed pages of version 2 as uncompressed."""
+    try:
+        return (footer.metadata.created_by or "").lower().split()[:1] != ["parquet-cpp"]
+    except UnicodeDecodeError:
+        return False
 
 
 def _has_unit(stored: Any, unit: str) -> bool:
@@ -121,7 +130,7 @@ class FlatColumns:
                 width, length = leaf.column.dtype.itemsize, chunk.total_compressed_size
                 offered.append((leaf, size))
                 chunks.append((start, length, size, width, leaf.optional, snappy))
-                size += rows * width + -(rows * width) % columns.ALIGNMENT
+                size += rows * width + -(rows * width) % ALIGNMENT
                 largest = max(largest, snappy and chunk.total_uncompressed_size)
         if not chunks or (kernel := _kernel()) is None:
             return {}

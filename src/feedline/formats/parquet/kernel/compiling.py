@@ -19,8 +19,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 if numba.config.DISABLE_JIT:
     raise ImportError("Numba's compiler is switched off.")
 
-# Nothing here allocates. Reference counts and unused wrappers would only slow the compiler.
-_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+# Nothing here allocates. Reference counts, wrappers and rewrites would only slow the compiler.
+_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True, "error_model": "numpy"}
 
 
 def compiled(function: F) -> F:
@@ -51,7 +51,7 @@ def _cache(function: Callable[..., Any]) -> Any:
     version = _version()
     folder = str(cache_folder() / "kernels" / f"parquet-{version}")
 
-    class Locator(caching.InTreeCacheLocator):
+    class Locator(caching.InTreeCacheLocator):  # type: ignore[misc]
         def get_cache_path(self) -> str:
             return folder
 
@@ -60,10 +60,10 @@ def _cache(function: Callable[..., Any]) -> Any:
             with contextlib.suppress(OSError):
                 super().ensure_cache_path()
 
-    class Storage(caching.CompileResultCacheImpl):
+    class Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
         _locator_classes = (Locator,)
 
-    class Cache(caching.FunctionCache):
+    class Cache(caching.FunctionCache):  # type: ignore[misc]
         _impl_class = Storage
 
         def _index_key(self, signature: Any, codegen: Any) -> Any:
