@@ -62,7 +62,9 @@ def _best_setting(servers: Servers, peer: Peer, path: Path) -> Any:
 
 def compare(servers: Servers, row: Row, rounds: int) -> dict[str, Any]:
     path = row.data()
-    contenders: dict[str, Contender] = {"feedline": ((), functools.partial(row.ours, path))}
+    contenders: dict[str, Contender] = {
+        "feedline": (row.imports, functools.partial(row.ours, path))
+    }
     ours = servers.get().run(
         functools.partial(_digest, row, path, contenders["feedline"][1]), TIMEOUT
     )
@@ -100,7 +102,9 @@ def compare_workers(servers: Servers, row: Row, rounds: int) -> dict[str, Any]:
     """`workers=None` against every sensible fixed count."""
     path = row.data()
     counts = dict.fromkeys([None, 0, 1, CORES, CORES + 1, 2 * CORES])
-    contenders = {count: ((), functools.partial(row.ours, path, count)) for count in counts}
+    contenders = {
+        count: (row.imports, functools.partial(row.ours, path, count)) for count in counts
+    }
     seconds = take_turns(servers, contenders, rounds)
     medians = {count: statistics.median(times) for count, times in seconds.items()}
     best = min(list(medians)[1:], key=medians.__getitem__)
@@ -108,6 +112,7 @@ def compare_workers(servers: Servers, row: Row, rounds: int) -> dict[str, Any]:
     return {
         "name": f"row {row.number}",
         "holds": share >= 0.85,
-        "text": f"{row.work}: workers=None gives {share:.0%} of the best fixed count ({best}); must reach 85%",
+        "text": f"{row.work}: workers=None gives {share:.0%} of the best fixed count "
+        f"({best}); must reach 85%",
         "seconds": {str(count): times for count, times in seconds.items()},
     }

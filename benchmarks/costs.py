@@ -64,7 +64,7 @@ def overhead(servers: Servers, rounds: int) -> Iterator[Finding]:
     # The raw cells come first, and pay for the imports.
     start = next(at for at, words in times if words.startswith("converting"))
     each = (times[-1][0] - start) / len(cells)
-    text = f"converting, checking and one round take {each:.2f} s a cell over {len(cells)} cells; under 1 s"
+    text = f"converting, checking and one round take {each:.2f} s a cell; under 1 s"
     yield {"name": "overhead", "holds": each < 1, "text": text}
 
 

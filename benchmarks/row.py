@@ -37,6 +37,8 @@ class Row:
     must_reach: float
     goal: float
     open_options: Mapping[str, Any] = field(default_factory=dict)
+    imports: Sequence[str] = ()
+    """What Feedline would import on first use. No import is timed, ours or a peer's."""
 
     def ours(self, path: Path, workers: int | None = None) -> Batches:
         return fl.Loader(fl.open(path, **self.open_options), workers=workers, **self.loader)

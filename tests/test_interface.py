@@ -14,12 +14,14 @@ from feedline.bench.settings import Settings
 from feedline.cli.main import COMMANDS
 
 NAMES = {
-    "feedline": """BadSampleError Batch Column DataError Dataset FeedlineError FeedlineWarning Loader
-        Ragged Sparse StorageError TransformError UsageError WorkerError __version__ bench open
-        vision write""",
+    "feedline": """BadSampleError Batch Column DataError Dataset FeedlineError FeedlineWarning
+        Loader Ragged Sparse StorageError TransformError UsageError WorkerError __version__ bench
+        open vision write""",
     "feedline.vision": "CenterCrop Crop Flip Normalize RandomResizedCrop Region Resize",
     "feedline.bench": "CannotRun Consumer SuiteData Work rival run",
-    "feedline.plugin": "BYTES ENCODED_IMAGE TEXT BadSampleError Blocks Column DataError Format Indices Output Request Rows Sample Schema Source StorageError UsageError array_column choose collate file_name is_plain_array is_vector",
+    "feedline.plugin": """BYTES ENCODED_IMAGE TEXT BadSampleError Blocks Column DataError Format
+        Indices Output Request Rows Sample Schema Source StorageError UsageError array_column choose
+        collate file_name is_plain_array is_vector""",
 }
 PARAMETERS = {
     fl.open: "source format columns decode fill format_options",
@@ -47,11 +49,12 @@ FLAGS = {
     "inspect": "--check --json --format --columns --option",
     "convert": "--to --crop --overwrite --write-option --format --columns --option",
     "report": "--out",
-    "bench": """--formats --converter_names --consumers --data_loaders --batch-size --crop --transform
-        --workers --cache --devices --return-types --return_types --step-time --tune --budget
-        --samples --rounds --round-seconds --timeout --seed --out --resume --scratch
-        --keep-conversions --keep_conversions --delete-conversions --delete_conversions --suites
-        --executions --configs --name-prefix --name_prefix --format --columns --option""",
+    "bench": """--formats --converter_names --consumers --data_loaders --batch-size --crop
+        --transform --workers --cache --devices --return-types --return_types --step-time
+        --tune --budget --samples --rounds --round-seconds --timeout --seed --out --resume
+        --scratch --keep-conversions --keep_conversions --delete-conversions
+        --delete_conversions --suites --executions --configs --name-prefix --name_prefix
+        --format --columns --option""",
 }
 
 

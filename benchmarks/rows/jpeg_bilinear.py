@@ -20,7 +20,7 @@ def window(height: Any, width: Any, numbers: Any = np) -> tuple[Any, Any, Any, A
     shorter = numbers.minimum(height, width)
     starts, lengths = [], []
     for side in (height, width):
-        scaled = numbers.floor(256 * side / shorter)
+        scaled = numbers.floor(256 * side / shorter + 1e-4)
         starts.append(numbers.round(numbers.round((scaled - 224) / 2) * side / scaled))
         lengths.append(numbers.round(224 * side / scaled))
     return starts[0], starts[1], lengths[0], lengths[1]

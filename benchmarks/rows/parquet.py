@@ -29,6 +29,7 @@ def decode_only(path: Path) -> None:
     on_all_cores(read, range(metadata.num_row_groups))
 
 
+KERNEL = ["feedline.formats.parquet.kernel"]
 PYARROW = [Peer("iter_batches", iter_batches, ("threads", "serial", "serial, mapped"))]
 ROWS = [
     Row(
@@ -40,6 +41,7 @@ ROWS = [
         decode_only,
         must_reach=4,
         goal=8,
+        imports=KERNEL,
     ),
     Row(
         11,
@@ -50,5 +52,6 @@ ROWS = [
         decode_only,
         must_reach=1.5,
         goal=3,
+        imports=KERNEL,
     ),
 ]

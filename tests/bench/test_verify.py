@@ -90,7 +90,7 @@ def test_the_image_tolerance_admits_other_decoders_and_no_other_picture(shared):
 
 def test_look_alikes_are_matched_one_to_one():
     base = picture(0, 224, 224) // 2
-    step = int(verify.TOLERANCE)
+    step = int(verify.TOLERANCE) - 1
     assert check_images([base + step, base], [base, base + 2 * step]) is None
     assert check_images([base + step, base + 2 * step], [base + step, base]) is None
     with pytest.raises(Mismatch, match="1 of 2"):

@@ -39,7 +39,12 @@ def test_fast_reads_equal_h5py_for_any_chunks_and_filters(
         file["flat"] = values
         file.create_dataset("g/chunked", data=values, chunks=chunks, **options)
         part = file.create_dataset(
-            "g/part", values.shape, values.dtype, chunks=chunks, fillvalue=7, **options
+            "g/part",
+            values.shape,
+            values.dtype,
+            chunks=chunks,
+            fillvalue=values.dtype.type(7),
+            **options,
         )
         part[len(values) // 2 :] = values[len(values) // 2 :]
         expected = {name: file[name][...] for name in ("flat", "g/chunked", "g/part")}

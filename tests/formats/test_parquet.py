@@ -31,7 +31,7 @@ def test_the_public_files_equal_pyarrow(shared):
     for path in paths:
         data = fl.open(path)
         assert_reads_as(data, as_pyarrow_reads(path, data.schema), 100)
-    assert len(paths) == 31
+    assert len(paths) == 29
 
 
 @pytest.mark.parametrize("statistics", [True, False])

@@ -95,7 +95,7 @@ def test_a_pickle_codec_is_never_run(tmp_path):
     meta = json.loads((tmp_path / "a/.zarray").read_text())
     (tmp_path / "a/.zarray").write_text(json.dumps(meta | {"compressor": {"id": "pickle"}}))
     (tmp_path / "a/0").write_bytes(pickle.dumps(Touch()))
-    with pytest.raises(fl.DataError, match="could run code"):
+    with pytest.raises(fl.DataError, match="pickle"):
         fl.open(tmp_path / "a")[0]
     assert not (tmp_path / "touched").exists()
 

@@ -11,6 +11,8 @@ def assert_same(actual, expected, where=""):
         expected = expected.to_dense()[0]
     if isinstance(actual, fl.Sparse):
         actual = actual.to_dense()[0]
+    if isinstance(expected, np.void) and expected.dtype.hasobject:
+        expected = expected.tolist()
     if actual is np.ma.masked:
         actual = None
     if isinstance(expected, np.ndarray | np.generic) and expected.dtype.kind not in "OUS":

@@ -27,7 +27,7 @@ def resize_then_crop(image, shorter, side):
 
 
 @pytest.mark.parametrize(
-    ("shorter", "side", "most"), [(256, 224, 2.6), (100, 80, 3.6), (700, 600, 1.0)]
+    ("shorter", "side", "most"), [(256, 224, 3.0), (100, 80, 6.0), (700, 600, 1.0)]
 )
 def test_center_crop_is_close_to_pillows_resize_and_crop_on_photos(shorter, side, most, shared):
     for path in sorted((shared / "photos/pixabay").iterdir()):

@@ -36,6 +36,7 @@ COMMON_IMPORTS = (
         "PIL.PngImagePlugin",
         "PIL.TiffImagePlugin",
     ),
+    *("google_crc32c", "google.protobuf.message_factory", "google.protobuf.descriptor_pb2"),
     *("h5py", "zarr", "deflate", "pyarrow.parquet", "pyarrow.compute"),
 )
 

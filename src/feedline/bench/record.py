@@ -140,7 +140,7 @@ class Recorder:
             c["cache"] == "cold" and c["format"] == "raw" and c["rank"] for c in cells
         ):
             found.append(
-                "raw has no files that could be evicted, so its cold rounds are not known to be cold."
+                "raw has no files that could be evicted, so its rounds are not known to be cold."
             )
         if subject.files and subject.origin.options.get("columns"):
             found.append("The disk space of raw includes the columns that were not chosen.")

@@ -23,7 +23,12 @@ class _Epochs:
 
     def __iter__(self) -> Iterator[Mapping[str, Any]]:
         self._number += 1
-        return self._consumer.epoch(self._number)
+        yield from self._consumer.epoch(self._number)
+
+
+def _end(consumer: Consumer, scratch: Path) -> None:
+    consumer.close()
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def rival(consumer: str, data: Any, batch_size: int, **work: Any) -> Iterable[Mapping[str, Any]]:
@@ -37,15 +42,15 @@ def rival(consumer: str, data: Any, batch_size: int, **work: Any) -> Iterable[Ma
         work = {"format": dataset.format, "folder": roots[0]} | work
     scratch = Path(tempfile.mkdtemp(prefix="feedline-"))
     try:
-        work.setdefault("workers", 1)
         work.setdefault("scratch", scratch)
         given = Work(dataset, batch_size, **work)
         kind.prepare(given)
-        epochs = _Epochs(kind(given))
+        running = kind(given)
     except BaseException as error:
         shutil.rmtree(scratch)
         if isinstance(error, CannotRun):
             raise UsageError(f"{consumer} cannot read this data: {error}.") from None
         raise
-    weakref.finalize(epochs, shutil.rmtree, scratch, ignore_errors=True)
+    epochs = _Epochs(running)
+    weakref.finalize(epochs, _end, running, scratch)
     return epochs

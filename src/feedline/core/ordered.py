@@ -75,8 +75,8 @@ class OrderedMap(Generic[T, R]):
             item = next(self._items)
             try:
                 return self._function(item)
-            except StopIteration as error:
-                raise _not_an_end(error) from error
+            except StopIteration as stop:
+                raise _not_an_end(stop) from stop
         started = time.perf_counter()
         with self._changed:
             while len(self._threads) < self._workers.count and not self._cancelled:

@@ -47,7 +47,8 @@ class TunedWorkers(Workers):
     def __init__(self, cores: int, light: bool = False) -> None:
         """`light` work is mostly Python's own, so it starts with one thread."""
         super().__init__(1 if light else cores)
-        self._patience = 16 * light
+        # Trials cost time, and a short epoch that keeps a core busy would not repay them.
+        self._patience = 16
         self._cores = cores
         self._untried: list[int] = []
         self._before: tuple[int, float] | None = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from feedline.core.memory import empty
 from feedline.vision import plain
 from feedline.vision.crops import Crop, Region
 from feedline.vision.opencv import opencv
-from feedline.vision.resample import Pixels, inside, resample, scaled
+from feedline.vision.resample import Pixels, inside, resample, shrunken
 
 _HARMLESS = ("extraneous bytes", "JFIF", "Adobe", "SOS parameters", "subsampling", "nsupported")
 """What libjpeg says of files that are odd but whole. Pillow decodes those."""
@@ -84,11 +83,7 @@ def _decode_jpeg(data: bytes, crop: Crop | None, rng: Any) -> Pixels | None:
     if pixels.shape[:2] != (-(-tall // shrink), -(-wide // shrink)) or min(tall, wide) < 16:
         # In a tiny image several fractions give the same size, so the scale is unknown.
         pixels, shrink = _jpeg_pixels(data), 1
-    # The last row and column of a shrunken image are partly padding, and a turn moves them first.
-    slack_y, slack_x = (-side % shrink for side in size)
-    x = part.x + (slack_x if turn in (2, 3, 6, 7) else 0)
-    y = part.y + (slack_y if turn in (3, 4, 7, 8) else 0)
-    part = scaled(replace(part, x=x, y=y), 1 / shrink)
+    part = shrunken(part, size, turn, shrink)
     return _render(_upright(pixels, turn), region, (part, place), crop.antialias)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, explain
 from feedline.vision.crops import Crop
-from feedline.vision.resample import Pixels, inside, scaled
+from feedline.vision.resample import Pixels, inside, shrunken
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -97,7 +97,7 @@ def crop_plain(
             and step >= 2
             and (made := image.draft("RGB", (int(wide / step) + 1, int(tall / step) + 1)))
         ):
-            part = scaled(part, made[1][2] / wide)
+            part = shrunken(part, size, orientation(image), round(wide / made[1][2]))
         rgb = _upright_rgb(image)
         right, bottom = min(rgb.width, part.x + part.width), min(rgb.height, part.y + part.height)
         box = (max(0, part.x), max(0, part.y), right, bottom)

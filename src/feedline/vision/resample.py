@@ -31,13 +31,14 @@ def inside(region: Region, height: int, width: int) -> tuple[Region, tuple[slice
     return Region(x, y, wide, tall, (rows.stop - rows.start, cols.stop - cols.start)), (rows, cols)
 
 
-def scaled(region: Region, factor: float) -> Region:
+def shrunken(region: Region, size: tuple[int, int], turn: int, shrink: int) -> Region:
+    """The region in a JPEG of upright `size` that is decoded at 1/`shrink` and then turned."""
+    # The last stored row and column are partly padding, and a turn may move them first.
+    slack_y, slack_x = (-side % shrink for side in size)
+    x = region.x + (slack_x if turn in (2, 3, 6, 7) else 0)
+    y = region.y + (slack_y if turn in (3, 4, 7, 8) else 0)
     return Region(
-        region.x * factor,
-        region.y * factor,
-        region.width * factor,
-        region.height * factor,
-        region.size,
+        x / shrink, y / shrink, region.width / shrink, region.height / shrink, region.size
     )
 
 
@@ -76,7 +77,7 @@ def _smooth(pixels: Pixels, region: Region) -> tuple[Pixels, Region]:
     """
     cv2 = opencv()
     steps = region.width / region.size[1], region.height / region.size[0]
-    box_x, box_y = (int(step) if step > 2 else 1 for step in steps)
+    box_x, box_y = (max(1, math.ceil(step / 2)) for step in steps)
     if box_x > 1 or box_y > 1:
         tall, wide = pixels.shape[:2]
         pixels = cv2.copyMakeBorder(

@@ -13,6 +13,7 @@ import numpy as np
 
 from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.collate import densify, stack
+from feedline.core.errors import BadSampleError
 from feedline.core.rows import Rows, Sample, regroup
 from feedline.core.source import Times
 from feedline.core.sparse import Sparse
@@ -65,7 +66,16 @@ class PlainReader:
 
     def sample(self, index: int, epoch: int) -> Sample:
         """Decoded, cropped, transformed, and of the work's return type."""
-        return self._finish(self._source.read_plain(index), index, epoch)
+        try:
+            sample = self._source.read_plain(index)
+        except BadSampleError as error:
+            raise self._placed(error, index) from error
+        return self._finish(sample, index, epoch)
+
+    def _placed(self, error: BadSampleError, index: int) -> BadSampleError:
+        """With its file and its place there. Its number in the subset would say nothing."""
+        file, position = self._source.locate(index)
+        return BadSampleError(error.cause, error.file or file, error.position or position)
 
     def batch(self, indices: Iterable[int], epoch: int) -> dict[str, Any]:
         return stack([self.sample(index, epoch) for index in indices], self.schema)
@@ -100,7 +110,10 @@ class PlainReader:
         key = (work.seed, epoch, index)
         for name in self._images:
             rng = generator(*key, "crop") if work.crop and work.crop.random else None
-            sample[name] = crop_plain(sample[name], work.crop, rng, self._draft)
+            try:
+                sample[name] = crop_plain(sample[name], work.crop, rng, self._draft)
+            except BadSampleError as error:
+                raise self._placed(error, index) from error
         if work.transform is not None:
             sample = self._recipe.transform(sample, index, key, Times())
         for name, value in sample.items():

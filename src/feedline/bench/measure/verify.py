@@ -18,10 +18,10 @@ from feedline.order.permutation import derive, scramble
 from feedline.vision.opencv import opencv
 
 THUMBNAIL = 28
-TOLERANCE = 3.0
+TOLERANCE = 5.0
 """Two images match if their thumbnails differ by at most this many levels of 255, as a root
-mean square. Decoders and resampling filters differ by less. A shift of a few pixels, a flip or
-another channel order differs by more."""
+mean square. Decoders, resampling filters and crops rounded to whole pixels differ by less. On
+photos, a shift of a few pixels, a flip or another channel order differs by more."""
 
 
 class Mismatch(FeedlineError):

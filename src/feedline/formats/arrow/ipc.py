@@ -78,8 +78,8 @@ class IpcFile:
             else:
                 raise ValueError("it has a second schema")
 
-    def filled_groups(self) -> list[int]:
-        return [number for number, batch in enumerate(self.batches) if batch.rows]
+    def group_sizes(self) -> list[int]:
+        return [batch.rows for batch in self.batches]
 
     def leaves(self, names: Sequence[str]) -> list[int]:
         return sorted({self.fields[name].top for name in names if name in self.fields})

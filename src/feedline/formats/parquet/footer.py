@@ -51,6 +51,9 @@ class Footer:
                 raise DataError(f"{file.path} has two columns named {name!r}. Rename one.")
             self.fields[name] = Field(path, column_of(kind), leaves)
 
+    def group_sizes(self) -> list[int]:
+        return [self.metadata.row_group(n).num_rows for n in range(self.metadata.num_row_groups)]
+
     def leaves(self, names: Sequence[str]) -> list[int]:
         return sorted(
             leaf for name in names if name in self.fields for leaf in self.fields[name].leaves

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
+
+import numpy as np
 
 from feedline.core.derived import require_same_columns
 from feedline.core.errors import BadSampleError
@@ -25,6 +27,8 @@ class TableFile(Protocol):
     def fields(self) -> Mapping[str, Any]:
         """By name, each with its `path` through structs and its `column`."""
 
+    def group_sizes(self) -> list[int]: ...
+
     def leaves(self, names: Sequence[str]) -> list[int]: ...
 
     def spans(self, group: int, leaves: Sequence[int]) -> list[tuple[int, int]]: ...
@@ -41,12 +45,10 @@ T = TypeVar("T", bound=TableFile)
 
 def shared_schema(
     footers: Sequence[T],
-    groups: Callable[[T], Sequence[int]],
     names: Sequence[str],
     nested: Sequence[str],
     union: bool,
 ) -> dict[str, Column]:
-    """`groups` gives a file's groups that have rows."""
     schema: dict[str, Column] = {}
     for footer in footers:
         own = {name: footer.fields[name].column for name in names if name in footer.fields}
@@ -57,7 +59,7 @@ def shared_schema(
             others, footers[0].file.path, own, footer.file.path, ", or take all with union=True"
         )
     budget = _MOST_SCANNED_BYTES
-    filled = [(footer, groups(footer)) for footer in footers]
+    filled = [(footer, np.flatnonzero(footer.group_sizes()).tolist()) for footer in footers]
     for name, column in schema.items():
         if name in nested:
             schema[name] = NESTED

@@ -1,0 +1,188 @@
+"""Files of tables as a source. A block is a group of rows."""
+
+from __future__ import annotations
+
+import functools
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Generic
+
+import numpy as np
+
+from feedline.core import arguments, columns
+from feedline.core.blocks import Blocks
+from feedline.core.collate import collate
+from feedline.core.lazy import Lazy
+from feedline.core.ragged import Indices, edges
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import Column, Schema, choose
+from feedline.core.source import Source
+from feedline.formats.base import Request
+from feedline.formats.tables.arrow_columns import from_arrow, pick
+from feedline.formats.tables.hive import partitions
+from feedline.formats.tables.schema import T, shared_schema
+from feedline.stores.place import Files
+
+
+class TableSource(Source, Generic[T]):
+    """`union` takes the columns of all files together. `nested` keeps columns as Python values."""
+
+    def __init__(
+        self,
+        request: Request,
+        files: Files,
+        tables: Sequence[T],
+        union: bool,
+        nested: Sequence[str],
+    ) -> None:
+        self._files, self._tables, label = files, tables, request.place.label
+        stored = list(dict.fromkeys(name for table in tables for name in table.fields))
+        self._partitions = {
+            n: p for n, p in partitions(list(files.names), files.base).items() if n not in stored
+        }
+        names = choose([*stored, *self._partitions], _with_fields(request.columns, stored), label)
+        self._stored = [name for name in names if name not in self._partitions]
+        if request.stored is None:
+            as_objects = choose(stored, arguments.names("nested", nested), label)
+            found = shared_schema(tables, self._stored, as_objects, union)
+        else:
+            found = _as_written(tables, request.stored)
+        self.schema = {
+            n: self._partitions[n].column if n in self._partitions else found[n] for n in names
+        }
+        sizes = [table.group_sizes() for table in tables]
+        groups = [
+            (n, group, rows)
+            for n, own in enumerate(sizes)
+            for group, rows in enumerate(own)
+            if rows
+        ]
+        self._groups = np.array(groups, np.int64).reshape(-1, 3)
+        self._file_starts = edges([sum(own) for own in sizes])
+        self.blocks = Blocks.of_sizes(self._groups[:, 2])
+        self._plain_groups = Lazy(self._group_cache)
+
+    @abstractmethod
+    def plain_table(self, file: int, group: int) -> Any:
+        """A group with at least the stored columns, as the users of pyarrow read it."""
+
+    def decode_directly(self, file: int, group: int, rows: int, buffer: Any) -> Mapping[str, Any]:
+        """Those columns of a group that are decoded without pyarrow."""
+        return {}
+
+    def fetch(self, blocks: Indices) -> Any:
+        fetched = []
+        for file, group, rows in self._groups[blocks].tolist():
+            table = self._tables[file]
+            spans = table.spans(group, table.leaves(self._stored))
+            fetched.append((file, group, rows, table.file.view(spans)))
+        return fetched
+
+    def decode(self, fetched: Any) -> Rows:
+        return Rows.join([self._decode_group(*each) for each in fetched])
+
+    def _decode_group(self, file: int, group: int, rows: int, buffer: Any) -> Rows:
+        table = self._tables[file]
+        with table.decoding(group):
+            ready = self.decode_directly(file, group, rows, buffer)
+            leaves = table.leaves([name for name in self._stored if name not in ready])
+            return self._rows(
+                table.read(buffer, group, leaves) if leaves else None, file, rows, ready
+            )
+
+    def read_plain_block(self, block: int) -> Rows:
+        file, group, rows = self._groups[block].tolist()
+        with self._tables[file].decoding(group):
+            return self._rows(self.plain_table(file, group), file, rows, {})
+
+    def _rows(self, arrow: Any, file: int, rows: int, ready: Mapping[str, Any]) -> Rows:
+        fields, out = self._tables[file].fields, {}
+        for name, column in self.schema.items():
+            if name in ready:
+                out[name] = ready[name]
+            elif name in fields:
+                out[name] = from_arrow(pick(arrow, fields[name].path), column, name)
+            else:
+                one = collate({name: column}, [{name: self._constant(name, file)}], 1)
+                out[name] = columns.take(one.columns[name], np.zeros(rows, np.int64))
+        return Rows(out, rows)
+
+    def _constant(self, name: str, file: int) -> Any:
+        """The value of a column that the file does not store."""
+        partition = self._partitions.get(name)
+        return partition and columns.item(partition.values, file)
+
+    def _group_cache(self) -> Any:
+        @functools.lru_cache(self.cached_blocks)
+        def arrays(file: int, group: int) -> dict[str, Any]:
+            fields = self._tables[file].fields
+            with self._tables[file].decoding(group):
+                arrow = self.plain_table(file, group)
+            return {name: pick(arrow, fields[name].path) for name in self._stored if name in fields}
+
+        return arrays
+
+    def read_plain(self, index: int) -> Sample:
+        block = self.blocks.holding(np.array([index]))
+        file, group, _ = self._groups[block[0]].tolist()
+        row = index - int(self.blocks.starts(block)[0])
+        arrays = self._plain_groups.get()(file, group)
+        return {
+            name: _plain_value(arrays[name], row, column)
+            if name in arrays
+            else self._constant(name, file)
+            for name, column in self.schema.items()
+        }
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        file = int(np.searchsorted(self._file_starts, index, "right")) - 1
+        return self._files.path(file), f"row {index - self._file_starts[file]}"
+
+    def fingerprint(self) -> str:
+        return f"{self._files.fingerprint()} {sorted(self.schema)}"
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        return map(self._files.path, np.unique(self._groups[blocks, 0]).tolist())
+
+    def close(self) -> None:
+        self._plain_groups.drop()
+
+
+def _as_written(tables: Sequence[T], written: Schema) -> dict[str, Column]:
+    """Only whether values are missing is taken on trust. Other differences show in the result."""
+    found = dict(written)
+    for table in tables:
+        for name in written.keys() & table.fields.keys():
+            if table.fields[name].column != replace(written[name], nullable=False):
+                found[name] = table.fields[name].column
+    return found
+
+
+def _with_fields(wanted: Sequence[str] | None, stored: Sequence[str]) -> list[str] | None:
+    """A struct's name stands for all of its fields."""
+    if wanted is None:
+        return None
+    return [
+        field
+        for name in wanted
+        for field in ([] if name in stored else [n for n in stored if n.startswith(f"{name}.")])
+        or [name]
+    ]
+
+
+def _plain_value(array: Any, row: int, column: Column) -> Any:
+    if column.dtype.kind in "mM" and not column.shape:
+        return array.slice(row, 1).to_numpy(zero_copy_only=False).astype(column.dtype)[0]
+    scalar = array[row]
+    if column.dtype.kind != "O":
+        scalar = scalar.value if hasattr(scalar.type, "storage_type") else scalar
+    value = scalar.as_py() if scalar is not None else None
+    if column.form == "object" or value is None:
+        return value
+    if column.nullable and column.shape:
+        given = np.array(value, object)
+        missing = np.equal(given, np.array(None))
+        return np.ma.MaskedArray(np.where(missing, 0, given).astype(column.dtype), missing)
+    shape = (len(value), *column.dims[1:]) if column.kind == "ragged" else column.dims
+    return np.array(value, column.dtype).reshape(shape)
