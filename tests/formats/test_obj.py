@@ -102,6 +102,7 @@ def test_a_bad_line_is_a_bad_sample_that_names_it(tmp_path, line, copies):
 def test_meshes_are_found_by_content_and_among_textures(tmp_path):
     (tmp_path / "nameless").write_text(f"# A comment\nmtllib a.mtl\n{TRIANGLE}")
     assert fl.open(tmp_path / "nameless").format == "obj"
+    (tmp_path / "nameless").unlink()
     for name in ("a.obj", "a.mtl", "a.png"):
         (tmp_path / name).write_text(TRIANGLE)
     data = pickle.loads(pickle.dumps(fl.open(tmp_path)))
