@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +22,12 @@ Contender = tuple[Sequence[str], Callable[[], Any]]
 
 
 def _timed(work: Callable[[], Any], tell: Tell) -> float:
-    """From opening the data to the last batch. Shutting workers down is left out."""
+    """From opening the data to the last batch. Shutting workers down is left out.
+
+    A first batch is made and dropped before, so that nobody's lazy imports are timed.
+    """
+    next(iter(work() or ()), None)
+    gc.collect()
     started = time.perf_counter()
     batches = work()
     ended = time.perf_counter()

@@ -14,7 +14,7 @@ from feedline.bench.synthetic import cached, field, write_photos
 SHARED = Path(os.environ.get("FEEDLINE_SHARED_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
-def photos(count: int = 1024) -> Path:
+def photos(count: int = 2048) -> Path:
     """Links to 50 public photos of about 640 x 480 pixels, or else synthetic ones."""
     real = [*SHARED.glob("photos/pixabay/*.jpg"), *SHARED.glob("coco/coco2017/images/*.jpg")]
     if not real:

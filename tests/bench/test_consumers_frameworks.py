@@ -1,6 +1,7 @@
 """The rivals deliver the source's samples, each once in every epoch, through the right reader."""
 
 import contextlib
+import ctypes.util
 import functools
 import gc
 import multiprocessing
@@ -166,6 +167,8 @@ def test_own_decoders_crop_a_subset_of_a_folder_as_pillow_does(
 ):
     if consumer == "spdl" and not (crop and crop.antialias):
         reader = "Pillow"
+    elif consumer == "spdl" and not ctypes.util.find_library("avfilter"):
+        pytest.skip("FFmpeg's libraries are absent")
     assert verified(consumer, work(photos.subset([9, 1, 4, 6, 7]), crop=crop)).startswith(reader)
 
 

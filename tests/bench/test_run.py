@@ -13,7 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
+from feedline.bench.origin import Origin
 from feedline.bench.results import read_results
+from feedline.bench.settings import Settings
+from feedline.bench.subject import Subject
 from tests.support import consumers
 from tests.support.images import image_folder
 
@@ -175,6 +178,12 @@ def test_kept_conversions_are_reused_only_while_the_source_is_unchanged(tmp_path
     assert made() == first
     np.save(tmp_path / "x.npy", DATA["x"] + 1)
     assert made() != first
+    (tmp_path / "kept/benchmark/hdf5/mine.txt").touch()
+    again = run(
+        tmp_path / "x.npy", formats=["hdf5"], scratch=tmp_path / "kept", scratch_name="benchmark"
+    )
+    assert "did not make" in again["cells"][0]["reason"]
+    assert (tmp_path / "kept/benchmark/hdf5/mine.txt").exists()
 
 
 def test_an_interrupted_run_is_saved_and_resumes_without_measuring_again(tmp_path):
@@ -261,3 +270,40 @@ def test_results_of_version_1_open_whole(tmp_path):
     assert [cell["format"] for cell in read_results(path)["cells"]] == ["raw", "hdf5"]
     assert main(["report", str(path), "--out", str(tmp_path)]) == 0
     assert "hdf5" in (tmp_path / "report.html").read_text()
+
+
+def test_a_subset_of_large_files_is_a_run_and_gets_only_its_share_of_the_disk(tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(1_000_000))
+    for number in range(4):
+        values = np.random.default_rng(number).random(50_000)
+        (tmp_path / "t").mkdir(exist_ok=True)
+        pq.write_table(
+            pa.table({"x": values}), tmp_path / f"t/{number}.parquet", row_group_size=5000
+        )
+    rows = Subject(Origin(tmp_path / "x.npy"), Settings(samples=1000))
+    assert set(np.diff(rows.data.take(range(1000))["data"])) == {1}
+    assert rows.disk_bytes == pytest.approx(8000, rel=0.01)
+    groups = Subject(Origin(tmp_path / "t"), Settings(samples=5000))
+    whole = sum(path.stat().st_size for path in (tmp_path / "t").iterdir())
+    assert (groups.disk_is_share, groups.disk_bytes) == (True, pytest.approx(whole / 40, rel=0.02))
+
+
+def test_a_worker_count_that_fails_costs_the_cell_only_that_trial():
+    class BreaksWithTwo(consumers.Honest):
+        def change(self, order):
+            return order[self.work.workers - 1 :]
+
+    cell = run(consumers=[BreaksWithTwo], workers=[1, 2])["cells"][0]
+    assert (cell["status"], cell["workers"], cell["failed_trials"][0]["workers"]) == ("ok", 1, 2)
+
+
+def test_a_data_set_that_augments_at_random_is_named_as_the_cause():
+    class Noisy:
+        def __len__(self):
+            return 9
+
+        def __getitem__(self, index):
+            return np.random.default_rng().random()
+
+    with pytest.raises(fl.UsageError, match="--transform"):
+        run(Noisy())

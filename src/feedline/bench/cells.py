@@ -65,6 +65,7 @@ class Cell:
     shuffle: str | None = None
     trials: dict[Parallelism, Round] = field(default_factory=dict)
     rounds: list[Round] = field(default_factory=list)
+    rejected: dict[Parallelism, str] = field(default_factory=dict)
     waiting_share: float | None = None
 
     @property
@@ -127,6 +128,7 @@ class Cell:
             },
             "peak_memory_bytes": max((each.peak_memory_bytes for each in rounds), default=None),
             "waiting_share": self.waiting_share,
+            "failed_trials": [asdict(way) | {"reason": why} for way, why in self.rejected.items()],
             "rounds": [asdict(each) for each in rounds],
             "trials": [
                 asdict(way) | asdict(each) | {"series": {}} for way, each in self.trials.items()
@@ -147,7 +149,6 @@ class Cell:
             entry["reader"],
             entry["shuffle"],
         )
-        cell.waiting_share = entry["waiting_share"]
         for trial in map(dict, entry["trials"]):
             tried = Parallelism(trial.pop("workers"), trial.pop("processes"))
             cell.trials[tried] = Round(**trial)

@@ -50,11 +50,11 @@ def _convert(
     opener: Callable[[], Dataset], target: Path, storage: Storage, crop: Crop | None, tell: Tell
 ) -> float:
     data = opener()
+    os.sync()
     started = time.perf_counter()
     write(data, target, storage.format, crop=crop, **dict(storage.options))
-    seconds = time.perf_counter() - started
-    os.sync()  # Else the writes would go on during the rounds that follow.
-    return seconds
+    os.sync()  # The page cache would hide the writes, and do them during the next rounds.
+    return time.perf_counter() - started
 
 
 class Conversions:
@@ -95,10 +95,11 @@ class Conversions:
         target = self.folder / file_name(str(storage).replace(" ", ","))
         crop = subject.crop if pixels else None
         kept = _read_stamp(target)
+        if kept is not None and kept.get("files") != _contents(target):
+            kept = None  # Someone has changed it, so it is no longer ours to remove.
         if (
             kept is not None
             and kept.get("source") == self._stamp
-            and kept.get("files") == _contents(target)
             and subject.data.format != "python"
         ):
             took = kept["seconds"]

@@ -131,7 +131,14 @@ class Laboratory:
             make = self._make_work(Key(Storage("raw"), ""), Parallelism(0), None)
             task = functools.partial(rounds.reference, make, self.subject.images)
             try:
-                self._expected = self._servers.get().run(task, self.settings.timeout)
+                self._expected = self._servers.get().run(
+                    task, min(self.settings.timeout, max(self.left, 5))
+                )
+            except TimedOut as failure:
+                raise UsageError(
+                    f"Reading {len(self.subject.data):,} samples once took too long: {failure}. "
+                    "Raise --budget and --timeout, or lower --samples."
+                ) from None
             except TaskFailed as failure:
                 if isinstance(failure.error, FeedlineError):
                     raise failure.error from None
@@ -170,22 +177,28 @@ class Laboratory:
         server = self._servers.get(imports_of(key, self._consumers[key.consumer]))
         try:
             server.wait_until_ready(min(self.left, self.settings.timeout))
-            return server.run(task, min(self.left, self.settings.timeout), watcher)
+            # One cell that hangs must not take the others' time.
+            share = self.settings.seconds / 3
+            return server.run(task, min(self.left, self.settings.timeout, share), watcher)
         except TimedOut:
             if self.left > 0.1:
                 raise
             raise OutOfTime from None
 
     @contextlib.contextmanager
-    def _step(self, cell: Cell, expected_seconds: float) -> Iterator[None]:
-        """Whatever goes wrong in a step ends its cell, and no other."""
+    def _step(
+        self, cell: Cell, expected_seconds: float, trial: Parallelism | None = None
+    ) -> Iterator[None]:
+        """Whatever goes wrong in a step ends its cell, or only the `trial` of other workers."""
         if self.left < expected_seconds:
             raise OutOfTime
         try:
             yield
         except (CannotRun, TaskFailed) as error:
             cause = getattr(error, "error", None) or error
-            if not isinstance(cause, CannotRun):
+            if trial is not None and cell.status == "ok":
+                cell.rejected[trial] = str(error)
+            elif not isinstance(cause, CannotRun):
                 prefix = "verification failed: " if isinstance(cause, Mismatch) else ""
                 cell.status, cell.reason = "failed", prefix + str(error)
             elif cell.status != "ok":
@@ -233,7 +246,7 @@ class Laboratory:
 
     def try_out(self, cell: Cell, way: Parallelism, allowance: float = math.inf) -> None:
         """One round with these workers. The cell takes them if they are the best so far."""
-        with self._step(cell, 2 * self.cost(cell)):
+        with self._step(cell, 2 * self.cost(cell), way):
             if cell.status == "ok":  # Only a winner needs to be verified.
                 make = self._make_work(cell.key, way, self._conversion(cell.key.storage, allowance))
             else:

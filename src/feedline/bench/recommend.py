@@ -23,8 +23,11 @@ def recommend(
     best = _choose(warm or cold)
     if best is None:
         return None
-    if cold and max(best["disk_bytes"], subject.disk_bytes) * scale > cacheable:
-        best = _choose(cold) or best  # The whole would not stay in memory.
+    too_large = max(best["disk_bytes"], subject.disk_bytes) * scale > cacheable
+    # The cold figures decide only if they cover the warm winner and the data as it is.
+    needed = {best["format"], *({"raw"} & {cell["format"] for cell in warm})}
+    if too_large and needed <= {cell["format"] for cell in cold}:
+        best = _choose(cold) or best
     raw = next(
         (
             c
@@ -83,13 +86,15 @@ def _step(best: Entry, raw: Entry | None, settings: Settings) -> dict[str, Any] 
     needed = settings.batch_size / settings.step_time
 
     def answer(cell: Entry) -> dict[str, Any]:
-        measured = cell["waiting_share"]
+        # Short epochs can hide a wait that the throughput makes certain.
+        computed, measured = (
+            max(0.0, 1 - cell["samples_per_second"] / needed),
+            cell["waiting_share"],
+        )
         return {
             "accelerators": math.floor(cell["samples_per_second"] / needed),
-            "waiting_share": max(0.0, 1 - cell["samples_per_second"] / needed)
-            if measured is None
-            else measured,
-            "measured": measured is not None,
+            "waiting_share": max(computed, measured or 0.0),
+            "measured": measured is not None and measured >= computed,
         }
 
     return {

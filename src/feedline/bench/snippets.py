@@ -21,6 +21,14 @@ def free_target(folder: Path, format: str) -> Path:
     return next(path for name in names if not (path := folder.absolute() / name).exists())
 
 
+def _open_options(subject: Subject) -> dict[str, Any]:
+    """The user's, and the zeros for missing integers that every cell was measured with."""
+    options = dict(subject.origin.options)
+    if subject.filled and "fill" in options:
+        options["fill"] = dict.fromkeys(subject.filled, 0) | dict(options["fill"])
+    return ({"fill": 0} if subject.filled else {}) | options
+
+
 def _baked_crop(subject: Subject, cell: Entry) -> bool:
     return subject.crop is not None and cell["images"] == "cropped pixels"
 
@@ -33,7 +41,7 @@ def convert_command(subject: Subject, cell: Entry, target: Path) -> str | None:
         return None
     words = ["feedline", "convert", *sources, str(target), "--to", cell["format"]]
     words += ["--crop", str(subject.crop_text)] * baked
-    for name, value in origin.options.items():
+    for name, value in _open_options(subject).items():
         words += ["--format", value] if name == "format" else ["--option", f"{name}={value!r}"]
     for name, value in cell["options"].items():
         words += ["--write-option", f"{name}={value}"]
@@ -61,7 +69,7 @@ def _call(function: str, *arguments: str, **keywords: Any) -> str:
 
 def loader_code(subject: Subject, settings: Settings, cell: Entry, target: Path | None) -> str:
     origin, imports, lines = subject.origin, ["import feedline as fl"], []
-    options = {name: repr(value) for name, value in origin.options.items()}
+    options = {name: repr(value) for name, value in _open_options(subject).items()}
     if is_reference(origin.source):
         source = _imported(origin.source, imports) + "()" * needs_call(
             load_reference(origin.source)
@@ -90,8 +98,6 @@ def loader_code(subject: Subject, settings: Settings, cell: Entry, target: Path 
                 )
             )
         source, options = repr(str(target)), {}
-    if subject.filled and cell["consumer"] != "feedline":
-        options.setdefault("fill", "0")
     lines.append("data = " + _call("fl.open", source, **options))
     transform = settings.transform
     keywords = {

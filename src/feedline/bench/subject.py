@@ -23,6 +23,7 @@ from feedline.bench.origin import Origin, is_reference, load_reference
 from feedline.bench.settings import Settings
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
+from feedline.core.source import spread
 from feedline.core.view import View
 from feedline.formats.options import Filled
 from feedline.loader.recipe import Recipe
@@ -31,6 +32,8 @@ from feedline.vision.crops import CenterCrop, Crop, is_built_in, parse_crop, spe
 from feedline.vision.schema import decoded_schema, image_columns
 
 _MOST_BYTES = 256 << 20
+_RUN_BYTES = 16 << 20
+_MOST_BATCHES = 8192
 _MOST_SINGLE_SAMPLES = 16_384
 _PLAIN_EPOCH_SHARE = 0.012
 """The share of the budget that one plain pass over the subset should take."""
@@ -41,7 +44,7 @@ class Subject:
         self.origin = origin
         opened = origin.open()
         self.whole = _without_masks(opened)
-        self.filled = self.whole is not opened
+        self.filled = [n for n, column in opened.schema.items() if column != self.whole.schema[n]]
         if not len(self.whole):
             raise DataError(f"{origin.label} has no samples, so there is nothing to measure.")
         self.crop = _crop(self.whole, settings.crop)
@@ -59,20 +62,37 @@ class Subject:
         view = self.whole._view
         blocks = view.source.blocks
         count = min(blocks.count, -(-samples * blocks.count // blocks.samples))
-        chosen = np.sort(Permutation(blocks.count, derive(self._seed, "subset")).between(0, count))
+        chosen = self._choose(count)
         self.asked = samples
         self._indices = None if count == blocks.count else blocks.members(chosen)
         self.data = _part(self.whole, self._indices)
         self.files = sorted(set(view.source.paths(chosen)))
         self.disk_bytes, self.file_count = disk_use(self.files)
-        self.disk_is_share = len(self.files) < count < blocks.count or (
-            len(self.files) == 1 and count < blocks.count
+        beside = np.setdiff1d(np.clip([chosen - 1, chosen + 1], 0, blocks.count - 1), chosen)
+        shared = set(self.files) & set(view.source.paths(beside))
+        self.disk_is_share = bool(shared)
+        if shared:  # These files hold other samples too.
+            probed = np.array(spread(blocks.count, 20_000))
+            everything = set(view.source.paths(probed))
+            if len(everything) < len(probed) or len(probed) == blocks.count:
+                self.disk_bytes, shared = 0, everything
+            else:
+                self.disk_bytes -= disk_use(shared)[0]
+            self.disk_bytes += disk_use(shared)[0] * len(self.data) // len(self.whole)
+
+    def _choose(self, count: int) -> Indices:
+        """Random blocks. Within a file they come in runs, since read-ahead around scattered rows
+        would make the data as it is look far worse than its dense conversions."""
+        source = self.whole._view.source
+        total, run = source.blocks.count, 1
+        if total > 1 and set(source.paths(np.array([0]))) & set(source.paths(np.array([1]))):
+            run = max(1, min(count, _RUN_BYTES // (source.sample_bytes * source.blocks.largest)))
+        runs = -(-total // run)
+        picked = Permutation(runs, derive(self._seed, "subset")).between(
+            0, min(runs, count // run + 2)
         )
-        if self.disk_is_share:
-            everything = set(
-                view.source.paths(np.arange(0, blocks.count, max(1, blocks.count // 100_000)))
-            )
-            self.disk_bytes = disk_use(everything)[0] * len(self.data) // len(self.whole)
+        candidates = (picked[:, None] * run + np.arange(run)).reshape(-1)
+        return np.sort(candidates[candidates < total][:count])
 
     def _affordable(self, settings: Settings) -> int:
         """As many samples as the plainest reader gets through in a small part of the budget."""
@@ -88,18 +108,20 @@ class Subject:
             with contextlib.suppress(BadSampleError):  # The reference reports it.
                 plain.sample(block, 0) if plain.by_sample else plain.block(block, 0)
             timings.append((time.perf_counter() - before) / size)
-            if len(timings) > 1 and time.perf_counter() - started > 0.3:
+            if time.perf_counter() - started > (0.3 if len(timings) > 1 else 3):
                 break
         self.whole._view.source.close()
         seconds = _PLAIN_EPOCH_SHARE * min(settings.seconds, 600 if settings.budget else 120)
-        samples = min(
-            seconds / float(np.median(timings[1:] or timings)), _MOST_BYTES / self.sample_bytes
+        by_time = seconds / float(np.median(timings[1:] or timings))
+        samples = min(by_time, _MOST_BYTES / self.sample_bytes, _MOST_SINGLE_SAMPLES)
+        # A few blocks and batches for the workers to share, where the time and memory allow it.
+        shareable = 4 * max(blocks.largest, settings.batch_size)
+        limits = (
+            3 * by_time,
+            2 * _MOST_BYTES / self.sample_bytes,
+            _MOST_BATCHES * settings.batch_size,
         )
-        # Enough blocks for threads to share, but few enough rows for formats with a file for each.
-        enough = min(4 * blocks.largest, 2 * _MOST_BYTES // self.sample_bytes)
-        least = min(4 * settings.batch_size, 4 * _MOST_BYTES // self.sample_bytes)
-        rounded = 1 << int(np.log2(max(1, min(samples, _MOST_SINGLE_SAMPLES))) + 0.5)
-        return max(1, rounded, enough, least)
+        return max(1 << int(np.log2(max(1, samples)) + 0.5), int(min(shareable, *limits)))
 
     def opener(self) -> Callable[[], Dataset]:
         """Gives the subset in another process, without listing the files again."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import gc
 import itertools
@@ -18,6 +19,8 @@ from feedline.bench.consumers.python import Pool
 from feedline.bench.measure import disk, verify
 from feedline.bench.measure.processes import Tell
 from feedline.bench.measure.resources import Usage, own_usage
+from feedline.core.errors import UsageError
+from feedline.core.source import spread
 from feedline.core.workers import available_cores
 
 MakeWork = Callable[[], Work]
@@ -68,7 +71,18 @@ def reference(make: MakeWork, images: list[str], tell: Tell) -> verify.Digest:
     work = replace(make(), transform=None)
     size = max(1, min(4096, (1 << 20) // work.data._view.source.sample_bytes))
     work = replace(work, batch_size=min(size, 8) if images else size)
-    plain, pool = PlainReader(work, draft=False), Pool(available_cores() if images else 0)
+    threads = available_cores() if images and work.data._view.source.thread_safe else 0
+    plain, pool = PlainReader(work, draft=False), Pool(threads)
+    if work.data.format == "python":
+        probed = spread(len(work.data), 8)
+        first, again = (
+            verify.digest([plain.batch(probed, 0)], work.schema, [], 8) for _ in range(2)
+        )
+        if not np.array_equal(first.hashes, again.hashes):
+            raise UsageError(
+                "The data set gives other values each time, so no cell could be verified. "
+                "Leave its random augmentation out, and pass that as --transform."
+            )
     if plain.by_sample:
         batches = pool.map(lambda indices: plain.batch(indices, 0), plain.batch_orders(0))
     else:
@@ -172,6 +186,7 @@ def cold_round(kind: type[Consumer], make: MakeWork, least_seconds: float, tell:
     kind.prepare(work)
     source = work.data._view.source
     paths = set(source.paths(np.arange(source.blocks.count)))
+    work.data.take([0])  # Indexes and imports are paid once for the whole data, not each epoch.
     clock = _Clock(tell)
     firsts: list[float] = []
     give_up = time.perf_counter() + 4 * least_seconds
@@ -191,17 +206,24 @@ def cold_round(kind: type[Consumer], make: MakeWork, least_seconds: float, tell:
 
 def waiting_share(
     kind: type[Consumer], make: MakeWork, step_seconds: float, seconds: float, tell: Tell
-) -> float:
-    """The share of its time that a training loop with this step waits, after its first batch."""
+) -> float | None:
+    """The share of its time that a training loop with this step waits. None for one batch."""
     work = make()
     kind.prepare(work)
     with contextlib.closing(kind(work)) as consumer:
-        batches = (batch for number in itertools.count() for batch in consumer.epoch(number))
-        next(batches)
-        started, waited, steps = time.perf_counter(), 0.0, 0
-        while steps < 3 or time.perf_counter() - started < seconds:
-            time.sleep(step_seconds)
-            asked = time.perf_counter()
+        waited, steps, give_up = 0.0, 0, time.perf_counter() + seconds
+        for number in itertools.count():
+            # A subset's epochs start far more often than the whole data's would.
+            batches = iter(consumer.epoch(number))
             next(batches)
-            waited, steps = waited + time.perf_counter() - asked, steps + 1
-        return waited / (time.perf_counter() - started)
+            for _ in range(1, -(-len(work.data) // work.batch_size)):
+                time.sleep(step_seconds)
+                asked = time.perf_counter()
+                next(batches)
+                waited, steps = waited + time.perf_counter() - asked, steps + 1
+                if steps >= 3 and time.perf_counter() > give_up:
+                    return waited / (waited + steps * step_seconds)
+            collections.deque(batches, maxlen=0)
+            if not steps:
+                break
+    return None

@@ -145,5 +145,3 @@ class ArraySource(Source):
     def close(self) -> None:
         for array in self._arrays.values():
             array.close()
-        for lazy in self._resident.values():
-            lazy.drop()
