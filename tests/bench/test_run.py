@@ -61,6 +61,8 @@ def test_cpu_time_includes_workers_and_shared_memory_counts_once():
 
 
 def test_the_cache_is_known_from_the_bytes_read_and_a_failed_eviction_is_said(tmp_path):
+    if not os.major(tmp_path.stat().st_dev) and tmp_path.stat().st_blocks == 0:
+        pytest.skip("the temporary folder lies in memory")
     np.save(tmp_path / "x.npy", np.random.default_rng(0).random((64, 25_000)))
     results = run(
         tmp_path / "x.npy", consumers=["feedline", consumers.Maps], cache=["warm", "cold"]

@@ -1,4 +1,6 @@
+import ast
 import collections
+import itertools
 import os
 import pickle
 
@@ -119,3 +121,16 @@ def test_a_pickle_never_runs_code(kind, tmp_path):
     with pytest.raises(fl.DataError, match=r"0\.pkl.*(could run code|damaged)"):
         fl.open(tmp_path)
     assert not mark.exists()
+
+
+def test_a_header_is_parsed_again_when_pythons_parser_trips_over_another_thread(
+    tmp_path, monkeypatch
+):
+    def tripping(text, real=ast.literal_eval, calls=itertools.count()):  # noqa: B008
+        if next(calls) % 2 == 0:
+            raise SystemError("AST constructor recursion depth mismatch")
+        return real(text)
+
+    np.save(tmp_path / "0.npy", np.arange(1237))
+    monkeypatch.setattr(ast, "literal_eval", tripping)
+    assert_reads_as(fl.open(tmp_path), [{"data": np.arange(1237)}])

@@ -120,13 +120,11 @@ def _summary(
         if raw is not None:
             spread = advice["speedup_interval"]
             within = (
-                f" ({spread[0]:,.1f} to {spread[1]:,.1f})"
-                if spread
-                else ", by too few rounds for an interval,"
+                f"{spread[0]:,.1f}x to {spread[1]:,.1f}x" if spread else "one round, so no interval"
             )
             lines.append(
-                f"That is {advice['speedup']:,.1f}x{within} the best on the data as it is "
-                f"({consumer_name(raw)})."
+                f"That is {advice['speedup']:,.1f}x ({within}) the speed of the data as it is, "
+                f"with {consumer_name(raw)}."
             )
         cost = f"The copy takes {format_bytes(advice['extra_disk_bytes'])}"
         cost += f" and {_duration(advice['conversion_seconds'])}"

@@ -142,7 +142,8 @@ class Recorder:
             found.append(
                 "raw has no files that could be evicted, so its rounds are not known to be cold."
             )
-        if subject.files and subject.origin.options.get("columns"):
+        chosen = subject.origin.options.get("columns") and subject.data.format != "images"
+        if subject.files and chosen:
             found.append("The disk space of raw includes the columns that were not chosen.")
         if len(subject.data) < 4 * lab.settings.batch_size:
             found.append(

@@ -42,7 +42,11 @@ def convert_command(subject: Subject, cell: Entry, target: Path) -> str | None:
     words = ["feedline", "convert", *sources, str(target), "--to", cell["format"]]
     words += ["--crop", str(subject.crop_text)] * baked
     for name, value in _open_options(subject).items():
-        words += ["--format", value] if name == "format" else ["--option", f"{name}={value!r}"]
+        plain = [value] if isinstance(value, str) else value if name == "columns" else None
+        if name in ("format", "columns") and plain and not any(v.startswith("-") for v in plain):
+            words += [f"--{name}", *plain]
+        else:
+            words += ["--option", f"{name}={value!r}"]
     for name, value in cell["options"].items():
         words += ["--write-option", f"{name}={value}"]
     return shlex.join(words)

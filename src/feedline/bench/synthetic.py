@@ -38,11 +38,14 @@ def field(
 
 
 def photo(seed: int, height: int, width: int) -> bytes:
-    """A JPEG of about 2.5 bits a pixel, like a photo on the web."""
+    """A JPEG of under 3 bits a pixel, like a photo on the web."""
     import simplejpeg
 
     rng = np.random.default_rng(seed)
-    pixels = field(rng, height, width) * 44 + field(rng, height, width, 3, finest=8) * 22 + 120
+    # Texture covers only a part of a scene. The rest is smooth, as sky and walls are.
+    busy = np.clip(field(rng, height, width, finest=64) + 0.72, 0, 1.7)
+    light = field(rng, height, width, finest=64) * 55 + field(rng, height, width) * busy * 52
+    pixels = light + field(rng, height, width, 3, finest=32) * (5 + 12 * busy) + 120
     rgb = np.clip(pixels, 0, 255).astype(np.uint8)
     return bytes(simplejpeg.encode_jpeg(rgb, quality=90, colorsubsampling="420"))
 

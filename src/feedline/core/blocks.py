@@ -59,6 +59,9 @@ class Blocks:
 
     def members(self, blocks: Indices) -> Indices:
         """The samples of these blocks, block after block."""
+        if len(blocks) == 1:
+            start = int(self.starts(blocks)[0])
+            return np.arange(start, start + int(self.sizes(blocks)[0]))
         return blocks if self.single else ranges(self.starts(blocks), self.sizes(blocks))
 
     def read_of(self, indices: Indices) -> Read:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.errors import BadSampleError, DataError, explain
 from feedline.core.store import File
+
+T = TypeVar("T")
 
 MOST_HEADER_BYTES = 1 << 16
 
@@ -29,6 +33,14 @@ class Header:
         return self.length + math.prod(self.shape) * self.dtype.itemsize
 
 
+def despite_threads(parse: Callable[..., T], *arguments: Any) -> T:
+    """Some releases of Python 3.11 fail now and then when two threads parse a header at once."""
+    for _ in range(5):
+        with contextlib.suppress(SystemError):
+            return parse(*arguments)
+    return parse(*arguments)
+
+
 def parse_header(data: bytes) -> Header:
     if data[:6] != b"\x93NUMPY" or len(data) < 12:
         raise BadSampleError("it is no .npy file, or is cut off")
@@ -42,7 +54,7 @@ def parse_header(data: bytes) -> Header:
 @functools.lru_cache(maxsize=1024)
 def _parse(text: bytes, length: int) -> Header:
     try:
-        fields = ast.literal_eval(text.decode())
+        fields = despite_threads(ast.literal_eval, text.decode())
         dtype = np.lib.format.descr_to_dtype(fields["descr"])
         shape = tuple(range(size).stop for size in fields["shape"])
         header = Header(shape, dtype, bool(fields["fortran_order"]), length)

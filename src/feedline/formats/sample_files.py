@@ -15,6 +15,7 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema, choose
 from feedline.core.source import Source, spread
 from feedline.formats.base import Output, Request
+from feedline.formats.npy_header import despite_threads
 from feedline.stores.place import Files
 
 _PROBED_SAMPLES = 256
@@ -113,7 +114,7 @@ class SampleFiles(Source):
         for group, files in enumerate(self._groups):
             path = files.path(index)
             try:
-                sample.update(self.load(group, self._store.native(path)))
+                sample.update(despite_threads(self.load, group, self._store.native(path)))
             except OSError as error:
                 raise StorageError(f"{path} cannot be read: {explain(error)}.") from error
             except Exception as error:

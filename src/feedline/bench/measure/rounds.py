@@ -186,7 +186,9 @@ def cold_round(kind: type[Consumer], make: MakeWork, least_seconds: float, tell:
     kind.prepare(work)
     source = work.data._view.source
     paths = set(source.paths(np.arange(source.blocks.count)))
-    work.data.take([0])  # Indexes and imports are paid once for the whole data, not each epoch.
+    # Indexes, lazy imports and a framework's first operations are paid once, not in each epoch.
+    with contextlib.closing(kind(work)) as consumer:
+        next(iter(consumer.epoch(0)))
     clock = _Clock(tell)
     firsts: list[float] = []
     give_up = time.perf_counter() + 4 * least_seconds

@@ -78,7 +78,7 @@ class Dali(Consumer):
         actual = source_format if format == "raw" else format
         if actual in READERS:
             return None
-        return f"DALI is given readers for {listing(READERS)}, and this is {actual}"
+        return f"DALI is given readers for {listing(READERS)} alone"
 
     @classmethod
     def prepare(cls, work: Work) -> None:
