@@ -332,6 +332,14 @@ def test_damaged_pages_give_pyarrows_values_or_its_error(tmp_path, taken, seed):
     assert {1, 2} <= set(map(len, taken))
 
 
+@pytest.mark.parametrize("codec", range(3, 24))
+def test_a_damaged_codec_in_the_footer_is_an_error_and_no_crash(tmp_path, codec):
+    path = write(tmp_path / "a.parquet", {"x": np.arange(99)})
+    path.write_bytes(path.read_bytes().replace(b"x\x15\x02\x16", b"x\x15%c\x16" % codec))
+    with pytest.raises(BadSampleError):
+        decode_all(open_source(path))
+
+
 READ = """
 import sys
 import feedline as fl

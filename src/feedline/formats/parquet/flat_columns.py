@@ -63,7 +63,7 @@ def _physical_type(column: Column) -> str | None:
 
 def _leaves(footer: Footer, schema: Schema) -> list[_Leaf]:
     """The columns whose stored bytes are exactly their dtype's."""
-    if not _trusts_writer(footer):
+    if not footer.codecs_are_known or not _trusts_writer(footer):
         return []
     found = []
     for name, column in schema.items():

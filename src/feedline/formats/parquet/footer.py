@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,9 @@ from feedline.core.errors import BadSampleError, DataError, explain
 from feedline.core.schema import Column
 from feedline.core.store import File
 from feedline.formats.tables.arrow_columns import column_of, flat_fields
+
+_KNOWN_CODEC = re.compile(rb"\x15[\0\2\4\6\x08\x0a\x0c\x0e](?:\x16[\x80-\xff]*[\0-\x7f]){3}")
+"""In Thrift's compact protocol: a chunk's codec, and its count and two sizes that follow."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,14 @@ class Footer:
             what = "encrypted" if tail[4:] == b"PARE" else "no Parquet file, or is cut off"
             raise DataError(f"{file.path} is {what}. Write it again, or leave it out.")
         try:
-            reader = pq.ParquetFile(pa.BufferReader(file.read(file.size - length, length)))
+            encoded = file.read(file.size - length, length)
+            reader = pq.ParquetFile(pa.BufferReader(encoded))
             self.metadata, schema = reader.metadata, reader.schema_arrow
         except (pa.ArrowException, OSError, ValueError) as error:
             raise DataError(f"{file.path} has a damaged footer ({explain(error)}).") from None
+        # Asked for a chunk's `compression` that it does not know, pyarrow aborts the process.
+        chunks = self.metadata.num_row_groups * self.metadata.num_columns
+        self.codecs_are_known: bool = len(_KNOWN_CODEC.findall(encoded)) == chunks
         self.fields: dict[str, Field] = {}
         leaf = 0
         for path, kind in flat_fields(schema):
