@@ -1,10 +1,8 @@
-"""The rows, by number."""
+"""The rows, by number. A module here lists its own as `ROWS`."""
 
-from benchmarks.rows import arrays, jpeg, parquet, tfrecord
+import importlib
+import pkgutil
 
-ROWS = {
-    row.number: row
-    for row in sorted(
-        [*jpeg.ROWS, *arrays.ROWS, *parquet.ROWS, *tfrecord.ROWS], key=lambda row: row.number
-    )
-}
+_MODULES = [importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)]
+_FOUND = {row.number: row for module in _MODULES for row in getattr(module, "ROWS", ())}
+ROWS = dict(sorted(_FOUND.items()))

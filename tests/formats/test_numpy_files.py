@@ -123,9 +123,7 @@ def test_a_pickle_never_runs_code(kind, tmp_path):
     assert not mark.exists()
 
 
-def test_a_header_is_parsed_again_when_pythons_parser_trips_over_another_thread(
-    tmp_path, monkeypatch
-):
+def test_a_header_is_parsed_again_when_another_thread_trips_the_parser(tmp_path, monkeypatch):
     def tripping(text, real=ast.literal_eval, calls=itertools.count()):  # noqa: B008
         if next(calls) % 2 == 0:
             raise SystemError("AST constructor recursion depth mismatch")

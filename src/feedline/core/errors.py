@@ -18,6 +18,10 @@ class PositionError(UsageError, IndexError):
     """A position lies outside the data set."""
 
 
+class NoLengthError(UsageError, TypeError):
+    """A pipe was asked for its length. `list` and tqdm carry on after a TypeError."""
+
+
 class DataError(FeedlineError):
     """The files are no data set, or are damaged."""
 

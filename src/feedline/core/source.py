@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +12,13 @@ import numpy as np
 
 from feedline.core.blocks import Blocks, Read
 from feedline.core.collate import collate
-from feedline.core.errors import BadSampleError
+from feedline.core.errors import BadSampleError, NoLengthError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
+
+READ_BYTES = 2 << 20
+"""Small blocks are read together, up to about this much."""
 
 
 class Source(ABC):
@@ -40,6 +43,11 @@ class Source(ABC):
     """False for users' own code, which threads take turns at unless the user asks for workers."""
     holds_gil: bool = False
     """Whether reading is mostly Python code, which worker processes should run themselves."""
+    indexed: bool = True
+    """False if `blocks` costs a pass over the data, and is a cached property. Such a source has
+    `pieces`, which serves a plain epoch on one rank."""
+    pipe: bool = False
+    """Whether there are only `pieces`, so that `blocks` raises NoLengthError."""
 
     def __len__(self) -> int:
         return self.blocks.samples
@@ -47,6 +55,16 @@ class Source(ABC):
     @abstractmethod
     def fetch(self, blocks: Indices) -> Any:
         """Do the I/O for these blocks, which come in any order and may repeat."""
+
+    def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
+        """Do the I/O for all samples in stored order, in parts that `decode` takes.
+
+        Without `indexed`, this touches no `blocks`, and bad samples carry their own place. After
+        a `preview`, the next pass starts at the same sample, in a pipe too.
+        """
+        step = max(1, READ_BYTES // max(1, self.sample_bytes * self.blocks.largest))
+        for first in range(0, self.blocks.count, step):
+            yield self.fetch(np.arange(first, min(self.blocks.count, first + step)))
 
     @abstractmethod
     def decode(self, fetched: Any) -> Rows:
@@ -79,6 +97,41 @@ class Source(ABC):
 
     def close(self) -> None:
         """Release handles and mappings. The next read opens them again."""
+
+
+class Piped(Source):
+    """The base for a format's source on pipes, which writes only `pieces` and `decode`."""
+
+    indexed = False
+    pipe = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def _refusal(self) -> NoLengthError:
+        return NoLengthError(
+            f"{self.name} is a pipe, which has no length, no access by index and no resume. "
+            "Loop over a Loader, or save the data as a file."
+        )
+
+    @property
+    def blocks(self) -> Blocks:  # type: ignore[override]
+        raise self._refusal()
+
+    @abstractmethod
+    def pieces(self, preview: bool = False) -> Generator[Any, None, None]: ...
+
+    def fetch(self, blocks: Indices) -> Any:
+        raise self._refusal()
+
+    def read_plain(self, index: int) -> Sample:
+        raise self._refusal()
+
+    def fingerprint(self) -> str:
+        raise self._refusal()
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self.name, None
 
 
 @dataclass

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, BinaryIO, Literal, Protocol
 
 from numpy.typing import NDArray
 
+from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
 
 
@@ -20,6 +21,10 @@ class File(Protocol):
     path: str
     size: int
 
+    @property
+    def version(self) -> str | None:
+        """Text that changes when the file does. None if it does not outlive this process."""
+
     def read(self, offset: int, length: int) -> bytes: ...
 
     def read_many(self, offsets: Sequence[int], lengths: Sequence[int]) -> list[bytes]: ...
@@ -32,11 +37,17 @@ class File(Protocol):
     def view(self, spans: Sequence[tuple[int, int]]) -> Any:
         """A buffer of the file's size, in which at least these (offset, length) are valid."""
 
-    def native(self) -> str:
-        """What to give another library so that it opens this file."""
+    def native(self) -> str | BinaryIO:
+        """What to give another library: a local path, or else a new file object."""
 
     def close(self) -> None:
         """Release mappings. The next read makes them again."""
+
+
+def require_inside(file: File, end: int) -> None:
+    if end > file.size:
+        cause = f"the file is cut off: it ends at byte {file.size}, and {end} are needed"
+        raise BadSampleError(cause, file.path)
 
 
 class Store(Protocol):
@@ -44,6 +55,9 @@ class Store(Protocol):
 
     Its failures are StorageError. Paths use "/".
     """
+
+    remote: bool
+    """Whether each request takes milliseconds, so that few and concurrent ones pay."""
 
     def kind(self, path: str) -> Literal["file", "folder"] | None: ...
 
@@ -61,12 +75,15 @@ class Store(Protocol):
     def read(self, path: str) -> bytes:
         """A whole file."""
 
+    def read_all(self, paths: Sequence[str]) -> list[bytes]:
+        """Whole files, side by side where that is quicker."""
+
     def read_if_present(self, path: str) -> bytes | None: ...
 
     def file(self, path: str) -> File: ...
 
-    def native(self, path: str) -> str:
-        """What to give another library so that it opens this path."""
+    def native(self, path: str) -> str | BinaryIO:
+        """What to give another library: a local path, or else a new file object."""
 
 
 def is_hidden(name: str) -> bool:

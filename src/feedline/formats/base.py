@@ -60,7 +60,8 @@ class Format:
 
     `holds` says which columns the format stores as they are. Others are taken apart into
     columns that it does hold (see `formats.stored`). A `container` keeps images as their
-    original bytes, and other formats store the pixels.
+    original bytes, and other formats store the pixels. A format that can read pipes has
+    `open_pipes(streams, columns)`, with options as `open` has them.
     """
 
     name: str
@@ -68,6 +69,7 @@ class Format:
     write: Callable[..., None] | None = None
     holds: Callable[[Column], bool] = lambda column: False
     container: bool = False
+    open_pipes: Callable[..., Source] | None = None
 
 
 def file_name(column: str) -> str:

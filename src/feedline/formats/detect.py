@@ -32,9 +32,12 @@ PICKLE_SUFFIXES = (".pkl", ".pickle")
 ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz")
 TFRECORD_NAME = re.compile(r"(tfrecords?|\.tfrec|\.record)([-_.]\d+(-of-\d+)?)?(\.gz)?$", re.I)
+CSV_NAME = re.compile(r"\.(csv|tsv|tab|psv)(\.(gz|bz2|zst|zstd|zip))?$", re.I)
+RECORDIO_SUFFIXES = (".rec", ".recordio", ".pbr", ".protobuf")
 _NOTES = (".txt", ".md", ".json", ".xml", ".csv", ".yaml", ".yml", ".idx", ".mtl")
 ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 
+_RECORDIO_MAGIC = b"\x0a\x23\xd7\xce"
 _BY_SUFFIX = {
     suffix: name
     for name, suffixes in {
@@ -44,6 +47,7 @@ _BY_SUFFIX = {
         "pickle": PICKLE_SUFFIXES,
         "arrow": ARROW_SUFFIXES,
         "webdataset": TAR_SUFFIXES,
+        "recordio": RECORDIO_SUFFIXES,
         "obj": (".obj",),
         "npy": (".npy",),
         "npz": (".npz",),
@@ -56,6 +60,7 @@ _BY_CONTENT = (
     (rb"\xff\xd8\xff|\x89PNG|BM.{4}\0\0\0\0|RIFF.{4}WEBP|II\*\0|MM\0\*", "images"),
     (rb"\x89HDF\r\n|MATLAB 7\.3|CDF[\1\2\5]", "hdf5"),
     (rb"PAR1", "parquet"),
+    (_RECORDIO_MAGIC, "recordio"),
     (rb"ARROW1|FEA1|\xff{4}.{3}\0.\0\0\0", "arrow"),
     (rb"\x93NUMPY", "npy"),
     (rb"PK\x03\x04", "zip"),
@@ -145,6 +150,9 @@ def _family(place: Place, files: Files) -> str:
     tops = itertools.islice(dict.fromkeys(name.partition("/")[0] for name in files.names), 16)
     if not known and any(is_zarr(place, posixpath.join(files.base, top)) for top in tops):
         return "zarr"
+    # Last, because a table often lies beside other data and describes it.
+    if not known and any(map(CSV_NAME.search, files.names)):
+        return "csv"
     if name := next(iter(known), None) or _by_content(place.store.file(files.path(0))):
         return name
     from feedline.formats.registry import format_names
@@ -178,6 +186,8 @@ def _inside_gzip(head: bytes) -> str | None:
         return None
     if head[257:262] == b"ustar":
         return "webdataset"
+    if head.startswith(_RECORDIO_MAGIC):
+        return "recordio"
     return "tfrecord" if _starts_a_record(head) else None
 
 
@@ -195,7 +205,9 @@ def _by_content(file: File) -> str | None:
     tail = file.read(max(0, file.size - (1 << 16)), min(file.size, 1 << 16))
     if file.path.endswith(".zarr.zip") or any(marker.encode() in tail for marker in ZARR_MARKERS):
         return "zarr"
-    return "npz" if b".npy" in tail or b".npy" in head[:64] else None
+    if b".npy" in tail or b".npy" in head[:64]:
+        return "npz"
+    return "csv" if re.search(rb"(?i)\.[ct]sv", tail) else None
 
 
 def _npy_layout(place: Place, files: Files) -> str:

@@ -40,12 +40,12 @@ class Index:
     """
 
     def __init__(self, file: File, kind: str, scan: Callable[[], Found]) -> None:
-        path = _path(file, kind)
-        found = _load(path)
+        path, lasting = _path(file, kind), file.version is not None
+        found = _load(path) if lasting else None
         stored = found is not None
         if found is None:
             found = scan()
-            stored = _save(path, found)
+            stored = lasting and _save(path, found)
         table, self.notes = found
         self._held: Indices | None = None
         self._mapped = Lazy(functools.partial(_map, path, len(table)), handle=True)
@@ -58,9 +58,8 @@ class Index:
 
 
 def _path(file: File, kind: str) -> Path:
-    native = file.native()
     # The content counts too, because archives and copies hand out old modification times.
-    key = (kind, native, file.size, os.stat(native).st_mtime_ns, file_fingerprint(file))
+    key = (kind, file.path, file.size, file.version, file_fingerprint(file))
     return cache_folder() / "indexes" / hashlib.sha256(ascii(key).encode()).hexdigest()
 
 

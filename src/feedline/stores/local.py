@@ -18,10 +18,10 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.errors import BadSampleError, StorageError
+from feedline.core.errors import StorageError
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices, edges, ranges
-from feedline.core.store import is_hidden
+from feedline.core.store import is_hidden, require_inside
 
 T = TypeVar("T")
 
@@ -67,6 +67,8 @@ def _read_at(descriptor: int, offset: int, length: int) -> bytes:
 
 
 class LocalStore:
+    remote = False
+
     def kind(self, path: str) -> Literal["file", "folder"] | None:
         def look() -> Literal["file", "folder"] | None:
             try:
@@ -114,6 +116,9 @@ class LocalStore:
     def read(self, path: str) -> bytes:
         return _retried(path, _read_whole, path)
 
+    def read_all(self, paths: Sequence[str]) -> list[bytes]:
+        return list(map(self.read, paths))
+
     def read_if_present(self, path: str) -> bytes | None:
         try:
             return self.read(path)
@@ -137,6 +142,7 @@ class LocalFile:
         self.path = path
         self.size = status.st_size
         self._stamp = (status.st_size, status.st_mtime_ns)
+        self.version = str(status.st_mtime_ns)
         self._mapping = Lazy(functools.partial(_map, path), handle=True)
 
     def _with_descriptor(self, action: Callable[[int], T]) -> T:
@@ -154,24 +160,19 @@ class LocalFile:
         if (status.st_size, status.st_mtime_ns) != self._stamp:
             raise StorageError(f"{self.path} has changed since it was opened. Open it again.")
 
-    def _require_inside(self, end: int) -> None:
-        if end > self.size:
-            cause = f"the file is cut off: it ends at byte {self.size}, and {end} are needed"
-            raise BadSampleError(cause, self.path)
-
     def read(self, offset: int, length: int) -> bytes:
         return self.read_many([offset], [length])[0]
 
     def read_many(self, offsets: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
         spans = list(zip(offsets, lengths, strict=True))
-        self._require_inside(max((offset + length for offset, length in spans), default=0))
+        require_inside(self, max((offset + length for offset, length in spans), default=0))
         return self._with_descriptor(lambda fd: [_read_at(fd, *span) for span in spans])
 
     def gather(
         self, start: int, count: int, firsts: Indices, lengths: Indices, out: NDArray[Any]
     ) -> None:
         width = out.shape[1]
-        self._require_inside(start + count * width)
+        require_inside(self, start + count * width)
         runs = np.flatnonzero(np.append(True, firsts[1:] != (firsts + lengths)[:-1]))
         if out.size < _SHORT_RUN_BYTES * len(runs):
             # Touching a mapping past the end of a file that has shrunk would kill the process.
@@ -194,7 +195,7 @@ class LocalFile:
         self._with_descriptor(read_runs)
 
     def view(self, spans: Sequence[tuple[int, int]]) -> Any:
-        self._require_inside(max((offset + length for offset, length in spans), default=0))
+        require_inside(self, max((offset + length for offset, length in spans), default=0))
 
         def load(descriptor: int) -> Any:
             mapping = np.frombuffer(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), np.uint8)

@@ -1,0 +1,1 @@
+"""Other systems' names and rules, on Feedline's formats and engine."""

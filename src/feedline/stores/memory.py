@@ -1,0 +1,91 @@
+"""A file that lies in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.core.ragged import Indices, ranges
+from feedline.core.store import require_inside
+from feedline.stores.seekable import reader_of
+
+
+class MemoryFile:
+    """Any buffer, which is not copied."""
+
+    version = None
+
+    def __init__(self, buffer: Any, path: str = "<memory>") -> None:
+        self._bytes = np.frombuffer(buffer, np.uint8)
+        self.path = path
+        self.size = len(self._bytes)
+
+    def read(self, offset: int, length: int) -> bytes:
+        require_inside(self, offset + length)
+        return self._bytes[offset : offset + length].tobytes()
+
+    def read_many(self, offsets: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
+        return list(map(self.read, offsets, lengths))
+
+    def gather(
+        self, start: int, count: int, firsts: Indices, lengths: Indices, out: NDArray[Any]
+    ) -> None:
+        width = out.shape[1]
+        require_inside(self, start + count * width)
+        table = self._bytes[start : start + count * width].reshape(count, width)
+        if (firsts[1:] == (firsts + lengths)[:-1]).all():
+            out[:] = table[firsts[0] : firsts[0] + len(out)]
+        else:
+            table.take(ranges(firsts, lengths), axis=0, out=out, mode="clip")
+
+    def view(self, spans: Sequence[tuple[int, int]]) -> Any:
+        require_inside(self, max((offset + length for offset, length in spans), default=0))
+        return self._bytes
+
+    def native(self) -> BinaryIO:
+        return reader_of(self)
+
+    def close(self) -> None:
+        """The memory is the caller's."""
+
+
+class MemoryStore:
+    """One file, whose name is its path."""
+
+    remote = False
+
+    def __init__(self, file: MemoryFile) -> None:
+        self._file = file
+
+    def kind(self, path: str) -> Literal["file"] | None:
+        return "file" if path == self._file.path else None
+
+    def size(self, path: str) -> int | None:
+        return self._file.size if self.kind(path) else None
+
+    def children(self, folder: str) -> Iterator[tuple[str, bool]]:
+        return iter(())
+
+    def walk(self, folder: str) -> Iterator[str]:
+        return iter(())
+
+    def glob(self, pattern: str) -> Iterator[str]:
+        return iter(())
+
+    def read(self, path: str) -> bytes:
+        return self._file.read(0, self._file.size)
+
+    def read_all(self, paths: Sequence[str]) -> list[bytes]:
+        return list(map(self.read, paths))
+
+    def read_if_present(self, path: str) -> bytes | None:
+        return self.read(path) if self.kind(path) else None
+
+    def file(self, path: str) -> MemoryFile:
+        return self._file
+
+    def native(self, path: str) -> BinaryIO:
+        return self._file.native()

@@ -1,0 +1,51 @@
+"""Any store's file as a Python file object, for libraries that take one."""
+
+from __future__ import annotations
+
+import io
+from typing import Any, BinaryIO, cast
+
+from feedline.core.store import File
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, file: File) -> None:
+        self.name = file.path
+        self._file = file
+        self._at = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._at
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._at, self._file.size)[whence]
+        if position < 0:
+            raise OSError(f"{self.name} has no byte {position}")
+        self._at = position
+        return position
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = self._file.size - self._at
+        count = left if size is None or size < 0 else min(size, left)
+        if count <= 0:
+            return b""
+        self._at += count
+        return self._file.read(self._at - count, count)
+
+    def readinto(self, buffer: Any) -> int:
+        target = memoryview(buffer).cast("B")
+        data = self.read(len(target))
+        target[: len(data)] = data
+        return len(data)
+
+
+def reader_of(file: File, buffer: int = 0) -> BinaryIO:
+    """For one thread. With a `buffer`, small reads fetch that many bytes at a time."""
+    raw = _Reader(file)
+    return cast(BinaryIO, io.BufferedReader(raw, buffer) if buffer else raw)
