@@ -25,6 +25,7 @@ SMALL_BLOCKS = {
     "arrow": {"batch_rows": 4},
     "tfrecord_single": {"shard_size": 9},
     "tfrecord_multi": {"shards": 2, "compression": "gzip"},
+    "recordio": {"shard_size": 9},
     "webdataset": {"shard_size": 9},
 }
 

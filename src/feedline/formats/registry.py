@@ -20,6 +20,7 @@ _BUILT_IN = {
     "arrow": "arrow:ARROW",
     "tfrecord_single": "tfrecord:TFRECORD_SINGLE",
     "tfrecord_multi": "tfrecord:TFRECORD_MULTI",
+    "recordio": "recordio:RECORDIO",
     "webdataset": "webdataset:WEBDATASET",
     "obj": "obj:OBJ",
 }

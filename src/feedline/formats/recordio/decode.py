@@ -1,0 +1,100 @@
+"""From records to samples and rows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from feedline.core.collate import collate
+from feedline.core.errors import BadSampleError
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import Schema, choose
+from feedline.formats.recordio import messages
+from feedline.formats.recordio.alike import Alike
+from feedline.formats.recordio.features import Feature, name_of
+from feedline.formats.recordio.framing import payload_of
+from feedline.formats.recordio.pieces import Piece
+from feedline.formats.recordio.varied import Varied
+
+
+class Decoder(ABC):
+    schema: Schema
+
+    @abstractmethod
+    def sample(self, record: bytes) -> Sample:
+        """The plain read."""
+
+    def rows(self, piece: Piece) -> Rows:
+        return self._one_by_one(piece, range(len(piece.fetched.starts)))
+
+    def _one_by_one(self, piece: Piece, rows: Sequence[int]) -> Rows:
+        def samples() -> Iterator[Sample | BadSampleError]:
+            for row in rows:
+                try:
+                    yield self.sample(piece.fetched.record(row))
+                except BadSampleError as error:
+                    yield piece.placed(error.cause, row)
+
+        return collate(self.schema, samples(), len(rows))
+
+
+class Tensors(Decoder):
+    """Protobuf records. If it is `complete`, one with any other feature is bad.
+
+    `expected` is about how many records there are.
+    """
+
+    def __init__(self, features: Sequence[Feature], complete: bool, expected: int = 0) -> None:
+        self.schema = {feature.name: feature.column for feature in features}
+        self._features = features
+        self._complete = complete
+        self._alike = Alike(features, self.sample)
+        self._varied = Varied(features, complete, expected)
+
+    @classmethod
+    def like(
+        cls,
+        record: bytes,
+        place: str,
+        columns: Sequence[str] | None = None,
+        ragged: Collection[str] = (),
+        total_bytes: int = 0,
+    ) -> Tensors:
+        """The decoder for records like this one: its labels, and then its features, by name."""
+        entries = messages.entries_of(payload_of(record))
+        keys = {name_of(key): key for key in sorted(entries, key=lambda key: (-key[0], key[1]))}
+        if not keys:
+            raise BadSampleError("it has neither features nor labels")
+        if len(keys) < len(entries):
+            raise BadSampleError("one of its features has a label's name with label_ before it")
+        choose(keys, list(ragged), place)
+        wanted = [keys[name] for name in choose(keys, columns, place)]
+        features = [Feature.found(key, entries[key], ragged) for key in wanted]
+        decoder = cls(features, not columns, total_bytes // len(record))
+        decoder.sample(record)  # A shape that its own values do not fill must size no array.
+        return decoder
+
+    def sample(self, record: bytes) -> Sample:
+        entries = messages.entries_of(payload_of(record))
+        sample = {each.name: each.read(entries.pop(each.key, None)) for each in self._features}
+        if entries and self._complete:
+            raise BadSampleError(
+                f"it has the feature {name_of(min(entries))!r}, which the record that gave the "
+                "schema lacks. Choose features with columns="
+            )
+        return sample
+
+    def rows(self, piece: Piece) -> Rows:
+        fetched, count = piece.fetched, len(piece.fetched.starts)
+        if (columns := self._alike.read(fetched)) is not None:
+            return Rows(columns, count)
+        if (found := self._varied.read(fetched)) is None:
+            return super().rows(piece)
+        quick, odd = Rows(found[0], count), found[1]
+        if not odd.any():
+            return quick
+        rest = self._one_by_one(piece, np.flatnonzero(odd).tolist())
+        order = np.where(odd, count - 1 + np.cumsum(odd), np.arange(count))
+        return rest if odd.all() else Rows.join([quick, rest]).take(order)

@@ -1,0 +1,144 @@
+"""Cutting a stream into runs of records, in one pass and without an index."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+from feedline.core.errors import BadSampleError, DataError
+from feedline.core.source import READ_BYTES
+from feedline.core.store import File
+from feedline.formats.recordio import framing
+from feedline.formats.recordio.framing import HEAD, Buffer, Damage
+from feedline.formats.records import Fetched
+from feedline.stores.streams import FileStream, Stream
+
+_PREVIEW_BYTES = 64 << 10
+_LARGEST_READ = 16 << 20
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Records, and a function from their indices to file and position.
+
+    With `damage`, the one record stands for the rest of its file.
+    """
+
+    fetched: Fetched
+    locate: Callable[[int], tuple[str, str]]
+    damage: Damage | None = None
+
+    def placed(self, cause: str, row: int) -> BadSampleError:
+        return BadSampleError(cause, *self.locate(int(self.fetched.indices[row])))
+
+
+class _Mapped:
+    """A plain file, which is not copied. At least `least` bytes are asked for at a time."""
+
+    def __init__(self, file: File, least: int) -> None:
+        self.size: int | None = file.size
+        self._file = file
+        self._least = least
+        self._data: Buffer = np.empty(0, np.uint8)
+        self._start = 0
+
+    def window(self, offset: int, length: int) -> Buffer:
+        """Fewer than `length` bytes only at the end. Offsets do not go back."""
+        left = max(0, self._file.size - offset)
+        if offset + min(length, left) > self._start + len(self._data) and left:
+            size = min(max(length, self._least), left)
+            whole = np.frombuffer(self._file.view([(offset, size)]), np.uint8)
+            self._data, self._start = whole[offset : offset + size], offset
+        return self._data[offset - self._start :][:length]
+
+
+class _Buffered:
+    def __init__(self, content: BinaryIO) -> None:
+        self.size: int | None = None
+        self._content = content
+        self._data = memoryview(b"")
+        self._start = 0
+
+    def window(self, offset: int, length: int) -> Buffer:
+        self._data, self._start = self._data[offset - self._start :], offset
+        parts: list[bytes | memoryview] = [self._data]
+        held = len(self._data)
+        while held < length and self.size is None:
+            # In steps, so that a length that is a lie takes no memory.
+            parts.append(more := self._content.read(asked := min(length - held, _LARGEST_READ)))
+            held += len(more)
+            if len(more) < asked:
+                self.size = offset + held
+        if len(parts) > 1:
+            self._data = memoryview(b"".join(parts))
+        return np.frombuffer(self._data, np.uint8)[:length]
+
+
+@contextlib.contextmanager
+def _opened(stream: Stream, preview: bool, remote: bool) -> Iterator[_Mapped | _Buffered]:
+    if isinstance(stream, FileStream) and "none" == (
+        framing.compression(stream.file) if stream.compression == "infer" else stream.compression
+    ):
+        yield _Mapped(stream.file, _LARGEST_READ if remote and not preview else 0)
+    else:
+        with stream.open(preview) as content:
+            yield _Buffered(content)
+
+
+def _locate(name: str, number: int) -> tuple[str, str]:
+    return name, f"record {number}"
+
+
+def cut(
+    stream: Stream, most: int, preview: bool = False, remote: bool = False
+) -> Generator[Piece, None, None]:
+    """All records, each of at most `most` bytes. Their indices count from the stream's start."""
+    locate = functools.partial(_locate, stream.name)
+    offset = number = 0
+    size = min(most, _PREVIEW_BYTES if preview else READ_BYTES)
+    with _opened(stream, preview, remote) as content:
+        while len(data := content.window(offset, size)):
+            limits = framing.limits_in(data)
+            if len(limits) == 1:
+                if not offset and not framing.MAGIC.startswith(data[:4].tobytes()):
+                    raise DataError(
+                        f"{stream.name}: {framing.FOREIGN}. Write it again, or leave it out."
+                    ) from Damage(framing.FOREIGN, header=True)
+                try:
+                    data = _one_record(content, offset, most)
+                except Damage as damage:
+                    none = np.zeros(1, np.int64)
+                    bad = {0: BadSampleError(str(damage), *locate(number))}
+                    yield Piece(Fetched(none + number, data, none, none, bad), locate, damage)
+                    return
+                if not len(data):
+                    raise framing.TooLargeError(stream.name, number, most)
+                limits = np.array([0, len(data)])
+            count = len(limits) - 1
+            if offset + limits[-1] != content.size:
+                # A round number, so that common batch sizes end where a piece ends.
+                count -= count % (1 << max(0, count.bit_length() - 3))
+            indices, limits = np.arange(number, number + count), limits[: count + 1]
+            yield Piece(Fetched(indices, data, limits[:-1], np.diff(limits), {}), locate)
+            offset, number = offset + int(limits[-1]), number + count
+
+
+def _one_record(content: _Mapped | _Buffered, start: int, most: int) -> Buffer:
+    """Empty if it is too large."""
+
+    def head_at(at: int) -> memoryview:
+        # Doubling, so that a record of many parts is not read again for each.
+        reach = 1 << (at - start + HEAD).bit_length()
+        return content.window(start, reach).data[at - start : at - start + HEAD]
+
+    end = framing.record_end(head_at, start, start + most)
+    fits = end - start <= most and (content.size is None or end <= content.size)
+    data = content.window(start, end - start if fits else 0)
+    if content.size is not None and end > content.size:
+        raise framing.cut_off(content.size)
+    return data

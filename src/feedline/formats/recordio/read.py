@@ -1,0 +1,168 @@
+"""RecordIO files and pipes as sources."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import Any
+
+from feedline.core import arguments
+from feedline.core.blocks import Blocks
+from feedline.core.errors import BadSampleError, DataError, UsageError
+from feedline.core.ragged import Indices
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import Schema
+from feedline.core.source import Piped, Source
+from feedline.formats.base import Request
+from feedline.formats.detect import RECORDIO_SUFFIXES
+from feedline.formats.recordio.decode import Decoder, Tensors
+from feedline.formats.recordio.features import Feature
+from feedline.formats.recordio.framing import MOST_BYTES, framing
+from feedline.formats.recordio.images import Images, is_image_record
+from feedline.formats.recordio.pieces import Piece, cut
+from feedline.formats.records import Records, blocks_of
+from feedline.stores.streams import FileStream, Stream
+
+_TRIED_RECORDS = 100
+
+
+def open_files(
+    request: Request, *, ragged: Sequence[str] = (), max_record_size: int | str = MOST_BYTES
+) -> Source:
+    most = arguments.byte_count("max_record_size", max_record_size)
+    return RecordFiles(request, arguments.names("ragged", ragged), most)
+
+
+def open_pipes(
+    streams: Sequence[Stream],
+    columns: Sequence[str] | None,
+    *,
+    ragged: Sequence[str] = (),
+    max_record_size: int | str = MOST_BYTES,
+) -> Source:
+    most = arguments.byte_count("max_record_size", max_record_size)
+    return RecordPipes(streams, columns, arguments.names("ragged", ragged), most)
+
+
+def _learn(
+    pieces: Generator[Piece, None, None],
+    place: str,
+    columns: Sequence[str] | None,
+    ragged: Sequence[str],
+    total_bytes: int = 0,
+) -> tuple[Decoder, int]:
+    """The decoder for the first sound record, and that record's size."""
+    errors: list[BadSampleError] = []
+    with contextlib.closing(pieces):
+        for piece, row in ((p, row) for p in pieces for row in range(len(p.fetched.starts))):
+            try:
+                record = piece.fetched.record(row)
+                if is_image_record(record):
+                    return Images(record, place, columns, ragged), len(record)
+                return Tensors.like(record, place, columns, ragged, total_bytes), len(record)
+            except BadSampleError as error:
+                errors.append(piece.placed(error.cause, row))
+                if len(errors) == _TRIED_RECORDS:
+                    break
+    if not errors:
+        raise DataError(f"{place} holds no records. Check the path.")
+    raise DataError(
+        f"{errors[0].summary}. No record near the start gives a schema. Feedline reads RecordIO "
+        "files of SageMaker's protobuf records and of MXNet's images."
+    )
+
+
+def _sample_bytes(schema: Schema, record_bytes: int) -> int:
+    loose = sum(column.form != "dense" for column in schema.values())
+    fixed = sum(column.nbytes for column in schema.values())
+    # A key grows from its varint to 8 bytes.
+    growth = 2 if any(column.form == "sparse" for column in schema.values()) else 1
+    return max(1, fixed + (64 * loose + growth * record_bytes if loose else 0))
+
+
+def _cut_all(
+    streams: Iterable[Stream], most: int, preview: bool, remote: bool = False
+) -> Generator[Piece, None, None]:
+    for stream in streams:
+        yield from cut(stream, most, preview, remote)
+
+
+class RecordFiles(Source):
+    plain_reader = "protobuf"
+    indexed = False
+
+    def __init__(self, request: Request, ragged: Sequence[str], most: int) -> None:
+        self._files, self._most = request.files("RecordIO", RECORDIO_SUFFIXES), most
+        place, store = request.place.label, self._files.store
+        self._decoder: Decoder
+        if request.stored is None:
+            total = (store.size(self._files.path(0)) or 0) * len(self._files)
+            self._decoder, size = _learn(self.pieces(True), place, request.columns, ragged, total)
+            self.sample_bytes = _sample_bytes(self._decoder.schema, size)
+        elif ragged:
+            raise UsageError(f"{place} has its schema in feedline.json. Leave out ragged=.")
+        else:
+            features = [Feature.written(*pair) for pair in request.stored.items()]
+            self._decoder = Tensors(features, complete=False)
+            self.sample_bytes = _sample_bytes(request.stored, request.sample_bytes or 1)
+        self.schema = self._decoder.schema
+
+    @functools.cached_property
+    def _records(self) -> Records:
+        return Records(self._files, framing(self._most))
+
+    @functools.cached_property
+    def blocks(self) -> Blocks:  # type: ignore[override]
+        return blocks_of([self._records])
+
+    def pieces(self, preview: bool = False) -> Generator[Piece, None, None]:
+        store = self._files.store
+        streams = (FileStream(store.file(path)) for path in self._files)
+        return _cut_all(streams, self._most, preview, store.remote)
+
+    def fetch(self, blocks: Indices) -> Piece:
+        return Piece(self._records.fetch(self.blocks.members(blocks)), self._records.locate)
+
+    def decode(self, fetched: Any) -> Rows:
+        return self._decoder.rows(fetched)
+
+    def read_plain(self, index: int) -> Sample:
+        try:
+            return self._decoder.sample(self._records.read(index))
+        except BadSampleError as error:
+            raise self._records.placed(error, index) from None
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self._records.locate(index)
+
+    def fingerprint(self) -> str:
+        return f"{self._files.fingerprint()} {sorted(self.schema)}"
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        return self._records.paths(self.blocks.members(blocks))
+
+    def close(self) -> None:
+        if "_records" in self.__dict__:
+            self._records.close()
+
+
+class RecordPipes(Piped):
+    def __init__(
+        self,
+        streams: Sequence[Stream],
+        columns: Sequence[str] | None,
+        ragged: Sequence[str],
+        most: int,
+    ) -> None:
+        super().__init__(streams[0].name)
+        self._streams, self._most = streams, most
+        self._decoder, size = _learn(self.pieces(True), self.name, columns, ragged)
+        self.schema = self._decoder.schema
+        self.sample_bytes = _sample_bytes(self.schema, size)
+
+    def pieces(self, preview: bool = False) -> Generator[Piece, None, None]:
+        return _cut_all(self._streams, self._most, preview)
+
+    def decode(self, fetched: Any) -> Rows:
+        return self._decoder.rows(fetched)
