@@ -32,6 +32,7 @@ class Dataset:
         self._roots = roots
         self._recipe = Recipe(view.source.schema)
         self._blocks: Lazy[Any] = Lazy(functools.partial(_block_cache, view.source))
+        self._all_but_images: Rows | None = None
         self.format = format
 
     @property
@@ -51,12 +52,12 @@ class Dataset:
     def __getitem__(self, position: int) -> Sample:
         """One sample. The last few blocks are kept, so that reading in order is cheap."""
         try:
-            positions = self._positions([operator.index(position)])
+            number = operator.index(position)
         except TypeError:
             raise UsageError(
                 f"data[...] takes one position, not {position!r}. For several, use data.take()."
             ) from None
-        blocks = self._view.source.blocks
+        positions, blocks = self._positions([number]), self._view.source.blocks
         if blocks.single:
             rows = self._read(positions)
         else:
@@ -88,6 +89,23 @@ class Dataset:
             return self._recipe.decode(rows.sample(row), (), Times())
         except BadSampleError as error:
             raise self._view.placed(error.at(int(positions[row]))) from error.__cause__
+
+    def _annotations(self) -> Rows:
+        """All samples without their images, by position, for samplers."""
+        source = self._view.source
+        if self._all_but_images is None:
+            rows = source.annotations
+            if rows is None:
+                names = [name for name, column in source.schema.items() if column.kind != "image"]
+                parts = [Rows.filler({name: source.schema[name] for name in names}, 0)]
+                for piece in map(source.decode, source.pieces()):
+                    parts.append(Rows({n: piece.columns[n] for n in names}, piece.size, piece.bad))
+                rows = Rows.join(parts)
+            reordered = self._view.reordered
+            self._all_but_images = (
+                rows.take(self._view.indices(np.arange(len(self)))) if reordered else rows
+            )
+        return self._all_but_images
 
     def subset(self, positions: Any) -> Dataset:
         """A view of these samples, or of those where a mask of the data's length is true."""
@@ -131,7 +149,8 @@ class Dataset:
 
     def __repr__(self) -> str:
         columns = "; ".join(f"{name}: {column}" for name, column in self.schema.items())
-        return f"<Dataset of {len(self):,} samples in {self.format}. {columns}>"
+        count = f" of {len(self):,} samples" if self._view.source.indexed else ""
+        return f"<Dataset{count} in {self.format}. {columns}>"
 
 
 def _block_cache(source: Source) -> Any:

@@ -27,6 +27,7 @@ from feedline.loader.policy import ON_ERROR, ErrorPolicy
 from feedline.loader.ranks import find_rank
 from feedline.loader.recipe import Recipe, Transform
 from feedline.loader.stats import Stats
+from feedline.order.flow import Flowing
 from feedline.order.plan import EachOnce, Epoch, Order
 from feedline.order.sampled import Sampled
 from feedline.order.steps import LAST, Leg
@@ -86,7 +87,12 @@ class Loader:
             view, recipe, policy, handover_to(to, device), count, self.batch_size, processes
         )
         capacity = max(1, memory // max(_LEAST_SAMPLE_BYTES, view.source.sample_bytes))
-        if shuffle and view.source.blocks.largest > capacity:
+        if view.source.pipe and self.world_size > 1:
+            raise UsageError(
+                f"A pipe cannot be shared between {self.world_size} ranks. Give each rank a pipe "
+                "of its own, and pass world_size=1."
+            )
+        if shuffle and not view.source.pipe and view.source.blocks.largest > capacity:
             size = format_bytes(view.source.blocks.largest * view.source.sample_bytes)
             warnings.warn(
                 f"One block of this data takes {size}, more than shuffle_memory, so samples mix "
@@ -101,6 +107,8 @@ class Loader:
                 functools.partial(_batches, sampler, self.data, self.batch_size),
                 engine.read_samples,
             )
+        elif not view.source.indexed:
+            order = Flowing(order, view.source.pipe)
         first = Epoch(0, integer("seed", seed), bool(shuffle), capacity)
         self._pads = "pad" in (last, on_error)
         self._sampled = sampler is not None
@@ -159,8 +167,10 @@ class Loader:
             raise UsageError("as_tf_dataset() makes the tensors itself. Leave out to= and device=.")
         example, engine = self.peek(), self._engine
         # A resumed epoch is shorter, and a sampler's epochs may differ.
-        steps = None if self._sampled or self.state_dict()["delivered"] else len(self)
-        weighted = self._pads or bool(self.state_dict()["delivered"])
+        pipe = engine.view.source.pipe
+        resumed = not pipe and bool(self.state_dict()["delivered"])
+        steps = None if self._sampled or pipe or resumed else len(self)
+        weighted = self._pads or resumed
         return as_dataset(lambda: self, example, engine.schema or {}, steps, x, y, weighted)
 
     def close(self) -> None:

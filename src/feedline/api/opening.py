@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
@@ -12,19 +13,22 @@ import numpy as np
 from feedline.api.dataset import Dataset
 from feedline.core import arguments
 from feedline.core.derived import Joined
-from feedline.core.errors import DataError, UsageError
+from feedline.core.errors import DataError, UsageError, listing
 from feedline.core.schema import choose
 from feedline.core.source import Source
 from feedline.core.view import View
 from feedline.formats import options
 from feedline.formats.base import Request
-from feedline.formats.detect import detect
+from feedline.formats.detect import detect, detect_pipe
 from feedline.formats.python import ArrayDict, Items
-from feedline.formats.registry import get_format
+from feedline.formats.registry import format_names, get_format
 from feedline.formats.stored import manifest as manifests
 from feedline.formats.stored.layout import Restored, stored_schema
+from feedline.stores.memory import MemoryFile, MemoryStore
+from feedline.stores.pipes import pipes_at
 from feedline.stores.place import Place, resolve
 from feedline.stores.staging import UNFINISHED
+from feedline.stores.streams import OpenFile, Stream
 
 _GENERAL = ("format", "columns", "decode", "fill")
 
@@ -51,22 +55,48 @@ def open(
         if format or wanted or not decode or fill is not None or format_options:
             raise UsageError("This data set is already open. Pass the options where it was opened.")
         return source
-    paths = [source] if isinstance(source, str | os.PathLike) else source
+    found = _locate(source)
     roots: Any = ()
-    if (
-        isinstance(paths, list | tuple)
-        and paths
-        and all(isinstance(p, str | os.PathLike) for p in paths)
-    ):
-        place = resolve(paths)
-        label, roots = place.label, place.roots
-        name, opened = _open_files(place, format, wanted, format_options)
+    if isinstance(found, Place):
+        label, roots = found.label, found.roots
+        name, opened = _open_files(found, format, wanted, format_options)
+    elif found:
+        label = found[0].name
+        name, opened = _open_pipes(found, format, wanted, format_options)
     else:
         label = type(source).__name__
         name, opened = _open_object(source, format, wanted, format_options)
     if fill is not None:
         opened = options.Filled(opened, fill, label)
     return Dataset(View(opened if decode else options.undecoded(opened)), name, roots)
+
+
+def _locate(source: Any) -> Place | Sequence[Stream]:
+    """Files or pipes. No pipes at all means that the source is a Python object."""
+    paths = [source] if isinstance(source, str | os.PathLike) else source
+    if isinstance(paths, list | tuple) and paths:
+        if not all(isinstance(path, str | os.PathLike) for path in paths):
+            return []
+        return pipes_at(paths, 60) or resolve(paths)
+    if isinstance(source, bytes | bytearray | memoryview | io.BytesIO):
+        file = MemoryFile(source.getvalue() if isinstance(source, io.BytesIO) else source)
+        return Place(MemoryStore(file), [file.path], file.path)
+    return [OpenFile(source)] if hasattr(source, "read") and not hasattr(source, "__len__") else []
+
+
+def _open_pipes(
+    streams: Sequence[Stream], format: str | None, wanted: list[str] | None, given: dict[str, Any]
+) -> tuple[str, Source]:
+    chosen = get_format(format or detect_pipe(streams[0]))
+    label = streams[0].name
+    if chosen.open_pipes is None:
+        able = listing(name for name in format_names() if get_format(name).open_pipes)
+        raise UsageError(
+            f"{label} can only be read from start to end, which does not do for {chosen.name}. "
+            f"Pass a file's path. These formats read pipes: {able}."
+        )
+    arguments.check_options(chosen.open_pipes, given, f"{label} ({chosen.name})", _GENERAL)
+    return chosen.name, chosen.open_pipes(streams, wanted, **given)
 
 
 def _open_object(

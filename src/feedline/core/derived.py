@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,30 @@ class Wrapped(Source):
     def __init__(self, inner: Source, schema: Schema) -> None:
         self.inner = inner
         self.schema = schema
-        self.blocks = inner.blocks
         self.sample_bytes = inner.sample_bytes
         self.classes = inner.classes
         self.plain_reader = inner.plain_reader
         self.holds_gil = inner.holds_gil
         self.thread_safe = inner.thread_safe
         self.cached_blocks = inner.cached_blocks
+        self.remote = inner.remote
+        self.indexed = inner.indexed
+        self.pipe = inner.pipe
+
+    @cached_property
+    def blocks(self) -> Blocks:  # type: ignore[override]
+        return self.inner.blocks
+
+    @property
+    def details(self) -> Mapping[str, str]:  # type: ignore[override]
+        return self.inner.details
+
+    @property
+    def annotations(self) -> Rows | None:  # type: ignore[override]
+        return self.inner.annotations
+
+    def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
+        return self.inner.pieces(preview)
 
     def fetch(self, blocks: Indices) -> Any:
         return self.inner.fetch(blocks)
@@ -68,11 +86,19 @@ class Selected(Wrapped):
     def __init__(self, inner: Source, indices: Indices) -> None:
         super().__init__(inner, inner.schema)
         self._indices = indices
+        self.indexed = True
         if inner.blocks.single:
             self.blocks = Blocks(len(indices))
         else:
             firsts = np.flatnonzero(np.diff(inner.blocks.holding(indices), prepend=-1))
             self.blocks = Blocks.of_sizes(np.diff(firsts, append=len(indices)))
+
+    @cached_property
+    def annotations(self) -> Rows | None:  # type: ignore[override]
+        whole = self.inner.annotations
+        return None if whole is None else whole.take(self._indices)
+
+    pieces = Source.pieces
 
     def fetch(self, blocks: Indices) -> Any:
         request = self.inner.blocks.read_of(self._indices[self.blocks.members(blocks)])
@@ -115,6 +141,7 @@ class Joined(Source):
         self.blocks = Blocks.join([part.blocks for part in parts])
         self.sample_bytes = max(part.sample_bytes for part in parts)
         self.plain_reader = first.plain_reader
+        self.remote = first.remote
         self._parts = parts
         self._first_blocks = edges([part.blocks.count for part in parts])
         self._first_samples = edges([len(part) for part in parts])

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,12 @@ class Source(ABC):
     """False for users' own code, which threads take turns at unless the user asks for workers."""
     holds_gil: bool = False
     """Whether reading is mostly Python code, which worker processes should run themselves."""
+    remote: bool = False
+    """Whether fetching mostly waits for a network."""
+    details: Mapping[str, str] = MappingProxyType({})
+    """What was detected in the files, for `feedline inspect`."""
+    annotations: Rows | None = None
+    """All samples without their images, where the source holds them in memory anyway."""
     indexed: bool = True
     """False if `blocks` costs a pass over the data, and is a cached property. Such a source has
     `pieces`, which serves a plain epoch on one rank."""

@@ -45,8 +45,11 @@ class View:
     def placed(self, error: BadSampleError) -> BadSampleError:
         """An error that knows its sample, with the file and the place there filled in."""
         position = error.index
-        file, where = self.source.locate(int(self.indices(np.array([position]))[0]))
-        placed = BadSampleError(error.cause, error.file or file, error.position or where, position)
+        file, where = error.file, error.position
+        if not (file and where):  # Asking may cost a pass over the data.
+            found = self.source.locate(int(self.indices(np.array([position]))[0]))
+            file, where = file or found[0], where or found[1]
+        placed = BadSampleError(error.cause, file, where, position)
         placed.__cause__ = error.__cause__
         return placed
 

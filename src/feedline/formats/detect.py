@@ -10,7 +10,9 @@ from collections import Counter
 
 from feedline.core.errors import DataError, UsageError, listing
 from feedline.core.store import File, Store
+from feedline.stores.memory import MemoryFile
 from feedline.stores.place import Files, Place
+from feedline.stores.streams import Stream
 
 IMAGE_SUFFIXES = (
     ".jpg",
@@ -93,6 +95,13 @@ def detect(place: Place) -> str:
     if name == "npy":
         return _npy_layout(place, files.where(_is_npy) if any(map(_is_npy, files.names)) else files)
     return _npz_layout(place, files) if name == "npz" else name
+
+
+def detect_pipe(stream: Stream) -> str:
+    """A pipe has no name to go by, and a table is the one format without a magic number."""
+    with stream.open(preview=True) as content:
+        found = _by_content(MemoryFile(content.read(512)))
+    return {None: "csv", "tfrecord": "tfrecord_single"}.get(found) or str(found)
 
 
 def _is_npy(name: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 import time
@@ -17,21 +18,24 @@ from feedline.core.errors import FeedlineError
 from feedline.core.ordered import OrderedMap
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
-from feedline.core.source import Times, read, spread
+from feedline.core.source import READ_BYTES, Times, read, spread
 from feedline.core.view import View
 from feedline.core.workers import TunedWorkers, Workers, available_cores
 from feedline.loader import study
 from feedline.loader.assemble import Assembler, Made, Task
-from feedline.loader.jobs import Grouping, Job, Loaded, cut
+from feedline.loader.jobs import Grouping, Job, Loaded, cut, cut_flow
 from feedline.loader.policy import ErrorPolicy
 from feedline.loader.recipe import Recipe
-from feedline.loader.windows import Fill, filled, fills
+from feedline.loader.windows import Fill, decode_piece, filled, fills, numbered, timed
+from feedline.order.flow import Flow
 from feedline.order.plan import Epoch, Plan
 from feedline.order.steps import Run
 
 _LIGHT_BATCH_BYTES = 32 << 10
-READ_BYTES = 2 << 20
-"""Small blocks are read together, up to about this much."""
+_REMOTE_BYTES = 256 << 20
+_REMOTE_READS = 32
+_REMOTE_BATCHES = 8
+"""A batch of single samples makes many requests at once by itself."""
 
 
 class Handover:
@@ -79,14 +83,28 @@ class Engine:
         self.makers = TunedWorkers(cores, light) if workers is None else Workers(workers)
         if self.processes:
             self.makers = Workers(workers or cores)
+        if workers is None and view.source.remote:
+            self._hide_latency(cores, batch_size)
         self.takes_turns = workers is None and not view.source.thread_safe
         self._pool: Any = None
+
+    def _hide_latency(self, cores: int, batch_size: int) -> None:
+        """Tuning would take many round trips to find what is known: waiting threads are cheap."""
+        source = self.view.source
+        if source.indexed and source.blocks.single:
+            fit = _REMOTE_BYTES // (batch_size * max(1, source.sample_bytes))
+            count = max(cores + 1, min(cores + _REMOTE_BATCHES, fit))
+            self.makers = self.makers if self.processes else Workers(count)
+        else:
+            largest = source.blocks.largest * source.sample_bytes if source.indexed else 0
+            fit = _REMOTE_BYTES // max(READ_BYTES, largest)
+            self.readers = Workers(max(cores + 1, min(_REMOTE_READS, fit)))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_pool": None}
 
     def start(
-        self, plan: Plan, epoch: Epoch, batch_key: tuple[int, int, int], times: Times
+        self, plan: Plan | Flow, epoch: Epoch, batch_key: tuple[int, int, int], times: Times
     ) -> Pass:
         """`batch_key` is the leg's number, the rank and the first step."""
         return Pass(self, plan, epoch, batch_key, times)
@@ -122,7 +140,7 @@ class Pass:
     """Iterate it for each job's `Made`, and close it."""
 
     engine: Engine
-    plan: Plan
+    plan: Plan | Flow
     epoch: Epoch
     batch_key: tuple[int, int, int]
     times: Times
@@ -130,12 +148,13 @@ class Pass:
     def __post_init__(self) -> None:
         self._maps: list[OrderedMap[Any, Any]] = []
         self._turn: Any = threading.Lock() if self.engine.takes_turns else contextlib.nullcontext()
+        self._pieces: Any = None
         self.workers = Workers(0)
 
     def __iter__(self) -> Iterator[Made]:
         engine = self.engine
         self._assemble = engine.assembler()
-        jobs = cut(self.plan.runs, self._windows(), self.batch_key[2], engine.grouping)
+        jobs, source = self._jobs(), engine.view.source
         while engine.schema is None:
             # Alone and first, so that the form of the batches does not depend on timing.
             engine.grouping.least = study.SAMPLES
@@ -143,7 +162,7 @@ class Pass:
             engine.grouping.least = 1
             if job is None:
                 return
-            if job.samples < min(study.SAMPLES, len(engine.view.source)):
+            if job.samples < study.SAMPLES and not source.pipe and job.samples < len(source):
                 engine.schema = self._probe_schema()  # Too few are left to learn from.
             made = self._make(job)
             engine.schema = made.schema or (None if made.failure else self._probe_schema())
@@ -160,19 +179,32 @@ class Pass:
     def _makers_have_work(self) -> bool:
         """Cutting views out of decoded blocks is quicker than handing them to a thread."""
         engine, recipe = self.engine, self.engine.recipe
-        gathers = self.epoch.shuffle or engine.view.reordered or self.plan.draws is not None
-        reads = engine.view.source.blocks.single
-        return reads or gathers or recipe.per_sample or recipe.per_batch or engine.handover.heavy
+        if recipe.per_sample or recipe.per_batch or engine.handover.heavy:
+            return True
+        return isinstance(self.plan, Plan) and (self._gathers() or engine.view.source.blocks.single)
 
-    def _windows(self) -> Iterator[Loaded]:
+    def _gathers(self) -> bool:
+        return self.epoch.shuffle or self.engine.view.reordered or self.plan.draws is not None
+
+    def _jobs(self) -> Iterator[Job]:
+        engine, plan = self.engine, self.plan
+        if isinstance(plan, Plan):
+            return cut(plan.runs, self._windows(plan), self.batch_key[2], engine.grouping)
+        self._pieces = engine.view.source.pieces(plan.preview)
+        decode = functools.partial(decode_piece, engine.view.source)
+        reader = OrderedMap(decode, timed(self._pieces), engine.readers)
+        self._maps.append(reader)
+        return cut_flow(plan.arrange(numbered(reader, self.times)), plan.leg, engine.grouping)
+
+    def _windows(self, plan: Plan) -> Iterator[Loaded]:
         engine, source = self.engine, self.engine.view.source
         if source.blocks.single:
-            return (Loaded(window.members, window.size) for window in self.plan.windows)
+            return (Loaded(window.members, window.size) for window in plan.windows)
         ahead = 2
-        if self.epoch.shuffle or self.plan.draws is not None or engine.view.reordered:
+        if self._gathers():
             each = max(engine.read_samples, len(source) // max(1, source.blocks.count))
             ahead = max(1, self.epoch.capacity // each - engine.readers.count)
-        work = fills(source, self.plan.windows)
+        work = fills(source, plan.windows)
         reader = OrderedMap(
             Fill.__call__, work, engine.readers, ahead, lambda fill: fill.request.size
         )
@@ -223,6 +255,8 @@ class Pass:
 
     def _probe_schema(self) -> Any:
         """Filler and empty batches need the transforms' schema when no sample has shown it."""
+        if self.engine.view.source.pipe:
+            return None
         indices = np.array(spread(len(self.engine.view.source), study.SAMPLES), np.int64)
         return self._run(Run(1, len(indices)), indices, None, None, 0).schema
 
@@ -234,3 +268,6 @@ class Pass:
             self.engine.end_processes()
         while self._maps:
             self._maps.pop().close()
+        if self._pieces is not None:
+            with contextlib.suppress(ValueError):  # A thread is stuck in a read.
+                self._pieces.close()

@@ -19,13 +19,17 @@ from feedline.core.workers import available_cores
 from feedline.loader.engine import Engine
 from feedline.loader.state import State
 from feedline.loader.stats import Stats, Tally, summarise
+from feedline.order.flow import Flow
 from feedline.order.plan import Epoch, Order, Plan
 from feedline.order.steps import Leg
 
 
 @dataclass
 class _Position:
-    """`earlier` legs of `epoch` are done, and `steps` of the current leg's `total`."""
+    """`earlier` legs of `epoch` are done, and `steps` of the current leg's `total`.
+
+    A flow's total is known only at its end.
+    """
 
     epoch: Epoch
     earlier: tuple[Leg, ...] = ()
@@ -72,7 +76,7 @@ class Epochs:
     def _legs(self, at: _Position) -> tuple[Leg, ...]:
         return (*at.earlier, replace(self._leg, steps=at.steps))
 
-    def _plan(self, at: _Position) -> Plan:
+    def _plan(self, at: _Position) -> Plan | Flow:
         return self._order.plan(at.epoch, self._legs(at), self._rank)
 
     def _current(self) -> _Position:
@@ -106,7 +110,7 @@ class Epochs:
         return self.__dict__ | {"_loop": None}
 
     def _run(
-        self, plan: Plan, at: _Position, tally: Tally, errors: list[BadSampleError]
+        self, plan: Plan | Flow, at: _Position, tally: Tally, errors: list[BadSampleError]
     ) -> Generator[Batch, None, None]:
         engine, clock = self._engine, time.perf_counter
         deliver = engine.handover.deliver
@@ -134,15 +138,23 @@ class Epochs:
                     tally.consumer += asked - given
                 if made.failure is not None:
                     raise made.failure
+            at.total = at.steps
         finally:
             work.close(finished=at.steps == at.total)
 
+    def _is_over(self, at: _Position) -> bool:
+        if at.total is None and at.steps and not self._engine.view.source.pipe:
+            at.total = self._plan(at).steps
+        return at.steps == at.total
+
     def peek(self) -> Batch:
         """The batch that the running loop, or else the next loop, gives next."""
-        running = self._live_loop() is not None and self._at.steps != self._at.total
+        running = self._live_loop() is not None and not self._is_over(self._at)
         at = replace(self._at if running else self._upcoming())
         plan = self._plan(at)
         at.total = plan.steps
+        if isinstance(plan, Flow):
+            plan = replace(plan, preview=True)
         # An engine of its own in this thread, so that no count, process or thread is touched.
         twin = Epochs(
             self._engine.inline(), self._order, self._first, self._leg, self._rank, self._sampler
@@ -163,7 +175,7 @@ class Epochs:
 
     def state_dict(self) -> dict[str, Any]:
         at = self._at
-        if at.steps == at.total:
+        if self._is_over(at):
             at = self._start_of(at.epoch.number + 1)
         legs = tuple(leg for leg in self._legs(at) if leg.steps)
         samples = len(self._engine.view.source)
@@ -179,7 +191,7 @@ class Epochs:
             at.earlier, at.steps = state.legs[:-1], state.legs[-1].steps
         # The saved run's seed holds for the later epochs too, as it would have without a break.
         at.epoch = replace(at.epoch, seed=state.epoch.seed)
-        if state.legs and at.steps >= self._plan(at).steps:
+        if state.legs and at.steps >= (self._plan(at).steps or 0):
             at = _Position(
                 replace(self._first, seed=state.epoch.seed, number=state.epoch.number + 1)
             )
@@ -213,7 +225,7 @@ class Epochs:
     def stats(self) -> Stats:
         engine = self._engine
         workers = engine.makers.count
-        if not engine.view.source.blocks.single:
+        if not engine.view.source.indexed or not engine.view.source.blocks.single:
             workers = max(workers, engine.readers.count)
         own_code = not engine.view.source.thread_safe
         return summarise(self._tally, workers, engine.processes, available_cores(), own_code)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
-from feedline.order.steps import Run
+from feedline.order.flow import Stretch
+from feedline.order.steps import Leg, Run
+from feedline.order.steps import runs as runs_of
 
 
 @dataclass(frozen=True)
@@ -98,3 +100,18 @@ def cut(
                 at, needed = at + count, needed - count
             yield Job(run._replace(steps=steps), step, offset, parts)
             left, step, offset = left - steps, step + steps, offset + steps * run.samples
+
+
+def cut_flow(stretches: Iterable[Stretch], leg: Leg, grouping: Grouping) -> Iterator[Job]:
+    """Whole batches as their samples arrive. Only the end tells what the last one is like."""
+    size, step, count = leg.batch_size, 0, 0
+    held: list[Loaded] = []
+    for stretch in stretches:
+        held.append(Loaded(stretch.indices, stretch.rows.size, rows=stretch.rows))
+        count += stretch.rows.size
+        if count >= -(-grouping.least // size) * size:
+            steps, count = divmod(count, size)
+            yield from cut([Run(steps, size)], iter(held), step, grouping)
+            rest = stretch.take(slice(stretch.rows.size - count, None))
+            held, step = [Loaded(rest.indices, count, rows=rest.rows)] * bool(count), step + steps
+    yield from cut(runs_of(count, count, leg), iter(held), step, grouping)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from feedline.core.rows import Rows
 from feedline.core.schema import Schema
 from feedline.core.source import Source, Times, read
 from feedline.loader.jobs import Loaded
+from feedline.order.flow import Stretch
 from feedline.order.windows import Window
 
 
@@ -99,3 +102,26 @@ def filled(done: Iterator[tuple[Fill, Times]], times: Times) -> Iterator[Loaded]
         times.add(spent)
         if fill.offset + fill.request.size == len(fill.tank.window.members):
             yield fill.tank.drain()
+
+
+def timed(pieces: Iterator[Any]) -> Iterator[tuple[Any, Times]]:
+    started = time.perf_counter()
+    for piece in pieces:
+        yield piece, Times(fetch=time.perf_counter() - started)
+        started = time.perf_counter()
+
+
+def decode_piece(source: Source, fetched: tuple[Any, Times]) -> tuple[Rows, Times]:
+    piece, times = fetched
+    started = time.perf_counter()
+    rows = source.decode(piece)
+    times.decode = time.perf_counter() - started
+    return rows, times
+
+
+def numbered(done: Iterator[tuple[Rows, Times]], times: Times) -> Iterator[Stretch]:
+    first = 0
+    for rows, spent in done:
+        times.add(spent)
+        if rows.size:
+            yield Stretch(np.arange(first, first := first + rows.size), rows)

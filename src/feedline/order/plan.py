@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from feedline.order import steps
 from feedline.order.permutation import derive
 from feedline.order.steps import Leg, Run, Slots, Span
 from feedline.order.windows import BlockWindows, Window, single_windows, stretches, window_of
+
+if TYPE_CHECKING:
+    from feedline.order.flow import Flow
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Order(Protocol):
     def length(self, epoch: Epoch, leg: Leg) -> int:
         """The steps of a whole epoch."""
 
-    def plan(self, epoch: Epoch, legs: Sequence[Leg], rank: int) -> Plan:
+    def plan(self, epoch: Epoch, legs: Sequence[Leg], rank: int) -> Plan | Flow:
         """What `rank` still has to deliver. The last leg is the current one."""
 
 

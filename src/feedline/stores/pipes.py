@@ -7,7 +7,7 @@ import select
 import stat
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from feedline.core.errors import StorageError, UsageError
 from feedline.core.ordered import check_cancelled
@@ -67,8 +67,13 @@ class Pipe(OneWay):
     def __init__(self, path: str, timeout: float | None, compression: str = "infer") -> None:
         super().__init__(path, compression)
         self.timeout = timeout
+        self._spent = False
 
     def connect(self) -> _Connection:
+        if self._spent:
+            raise UsageError(f"{self.name} has been read. For more epochs, use a file or a FIFO.")
+        # A shell's pipe, such as /dev/stdin, would open again and pass for an empty epoch.
+        self._spent = "pipe:[" in os.path.realpath(self.name)
         try:
             return _Connection(self.name, self.timeout, bool)
         except OSError as error:
@@ -113,5 +118,16 @@ class Channel(Pipe):
             time.sleep(1)  # SageMaker makes the next pipe only after the last one was closed.
 
 
-def is_channel(path: str) -> bool:
-    return not os.path.lexists(path) and is_pipe(f"{path}_{_next_fifo.get(path, 0)}")
+def pipes_at(names: Sequence[str | os.PathLike[str]], timeout: float | None) -> list[Pipe]:
+    """The pipes and channels with these paths, or none if the first is neither."""
+    pipes: list[Pipe] = []
+    for path in (os.path.abspath(os.path.expanduser(name)) for name in names):
+        if is_pipe(path):
+            pipes.append(Pipe(path, timeout))
+        elif not os.path.lexists(path) and (path in _next_fifo or is_pipe(f"{path}_0")):
+            pipes.append(Channel(path, timeout))
+        elif pipes:
+            raise UsageError(f"{pipes[0].name} is a pipe, and {path} is none. Open them apart.")
+        else:
+            break
+    return pipes
