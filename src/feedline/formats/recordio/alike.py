@@ -64,7 +64,9 @@ class Alike:
             flat, column = copied(start, stop - start), feature.column
             if column.dtype.kind == "i" and flat.max() > 127:
                 return None
-            flat = flat.astype(column.dtype) if column.dtype.kind == "i" else flat.view(column.dtype)
+            flat = (
+                flat.astype(column.dtype) if column.dtype.kind == "i" else flat.view(column.dtype)
+            )
             columns[feature.name] = flat.reshape(count, *column.dims)
         # After the values, whose copying has brought these bytes into the cache.
         for start, part in layout.fixed:

@@ -124,7 +124,14 @@ def _record(
 
 
 def _find(
-    data: Bytes, starts: Any, sizes: Any, table: Any, text: Bytes, complete: bool, notes: Any, odd: Any
+    data: Bytes,
+    starts: Any,
+    sizes: Any,
+    table: Any,
+    text: Bytes,
+    complete: bool,
+    notes: Any,
+    odd: Any,
 ) -> None:
     for row in range(len(starts)):
         for which in range(len(table)):
@@ -156,7 +163,9 @@ def _varints(data: Bytes, at: int, stop: int, limit: int, out: Any, to: int, end
     return at == stop
 
 
-def _fill(data: Bytes, spans: Any, counts: Any, width: int, limit: int, out: Bytes, odd: Any) -> None:
+def _fill(
+    data: Bytes, spans: Any, counts: Any, width: int, limit: int, out: Bytes, odd: Any
+) -> None:
     """Each row's values of `width` bytes, or else its varints: int32, or keys below `limit`."""
     to = 0
     narrow, wide = out[: len(out) & ~3].view(np.int32), out[: len(out) & ~7].view(np.int64)

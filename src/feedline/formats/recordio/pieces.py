@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -35,6 +35,16 @@ class Piece:
 
     def placed(self, cause: str, row: int) -> BadSampleError:
         return BadSampleError(cause, *self.locate(int(self.fetched.indices[row])))
+
+    def within(self, sample_bytes: int) -> Iterator[Piece]:
+        """In parts of bounded size, since a tiny bad record takes as much room as a sound one."""
+        whole, step = self.fetched, max(1, 4 * _LARGEST_READ // sample_bytes)
+        for first in range(0, len(whole.starts), step):
+            indices, starts, sizes = (
+                each[first : first + step] for each in (whole.indices, whole.starts, whole.sizes)
+            )
+            part = Fetched(indices, whole.buffer, starts, sizes, whole.bad)
+            yield Piece(part, self.locate, self.damage)
 
 
 class _Mapped:
@@ -81,8 +91,14 @@ class _Buffered:
 
 @contextlib.contextmanager
 def _opened(stream: Stream, preview: bool, remote: bool) -> Iterator[_Mapped | _Buffered]:
-    if isinstance(stream, FileStream) and "none" == (
-        framing.compression(stream.file) if stream.compression == "infer" else stream.compression
+    if (
+        isinstance(stream, FileStream)
+        and (
+            framing.compression(stream.file)
+            if stream.compression == "infer"
+            else stream.compression
+        )
+        == "none"
     ):
         yield _Mapped(stream.file, _LARGEST_READ if remote and not preview else 0)
     else:
@@ -95,9 +111,20 @@ def _locate(name: str, number: int) -> tuple[str, str]:
 
 
 def cut(
-    stream: Stream, most: int, preview: bool = False, remote: bool = False
+    streams: Iterable[Stream],
+    most: int,
+    sample_bytes: int = 1,
+    preview: bool = False,
+    remote: bool = False,
 ) -> Generator[Piece, None, None]:
-    """All records, each of at most `most` bytes. Their indices count from the stream's start."""
+    """All records, each of at most `most` bytes. Their indices count from their stream's start."""
+    for stream in streams:
+        with contextlib.closing(_cut(stream, most, preview, remote)) as pieces:
+            for piece in pieces:
+                yield from piece.within(sample_bytes)
+
+
+def _cut(stream: Stream, most: int, preview: bool, remote: bool) -> Generator[Piece, None, None]:
     locate = functools.partial(_locate, stream.name)
     offset = number = 0
     size = min(most, _PREVIEW_BYTES if preview else READ_BYTES)

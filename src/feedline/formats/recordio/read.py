@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from feedline.core import arguments
@@ -81,13 +81,6 @@ def _sample_bytes(schema: Schema, record_bytes: int) -> int:
     return max(1, fixed + (64 * loose + growth * record_bytes if loose else 0))
 
 
-def _cut_all(
-    streams: Iterable[Stream], most: int, preview: bool, remote: bool = False
-) -> Generator[Piece, None, None]:
-    for stream in streams:
-        yield from cut(stream, most, preview, remote)
-
-
 class RecordFiles(Source):
     plain_reader = "protobuf"
     indexed = False
@@ -95,6 +88,7 @@ class RecordFiles(Source):
     def __init__(self, request: Request, ragged: Sequence[str], most: int) -> None:
         self._files, self._most = request.files("RecordIO", RECORDIO_SUFFIXES), most
         place, store = request.place.label, self._files.store
+        self.remote, self.sample_bytes = store.remote, 1
         self._decoder: Decoder
         if request.stored is None:
             total = (store.size(self._files.path(0)) or 0) * len(self._files)
@@ -117,9 +111,8 @@ class RecordFiles(Source):
         return blocks_of([self._records])
 
     def pieces(self, preview: bool = False) -> Generator[Piece, None, None]:
-        store = self._files.store
-        streams = (FileStream(store.file(path)) for path in self._files)
-        return _cut_all(streams, self._most, preview, store.remote)
+        streams = (FileStream(self._files.store.file(path)) for path in self._files)
+        return cut(streams, self._most, self.sample_bytes, preview, self.remote)
 
     def fetch(self, blocks: Indices) -> Piece:
         return Piece(self._records.fetch(self.blocks.members(blocks)), self._records.locate)
@@ -156,13 +149,13 @@ class RecordPipes(Piped):
         most: int,
     ) -> None:
         super().__init__(streams[0].name)
-        self._streams, self._most = streams, most
+        self._streams, self._most, self.sample_bytes = streams, most, 1
         self._decoder, size = _learn(self.pieces(True), self.name, columns, ragged)
         self.schema = self._decoder.schema
         self.sample_bytes = _sample_bytes(self.schema, size)
 
     def pieces(self, preview: bool = False) -> Generator[Piece, None, None]:
-        return _cut_all(self._streams, self._most, preview)
+        return cut(self._streams, self._most, self.sample_bytes, preview)
 
     def decode(self, fetched: Any) -> Rows:
         return self._decoder.rows(fetched)
