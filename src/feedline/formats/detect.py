@@ -85,7 +85,9 @@ def detect(place: Place) -> str:
     files = place.files
     if not len(files):
         raise DataError(f"{place.label} holds no files. Check the path.")
-    name = _family(place, files)
+    from feedline.formats.detection.find import annotation_format
+
+    name = annotation_format(place) or _family(place, files)
     if name == "tfrecord":
         from feedline.formats.tfrecord.layout import format_of
 

@@ -22,6 +22,11 @@ _BUILT_IN = {
     "tfrecord_multi": "tfrecord:TFRECORD_MULTI",
     "webdataset": "webdataset:WEBDATASET",
     "obj": "obj:OBJ",
+    "coco": "detection.coco:COCO",
+    "widerface": "detection.widerface:WIDERFACE",
+    "tt100k": "detection.tt100k:TT100K",
+    "voc": "detection.voc:VOC",
+    "yolo": "detection.yolo:YOLO",
 }
 _FORMATS = Registry(
     "format",

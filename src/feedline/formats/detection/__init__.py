@@ -1,0 +1,1 @@
+"""Images with boxes. Each format parses its annotations into entries, and one source serves all."""

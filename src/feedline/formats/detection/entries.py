@@ -1,0 +1,146 @@
+"""What an annotation parser yields, and the checks of text and numbers that all parsers share."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from feedline.core.errors import BadSampleError, DataError, explain
+from feedline.core.store import Store
+
+Box: TypeAlias = tuple[float, float, float, float]
+
+_LARGEST = 1e9
+"""No image is this many pixels wide, and sums of such numbers stay finite."""
+_NO_NAME = re.compile(r"[\0\ud800-\udfff]")
+_POLYGONS = re.compile(r'"segmentation"\s*:\s*\[\s*\[[^"{}]*\]')
+
+
+@dataclass(slots=True)
+class Entry:
+    """One image with its boxes as the annotations state them, before any is clipped or dropped."""
+
+    file: str
+    position: str | None
+    image: Any = ""
+    """A path, encoded bytes or pixels."""
+    size: tuple[int, int] = (0, 0)
+    """(height, width), or zeros where it is not stated."""
+    boxes: list[Box] = field(default_factory=list)
+    labels: list[Any] = field(default_factory=list)
+    """Names, or numbers."""
+    columns: dict[str, Any] = field(default_factory=dict)
+    fault: BadSampleError | None = None
+
+    def spoil(self, cause: object, position: str | None = None) -> None:
+        """Make this a bad sample. The first cause is kept."""
+        self.fault = self.fault or BadSampleError(str(cause), self.file, position or self.position)
+
+    def add(self, box: Box, label: Any, **per_box: Any) -> None:
+        self.boxes.append(box)
+        self.labels.append(label)
+        for name, value in per_box.items():
+            self.columns.setdefault(name, []).append(value)
+
+
+@dataclass
+class Parsed:
+    """`notes` and `details` may still grow while `entries` is drained."""
+
+    store: Store
+    entries: Iterable[Entry]
+    classes: Mapping[Any, str] | None = None
+    """The name for each label, in the order of their numbers, if the annotations list them."""
+    box_columns: Mapping[str, Any] = field(default_factory=dict)
+    """The dtype of each further column that has one value for each box."""
+    fractions: bool = False
+    """Whether boxes are shares of the image's width and height."""
+    details: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def shown(value: object) -> str:
+    return repr(value)[:60]
+
+
+def number(value: Any, what: str) -> float:
+    """Raises ValueError with words for the user, as the other checks here do."""
+    try:
+        found = float(value)
+    except (TypeError, ValueError, OverflowError):
+        found = _LARGEST
+    if not abs(found) < _LARGEST or isinstance(value, bool):
+        raise ValueError(f"{what} is {shown(value)}, and must be a number such as 12 or 12.5")
+    return found
+
+
+def four_numbers(values: Any, what: str) -> Box:
+    if not isinstance(values, list | tuple) or len(values) != 4:
+        raise ValueError(f"{what} is {shown(values)}, and must be four numbers")
+    x, y, w, h = (number(value, f"a value of {what}") for value in values)
+    return x, y, w, h
+
+
+def between_corners(corners: Mapping[str, Any], extra: float = 0) -> Box:
+    left, top, right, bottom = (
+        number(corners.get(name), name) for name in ("xmin", "ymin", "xmax", "ymax")
+    )
+    return left, top, right - left + extra, bottom - top + extra
+
+
+def stated_size(height: Any, width: Any) -> tuple[int, int]:
+    """Some tools write 0, -1 or nothing for a size that they did not look up."""
+    if height in (None, "") or width in (None, ""):
+        return 0, 0
+    size = round(number(height, "height")), round(number(width, "width"))
+    return size if min(size) > 0 else (0, 0)
+
+
+def flag(value: Any) -> bool:
+    return str(value).strip().lower() in ("1", "1.0", "true", "yes")
+
+
+def image_name(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip() or _NO_NAME.search(value):
+        raise ValueError(f"the image's name is {shown(value)}, which names no file")
+    return value.replace("\\", "/").removeprefix("./")
+
+
+def class_name(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip() or _NO_NAME.search(value):
+        raise ValueError(f"the class is {shown(value)}, and must be a name")
+    return value.strip()
+
+
+def text_of(data: bytes) -> str:
+    """UTF-8, or what Windows tools write: a byte order mark, or their Western code page."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+
+
+def read_json(store: Store, path: str) -> dict[str, Any]:
+    text = text_of(store.read(path))
+    try:
+        try:
+            # Polygons are most of a COCO file, and would take ten times its size as objects.
+            found = json.loads(_POLYGONS.sub('"segmentation":0', text))
+        except json.JSONDecodeError:
+            found = json.loads(text)  # For the error's true place.
+    except json.JSONDecodeError as error:
+        raise DataError(
+            f"{path}, line {error.lineno}, column {error.colno}: the JSON is cut off or damaged "
+            f"({error.msg.removesuffix(' at')}). Repair it, or export it again."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} cannot be read as JSON ({explain(error)}). Repair it.") from None
+    if not isinstance(found, dict):
+        raise DataError(f"{path} holds {shown(found)}, and annotations are one JSON object.")
+    return found

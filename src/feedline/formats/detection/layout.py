@@ -1,0 +1,156 @@
+"""Finding annotation files and the images that they name."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from feedline.core.errors import DataError, UsageError, listing
+from feedline.core.source import spread
+from feedline.core.store import Store
+from feedline.formats.detect import IMAGE_SUFFIXES
+from feedline.formats.detection.entries import Entry
+from feedline.formats.detection.find import likely_files, stem
+from feedline.stores.names import natural_sort
+from feedline.stores.place import Place, resolve
+
+_FILES_AT_ONCE = 512
+
+
+def scheme_of(path: str) -> str:
+    match = re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path)
+    return match[0] if match else ""
+
+
+def above(path: str) -> str:
+    """The folder that holds this. A bucket and the root hold themselves."""
+    parent = posixpath.dirname(path)
+    return parent if len(parent) > len(scheme_of(path)) else path
+
+
+def image_folder(images: object, near: Place | None = None) -> tuple[Store, str]:
+    if not isinstance(images, str | os.PathLike):
+        raise UsageError(f"images must be the path of a folder, not {images!r}.")
+    path = os.fspath(images)
+    if near is None or not scheme_of(path) or scheme_of(path) != scheme_of(near.roots[0]):
+        near = resolve([path])
+        path = near.roots[0]
+    if near.store.kind(path := path.rstrip("/") or "/") != "folder":
+        raise UsageError(f"images is {images}, which is no folder. Check the path.")
+    return near.store, path
+
+
+def has_word(text: str, word: str) -> bool:
+    return bool(re.search(rf"(?<![a-z]){re.escape(word)}(?![a-z])", text, re.I))
+
+
+def images_by_stem(store: Store, folder: str) -> dict[str, str]:
+    """The paths of the images directly inside, in natural order."""
+    if store.kind(folder) != "folder":
+        return {}
+    names = (name for name, inner in store.children(folder) if not inner and name[0] != ".")
+    return {
+        stem(name): posixpath.join(folder, name)
+        for name in natural_sort(n for n in names if n.lower().endswith(IMAGE_SUFFIXES))
+    }
+
+
+def contents(store: Store, paths: Sequence[str]) -> Iterator[bytes]:
+    for first in range(0, len(paths), _FILES_AT_ONCE):
+        yield from store.read_all(paths[first : first + _FILES_AT_ONCE])
+
+
+class Layout:
+    """What the user named. `store` and `folder` are those of the images."""
+
+    def __init__(self, place: Place, images: object = None, split: object = None) -> None:
+        self.place = place
+        self.split = None if split is None else str(split)
+        self.store, self.folder = place.store, None
+        if images is not None:
+            self.store, self.folder = image_folder(images, place)
+
+    def annotation_files(self, format: str, suffix: str) -> list[str]:
+        """The files that were named, or the one that a folder holds."""
+        place = self.place
+        if all(place.store.kind(root) == "file" for root in place.roots):
+            return list(place.roots)
+        names = [name for name in place.files.names if name.lower().endswith(suffix)]
+        # A file that looks wrong is still parsed if it is alone, because that names the fault.
+        names = list(likely_files(place, names, format)) or names
+        if not names:
+            raise DataError(f"{place.label} holds no {suffix} file of annotations. Name that file.")
+        chosen = [name for name in names if self.split and has_word(name, self.split)] or names
+        # COCO's keypoint files repeat a part of its boxes.
+        chosen = [name for name in chosen if "keypoints" not in name] or chosen
+        if len(chosen) > 1:
+            raise UsageError(
+                f"{place.label} holds several annotation files: {listing(chosen)}. "
+                "Open one of them, or choose with split=."
+            )
+        return [posixpath.join(place.files.base, chosen[0])]
+
+    def in_split(self, entries: list[Entry], file: str) -> list[Entry]:
+        """All entries of a file that is named for the split, else those in such a folder."""
+        if self.split is None or has_word(file[len(self.place.files.base) :], self.split):
+            return entries
+        folders = {entry.image: posixpath.dirname(entry.image) for entry in entries}
+        kept = set(self.folders_in_split(folders.values()))
+        return [entry for entry in entries if folders[entry.image] in kept]
+
+    def folders_in_split(self, folders: Iterable[str], cut: int = 0) -> list[str]:
+        found = list(dict.fromkeys(folders))
+        kept = [f for f in found if self.split is None or has_word(f[cut:], self.split)]
+        if found and not kept:
+            raise UsageError(
+                f"{self.place.label}: no annotation file or image folder is named for the split "
+                f"{self.split!r}. The images lie in {listing(f[cut:] or '.' for f in found)}."
+            )
+        return kept
+
+    def placed(self, entries: list[Entry], file: str, details: dict[str, str]) -> list[Entry]:
+        """The split's entries, whose images' names have become paths."""
+        entries = self.in_split(entries, file)
+        named = [entry for entry in entries if entry.image]
+        if named:
+            folder, shorten = self._find([named[n] for n in spread(len(named), 8)], file)
+            for entry in named:
+                entry.image = posixpath.join(folder, shorten(entry.image))
+            for key, value in (("annotations", file), ("images", folder)):
+                details[key] = f"{details[key]}, {value}" if key in details else value
+        return entries
+
+    def _find(self, probes: list[Entry], file: str) -> tuple[str, Callable[[str], str]]:
+        guesses = [self.folder] if self.folder else dict.fromkeys(_usual_folders(file))
+        folders = []
+        for folder in guesses:
+            if self.store.kind(folder) == "folder":
+                folders.append(folder)
+                if self._holds(folder, (entry.image for entry in probes)):
+                    return folder, str
+        # Labelling tools write paths of the machine that they ran on.
+        if len({posixpath.dirname(entry.image) for entry in probes}) == 1:
+            for folder in folders:
+                if self._holds(folder, (posixpath.basename(entry.image) for entry in probes)):
+                    return folder, posixpath.basename
+        raise DataError(
+            f"{file}, {probes[0].position}: the image {probes[0].image} is missing, like all "
+            f"others that were tried, in {listing(folders)}. Name their folder with images=."
+        )
+
+    def _holds(self, folder: str, names: Iterable[str]) -> bool:
+        return any(self.store.kind(posixpath.join(folder, name)) == "file" for name in names)
+
+
+def _usual_folders(file: str) -> Iterator[str]:
+    """Those that are named for the file's split come first, since splits may repeat names."""
+    here = above(file)
+    words = [word for word in re.split(r"[_.-]", stem(file)) if word]
+    splits = [stem(file), *words[:0:-1][:3], *words[:1]]
+    for base in (here, above(here)):
+        for split in splits:
+            for inner in (split, f"images/{split}", f"{split}/images", f"WIDER_{split}/images"):
+                yield posixpath.join(base, inner)
+        yield from (base, *(posixpath.join(base, n) for n in ("images", "data", "JPEGImages")))

@@ -1,0 +1,127 @@
+"""`voc`: one XML file for each image, as in PASCAL VOC."""
+
+from __future__ import annotations
+
+import functools
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from xml.etree import ElementTree
+
+import numpy as np
+
+from feedline.core.errors import DataError, listing
+from feedline.formats.detection import entries as checks
+from feedline.formats.detection.entries import Entry, Parsed
+from feedline.formats.detection.find import stem, swapped
+from feedline.formats.detection.layout import Layout, above, contents, images_by_stem
+from feedline.formats.detection.source import detection_format
+
+_BOX_COLUMNS = {"box_difficult": np.bool_, "box_truncated": np.bool_}
+_ENCODING = re.compile(rb"<\?xml[^>]*encoding=[\"'](?!utf)([\w-]+)", re.I)
+_FOLDERS = [
+    (annotations, images)
+    for annotations in ("Annotations", "annotations", "labels", "xmls")
+    for images in ("JPEGImages", "images", "Images", "Data")
+]
+
+
+def _root(data: bytes) -> ElementTree.Element:
+    try:
+        # The XML parser knows no encoding with several bytes, such as GBK.
+        declared = _ENCODING.match(data)
+        text = data.decode(declared[1].decode()) if declared else checks.text_of(data)
+        if "<!ENTITY" in text:
+            raise ValueError("it defines entities, which can expand without bound")
+        root = ElementTree.fromstring(text.lstrip())
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise ValueError(f"the XML is cut off or damaged ({error})") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    if root.tag != "annotation":
+        raise ValueError(f"it holds <{root.tag[:60]}>, and VOC's files hold <annotation>")
+    return root
+
+
+def _entry(file: str, data: bytes, images: dict[str, str], folder: str) -> Entry:
+    entry = Entry(file, None, images.get(stem(file), ""), columns={"image_id": stem(file)})
+    position = None
+    try:
+        root = _root(data)
+        # <filename> is the second choice, because renaming both files leaves it stale.
+        if not entry.image:
+            name = checks.image_name((root.findtext("filename") or "").strip() or stem(file))
+            entry.image = images.get(stem(name)) or f"{folder}/{posixpath.basename(name)}"
+        sides = ((root.findtext(f"size/{side}") or "").strip() for side in ("height", "width"))
+        entry.size = checks.stated_size(*sides)
+        for number, thing in enumerate(root.findall("object"), 1):
+            position = f"object {number}"
+            entry.add(
+                checks.between_corners({part.tag: part.text for part in thing.findall("bndbox/*")}),
+                checks.class_name(thing.findtext("name")),
+                box_difficult=checks.flag(thing.findtext("difficult")),
+                box_truncated=checks.flag(thing.findtext("truncated")),
+            )
+    except ValueError as error:
+        entry.spoil(error, position)
+    return entry
+
+
+def _split(layout: Layout, files: list[str]) -> list[str]:
+    """The files that the split's list in ImageSets names, or else those in its folders."""
+    store, base = layout.place.store, layout.place.files.base
+    for root in dict.fromkeys(above(above(file)) for file in files):
+        listed = f"{root}/ImageSets/Main/{layout.split}.txt"
+        if (data := store.read_if_present(listed)) is None:
+            continue
+        known = {stem(file): file for file in files if above(above(file)) == root}
+        ids = list(filter(None, map(str.strip, checks.text_of(data).splitlines())))
+        if lost := [name for name in ids if name not in known]:
+            raise DataError(f"{listed} lists {listing(lost, 4)}, and no XML file has that name.")
+        rest = [file for file in files if above(above(file)) != root]
+        return [known[name] for name in ids] + (_split(layout, rest) if rest else [])
+    kept = set(layout.folders_in_split(map(above, files), len(base) + 1))
+    return [file for file in files if above(file) in kept]
+
+
+def _image_finder(layout: Layout) -> Callable[[str], tuple[dict[str, str], str]]:
+    @functools.cache
+    def find(folder: str) -> tuple[dict[str, str], str]:
+        guesses = [folder, *filter(None, (swapped(folder, *pair) for pair in _FOLDERS))]
+        if layout.folder:
+            inner = folder[len(layout.place.files.base) :]
+            guesses = [layout.folder + inner, layout.folder]
+        for guess in guesses:
+            if images := images_by_stem(layout.store, guess):
+                return images, guess
+        raise DataError(
+            f"No images were found for the XML files in {folder}. Name their folder with images=."
+        )
+
+    return find
+
+
+def _parse(layout: Layout) -> Parsed:
+    place = layout.place
+    files = [path for path in place.files if path.lower().endswith(".xml")]
+    if not files:
+        raise DataError(f"{place.label} holds no XML files. Check the path.")
+    files = files if layout.split is None else _split(layout, files)
+    find = _image_finder(layout)
+
+    def entries() -> Iterator[Entry]:
+        folders = {name: images for images, name in map(find, map(above, files))}
+        unused = {path for images in folders.values() for path in images.values()}
+        for file, data in zip(files, contents(place.store, files), strict=True):
+            entry = _entry(file, data, *find(above(file)))
+            unused.discard(entry.image)
+            yield entry
+        parsed.details["images"] = listing(folders, 4)
+        if unused and place.folder and layout.split is None:
+            parsed.details["left out"] = f"{len(unused):,} images without an XML file"
+
+    parsed = Parsed(layout.store, entries(), None, _BOX_COLUMNS)
+    return parsed
+
+
+VOC = detection_format("voc", _parse)
