@@ -16,8 +16,9 @@ from feedline.core.schema import Schema
 from feedline.core.source import Times
 from feedline.order.permutation import derive
 from feedline.vision.crops import Crop
-from feedline.vision.decode import decode_image
+from feedline.vision.padding import Pad
 from feedline.vision.schema import decoded_schema, image_columns
+from feedline.vision.step import Decode
 
 Transform = Callable[..., Any]
 
@@ -64,6 +65,8 @@ def _steps(name: str, given: Transform | Sequence[Transform] | None) -> list[_St
             raise UsageError(
                 f"{name} is the class {function.__name__}. Pass {function.__name__}(...)."
             )
+        if isinstance(function, Pad) and name == "transform":
+            raise UsageError("Pad works on whole batches. Pass it as batch_transform=.")
         if not callable(function):
             cure = "Pass it as crop=." if isinstance(function, Crop) else "Pass one, or a list."
             raise UsageError(f"{name} must be a function, not {function!r}. {cure}")
@@ -82,8 +85,9 @@ class Recipe:
         *,
         keep_encoded: bool = False,
     ) -> None:
-        self._crop = crop
+        self._random = isinstance(crop, Crop) and crop.random
         self._images = [] if keep_encoded else image_columns(schema, crop)
+        self._decode = Decode(crop, self._images)
         self._steps = _steps("transform", transform)
         self._batch_steps = _steps("batch_transform", batch_transform)
         self.decoded: Schema = schema if keep_encoded else decoded_schema(schema, crop)
@@ -106,10 +110,8 @@ class Recipe:
     def decode(self, sample: Sample, key: tuple[int, ...], times: Times) -> Sample:
         """`key` fixes the sample's random draws. Each step has a stream of its own."""
         started = time.perf_counter()
-        for name in self._images:
-            # The same draws for each column keep an image and its mask aligned.
-            rng = generator(*key, "crop") if self._crop and self._crop.random else None
-            sample[name] = decode_image(sample[name], self._crop, rng)
+        if self._images:
+            sample = self._decode(sample, generator(*key, "crop") if self._random else None)
         times.decode += time.perf_counter() - started
         return sample
 

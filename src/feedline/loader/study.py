@@ -11,6 +11,7 @@ from feedline.core.collate import infer_schema
 from feedline.core.rows import Sample
 from feedline.core.schema import Schema
 from feedline.loader.recipe import Recipe
+from feedline.vision.boxes import any_count, per_box
 
 SAMPLES = 16
 """The first job holds at least this many, so that tiny batches do not pass for a fixed shape."""
@@ -27,17 +28,23 @@ class Study:
         self._recipe = recipe
         self._samples: list[Sample] = []
         self._untouched = {n for n, column in recipe.decoded.items() if column.form == "ragged"}
+        self._watched = self._untouched | {
+            name for name, column in recipe.decoded.items() if name == "boxes" and column.shape
+        }
+        self._fills_boxes = "boxes" not in self._watched
 
     def shapes(self, sample: Sample) -> dict[str, tuple[int, ...]]:
-        return {name: np.shape(sample[name]) for name in self._untouched}
+        return {name: np.shape(sample[name]) for name in self._watched}
 
     def add(self, shapes_before: dict[str, tuple[int, ...]], result: Sample) -> Sample:
         """Returns a copy, since the samples are held while the transform may reuse its buffers."""
         result = {n: _copy(v) for n, v in result.items()}
         self._samples.append(result)
         for name, shape in shapes_before.items():
-            if tuple(getattr(result.get(name), "shape", ())) != shape:
+            after = tuple(getattr(result.get(name), "shape", ()))
+            if after != shape:
                 self._untouched.discard(name)
+                self._fills_boxes |= name == "boxes" and after[:1] > shape[:1]
         return result
 
     def schema(self) -> Schema | None:
@@ -57,4 +64,7 @@ class Study:
                 schema[name] = replace(column, kind=before.kind, shape=before.shape)
             elif before.nullable and column.kind == before.kind and column.dtype.kind in "biuO":
                 schema[name] = replace(column, nullable=True)
+        # A transform may drop boxes at any time. One that adds some is filling up to one count.
+        if "boxes" in schema and len(schema["boxes"].shape) == 2 and not self._fills_boxes:
+            schema.update({name: any_count(schema[name]) for name in ("boxes", *per_box(schema))})
         return schema

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import numbers
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -43,7 +44,10 @@ class Crop(ABC):
     def choose(
         self, image_size: tuple[int, int], boxes: NDArray[Any] | None, rng: Generator
     ) -> Region:
-        """The region for an image of this (height, width). `boxes` is None without boxes."""
+        """The region for an image of this (height, width).
+
+        `boxes` is (k, 4), x y w h, or None where the data has no such column.
+        """
 
 
 def height_and_width(size: Any) -> tuple[int, int]:
@@ -53,7 +57,23 @@ def height_and_width(size: Any) -> tuple[int, int]:
     return integer("size", sides[0], 1), integer("size", sides[1], 1)
 
 
-def _set_size(crop: Crop) -> None:
+def is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and math.isfinite(value)
+
+
+def interval(name: str, pair: Any) -> tuple[float, float]:
+    sound = isinstance(pair, tuple | list) and len(pair) == 2 and all(map(is_number, pair))
+    if not sound or not 0 < pair[0] <= pair[1]:
+        raise UsageError(f"{name} must be (low, high) with 0 < low <= high, not {pair!r}.")
+    return pair[0], pair[1]
+
+
+def share(name: str, value: Any) -> None:
+    if not is_number(value) or not 0 <= value <= 1:
+        raise UsageError(f"{name} must be between 0 and 1, not {value!r}.")
+
+
+def fix_size(crop: Crop) -> None:
     object.__setattr__(crop, "size", height_and_width(crop.size))
 
 
@@ -66,7 +86,7 @@ class Resize(Crop):
     random: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        _set_size(self)
+        fix_size(self)
 
     def choose(self, image_size: tuple[int, int], boxes: object, rng: object) -> Region:
         return Region(0, 0, image_size[1], image_size[0], self.size)
@@ -82,7 +102,7 @@ class CenterCrop(Crop):
     random: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        _set_size(self)
+        fix_size(self)
         if self.resize is not None:
             integer("resize", self.resize, 1)
 
@@ -108,10 +128,9 @@ class RandomResizedCrop(Crop):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        _set_size(self)
-        for name, pair in (("scale", self.scale), ("ratio", self.ratio)):
-            if not isinstance(pair, tuple | list) or len(pair) != 2 or not 0 < pair[0] <= pair[1]:
-                raise UsageError(f"{name} must be (low, high) with 0 < low <= high, not {pair!r}.")
+        fix_size(self)
+        interval("scale", self.scale)
+        interval("ratio", self.ratio)
 
     def choose(self, image_size: tuple[int, int], boxes: object, rng: Generator) -> Region:
         rows, cols = image_size
@@ -129,11 +148,14 @@ class RandomResizedCrop(Crop):
         return Region((cols - width) // 2, (rows - height) // 2, width, height, self.size)
 
 
-_BY_NAME: dict[str, Any] = {c.__name__: c for c in (CenterCrop, RandomResizedCrop, Resize)}
+def _built_in() -> dict[str, Any]:
+    """By name: the crops that this package defines."""
+    ours = [kind for kind in Crop.__subclasses__() if kind.__module__.startswith(f"{__package__}.")]
+    return {kind.__name__: kind for kind in ours}
 
 
 def is_built_in(crop: Crop) -> bool:
-    return type(crop) in _BY_NAME.values()
+    return type(crop) in _built_in().values()
 
 
 def parse_crop(text: str) -> Crop | None:
@@ -147,10 +169,10 @@ def parse_crop(text: str) -> Crop | None:
         call = ast.parse(text, mode="eval").body
         if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
             raise ValueError("it is no call")
-        if call.func.id not in _BY_NAME:
-            raise unknown("crop", call.func.id, _BY_NAME)
+        if call.func.id not in _built_in():
+            raise unknown("crop", call.func.id, _built_in())
         keywords = {str(word.arg): ast.literal_eval(word.value) for word in call.keywords}
-        crop: Crop = _BY_NAME[call.func.id](*map(ast.literal_eval, call.args), **keywords)
+        crop: Crop = _built_in()[call.func.id](*map(ast.literal_eval, call.args), **keywords)
     except UsageError:
         raise
     except (SyntaxError, ValueError, TypeError) as error:
@@ -163,7 +185,8 @@ def parse_crop(text: str) -> Crop | None:
 
 def spell_crop(crop: Any) -> str:
     """The shortest text that `parse_crop` turns back into this built-in crop."""
-    parts = [repr(crop.size[0] if crop.size[0] == crop.size[1] else crop.size)]
+    size = crop.size
+    parts = [] if size is None else [repr(size[0] if size[0] == size[1] else size)]
     for field in fields(crop):
         if field.name != "size" and getattr(crop, field.name) != field.default:
             parts.append(f"{field.name}={getattr(crop, field.name)!r}")

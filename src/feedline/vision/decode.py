@@ -11,7 +11,7 @@ from feedline.core.memory import empty
 from feedline.vision import plain
 from feedline.vision.crops import Crop, Region
 from feedline.vision.opencv import opencv
-from feedline.vision.resample import Pixels, inside, resample, shrunken
+from feedline.vision.resample import Cropped, Pixels, inside, resample, shrunken, whole
 
 _HARMLESS = ("extraneous bytes", "JFIF", "Adobe", "SOS parameters", "subsampling", "nsupported")
 """What libjpeg says of files that are odd but whole. Pillow decodes those."""
@@ -19,22 +19,42 @@ _HARMLESS = ("extraneous bytes", "JFIF", "Adobe", "SOS parameters", "subsampling
 
 def decode_image(value: bytes | Pixels, crop: Crop | None = None, rng: Any = None) -> Pixels:
     """Upright RGB pixels. They may be a view of `value`."""
+    return decode_cropped(value, crop, rng).pixels
+
+
+def decode_cropped(
+    value: bytes | Pixels,
+    crop: Crop | None,
+    rng: Any,
+    boxes: Any = None,
+    *,
+    bgr: bool = False,
+    upright: bool = True,
+) -> Cropped:
     if isinstance(value, bytes):
-        if value[:3] == b"\xff\xd8\xff" and (pixels := _decode_jpeg(value, crop, rng)) is not None:
-            return pixels
-        value = plain.decode_plain(value)
+        if value[:3] == b"\xff\xd8\xff" and (
+            made := _decode_jpeg(value, crop, rng, boxes, bgr, upright)
+        ):
+            return made
+        value = _by_pillow(value, bgr, upright)
     if crop is None:
-        return value
-    region = _choose(crop, value.shape[:2], rng)
-    return _render(value, region, inside(region, *value.shape[:2]), crop.antialias)
+        return whole(value)
+    size = value.shape[:2]
+    region = _choose(crop, size, boxes, rng)
+    return Cropped(_render(value, region, inside(region, *size), crop.antialias), region, size)
 
 
-def _choose(crop: Crop, size: Any, rng: Any) -> Region:
+def _by_pillow(data: bytes, bgr: bool, upright: bool) -> Pixels:
+    pixels = plain.decode_plain(data, upright)
+    return opencv().cvtColor(pixels, opencv().COLOR_RGB2BGR) if bgr else pixels
+
+
+def _choose(crop: Crop, size: Any, boxes: Any, rng: Any) -> Region:
     name = type(crop).__name__
     if not min(size):
         raise BadSampleError("the image has no pixels")
     try:
-        region = crop.choose(size, None, rng)
+        region = crop.choose(size, boxes, rng)
     except Exception as error:
         raise TransformError(f"The crop {name} failed: {explain(error)}.") from error
     if not isinstance(region, Region) or not min(region.width, region.height, *region.size) > 0:
@@ -56,7 +76,7 @@ def _render(
     return out
 
 
-def _decode_jpeg(data: bytes, crop: Crop | None, rng: Any) -> Pixels | None:
+def _decode_jpeg(data: bytes, crop: Crop | None, rng: Any, boxes: Any, bgr: bool, upright: bool) -> Cropped | None:
     """None for a JPEG that only Pillow reads correctly."""
     import simplejpeg
 
@@ -66,39 +86,40 @@ def _decode_jpeg(data: bytes, crop: Crop | None, rng: Any) -> Pixels | None:
         return None
     if colours in ("CMYK", "YCCK") or tall * wide > plain.MOST_PIXELS:
         return None
-    turn = _jpeg_orientation(data)
+    turn = _jpeg_orientation(data) if upright else 1
     if crop is None:
-        return _upright(_jpeg_pixels(data), turn)
+        return whole(_upright(_jpeg_pixels(data, bgr), turn))
     size = (wide, tall) if turn > 4 else (tall, wide)
-    region = _choose(crop, size, rng)
+    region = _choose(crop, size, boxes, rng)
     if (found := inside(region, *size)) is None:
-        return np.zeros((*region.size, 3), np.uint8)
+        return Cropped(np.zeros((*region.size, 3), np.uint8), region, size)
     part, place = found
     step = min(part.width / part.size[1], part.height / part.size[0])
     # Only these fractions have vector code in libjpeg-turbo.
     shrink = next(factor for factor in (8, 4, 2, 1) if factor <= max(1, step))
     # Smoothing the colour planes is wasted on an image that is about to be blurred.
     rough = crop.antialias and step / shrink >= 1.25
-    pixels = _jpeg_pixels(data, (-(-tall // shrink), -(-wide // shrink)), rough)
+    pixels = _jpeg_pixels(data, bgr, (-(-tall // shrink), -(-wide // shrink)), rough)
     if pixels.shape[:2] != (-(-tall // shrink), -(-wide // shrink)) or min(tall, wide) < 16:
         # In a tiny image several fractions give the same size, so the scale is unknown.
-        pixels, shrink = _jpeg_pixels(data), 1
+        pixels, shrink = _jpeg_pixels(data, bgr), 1
     part = shrunken(part, size, turn, shrink)
-    return _render(_upright(pixels, turn), region, (part, place), crop.antialias)
+    pixels = _render(_upright(pixels, turn), region, (part, place), crop.antialias)
+    return Cropped(pixels, region, size)
 
 
-def _jpeg_pixels(data: bytes, size: tuple[int, int] = (0, 0), rough: bool = False) -> Pixels:
+def _jpeg_pixels(data: bytes, bgr: bool, size: tuple[int, int] = (0, 0), rough: bool = False) -> Pixels:
     import simplejpeg
 
     options: dict[str, Any] = {"min_height": size[0], "min_width": size[1], "fastupsample": rough}
     if min(size) >= 16:
         options["buffer"] = empty([3 * size[0] * size[1]], np.dtype(np.uint8))
     try:
-        pixels: Pixels = simplejpeg.decode_jpeg(data, "RGB", **options)
+        pixels: Pixels = simplejpeg.decode_jpeg(data, "BGR" if bgr else "RGB", **options)
     except ValueError as error:
         if not any(words in str(error) for words in _HARMLESS):
             raise BadSampleError(f"the JPEG is cut off or damaged ({error})") from None
-        return plain.decode_stored(data)
+        return _by_pillow(data, bgr, upright=False)
     return pixels
 
 

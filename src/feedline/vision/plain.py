@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, explain
 from feedline.vision.crops import Crop
-from feedline.vision.resample import Pixels, inside, shrunken
+from feedline.vision.resample import Cropped, Pixels, inside, shrunken, whole
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -45,11 +45,11 @@ def orientation(image: Image) -> int:
     return int(value) if value in range(1, 9) else 1
 
 
-def _upright_rgb(image: Image) -> Image:
+def _rgb(image: Image, upright: bool = True) -> Image:
     from PIL import Image
 
     image.load()  # TIFF turns itself here, and then forgets its orientation.
-    turn = orientation(image)
+    turn = orientation(image) if upright else 1
     if image.mode.startswith("I;16"):
         # Pillow would clip these to white.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -62,34 +62,34 @@ def _upright_rgb(image: Image) -> Image:
     return image if turn == 1 else image.transpose(Image.Transpose[names.split()[turn - 2]])
 
 
-def decode_plain(data: bytes) -> Pixels:
+def decode_plain(data: bytes, upright: bool = True) -> Pixels:
     with opened(data) as image:
-        return np.array(_upright_rgb(image))
-
-
-def decode_stored(data: bytes) -> Pixels:
-    """A JPEG's pixels as they are stored, whatever its orientation."""
-    with opened(data) as image:
-        return np.array(image.convert("RGB"))
+        return np.array(_rgb(image, upright))
 
 
 def crop_plain(
     value: bytes | Pixels, crop: Crop | None, rng: Any = None, draft: bool = False
 ) -> Pixels:
+    return plain_cropped(value, crop, rng, None, draft).pixels
+
+
+def plain_cropped(
+    value: bytes | Pixels, crop: Crop | None, rng: Any, boxes: Any, draft: bool
+) -> Cropped:
     """Decode and crop. With `draft`, a large JPEG is decoded at a fraction of its size."""
     from PIL import Image
 
     if crop is None:
-        return decode_plain(value) if isinstance(value, bytes) else value
+        return whole(decode_plain(value) if isinstance(value, bytes) else value)
     with opened(value) if isinstance(value, bytes) else Image.fromarray(value) as image:
         if image.format == "TIFF":
             image.load()
         wide, tall = image.size
         size = (wide, tall) if orientation(image) > 4 else (tall, wide)
-        region = crop.choose(size, None, rng)
+        region = crop.choose(size, boxes, rng)
         out = np.zeros((*region.size, 3), np.uint8)
         if (found := inside(region, *size)) is None:
-            return out
+            return Cropped(out, region, size)
         part, place = found
         step = min(part.width / part.size[1], part.height / part.size[0])
         if (
@@ -98,7 +98,7 @@ def crop_plain(
             and (made := image.draft("RGB", (int(wide / step) + 1, int(tall / step) + 1)))
         ):
             part = shrunken(part, size, orientation(image), round(wide / made[1][2]))
-        rgb = _upright_rgb(image)
+        rgb = _rgb(image)
         right, bottom = min(rgb.width, part.x + part.width), min(rgb.height, part.y + part.height)
         box = (max(0, part.x), max(0, part.y), right, bottom)
         if crop.antialias:
@@ -108,4 +108,4 @@ def crop_plain(
                 part.size[::-1], Image.Transform.EXTENT, box, Image.Resampling.BILINEAR
             )
         out[place] = np.asarray(resized)
-        return out
+        return Cropped(out, region, size)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,18 @@ from feedline.vision.opencv import opencv
 Pixels = NDArray[Any]
 
 
+class Cropped(NamedTuple):
+    """`pixels` show the `region`, or else all, of an image of (height, width) `image_size`."""
+
+    pixels: Pixels
+    region: Region | None
+    image_size: tuple[int, int]
+
+
+def whole(pixels: Pixels) -> Cropped:
+    return Cropped(pixels, None, pixels.shape[:2])
+
+
 def inside(region: Region, height: int, width: int) -> tuple[Region, tuple[slice, slice]] | None:
     """The part of the region that shows the image, and where it lies in the output."""
     spans = []
@@ -23,7 +35,9 @@ def inside(region: Region, height: int, width: int) -> tuple[Region, tuple[slice
         (region.x, region.width, region.size[1], width),
     ):
         step = length / count
-        first, stop = max(0, round(-start / step)), min(count, round((side - start) / step))
+        # A pixel that shows half of the image counts, however the division rounds.
+        first = max(0, math.ceil(-start / step - 0.500001))
+        stop = min(count, math.floor((side - start) / step + 0.500001))
         if first >= stop:
             return None
         spans.append((start + first * step, (stop - first) * step, slice(first, stop)))

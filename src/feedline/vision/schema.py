@@ -8,7 +8,8 @@ import numpy as np
 
 from feedline.core.errors import UsageError, listing
 from feedline.core.schema import Column, Schema
-from feedline.vision.crops import Crop, height_and_width
+from feedline.vision.crops import Crop
+from feedline.vision.step import Decode
 
 
 def image_columns(schema: Schema, crop: Crop | None) -> list[str]:
@@ -35,9 +36,4 @@ def _looks_like_rgb(column: Column) -> bool:
 
 
 def decoded_schema(schema: Schema, crop: Crop | None) -> dict[str, Column]:
-    out = dict(schema)
-    for name in image_columns(schema, crop):
-        size = (None, None) if crop is None or crop.size is None else height_and_width(crop.size)
-        shape = schema[name].shape if crop is None else (*size, 3)
-        out[name] = replace(schema[name], kind="image", shape=shape, encoded=False)
-    return out
+    return Decode(crop, image_columns(schema, crop)).output_schema(schema)

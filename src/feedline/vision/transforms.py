@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from feedline.core.arguments import choice
 from feedline.core.errors import UsageError, unknown
 from feedline.core.rows import Sample
 from feedline.core.schema import Column, Schema
+from feedline.vision.boxes import boxes_of, mirrored, moved_schema
+from feedline.vision.crops import share
 from feedline.vision.opencv import opencv
 
 if TYPE_CHECKING:
@@ -38,22 +41,28 @@ def _pixels_column(transform: str, schema: Schema, name: str) -> Column:
 
 
 class Flip:
-    """Mirrors the image left to right, with probability `p`."""
+    """Mirrors the image and its boxes left to right, with probability `p`."""
 
     def __init__(self, p: float = 0.5, *, column: str = "image") -> None:
-        if not 0 <= p <= 1:
-            raise UsageError(f"p must be between 0 and 1, not {p!r}.")
+        share("p", p)
         self.p = p
         self.column = column
 
     def output_schema(self, schema: Schema) -> Schema:
         _pixels_column("Flip", schema, self.column)
-        return schema
+        return {**schema, "boxes": moved_schema(schema)["boxes"]} if self._has_boxes(schema) else schema
+
+    def _has_boxes(self, names: Collection[str]) -> bool:
+        return "boxes" in names and (self.column == "image" or "image" not in names)
 
     def __call__(self, sample: Sample, rng: Generator) -> Sample:
         pixels = np.asarray(sample[self.column])
         _require_channels_last("Flip", self.column, pixels.shape)
-        if rng.random() >= self.p:
+        flips = rng.random() < self.p
+        if self._has_boxes(sample):
+            boxes = mirrored(boxes_of(sample), pixels.shape[1]) if flips else boxes_of(sample)
+            sample = {**sample, "boxes": boxes.astype(np.float32)}
+        if not flips:
             return sample
         if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) and pixels.size:
             return {**sample, self.column: opencv().flip(pixels, 1)}
@@ -123,3 +132,17 @@ class Normalize:
             planes = ((levels - self.mean) / self.std).astype(np.float32).transpose(2, 0, 1)
         out = planes if self.channels_first else planes.transpose(1, 2, 0).reshape(given.shape)
         return {**sample, self.column: np.ascontiguousarray(out)}
+
+
+_PRESETS: dict[str, tuple[Any, float, bool]] = {
+    # Caffe's means, which are usually given in BGR order.
+    "coco": ((122.7717 / 255, 115.9465 / 255, 102.9801 / 255), 1 / 255, True),
+    "widerface": (0.5, 0.5, True),
+    "tt100k": (0.5, 0.5, False),  # A mirrored sign may mean another thing.
+}
+
+
+def preset(name: str, train: bool = True) -> list[Any]:
+    """The transforms that LFD uses for "coco", "widerface" or "tt100k", on RGB pixels."""
+    mean, std, flips = _PRESETS[choice("preset", name, _PRESETS)]
+    return [Flip(), Normalize(mean, std)] if flips and train else [Normalize(mean, std)]

@@ -1,0 +1,112 @@
+"""albumentations pipelines as transforms."""
+
+from __future__ import annotations
+
+import copy
+import os
+import random
+import sys
+import threading
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline.core.errors import UsageError
+from feedline.core.rows import Sample
+from feedline.vision.boxes import boxes_of, per_box, with_boxes
+from feedline.vision.opencv import opencv
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+
+class Augmented:
+    """A pipeline keeps its generators and its latest draws in itself, so each thread has a copy."""
+
+    __name__ = "augment"
+
+    def __init__(self, plain: Any, boxed: Any) -> None:
+        self._pipelines = plain, boxed
+        self._local = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        return _revived, (_quiet, self._pipelines), state
+
+    def __call__(self, sample: Sample, rng: Generator) -> Sample:
+        if not hasattr(self._local, "pipelines"):
+            opencv()
+            self._local.pipelines = [copy.deepcopy(each) for each in self._pipelines]
+        pipeline = self._local.pipelines["boxes" in sample]
+        # `set_random_seed` would give all steps the same draws.
+        pipeline.set_random_state(rng, random.Random(rng.random()))
+        ours = {"bboxes", "labels", *per_box(sample)}
+        given = {n: sample[n] for n in sample.keys() & pipeline.available_keys - ours}
+        given["image"] = sample["image"]
+        if "boxes" not in sample:
+            made = pipeline(**given)
+            return sample | {name: made[name] for name in given}
+        made = pipeline(**given, bboxes=_corners(sample))
+        found = np.array(made["bboxes"], np.float64).reshape(-1, 5)
+        found[:, 2:4] -= found[:, :2]
+        out = with_boxes(sample, found[:, :4], found[:, 4].astype(np.int64))
+        return out | {name: made[name] for name in given}
+
+
+class _Quiet:
+    """Unpickled before the pipelines, whose import would otherwise look for updates."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _no_updates, ()
+
+
+_quiet = _Quiet()
+
+
+def _no_updates() -> None:
+    os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
+
+
+def _revived(_: None, pipelines: tuple[Any, Any]) -> Augmented:
+    return Augmented(*pipelines)
+
+
+def _corners(sample: Sample) -> Any:
+    """Each box's corners and number. albumentations refuses a box that is empty or juts out."""
+    boxes, size = boxes_of(sample), np.shape(sample["image"])[1::-1]
+    starts, ends = np.maximum(boxes[:, :2], 0), np.minimum(boxes[:, :2] + boxes[:, 2:], size)
+    return np.column_stack([starts, ends, np.arange(len(boxes))])[(ends - starts > 1e-3).all(1)]
+
+
+def augment(pipeline: Any) -> Augmented:
+    """A transform that runs an albumentations pipeline on `image`, with the Loader's seed.
+
+    Boxes follow. Of the pipeline's `bbox_params` only the filters count, and it needs none.
+    """
+    library: Any = sys.modules.get("albumentations")
+    steps = list(pipeline) if isinstance(pipeline, list | tuple) else [pipeline]
+    if library is None or not all(hasattr(step, "set_random_state") for step in steps):
+        raise UsageError(
+            f"augment takes a Compose, a transform or a list of them from albumentations 1.4.21 "
+            f"or later, not {repr(pipeline)[:80]}. Pass other functions as transform= directly."
+        )
+    whole = isinstance(pipeline, library.Compose)
+    plain, boxed = (copy.deepcopy(pipeline if whole else library.Compose(steps)) for _ in range(2))
+    if "bboxes" not in boxed.processors:
+        points = boxed.processors.get("keypoints")
+        with warnings.catch_warnings(action="ignore"):  # It warns where no step moves boxes.
+            boxed = library.Compose(
+                boxed.transforms,
+                library.BboxParams("pascal_voc"),
+                points and points.params,
+                boxed.additional_targets,
+                p=boxed.p,
+                is_check_shapes=boxed.is_check_shapes,
+            )
+    # Each box carries its number, by which labels and all other columns follow.
+    for each in (plain, boxed):
+        if "bboxes" in each.processors:
+            params = each.processors["bboxes"].params
+            params.format, params.label_fields = "pascal_voc", None
+    return Augmented(plain, boxed)

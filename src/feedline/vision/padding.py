@@ -1,0 +1,51 @@
+"""Images of different sizes as one array."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline.core.arguments import integer
+from feedline.core.errors import UsageError, unknown
+from feedline.core.memory import empty
+from feedline.core.ragged import Ragged
+
+
+class Pad:
+    """A batch transform that puts each image at the top left of one array, with zeros around.
+
+    Height and width are the batch's largest, rounded up to a `multiple`. The new column
+    `image_size` holds each image's own (height, width).
+    """
+
+    def __init__(self, multiple: int = 1, *, column: str = "image") -> None:
+        self.multiple = integer("multiple", multiple, 1)
+        self.column = column
+
+    def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        if self.column not in batch:
+            raise unknown("column", self.column, batch, "Pad(column=...)")
+        images = batch[self.column]
+        if isinstance(images, Ragged):
+            shapes, largest = images.shapes, images.shapes.max(axis=0, initial=0).tolist()
+        else:
+            largest = list(np.shape(images)[1:])
+            shapes = np.tile(np.array(largest, np.int64), (len(images), 1))
+        if len(largest) not in (2, 3):
+            raise UsageError(f"Pad needs images, and column {self.column!r} holds none.")
+        # The channels are the axis that is short and the same in all images.
+        last = len(largest) == 2 or (0 < largest[2] <= 4 and (shapes[:, 2] == largest[2]).all())
+        axes = slice(0, 2) if last else slice(1, 3)
+        largest[axes] = [side + -side % self.multiple for side in largest[axes]]
+        out = images
+        if isinstance(images, Ragged) or list(images.shape[1:]) != largest:
+            out = empty((len(images), *largest), images.dtype)
+            for place, image, (rows, cols) in zip(out, images, shapes[:, axes], strict=True):
+                channels = () if last else (slice(None),)
+                if image.size:
+                    place[*channels, :rows, :cols] = image
+                place[*channels, :rows, cols:] = 0
+                place[*channels, rows:] = 0
+        return {**batch, self.column: out, f"{self.column}_size": shapes[:, axes].copy()}
