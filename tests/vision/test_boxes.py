@@ -1,4 +1,5 @@
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -7,8 +8,19 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import feedline as fl
-from feedline.vision import (CenterCrop, Flip, Normalize, Pad, RandomBoxCrop, RandomRangeCrop,
-    RandomResizedCrop, Resize, ResizeShorter, augment, preset)
+from feedline.vision import (
+    CenterCrop,
+    Flip,
+    Normalize,
+    Pad,
+    RandomBoxCrop,
+    RandomRangeCrop,
+    RandomResizedCrop,
+    Resize,
+    ResizeShorter,
+    augment,
+    preset,
+)
 from feedline.vision.step import Decode, PlainDecode
 from tests.support.images import encoded, picture
 
@@ -25,8 +37,15 @@ CROPS = [
     RandomRangeCrop(96, [(16, 24), (24, 60)]),
     ResizeShorter((90, 250), 280),
 ]
-UNDO = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_90",
-        7: "TRANSVERSE", 8: "ROTATE_270"}
+UNDO = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_90",
+    7: "TRANSVERSE",
+    8: "ROTATE_270",
+}
 
 
 def painted(seed):
@@ -125,8 +144,12 @@ def test_written_crops_have_moved_boxes(format, tmp_path):
 
 def test_a_crop_that_keeps_the_third_box_keeps_the_third_label():
     boxes = np.array([[0, 0, 5, 5], [30, 0, 5, 5], [16, 17, 5, 6], [0, 15, 11, 9]])
-    data = {"image": [picture(0, 40, 40)], "boxes": [boxes], "labels": [[7, 8, 9, 10]],
-            "box_name": [["a", "b", "c", "d"]]}
+    data = {
+        "image": [picture(0, 40, 40)],
+        "boxes": [boxes],
+        "labels": [[7, 8, 9, 10]],
+        "box_name": [["a", "b", "c", "d"]],
+    }
     batch = fl.Loader(data, 1, crop=CenterCrop(20)).peek()
     assert batch["boxes"][0].tolist() == [[6, 7, 5, 6]]
     assert batch["boxes"].dtype == np.float32
@@ -154,8 +177,11 @@ def test_boxes_that_cannot_follow_are_refused(columns, error, words):
 
 
 def test_boxes_stay_ragged_when_a_transform_drops_one_late_and_dense_when_it_fills_them_up():
-    data = {"image": np.zeros((40, 2, 2, 3), np.uint8), "boxes": np.ones((40, 2, 4)), "n": range(40)}
-    data["n"] = np.arange(40)
+    data = {
+        "image": np.zeros((40, 2, 2, 3), np.uint8),
+        "boxes": np.ones((40, 2, 4)),
+        "n": np.arange(40),
+    }
 
     def drop(sample):
         return sample | {"boxes": sample["boxes"][: 1 if sample["n"] == 39 else 2]}
@@ -233,6 +259,8 @@ def test_an_albumentations_pipeline_moves_boxes_and_all_their_columns(A, params)
     assert 10 < sum(len(sample["boxes"]) for sample in found) < sum(map(len, data["boxes"]))
     for sample in found:
         assert_boxes_cover_patches(sample)
+    without = fl.Loader({"image": data["image"]}, 2, transform=augment(pipeline)).peek()
+    assert without["image"].shape == (2, 128, 128, 3)
 
 
 def test_augmentations_are_independent_and_the_same_for_any_workers(A):
@@ -248,10 +276,12 @@ def test_augmentations_are_independent_and_the_same_for_any_workers(A):
 
 
 def test_augment_takes_jutting_boxes_and_can_be_pickled(A):
-    import pickle
-
     step = pickle.loads(pickle.dumps(augment(A.HorizontalFlip(p=1))))
-    sample = {"image": picture(0, 40, 40), "boxes": [[3, 3, 0, 4], [30, 2, 11, 4]], "labels": [1, 2]}
+    sample = {
+        "image": picture(0, 40, 40),
+        "boxes": [[3, 3, 0, 4], [30, 2, 11, 4]],
+        "labels": [1, 2],
+    }
     made = step(sample, np.random.default_rng(0))
     np.testing.assert_allclose(made["boxes"], [[0, 2, 10, 4]], atol=1e-4)
     assert made["labels"] == [2]

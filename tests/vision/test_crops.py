@@ -132,11 +132,19 @@ def test_a_crops_text_is_parsed_and_never_run(tmp_path):
         CenterCrop(224, resize=256),
         Resize((3, 4), antialias=False),
         RandomResizedCrop(9, (0.5, 1)),
+        fl.vision.RandomBoxCrop(480, p=0.5),
+        fl.vision.RandomRangeCrop(64, [(4, 8), (8, 20)], "sqrt", weights=[1, 2], lock=6),
+        fl.vision.ResizeShorter(),
+        fl.vision.ResizeShorter((640, 800), None),
     ):
         assert parse_crop(spell_crop(crop)) == crop
     for text in (
         "Resize(",
         "Resize(0)",
+        "RandomBoxCrop(8, (1, 'a'))",
+        "RandomRangeCrop(8)",
+        "RandomRangeCrop(8, [(4, 8)], weights=[0])",
+        "ResizeShorter((9, 8))",
         "Resise(3)",
         f"Resize(open({str(tmp_path / 'x')!r}, 'w'))",
     ):

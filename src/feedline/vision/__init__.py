@@ -8,6 +8,20 @@ from feedline.vision.samplers import AspectSampler, NegativeSampler, RandomSampl
 from feedline.vision.transforms import Flip, Normalize, preset
 
 __all__ = [
-    "AspectSampler", "CenterCrop", "Crop", "Flip", "NegativeSampler", "Normalize", "Pad", "RandomBoxCrop", "RandomRangeCrop",
-    "RandomResizedCrop", "RandomSampler", "Region", "Resize", "ResizeShorter", "augment", "preset",
+    "AspectSampler",
+    "CenterCrop",
+    "Crop",
+    "Flip",
+    "NegativeSampler",
+    "Normalize",
+    "Pad",
+    "RandomBoxCrop",
+    "RandomRangeCrop",
+    "RandomResizedCrop",
+    "RandomSampler",
+    "Region",
+    "Resize",
+    "ResizeShorter",
+    "augment",
+    "preset",
 ]

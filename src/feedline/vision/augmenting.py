@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import os
 import random
 import sys
 import threading
@@ -32,7 +31,7 @@ class Augmented:
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {name: value for name, value in vars(self).items() if name[0] != "_"}
-        return _revived, (_quiet, self._pipelines), state
+        return Augmented, self._pipelines, state
 
     def __call__(self, sample: Sample, rng: Generator) -> Sample:
         if not hasattr(self._local, "pipelines"):
@@ -52,24 +51,6 @@ class Augmented:
         found[:, 2:4] -= found[:, :2]
         out = with_boxes(sample, found[:, :4], found[:, 4].astype(np.int64))
         return out | {name: made[name] for name in given}
-
-
-class _Quiet:
-    """Unpickled before the pipelines, whose import would otherwise look for updates."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _no_updates, ()
-
-
-_quiet = _Quiet()
-
-
-def _no_updates() -> None:
-    os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
-
-
-def _revived(_: None, pipelines: tuple[Any, Any]) -> Augmented:
-    return Augmented(*pipelines)
 
 
 def _corners(sample: Sample) -> Any:

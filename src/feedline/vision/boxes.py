@@ -43,7 +43,9 @@ def moved_schema(schema: Schema) -> dict[str, Column]:
             f"and it is {boxes}. Reshape it, rename it, or leave it out with columns=."
         )
     for name in per_box(schema):
-        if schema[name].kind == "sparse" or not (schema[name].shape or schema[name].kind == "nested"):
+        if schema[name].kind == "sparse" or not (
+            schema[name].shape or schema[name].kind == "nested"
+        ):
             raise UsageError(
                 f"Column {name!r} must have one entry for each box, and it is {schema[name]}. "
                 "Rename it, or leave it out with columns=."
@@ -98,7 +100,8 @@ def moved(boxes: Boxes, region: Region, image_size: tuple[int, int]) -> tuple[Bo
     np.maximum(starts, (max(0.0, -left), max(0.0, -top)), out=starts)
     ends -= starts
     # A box that was as small before the cut stays.
-    kept = ((ends > np.minimum(sides - 1e-3, _SLIVER)) & (ends > 0)).all(axis=1).nonzero()[0]
+    shown = (ends > np.minimum(sides - 1e-3, _SLIVER)) & (ends > 0)
+    kept = (shown[:, 0] & shown[:, 1]).nonzero()[0]
     return np.concatenate([starts, ends], axis=1)[kept], kept
 
 

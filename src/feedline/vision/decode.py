@@ -76,7 +76,9 @@ def _render(
     return out
 
 
-def _decode_jpeg(data: bytes, crop: Crop | None, rng: Any, boxes: Any, bgr: bool, upright: bool) -> Cropped | None:
+def _decode_jpeg(
+    data: bytes, crop: Crop | None, rng: Any, boxes: Any, bgr: bool, upright: bool
+) -> Cropped | None:
     """None for a JPEG that only Pillow reads correctly."""
     import simplejpeg
 
@@ -108,7 +110,9 @@ def _decode_jpeg(data: bytes, crop: Crop | None, rng: Any, boxes: Any, bgr: bool
     return Cropped(pixels, region, size)
 
 
-def _jpeg_pixels(data: bytes, bgr: bool, size: tuple[int, int] = (0, 0), rough: bool = False) -> Pixels:
+def _jpeg_pixels(
+    data: bytes, bgr: bool, size: tuple[int, int] = (0, 0), rough: bool = False
+) -> Pixels:
     import simplejpeg
 
     options: dict[str, Any] = {"min_height": size[0], "min_width": size[1], "fastupsample": rough}

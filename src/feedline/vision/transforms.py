@@ -50,7 +50,11 @@ class Flip:
 
     def output_schema(self, schema: Schema) -> Schema:
         _pixels_column("Flip", schema, self.column)
-        return {**schema, "boxes": moved_schema(schema)["boxes"]} if self._has_boxes(schema) else schema
+        return (
+            {**schema, "boxes": moved_schema(schema)["boxes"]}
+            if self._has_boxes(schema)
+            else schema
+        )
 
     def _has_boxes(self, names: Collection[str]) -> bool:
         return "boxes" in names and (self.column == "image" or "image" not in names)
