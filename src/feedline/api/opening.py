@@ -108,6 +108,11 @@ def _open_object(
         data = {"data": data}
     elif hasattr(data, "columns") and hasattr(data, "iloc"):  # A pandas DataFrame.
         data = dict(data.items())
+    if hasattr(data, "__iter__") and not hasattr(data, "__getitem__"):
+        from feedline.formats.detection.samples import from_samples
+
+        arguments.check_options(from_samples, given, type(data).__name__, _GENERAL)
+        return "python", from_samples(data, wanted, **given)
     if isinstance(data, bytes) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
         raise UsageError(
             f"A {type(data).__name__} is no data set. Pass a path, a dict of arrays, or an "

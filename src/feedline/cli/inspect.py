@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
 from feedline.bench.measure.disk import disk_use
+from feedline.cli.inspect_boxes import box_facts, box_lines, has_boxes
 from feedline.cli.progress import progress_bar
 from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of
 from feedline.core.arguments import format_bytes, printable
@@ -24,6 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--check", action="store_true", help="read everything, and list bad samples"
     )
+    parser.add_argument(
+        "--preview", metavar="OUT.png", help="draw some images, with their boxes and names"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     add_open_flags(parser)
 
@@ -31,7 +36,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     origin = origin_of(arguments)
     data = origin.open()
+    if arguments.preview is not None:
+        from feedline.cli.inspect_preview import draw_preview
+
+        draw_preview(data, arguments.preview)
     facts = {"source": origin.label} | _describe(data)
+    if has_boxes(data.schema) and not data._view.source.pipe:
+        facts["boxes"] = box_facts(data, origin)
     if arguments.check:
         facts |= _check(data)
     print(json.dumps(facts, indent=2) if arguments.json else printable(_as_text(facts, data)))
@@ -39,15 +50,18 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _describe(data: Dataset) -> dict[str, Any]:
+    """What a pipe cannot tell is None."""
     source = data._view.source
-    used, files = disk_use(set(source.paths(np.arange(source.blocks.count))))
+    blocks = None if source.pipe else source.blocks
+    used, files = disk_use(set(source.paths(np.arange(blocks.count))) if blocks else ())
     return {
         "format": data.format,
-        "samples": len(data),
+        "details": dict(source.details),
+        "samples": blocks and blocks.samples,
         "files": files,
         "disk_bytes": used,
-        "blocks": source.blocks.count,
-        "largest_block_samples": source.blocks.largest,
+        "blocks": blocks and blocks.count,
+        "largest_block_samples": blocks and blocks.largest,
         "sample_bytes": source.sample_bytes,
         "columns": {name: column.to_json() for name, column in data.schema.items()},
         "classes": data.classes,
@@ -55,62 +69,79 @@ def _describe(data: Dataset) -> dict[str, Any]:
 
 
 def _check(data: Dataset) -> dict[str, Any]:
+    source = data._view.source
     has_images = any(column.encoded for column in data.schema.values())
-    size = 4 if has_images else max(1, min(4096, (1 << 20) // data._view.source.sample_bytes))
+    size = 4 if has_images else max(1, min(4096, (1 << 20) // source.sample_bytes))
     loader = Loader(data, size, on_error="skip", max_errors=None, world_size=1)
-    with progress_bar(len(loader)) as update:
-        for step, _ in enumerate(loader, 1):
+    total = "" if source.pipe else f" of {len(data):,}"
+    good = 0
+    with progress_bar(None if source.pipe else len(loader)) as update:
+        for step, batch in enumerate(loader, 1):
+            good += batch.size
             if step % 16 == 0:
-                update(step, f"{step * size:,} of {len(data):,} samples")
+                update(step, f"{step * size:,}{total} samples")
     bad = [
         {"index": e.index, "file": e.file, "position": e.position, "cause": e.cause}
         for e in loader.errors
     ]
-    return {"bad_samples": bad, "doubts": list(data._view.source.doubts())}
+    return {"samples": good + len(bad), "bad_samples": bad, "doubts": list(source.doubts())}
+
+
+def _layout(facts: dict[str, Any]) -> str:
+    largest = facts["largest_block_samples"]
+    if largest is None:
+        return "a pipe, which is read once from start to end"
+    if largest == 1:
+        return "single samples are cheap to read, so shuffles are full"
+    size = format_bytes(largest * facts["sample_bytes"])
+    return f"{facts['blocks']:,} blocks of up to {largest:,} samples (about {size} in memory)"
 
 
 def _as_text(facts: dict[str, Any], data: Dataset) -> str:
-    largest = facts["largest_block_samples"]
-    layout = "single samples are cheap to read, so shuffles are full"
-    if largest > 1:
-        size = format_bytes(largest * facts["sample_bytes"])
-        layout = f"{facts['blocks']:,} blocks of up to {largest:,} samples (about {size} in memory)"
-    lines = [facts["source"], f"  format   {facts['format']}", f"  samples  {facts['samples']:,}"]
+    samples = (
+        "unknown (--check counts them)" if facts["samples"] is None else f"{facts['samples']:,}"
+    )
+    lines = [facts["source"], f"  format   {facts['format']}", *_table(facts["details"])]
+    lines.append(f"  samples  {samples}")
     if facts["files"]:
         lines.append(
             f"  disk     {format_bytes(facts['disk_bytes'])} in {facts['files']:,} "
             f"file{'s' * (facts['files'] > 1)}"
         )
-    lines.append(f"  layout   {layout}")
+    lines.append(f"  layout   {_layout(facts)}")
     if facts["classes"]:
         lines.append(f"  classes  {len(facts['classes']):,}: {listing(facts['classes'])}")
-    width = max(map(len, data.schema))
-    lines += [
-        "  columns",
-        *(f"    {name:{width}}  {column}" for name, column in data.schema.items()),
-    ]
+    lines += ["  columns", *_table(data.schema)]
+    if "boxes" in facts:
+        lines += box_lines(facts["boxes"])
     if "bad_samples" in facts:
-        lines += [
-            "",
-            *_bad_lines(facts["bad_samples"]),
-            *(f"Note: {doubt}" for doubt in facts["doubts"]),
-        ]
+        notes = [f"Note: {doubt}" for doubt in facts["doubts"]]
+        lines += ["", *_bad_lines(facts["bad_samples"]), *_shortened(notes)]
     return "\n".join(lines)
+
+
+def _table(values: Mapping[str, object]) -> list[str]:
+    width = max(map(len, values), default=0)
+    return [f"    {name:{width}}  {value}" for name, value in values.items()]
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    return lines[:_MOST_LISTED] + ["  ... --json lists them all."] * (len(lines) > _MOST_LISTED)
 
 
 def _bad_lines(bad: list[dict[str, Any]]) -> list[str]:
     """One line for each cause in each file, since a damaged block spoils all of its samples."""
     if not bad:
         return ["Every sample was read, and none is bad."]
-    groups: dict[tuple[str, str], list[int]] = {}
+    groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for entry in bad:
-        groups.setdefault((entry["file"], entry["cause"]), []).append(entry["index"])
-    lines = [f"{len(bad):,} bad sample{'s' * (len(bad) > 1)}:"]
-    for (file, cause), indices in list(groups.items())[:_MOST_LISTED]:
-        which = (
-            f"{len(indices):,} samples from {indices[0]} to {indices[-1]}"
-            if indices[1:]
-            else f"sample {indices[0]}"
-        )
+        groups.setdefault((entry["file"], entry["cause"]), []).append(entry)
+    lines = []
+    for (file, cause), entries in groups.items():
+        first, last = entries[0], entries[-1]
+        which = ", ".join(filter(None, [first["position"], f"sample {first['index']}"]))
+        if first is not last:
+            which = f"{len(entries):,} samples from {first['index']} to {last['index']}"
+            which += f" (the first at {first['position']})" * bool(first["position"])
         lines.append(f"  {file}, {which}: {cause}")
-    return lines + ["  ... --json lists them all."] * (len(groups) > _MOST_LISTED)
+    return [f"{len(bad):,} bad sample{'s' * (len(bad) > 1)}:", *_shortened(lines)]

@@ -65,7 +65,9 @@ def read_coco(store: Store, file: str) -> tuple[list[Entry], dict[int | str, str
         entry.columns["image_id"] = key if numbered else str(key)
         try:
             # LVIS gives only the address that the image came from.
-            name = image.get("file_name") or "/".join(str(image.get("coco_url", "")).split("/")[-2:])
+            name = image.get("file_name") or "/".join(
+                str(image.get("coco_url", "")).split("/")[-2:]
+            )
             entry.image = checks.image_name(name)
             entry.size = checks.stated_size(image.get("height"), image.get("width"))
         except ValueError as error:

@@ -49,7 +49,7 @@ class Entry:
 
 @dataclass
 class Parsed:
-    """`notes` and `details` may still grow while `entries` is drained."""
+    """What a format found. `store` holds the images."""
 
     store: Store
     entries: Iterable[Entry]
@@ -60,7 +60,6 @@ class Parsed:
     fractions: bool = False
     """Whether boxes are shares of the image's width and height."""
     details: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
 
 
 def shown(value: object) -> str:

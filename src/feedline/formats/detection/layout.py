@@ -51,10 +51,14 @@ def images_by_stem(store: Store, folder: str) -> dict[str, str]:
     if store.kind(folder) != "folder":
         return {}
     names = (name for name, inner in store.children(folder) if not inner and name[0] != ".")
-    return {
-        stem(name): posixpath.join(folder, name)
-        for name in natural_sort(n for n in names if n.lower().endswith(IMAGE_SUFFIXES))
-    }
+    found: dict[str, str] = {}
+    for name in natural_sort(n for n in names if n.lower().endswith(IMAGE_SUFFIXES)):
+        if other := found.get(stem(name)):
+            raise DataError(
+                f"{other} and {name} would share one annotation file. Rename or remove one."
+            )
+        found[stem(name)] = posixpath.join(folder, name)
+    return found
 
 
 def contents(store: Store, paths: Sequence[str]) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ from feedline.core.errors import BadSampleError, StorageError
 from feedline.core.ordered import OrderedMap
 from feedline.core.source import spread
 from feedline.core.store import Store
-from feedline.core.workers import Workers
+from feedline.core.workers import Workers, available_cores
 from feedline.formats.detection.headers import measure, measure_file
 from feedline.stores.names import Names
 from feedline.vision.decode import decode_image
@@ -86,7 +86,7 @@ class Pictures:
                     break
 
     def _each(self, function: Callable[[int], T], indices: Any, busy: bool) -> OrderedMap[int, T]:
-        count = _REMOTE_REQUESTS if self.store.remote else None if busy else 0
+        count = _REMOTE_REQUESTS if self.store.remote else available_cores() if busy else 0
         return OrderedMap(function, indices, Workers(count))
 
     def read(self, indices: Sequence[int]) -> list[Any]:

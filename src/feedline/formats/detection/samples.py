@@ -71,7 +71,7 @@ class _Parser:
             found = f"the keys {listing(map(str, sample))}" if isinstance(sample, Mapping) else None
             raise UsageError(
                 f"{self._label}, entry {number}: it has {found or shown(sample)}. A parser yields "
-                "dicts with image, boxes and labels. Pass other samples as a list."
+                "dicts with image, boxes and labels. Other data needs __len__ and __getitem__."
             )
         entry = Entry(self._label, f"entry {number}")
         # Copied, because a parser may fill the same objects again.

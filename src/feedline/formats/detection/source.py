@@ -48,10 +48,13 @@ class Annotated(Source):
         parsed = parse()
         self._table = table = Table(parsed, given, drop)
         if len(table.faults) == len(table):
-            cause = f"no sample that can be read. {table.faults[0].summary}" if table else "no images"
+            cause = (
+                f"no sample that can be read. {table.faults[0].summary}" if table else "no images"
+            )
             raise DataError(f"{label} has {cause}.")
         self.blocks, self.classes = Blocks(len(table)), table.classes
-        self.details, self._notes = parsed.details, parsed.notes
+        self.details = parsed.details
+        self.remote = parsed.store.remote and not room
         names = choose(["image", *table.schema], wanted, label)
         self._pictures = Pictures(
             parsed.store, table.paths, table.images, room if "image" in names else {}
@@ -72,7 +75,7 @@ class Annotated(Source):
         return self._fit(np.arange(len(self)), measured)
 
     @property
-    def annotations(self) -> Rows:
+    def annotations(self) -> Rows:  # type: ignore[override]
         rows = self.fitted.rows
         return Rows(rows.columns, rows.size, self._table.faults)
 
@@ -114,7 +117,8 @@ class Annotated(Source):
         if stated[0] and stated != size:
             cause = (
                 f"it says {stated[1]} x {stated[0]} pixels, and the image "
-                f"{self._table.paths[index]}".rstrip() + f" has {size[1]} x {size[0]}"
+                f"{self._table.paths[index]}".rstrip()
+                + f" has {size[1]} x {size[0]}"
             )
             if turn > 4 and stated == size[::-1]:
                 side, frame = ("before", "upright") if self._on_stored else ("after", "stored")
@@ -147,7 +151,6 @@ class Annotated(Source):
         return self._pictures.on_disk(blocks.tolist())
 
     def doubts(self) -> Iterator[str]:
-        yield from self._notes
         clipped, dropped = self.fitted.clipped, self.fitted.dropped
         for index in np.flatnonzero(clipped + dropped).tolist():
             place = ", ".join(filter(None, self._table.origin(index)))

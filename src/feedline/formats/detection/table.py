@@ -121,12 +121,12 @@ class Table:
             boxes = geometry.turned(boxes, frame, turns[owners])
         if self._fractions:
             boxes *= limits[:, [1, 0, 1, 0]]
-        boxes, kept, clipped = geometry.fitted(boxes, limits)
+        inside, kept, clipped = geometry.fitted(boxes, limits)
         kept &= self._per_box["labels"][members] >= 0
         left = np.bincount(owners[kept], minlength=len(indices))
         flat = {name: values[members[kept]] for name, values in self._per_box.items()}
         out: dict[str, Any] = {}
-        for name, values in ({"boxes": boxes[kept]} | flat).items():
+        for name, values in ({"boxes": inside[kept]} | flat).items():
             shapes = np.tile(values.shape, (len(indices), 1))
             shapes[:, 0] = left
             out[name] = Ragged(values.reshape(-1), shapes)

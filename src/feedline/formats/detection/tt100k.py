@@ -25,7 +25,9 @@ def _entry(file: str, key: str, image: Any) -> Entry:
             if not isinstance(sign, dict) or not isinstance(sign.get("bbox"), dict):
                 raise ValueError(f'{shown(sign)} has no "bbox" with xmin, ymin, xmax and ymax')
             # Both corners are pixels of the sign.
-            entry.add(checks.between_corners(sign["bbox"], 1), checks.class_name(sign.get("category")))
+            entry.add(
+                checks.between_corners(sign["bbox"], 1), checks.class_name(sign.get("category"))
+            )
     except ValueError as error:
         entry.spoil(error, position)
     return entry

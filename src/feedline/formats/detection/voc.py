@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,6 +16,7 @@ from feedline.formats.detection.entries import Entry, Parsed
 from feedline.formats.detection.find import stem, swapped
 from feedline.formats.detection.layout import Layout, above, contents, images_by_stem
 from feedline.formats.detection.source import detection_format
+from feedline.stores.names import natural_key
 
 _BOX_COLUMNS = {"box_difficult": np.bool_, "box_truncated": np.bool_}
 _ENCODING = re.compile(rb"<\?xml[^>]*encoding=[\"'](?!utf)([\w-]+)", re.I)
@@ -106,22 +107,23 @@ def _parse(layout: Layout) -> Parsed:
     files = [path for path in place.files if path.lower().endswith(".xml")]
     if not files:
         raise DataError(f"{place.label} holds no XML files. Check the path.")
-    files = files if layout.split is None else _split(layout, files)
+    chosen = files if layout.split is None else _split(layout, files)
     find = _image_finder(layout)
-
-    def entries() -> Iterator[Entry]:
-        folders = {name: images for images, name in map(find, map(above, files))}
-        unused = {path for images in folders.values() for path in images.values()}
-        for file, data in zip(files, contents(place.store, files), strict=True):
-            entry = _entry(file, data, *find(above(file)))
-            unused.discard(entry.image)
-            yield entry
-        parsed.details["images"] = listing(folders, 4)
-        if unused and place.folder and layout.split is None:
-            parsed.details["left out"] = f"{len(unused):,} images without an XML file"
-
-    parsed = Parsed(layout.store, entries(), None, _BOX_COLUMNS)
-    return parsed
+    entries = {
+        file: _entry(file, data, *find(above(file)))
+        for file, data in zip(files, contents(place.store, files), strict=True)
+    }
+    # Taken from all splits, so that they number them alike.
+    names = {name for entry in entries.values() for name in entry.labels}
+    classes = {name: name for name in sorted(names, key=natural_key)}
+    folders = {name: images for images, name in map(find, map(above, chosen))}
+    details = {"images": listing(folders, 4)}
+    unused = {path for images in folders.values() for path in images.values()}
+    unused -= {entry.image for entry in entries.values()}
+    if unused and place.folder:
+        details["left out"] = f"images without an XML file: {len(unused):,}"
+    found = [entries[file] for file in chosen]
+    return Parsed(layout.store, found, classes, _BOX_COLUMNS, details=details)
 
 
 VOC = detection_format("voc", _parse)

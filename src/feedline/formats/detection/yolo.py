@@ -135,9 +135,11 @@ def _parse(layout: Layout) -> Parsed:
     if place.roots[0].endswith(_YAML):
         place = Place(place.store, [above(place.roots[0])], place.label)
     elif any(place.store.kind(root) != "folder" for root in place.roots):
-        raise DataError(f"{place.label} is a file. Open a YOLO data set's folder, or its YAML file.")
+        raise DataError(
+            f"{place.label} is a file. Open a YOLO data set's folder, or its YAML file."
+        )
     pairs = _folder_pairs(layout, place)
-    if not pairs:
+    if not any(map(layout.store.kind, pairs)):
         raise DataError(f"No images were found for {place.label}. Name their folder with images=.")
     cut = len(layout.folder or place.files.base) + 1
     folders = layout.folders_in_split(pairs, cut)
@@ -152,9 +154,7 @@ def _parse(layout: Layout) -> Parsed:
     return Parsed(layout.store, entries(), classes, fractions=True, details=details)
 
 
-def _entries(
-    layout: Layout, folder: str, labels: str, names: _Names | None
-) -> Iterator[Entry]:
+def _entries(layout: Layout, folder: str, labels: str, names: _Names | None) -> Iterator[Entry]:
     store = layout.place.store
     images = images_by_stem(layout.store, folder)
     texts = {
