@@ -21,6 +21,7 @@ COMMANDS = {
     "inspect": "show a data set's schema, size and layout, and find bad samples",
     "convert": "write a data set in another format",
     "report": "redraw a benchmark's result, or compare several",
+    "dlio": "run a DLIO workload on Parquet files, with emulated accelerators",
 }
 
 
@@ -50,7 +51,12 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     for word in words[: words.index("--")] if "--" in words else words:
         if word.startswith("--") and word.partition("=")[0] not in flags:
             raise unknown("flag", word.partition("=")[0], [f for f in flags if f.startswith("--")])
-    return parser.parse_args(words)
+    arguments, rest = parser.parse_known_args(words)
+    if hasattr(arguments, "overrides"):  # They may stand before, between and after the flags.
+        arguments.overrides += rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
 
 
 class _Terminated(BaseException):

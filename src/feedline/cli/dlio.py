@@ -1,0 +1,107 @@
+"""`feedline dlio`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from feedline.cli.progress import progress_bar
+from feedline.compat.dlio.generate import generate
+from feedline.compat.dlio.local import run_locally
+from feedline.compat.dlio.summary import NAME, summarise
+from feedline.compat.dlio.workload import Workload, read_workload
+from feedline.core.arguments import format_bytes, integer, printable
+from feedline.core.errors import FeedlineWarning, UsageError, listing
+from feedline.stores.staging import replace_file
+
+_MOST_ACCELERATORS = 1024
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--config-file", required=True, metavar="FILE", help="the workload's YAML")
+    add("--accelerators", type=int, default=1, metavar="N", help="one process each (default: 1)")
+    add("overrides", nargs="*", metavar="++KEY=VALUE", help="such as ++workload.train.epochs=2")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    ranks = integer("--accelerators", arguments.accelerators, 1)
+    if ranks > _MOST_ACCELERATORS:
+        raise UsageError(f"--accelerators can be at most {_MOST_ACCELERATORS:,} on one machine.")
+    workload = read_workload(arguments.config_file, arguments.overrides)
+    measures = workload.train.enabled or workload.evaluation.enabled
+    if not measures and not workload.generate:
+        raise UsageError("The workflow does nothing. Turn on generate_data, train or evaluation.")
+    if workload.ignored:
+        ignored = f"These keys have no effect: {listing(workload.ignored, 100)}."
+        warnings.warn(ignored, FeedlineWarning, stacklevel=1)
+    target = Path(workload.output, NAME)
+    if measures:
+        _require_writable(target)
+    if workload.generate:
+        started = time.monotonic()
+        with progress_bar(None) as update:
+            files, size = generate(workload, lambda words: update(0, words))
+        print(
+            f"Generated {files:,} synthetic file{'s' * (files != 1)} "
+            f"in {printable(workload.storage.folder)}: "
+            f"{format_bytes(size)} in {time.monotonic() - started:.1f} s.",
+            flush=True,
+        )
+    if measures:
+        start = datetime.now().astimezone()
+        with progress_bar(None) as update:
+            results = run_locally(workload, ranks, lambda words: update(0, words))
+        summary = summarise(workload, results, start, datetime.now().astimezone())
+        print(printable("\n".join(_lines(workload, summary))))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(target, json.dumps(summary, indent=2) + "\n")
+        print(f"\nFigures: {printable(str(target))}")
+    return 0
+
+
+def _require_writable(target: Path) -> None:
+    """Now, and not after a run of hours."""
+    folder = next(parent for parent in target.parents if parent.exists())
+    if target.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UsageError(f"{target} cannot be written. Set ++workload.output.folder to another.")
+
+
+def _lines(workload: Workload, summary: dict[str, Any]) -> Iterator[str]:
+    ranks = summary["num_accelerators"]
+    yield f"{workload.model} on {workload.storage.folder}, {ranks} accelerator{'s' * (ranks > 1)}"
+    for phase, key in ((workload.train, "computation_time"), (workload.evaluation, "eval_time")):
+        prefix = f"{phase.name}_"
+        m = {
+            k.removeprefix(prefix): v for k, v in summary["metric"].items() if k.startswith(prefix)
+        }
+        if not m:
+            continue
+        yield f"\n{phase.name:7}{'steps':>10}{'AU':>8}{'samples/s':>14}{'MiB/s':>10}{'read':>11}"
+        for n, epoch in enumerate(m["epochs"]):
+            yield (
+                f"{epoch:<7}{m['steps'][n]:10,}{m['au_percentage'][n]:7.1f}%"
+                f"{m['throughput_samples_per_second'][n]:14,.1f}{m['io_MB_per_second'][n]:10,.1f}"
+                f"{format_bytes(m['io_bytes'][n]):>11}"
+            )
+        yield (
+            f"Mean AU is {m['au_mean_percentage']:.1f}%, and {100 * workload.least_au:g}% "
+            f"is expected: {m['au_meet_expectation']}."
+        )
+        if not phase.step.mean:
+            yield f"The workload has no {key}, so only the throughput says anything."
+        if m["steps"][0] == 1:
+            yield "An epoch has only one step, so these figures include starting up."
+        stored, fetched = m["io_storage_bytes"], sum(m["io_bytes"])
+        if None not in stored and sum(stored) < 0.9 * fetched:
+            yield (
+                f"{1 - sum(stored) / fetched:.0%} of the bytes came from the page cache. To "
+                "measure the storage, use more data than memory, or storage_type: direct_fs."
+            )

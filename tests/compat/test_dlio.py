@@ -1,0 +1,391 @@
+"""`feedline dlio`, and DLIO's readers."""
+
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+import warnings
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+import feedline as fl
+from feedline.cli.main import main
+from feedline.compat.dlio import ParquetReader, ParquetReaderS3Iterable, rank
+from feedline.compat.dlio.data import open_phase
+from feedline.compat.dlio.summary import summarise
+from feedline.compat.dlio.workload import read_workload
+from tests.support.processes import default_sigint, survivors
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "dlio"
+LOCAL_EXAMPLE = """
+dataset:
+  format: parquet
+  storage_type: local
+  data_folder: /mnt/nfs/data/train
+  num_samples_per_file: 1024   # must equal actual rows per parquet file
+  storage_options:
+    columns: ["feature1", "label"]   # null or omit = all columns
+    row_group_cache_size: 8          # row groups per reader thread (default: 4)
+"""
+S3_EXAMPLE = """
+dataset:
+  format: parquet
+  storage_type: s3
+  storage_root: my-bucket
+  data_folder: train/
+  num_samples_per_file: 1024         # must equal actual rows per parquet file
+  storage_options:
+    storage_library: s3dlio          # or: minio, s3torchconnector
+    endpoint_url: ENDPOINT
+    columns: ["feature1", "label"]   # null or omit = all columns
+    row_group_cache_size: 8          # row groups per reader thread (default: 4)
+"""
+
+
+def tables(folder, lengths, group=256):
+    """Each row's label is its number."""
+    folder.mkdir(parents=True)
+    first, rng = 0, np.random.default_rng(0)
+    for number, length in enumerate(lengths):
+        label = np.arange(first, first := first + length)
+        wide = pa.array([rng.bytes(400) for _ in label], pa.binary())
+        table = pa.table({"feature1": label / 2, "wide": wide, "label": label})
+        pq.write_table(table, folder / f"part-{number}.parquet", row_group_size=group)
+    return folder
+
+
+def chunk_bytes(folder, names):
+    footers = [pq.read_metadata(file) for file in folder.glob("*.parquet")]
+    groups = [footer.row_group(n) for footer in footers for n in range(footer.num_row_groups)]
+    chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
+    return sum(c.total_compressed_size for c in chunks if c.path_in_schema in names)
+
+
+@pytest.fixture
+def dlio(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(config, *words):
+        text = config if isinstance(config, str) else yaml.safe_dump(config)
+        Path("w.yaml").write_text(text)
+        with warnings.catch_warnings(action="default"):
+            status = main(["dlio", "--config-file", "w.yaml", *map(str, words)])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def summary():
+    return json.loads(Path("dlio-results/summary.json").read_text())
+
+
+def test_the_local_example_runs_and_reports_the_bytes_of_its_columns(dlio, tmp_path):
+    folder = tables(tmp_path / "my [data] é", [1024, 1024])
+    status, out = dlio(LOCAL_EXAMPLE.replace("/mnt/nfs/data/train", str(folder)))
+    assert status == 0
+    found = summary()
+    facts = [found[k] for k in ("version", "num_files_train", "num_samples_per_file", "epochs")]
+    assert facts == [1, 2, 1024, 1]
+    assert found["metric"]["train_steps"] == [2048]
+    assert found["metric"]["train_io_bytes"] == [chunk_bytes(folder, {"feature1", "label"})]
+    assert "no effect" not in out
+    assert "page cache" in out
+
+
+def delivered(config, epoch, ranks):
+    workload = read_workload(config)
+    shares = []
+    for number in range(ranks):
+        files = open_phase(workload, workload.train)
+        with rank.batches(workload, workload.train, files, epoch, number, ranks) as (_, stream):
+            shares.append(np.concatenate([batch["label"] for batch in stream]).tolist())
+    return shares
+
+
+@pytest.mark.parametrize("shuffle", ["file_shuffle", "sample_shuffle"])
+def test_ranks_share_the_real_rows_of_unequal_files_and_shuffles_shuffle(tmp_path, shuffle):
+    lengths = [30, 0, 7, 23, 9, 11, 16, 14, 10]
+    config = {"dataset": {"data_folder": tables(tmp_path / "d", lengths, 8)}}
+    assert delivered(config, 1, 2) == [list(range(60)), list(range(60, 120))]
+    config["reader"] = {shuffle: "seed", "batch_size": 4}
+    first, second = (np.ravel(delivered(config, epoch, 3)).tolist() for epoch in (1, 2))
+    assert sorted(first) == sorted(second) == list(range(120))
+    assert sorted(first) != first != second
+    assert (np.sum(np.diff(first) != 1) < len(lengths)) == (shuffle == "file_shuffle")
+    config["train"] = {"seed_change_epoch": False}
+    assert np.ravel(delivered(config, 2, 3)).tolist() == first
+
+
+class Clock:
+    """Time passes only in sleeps, so that the figures are exact."""
+
+    now = 0.0
+
+    def perf_counter(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
+def test_au_and_throughput_follow_from_arithmetic(tmp_path, monkeypatch):
+    monkeypatch.setattr(rank, "time", clock := Clock())
+    config = {
+        "dataset": {"data_folder": tables(tmp_path / "d", [50, 45])},
+        "reader": {"batch_size": 4, "read_threads": 0, "preprocess_time": 0.025},
+        "train": {"computation_time": 0.3, "epochs": 2},
+        "metric": {"au": 0.6},
+    }
+    workload = read_workload(config)
+    # A step is 0.1 s of loading and 0.3 s of computing. Rank 1 waits 0.2 s more at the barrier.
+    results = [rank.run_rank(workload, n, 2, lambda n=n: clock.sleep(0.2 * n)) for n in (0, 1)]
+    metric = summarise(workload, results, datetime.now(), datetime.now())["metric"]
+    assert metric["train_steps"] == [95 // 4 // 2] * 2
+    assert metric["train_au_percentage"] == pytest.approx([(75 + 50) / 2] * 2)
+    assert metric["train_throughput_samples_per_second"] == pytest.approx([4 / 0.4 + 4 / 0.6] * 2)
+    assert metric["train_au_meet_expectation"] == "success"
+    stricter = read_workload(config, ["++workload.metric.au=0.63"])
+    metric = summarise(stricter, results, datetime.now(), datetime.now())["metric"]
+    assert metric["train_au_meet_expectation"] == "fail"
+
+
+def test_accelerators_generate_train_and_evaluate(dlio):
+    config = (EXAMPLES / "small.yaml").read_text()
+    overrides = "train.epochs=3 train.computation_time=1e-3 evaluation.epochs_between_evals=2"
+    overrides += " train.total_training_steps=5 dataset.num_subfolders_train=2"
+    words = [f"++workload.{each}" for each in overrides.split()]
+    assert dlio(config, *words[:2], "--accelerators", 2, *words[2:])[0] == 0
+    found = summary()
+    assert [found[f"num_{k}"] for k in ("accelerators", "hosts", "files_eval")] == [2, 1, 2]
+    metric = found["metric"]
+    assert (metric["train_steps"], metric["eval_epochs"]) == ([5] * 3, [1, 3])
+    assert metric["eval_steps"] == [2 * 256 // 32 // 2] * 2
+    valid = Path("dlio-data/small/valid")
+    assert metric["eval_io_bytes"] == [chunk_bytes(valid, {"image", "label"})] * 2
+    assert all(0 < au <= 100 for au in metric["train_au_percentage"] + metric["eval_au_percentage"])
+    assert Path("dlio-data/small/train/1/img_5_of_6.parquet").exists()
+
+
+def generating(**dataset):
+    return {"workflow": {"generate_data": True, "train": False}, "dataset": dataset}
+
+
+def test_generated_files_have_their_names_types_and_groups(dlio):
+    types = {
+        ("int16", 1): pa.int16(),
+        ("uint8", 3): pa.list_(pa.uint8(), 3),
+        ("float16", 1): pa.float16(),
+        ("float64", 2): pa.list_(pa.float64(), 2),
+        ("list", 5): pa.list_(pa.float32(), 5),
+        ("string", 9): pa.string(),
+        ("binary", 7): pa.binary(),
+        ("bool", 1): pa.bool_(),
+    }
+    columns = [{"name": dtype, "dtype": dtype, "size": size} for dtype, size in types]
+    parquet = {"columns": columns, "row_group_size": 4}
+    config = generating(num_files_train=10, num_samples_per_file=10, parquet=parquet)
+    assert dlio(config, "++dataset.compression=zstd", "++workflow.train=True")[0] == 0
+    assert sorted(os.listdir("data/train")) == [f"img_0{n}_of_10.parquet" for n in range(10)]
+    file = pq.ParquetFile("data/train/img_03_of_10.parquet")
+    assert file.schema_arrow.types == list(types.values())
+    assert [file.metadata.row_group(n).num_rows for n in range(3)] == [4, 4, 2]
+    assert file.metadata.row_group(0).column(0).compression == "ZSTD"
+    blobs = pq.read_table("data/train")["binary"].to_pylist()
+    assert (len(set(blobs)), set(map(len, blobs))) == (100, {7})
+
+
+def test_without_columns_a_row_takes_about_its_record_length(dlio):
+    assert dlio(generating(record_length=20_000, num_samples_per_file=10))[0] == 0
+    files = list(Path("data/train").iterdir())
+    assert len(files) == 8
+    assert pq.read_schema(files[0]).field("data").type == pa.list_(pa.uint8(), 20_000)
+    assert 200_000 < files[0].stat().st_size < 210_000
+
+
+@pytest.mark.parametrize("name", ["mine.parquet", "train/img_0_of_8.parquet", "train/notes.txt"])
+def test_generating_replaces_only_its_own_files(dlio, name):
+    config = generating(record_length=8)
+    assert [dlio(config)[0], dlio(config)[0]] == [0, 0]
+    pq.write_table(pa.table({"x": [1]}), f"data/{name}")
+    status, out = dlio(config)
+    assert (status, name in out) == (2, True)
+    assert pq.read_table(f"data/{name}").to_pydict() == {"x": [1]}
+
+
+def test_the_examples_have_mlperfs_shapes():
+    dlrm, flux = (read_workload(EXAMPLES / f"{name}.yaml") for name in ("dlrm", "flux"))
+    assert (len(dlrm.fields), sum(np.dtype(f.dtype).itemsize for f in dlrm.fields)) == (200, 761)
+    assert (dlrm.train.step.mean, flux.fields[0].size) == (0.000375, 2_160_000)
+    assert dlrm.ignored == flux.ignored == ()
+
+
+def test_both_spellings_and_overrides_mean_the_same(tmp_path):
+    (tmp_path / "a").write_text(S3_EXAMPLE.replace("ENDPOINT", "http://127.0.0.1:1"))
+    (tmp_path / "b").write_text(
+        """workload:
+        storage: {storage_type: local_fs, storage_root: my-bucket, storage_library: s3dlio,
+            storage_options: {endpoint_url: "http://127.0.0.1:1", row_group_cache_size: 8}}
+        dataset: {data_folder: ./train, num_samples_per_file: 1_024}
+        reader: {file_shuffle: off, sample_shuffle: false}"""
+    )
+    overrides = [
+        "++workload.dataset.storage_type=s3",
+        "+storage.storage_options.columns=[feature1, label]",
+    ]
+    workload = read_workload(tmp_path / "a")
+    assert workload == read_workload(tmp_path / "b", overrides)
+    assert workload.storage.folder == "s3://my-bucket/train"
+
+
+def test_values_that_yaml_would_misread_stay_as_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "from the environment")
+    (tmp_path / "w").write_text(
+        """
+        storage: {storage_type: s3, storage_root: 2024, storage_options:
+            {secret_access_key: 0123, access_key_id: "${oc.env:MY_KEY}", columns: [no, 1.50]}}
+        train: {epochs: 010, computation_time: 1e-3}"""
+    )
+    workload = read_workload(tmp_path / "w")
+    options = {"access_key_id": "from the environment", "secret_access_key": "0123"}
+    assert (workload.storage.options, workload.columns) == (options, ["no", "1.50"])
+    assert (workload.epochs, workload.train.step.mean) == (10, 0.001)
+    assert "0123" not in repr(workload.storage)
+
+
+def test_ignored_keys_are_named_in_one_warning(dlio, tmp_path):
+    config = {
+        "dataset": {"data_folder": str(tables(tmp_path / "d", [4]))},
+        "workflow": {"checkpoint": False, "profiling": True},
+        "reader": {"read_type": "on_demand", "batch_sise": 2},
+    }
+    status, out = dlio(config, "++workload.storage.storage_options.token=hunter2")
+    [warning] = [line for line in out.splitlines() if "no effect" in line]
+    for key in ("workflow.profiling", "reader.read_type", "did you mean reader.batch_size"):
+        assert key in warning
+    assert status == 0
+    assert "hunter2" not in out + json.dumps(summary())
+
+
+@pytest.mark.parametrize(
+    ("override", "status", "words"),
+    [
+        ("dataset.format=npz", 2, "'npz'"),
+        ("workflow.checkpoint=True", 2, "workflow.checkpoint"),
+        ("workflow.train=False", 2, "does nothing"),
+        ("workflow.evaluation=True", 2, "valid does not exist"),
+        ("dataset.num_samples_per_file=5", 1, "part-1.parquet has 3 rows"),
+        ("dataset.num_files_train=3", 2, "holds 2 Parquet files"),
+        ("dataset.data_folder=nowhere", 2, "generate_data=True"),
+        ("dataset.storage_options.columns=[lable]", 2, "Did you mean 'label'"),
+        ("dataset.storage_type=s3", 2, "storage_root"),
+        ("reader.batch_size=9", 2, "do not fill one step"),
+        ("reader.batch_size=1.5", 2, "reader.batch_size must be a whole number"),
+        ("reader.batch_size=1.000", 2, "reader.batch_size must be a whole number"),
+        ("reader=3", 2, "reader must be a section"),
+        ("reader.file_shuffle=on", 2, "off, seed, random"),
+        ("train.computation_time=nan", 2, "must be a number"),
+        ("train.computation_time={type: uniform}", 2, "uniform"),
+        ("metric.au=90", 2, "from 0 to 1"),
+        ("output.folder=w.yaml", 2, "cannot be written"),
+        ("storage.storage_options.secret_access_key=*hunter2", 2, "no valid YAML"),
+        ("storage.storage_options.secret_access_key hunter2", 2, "Override 1"),
+    ],
+)
+def test_a_mistake_is_named(dlio, tmp_path, override, status, words):
+    config = {"dataset": {"data_folder": str(tables(tmp_path / "d", [5, 3]))}}
+    found, out = dlio(config, f"++workload.{override}")
+    assert (found, words in out, "hunter2" in out) == (status, True, False), out
+    assert not Path("dlio-results").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "dataset: &a {x: *a}",
+        "dataset:\n  format: a\n  format: b",
+        "dataset: !!python/object/apply:os.getcwd []",
+        "dataset: {record_length: 1, record_length_bytes: 2}",
+        "dataset: {parquet: {columns: [{name: [1]}]}}",
+        "dataset: {parquet: {columns: [{1: 2}]}}",
+        "dataset: {data_folder: !!int x}",
+        "[" * 5000,
+    ],
+    ids=lambda text: text[:40],
+)
+def test_a_broken_file_is_a_usage_error(dlio, text):
+    assert dlio(text)[0] == 2
+
+
+def test_only_the_first_files_are_read_if_their_count_is_given(tmp_path):
+    folder = tables(tmp_path / "d" / "train", [2] * 11)
+    config = {"dataset": {"data_folder": folder.parent, "num_files_train": 3}}
+    assert delivered(config, 1, 1) == [list(range(6))]
+
+
+def test_damage_in_one_ranks_file_ends_all_ranks(dlio, tmp_path):
+    file = tables(tmp_path / "d", [64, 64]) / "part-1.parquet"
+    file.write_bytes(b"PAR1" + bytes(500) + file.read_bytes()[504:])
+    status, out = dlio({"dataset": {"data_folder": "d"}}, "--accelerators", 2)
+    assert (status, "part-1.parquet" in out) == (1, True)
+
+
+@pytest.mark.parametrize("victim", ["rank", "parent", "group"])
+def test_nothing_hangs_or_stays_when_a_process_is_ended(tmp_path, victim):
+    config = {"dataset": {"data_folder": "d"}, "train": {"computation_time": 1}}
+    tables(tmp_path / "d", [600])
+    (tmp_path / "w.yaml").write_text(yaml.safe_dump(config))
+    words = [sys.executable, "-m", "feedline", "dlio", "--config-file=w.yaml", "--accelerators=2"]
+    options = {"stderr": subprocess.PIPE, "start_new_session": True, "preexec_fn": default_sigint}
+    with subprocess.Popen(words, cwd=tmp_path, text=True, **options) as command:
+        try:
+            ranks = []
+            while len(ranks) < 2 or ranks[1].num_threads() < 3:
+                assert command.poll() is None
+                time.sleep(0.05)
+                family = psutil.Process(command.pid).children()
+                ranks = [p for p in family if "spawn_main" in " ".join(p.cmdline())]
+            if victim == "group":
+                os.killpg(command.pid, signal.SIGINT)
+            else:
+                (ranks[1] if victim == "rank" else command).kill()
+            said = command.communicate(timeout=30)[1]
+        finally:
+            command.kill()
+    assert not survivors(family)
+    assert command.returncode == {"rank": 1, "parent": -9, "group": 130}[victim]
+    assert ("was ended by signal 9" in said, "Traceback" in said) == (victim == "rank", False)
+
+
+def test_the_reader_returns_rows_and_keeps_the_latest_groups(tmp_path):
+    folder = tables(tmp_path / "d", [1024, 1024])
+    config = yaml.safe_load(LOCAL_EXAMPLE.replace("/mnt/nfs/data/train", str(folder)))
+    config["dataset"]["storage_options"]["row_group_cache_size"] = 2
+    reader = pickle.loads(pickle.dumps(ParquetReader(config)))
+    assert len(reader.open(folder / "part-0.parquet")) == 1024
+    assert reader.get_sample("part-0.parquet", 3) == {"feature1": 1.5, "label": 3}
+    for row in (300, 600):
+        assert reader.get_sample("part-1.parquet", row)["label"] == 1024 + row
+    with pytest.raises(IndexError, match="no row 1024"):
+        reader.get_sample("part-1.parquet", 1024)
+    for file in folder.iterdir():
+        file.unlink()
+    assert reader.get_sample("part-1.parquet", 301)["label"] == 1325
+    with pytest.raises(fl.StorageError):
+        reader.get_sample("part-0.parquet", 3)
+    reader.close("part-1.parquet")
+    with pytest.raises(fl.UsageError, match="exists"):
+        reader.get_sample("part-1.parquet", 301)
+    reader.finalize()
+    with pytest.raises(fl.UsageError, match="Use ParquetReader,"):
+        ParquetReaderS3Iterable(config)
