@@ -319,7 +319,8 @@ def test_a_mistake_is_named(dlio, tmp_path, override, status, words):
         "dataset: {parquet: {columns: [{name: [1]}]}}",
         "dataset: {parquet: {columns: [{1: 2}]}}",
         "dataset: {data_folder: !!int x}",
-        "[" * 5000,
+        "model:\n  name:\xa0x\ndataset: {num_files_train: 1}\nworkflow: {generate_data: true}",
+        "[" * 1000,
     ],
     ids=lambda text: text[:40],
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import importlib
+import io
 import os
 import signal
 import sys
@@ -92,6 +93,8 @@ def _complain(message: object, *details: object, **more: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 when done, 1 for bad data or a failed cell, 2 for bad usage, 130 after Ctrl-C."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the locale lacks must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _ending_cleanly(), warnings.catch_warnings():
             warnings.showwarning = _complain

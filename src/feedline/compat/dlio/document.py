@@ -70,7 +70,11 @@ def _load(file: Path) -> Mapping[str, Any]:
     if len(data) > _MOST_BYTES:
         raise UsageError(f"{file} is too large for a workload. Name its YAML file.")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    tree = _parse(data.decode("utf-16" if wide else "utf-8-sig", "surrogateescape"), str(file))
+    text = data.decode("utf-16", "replace") if wide else data.decode("utf-8-sig", "surrogateescape")
+    if pasted := re.search(r"(?m)^ *(?:\w+:)?\xa0", text):
+        line = text.count("\n", 0, pasted.start()) + 1
+        raise UsageError(f"{file}, line {line}: YAML takes a no-break space for text. Retype it.")
+    tree = _parse(text, str(file))
     if not isinstance(tree, dict):
         raise UsageError(f"{file} holds no workload. It needs sections such as `dataset:`.")
     return tree
