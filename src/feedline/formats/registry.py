@@ -23,6 +23,11 @@ _BUILT_IN = {
     "recordio": "recordio:RECORDIO",
     "webdataset": "webdataset:WEBDATASET",
     "obj": "obj:OBJ",
+    "coco": "detection.coco:COCO",
+    "widerface": "detection.widerface:WIDERFACE",
+    "tt100k": "detection.tt100k:TT100K",
+    "voc": "detection.voc:VOC",
+    "yolo": "detection.yolo:YOLO",
 }
 _FORMATS = Registry(
     "format",
