@@ -219,7 +219,7 @@ def test_coco_agrees_with_pycocotools(shared):
 
 def test_the_public_voc_files_lose_only_their_box_without_area(shared):
     data = fl.open(shared / "voc" / "bccd")
-    lost = {}
+    lost = []
     for number, file in enumerate(sorted((shared / "voc/bccd/Annotations").iterdir())):
         sample = data[number]
         ours = [
@@ -231,8 +231,8 @@ def test_the_public_voc_files_lose_only_their_box_without_area(shared):
             for thing in ElementTree.parse(file).iter("object")
         ]
         assert ours == [box for box in theirs if box in ours]
-        lost |= {sample["image_id"]: box for box in theirs if box not in ours}
-    assert lost == {"BloodImage_00338": ("RBC", 504, 337, 504, 337)}
+        lost += [(sample["image_id"], *box) for box in theirs if box not in ours]
+    assert lost == [("BloodImage_00338", "RBC", 504, 337, 504, 337)]
 
 
 def test_the_public_yolo_and_wider_files_give_their_boxes(shared):

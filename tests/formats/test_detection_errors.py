@@ -11,6 +11,8 @@ from tests.support import detection
 from tests.support.detection import WRITERS, put, turned_file
 from tests.support.images import encoded, picture
 
+ROUNDS = 60
+
 
 def errors_of(source, **options):
     loader = fl.Loader(fl.open(source, **options), 3, on_error="skip", workers=0)
@@ -138,14 +140,14 @@ def mutated(data, rng):
 
 
 @pytest.mark.parametrize("format", WRITERS)
-def test_damage_gives_only_our_own_errors(tmp_path, format, rounds=60):
+def test_damage_gives_only_our_own_errors(tmp_path, format):
     file, rng = WRITERS[format](tmp_path), random.Random(0)
     sound, noticed = file.read_bytes(), 0
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         put(file, mutated(sound, rng))
         try:
             with warnings.catch_warnings(action="ignore", category=fl.FeedlineWarning):
                 noticed += bool(errors_of(tmp_path, format=format))
         except fl.FeedlineError:
             noticed += 1
-    assert noticed > rounds // 3
+    assert noticed > ROUNDS // 3

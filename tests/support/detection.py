@@ -137,3 +137,16 @@ def assert_scenes(data, scenes=SCENES):
         assert (sample["boxes"].dtype, sample["labels"].dtype) == (np.float32, np.int64)
         np.testing.assert_allclose(sample["boxes"], expected[:, :4], atol=1e-4)
         assert sample["labels"].tolist() == [0 if faces else n for n in expected[:, 4]]
+
+
+class Listed:
+    """A parser for LFD's Dataset."""
+
+    def __init__(self, samples, meta_info=None):
+        self.samples, self.meta_info = samples, meta_info
+
+    def get_meta_info(self):
+        return self.meta_info
+
+    def generate_sample(self):
+        yield from self.samples

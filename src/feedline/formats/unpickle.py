@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import io
 import pickle
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -98,16 +98,18 @@ _ADMITTED: dict[tuple[str, str], Any] = {
 
 
 class _Unpickler(pickle.Unpickler):
-    admitted: Mapping[tuple[str, str], Any] = _ADMITTED
+    dicts: Collection[tuple[str, str]] = ()
 
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in self.admitted:
+        # A fresh class or wrapper, because a pickle can set attributes on whatever it is given.
+        if (module, name) in self.dicts:
+            return type("Dict", (dict,), {"__slots__": (), "__setstate__": lambda *_: None})
+        if (module, name) not in _ADMITTED:
             raise BadSampleError(
                 f"the pickle asks for {module}.{name}, which could run code. Only plain "
                 "containers and NumPy values are loaded: save the data as those"
             )
-        # A fresh wrapper, because a pickle can set attributes on whatever it is given.
-        make = self.admitted[module, name]
+        make = _ADMITTED[module, name]
         return lambda *arguments: make(*arguments)
 
 
@@ -123,12 +125,11 @@ def _finish(value: Any) -> Any:
     return value
 
 
-def unpickle(data: bytes, also: Mapping[tuple[str, str], Any] | None = None) -> Any:
-    """`also` maps further (module, name) to harmless functions that stand in for them."""
+def unpickle(data: bytes, dicts: Collection[tuple[str, str]] = ()) -> Any:
+    """`dicts` names subclasses of dict as (module, name). They come as plain dicts."""
     stream = io.BytesIO(data)
     unpickler = _Unpickler(stream)
-    if also:
-        unpickler.admitted = {**_ADMITTED, **also}
+    unpickler.dicts = dicts
     try:
         value = _finish(unpickler.load())
     except BadSampleError:

@@ -1,0 +1,46 @@
+"""LFD's normalisations and pipelines."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from feedline.compat.lfd import _draws
+from feedline.compat.lfd.augmentation.new_augmentations import Normalizer
+from feedline.compat.lfd.dataset.sample import Sample, is_negative, three_channels
+from feedline.vision.transforms import Flip
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Mirrors every second sample if it `flips`, and normalises."""
+
+    normalizer: Normalizer
+    flips: bool = False
+
+    def flipped(self, sample: Mapping[str, Any]) -> Sample:
+        out = Sample(sample, image=three_channels(sample["image"]))
+        if self.flips:
+            made = Flip()({"image": out["image"], "boxes": out.get("bboxes")}, _draws.current())
+            out["image"] = made["image"]
+            if not is_negative(out):
+                out["bboxes"] = made["boxes"].tolist()
+        return out
+
+    def __call__(self, sample: Mapping[str, Any]) -> Sample:
+        return Sample(self.normalizer(**self.flipped(sample)))
+
+
+bbox_param = {"format": "coco", "label_fields": ["bbox_labels"]}
+
+caffe_imagenet_normalize = Normalizer((102.9801, 115.9465, 122.7717), 1, 1)
+standard_normalize = Normalizer((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), 255)
+simple_normalize = Normalizer(0.5, 0.5, 255)
+
+typical_coco_train_pipeline = Pipeline(caffe_imagenet_normalize, flips=True)
+typical_coco_val_pipeline = Pipeline(caffe_imagenet_normalize)
+simple_widerface_train_pipeline = Pipeline(simple_normalize, flips=True)
+simple_widerface_val_pipeline = Pipeline(simple_normalize)
+# TT100K's. A mirrored sign may mean another thing.
+train_pipeline = val_pipeline = Pipeline(simple_normalize)
