@@ -1,0 +1,92 @@
+"""Compiling with Numba, and keeping the result in Feedline's cache folder."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core import caching
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+if numba.config.DISABLE_JIT:
+    raise ImportError("Numba's compiler is switched off.")
+
+# Nothing here allocates. Reference counts, wrappers and rewrites would only slow the compiler.
+_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True, "error_model": "numpy"}
+
+
+def compiled(function: F) -> F:
+    """A function that only other compiled functions may call."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """The same, for the body of a hot loop."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def entry_point(function: F, signature: Any) -> F:
+    """A function for Python to call, which runs without the GIL."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    # `cache=True` would take its folder from settings that belong to the user.
+    with contextlib.suppress(Exception):
+        dispatcher._cache = _cache(function)
+    dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return cast(F, dispatcher)
+
+
+def _version(package: Path) -> str:
+    """Numba itself would notice changes only in the entry point's own file."""
+    sources = [path.read_bytes() for path in [Path(__file__), *sorted(package.glob("*.py"))]]
+    settings = numba.__version__, numba.config.BOUNDSCHECK
+    return hashlib.sha256(repr((sources, settings)).encode()).hexdigest()[:16]
+
+
+def _cache(function: Callable[..., Any]) -> Any:
+    """These classes are Numba's internals. If they change, the only loss is the cache."""
+    package = Path(function.__code__.co_filename).parent
+    version = _version(package)
+    root = os.environ.get("FEEDLINE_CACHE") or platformdirs.user_cache_dir("feedline")
+    folder = str(Path(root, "kernels", f"{package.parent.name}-{version}").absolute())
+
+    class Locator(caching.InTreeCacheLocator):  # type: ignore[misc]
+        def get_cache_path(self) -> str:
+            return folder
+
+        def ensure_cache_path(self) -> None:
+            # A cache that cannot be written may still be read.
+            with contextlib.suppress(OSError):
+                super().ensure_cache_path()
+
+    class Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = (Locator,)
+
+    class Cache(caching.FunctionCache):  # type: ignore[misc]
+        _impl_class = Storage
+
+        def _index_key(self, signature: Any, codegen: Any) -> Any:
+            return super()._index_key(signature, codegen), version
+
+        def load_overload(self, signature: Any, context: Any) -> Any:
+            try:
+                # The public method first imports all that compiling needs, which takes longer.
+                return self._load_overload(signature, context)
+            except Exception:
+                with contextlib.suppress(OSError):
+                    self.flush()
+                return None
+
+        def save_overload(self, signature: Any, result: Any) -> None:
+            with contextlib.suppress(Exception):
+                super().save_overload(signature, result)
+
+    return Cache(function)
