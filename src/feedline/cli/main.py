@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import importlib
+import io
 import os
 import signal
 import sys
@@ -21,6 +22,7 @@ COMMANDS = {
     "inspect": "show a data set's schema, size and layout, and find bad samples",
     "convert": "write a data set in another format",
     "report": "redraw a benchmark's result, or compare several",
+    "dlio": "run a DLIO workload on Parquet files, with emulated accelerators",
 }
 
 
@@ -50,7 +52,12 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     for word in words[: words.index("--")] if "--" in words else words:
         if word.startswith("--") and word.partition("=")[0] not in flags:
             raise unknown("flag", word.partition("=")[0], [f for f in flags if f.startswith("--")])
-    return parser.parse_args(words)
+    arguments, rest = parser.parse_known_args(words)
+    if hasattr(arguments, "overrides"):  # They may stand before, between and after the flags.
+        arguments.overrides += rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
 
 
 class _Terminated(BaseException):
@@ -86,6 +93,8 @@ def _complain(message: object, *details: object, **more: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 when done, 1 for bad data or a failed cell, 2 for bad usage, 130 after Ctrl-C."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the locale lacks must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _ending_cleanly(), warnings.catch_warnings():
             warnings.showwarning = _complain
