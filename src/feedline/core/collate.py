@@ -6,7 +6,8 @@ import copy
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from types import MappingProxyType
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,10 @@ from feedline.core.schema import BYTES, NESTED, TEXT, Column, Schema, array_colu
 from feedline.core.sparse import Sparse
 
 RAGGED_OPTION = "If its shape varies, open the data with ragged=[{name!r}]"
+
+Places: TypeAlias = Mapping[str, NDArray[Any]]
+"""Where in the batch a sample's arrays will lie. One that is made right there is not copied."""
+NOWHERE: Places = MappingProxyType({})
 
 
 def as_sample(value: object) -> Sample:
@@ -101,8 +106,16 @@ def infer_schema(samples: Sequence[Sample], ragged: Collection[str] = ()) -> dic
 class Collator:
     """Collects up to `capacity` samples. Fixed shapes are written straight to their place."""
 
-    def __init__(self, schema: Schema, capacity: int, shape_cure: str = RAGGED_OPTION) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        capacity: int,
+        shape_cure: str = RAGGED_OPTION,
+        fresh: Collection[str] = (),
+    ) -> None:
+        """Nobody changes the arrays of the `fresh` columns after they are added."""
         self.size = 0
+        self._fresh = fresh
         self._schema = schema
         self._shape_cure = shape_cure
         self._dense = {
@@ -116,6 +129,10 @@ class Collator:
         }
         self._loose: dict[str, list[Any]] = {n: [] for n in schema if n not in self._dense}
 
+    def places(self, names: Iterable[str]) -> Places:
+        """For the next sample."""
+        return {name: self._dense[name][self.size] for name in names if name in self._dense}
+
     def add(self, sample: Sample) -> None:
         """Raises BadSampleError, and adds nothing, if the sample does not fit the schema."""
         if sample.keys() != self._schema.keys():
@@ -127,7 +144,7 @@ class Collator:
             if name in self._dense:
                 self._dense[name][self.size] = value
             else:
-                self._loose[name].append(_own(value))
+                self._loose[name].append(value if name in self._fresh else _own(value))
         self.size += 1
 
     def rows(self) -> Rows:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from feedline.core.batch import Batch, make_batch
 from feedline.core.blocks import Read
-from feedline.core.collate import Collator
+from feedline.core.collate import NOWHERE, Collator, Places
 from feedline.core.errors import BadSampleError, FeedlineError, TransformError
 from feedline.core.ordered import check_cancelled
 from feedline.core.ragged import Indices
@@ -23,6 +24,7 @@ from feedline.loader.recipe import Recipe
 from feedline.loader.study import Study
 from feedline.order.steps import Run
 
+_Results = Callable[[int, Places], Sample | FeedlineError]
 _SHAPE_CURE = "If its shape varies, say so on the transform: my_transform.ragged = [{name!r}]"
 
 
@@ -99,16 +101,14 @@ class Assembler:
         return made
 
     def _one_by_one(self, task: Task, rows: Rows, made: Made) -> Iterator[Batch]:
-        study = Study(self.recipe) if made.schema is None else None
-        results = self._results(task, rows, made.times, study)
-        if study is not None:
-            results = iter(list(results))
-            made.schema = study.schema()
+        results: _Results = functools.partial(self._result, task, rows, made.times)
+        if made.schema is None:
+            results = self._studied(task, rows, made)
         size = task.run.samples
         for number in range(task.run.steps):
             first = number * size
             bad = {row: rows.bad[row] for row in range(first, first + size) if row in rows.bad}
-            schema = made.schema or self.recipe.decoded
+            schema = self.recipe.collated(made.schema)
             if self.recipe.per_sample:
                 good = self._collate(
                     schema, results, task.positions, range(first, first + size), bad
@@ -125,39 +125,49 @@ class Assembler:
             made.nbytes += sum(column.nbytes for column in schema.values()) * size
             yield make_batch(good.columns, positions, padding)
 
-    def _results(
-        self, task: Task, rows: Rows, times: Times, study: Study | None
-    ) -> Iterator[Sample | FeedlineError]:
-        """Each row after the recipe, or what went wrong with it."""
-        for row, (position, draw) in enumerate(
-            zip(task.positions.tolist(), task.draws.tolist(), strict=True)
-        ):
-            check_cancelled()
-            result: Sample | FeedlineError | None = rows.bad.get(row)
-            try:
-                if result is None:
-                    key = (*task.key, draw)
-                    decoded = self.recipe.decode(rows.sample(row), key, times)
-                    shapes = study.shapes(decoded) if study else {}
-                    result = self.recipe.transform(decoded, position, key, times)
-                    if study:
-                        result = study.add(shapes, result)
-            except FeedlineError as error:
-                result = error
-            yield result
+    def _result(
+        self,
+        task: Task,
+        rows: Rows,
+        times: Times,
+        row: int,
+        places: Places,
+        study: Study | None = None,
+    ) -> Sample | FeedlineError:
+        """The row after the recipe, or what went wrong with it."""
+        check_cancelled()
+        if row in rows.bad:
+            return rows.bad[row]
+        position, key = task.positions.item(row), (*task.key, task.draws.item(row))
+        try:
+            decoded = self.recipe.decode(rows.sample(row), key, times, places)
+            shapes = study.shapes(decoded) if study else {}
+            result = self.recipe.transform(decoded, position, key, times, places)
+            return study.add(shapes, result) if study else result
+        except FeedlineError as error:
+            return error
+
+    def _studied(self, task: Task, rows: Rows, made: Made) -> _Results:
+        """Makes all samples first, since their schema is not known yet."""
+        study, results = Study(self.recipe), []
+        for row in range(len(task.positions)):
+            results.append(result := self._result(task, rows, made.times, row, NOWHERE, study))
             if isinstance(result, FeedlineError) and not isinstance(result, BadSampleError):
-                return
+                break
+        made.schema = study.schema()
+        return lambda row, _: results[row]
 
     def _collate(
         self,
         schema: Schema,
-        results: Iterator[Sample | FeedlineError],
+        results: _Results,
         positions: Indices,
         wanted: range,
         bad: dict[int, BadSampleError],
     ) -> Rows:
-        collator = Collator(schema, len(wanted), _SHAPE_CURE)
-        for row, result in zip(wanted, results, strict=False):
+        collator = Collator(schema, len(wanted), _SHAPE_CURE, self.recipe.placed)
+        for row in wanted:
+            result = results(row, collator.places(self.recipe.placed))
             if isinstance(result, BadSampleError):
                 bad[row] = result
             elif isinstance(result, FeedlineError):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from feedline.core.batch import Batch, with_columns
+from feedline.core.collate import NOWHERE, Places
 from feedline.core.errors import BadSampleError, TransformError, UsageError, explain
 from feedline.core.rows import Sample
 from feedline.core.schema import Schema
@@ -19,6 +22,7 @@ from feedline.vision.crops import Crop
 from feedline.vision.padding import Pad
 from feedline.vision.schema import decoded_schema, image_columns
 from feedline.vision.step import Decode
+from feedline.vision.transforms import Flip, Normalize
 
 Transform = Callable[..., Any]
 
@@ -34,13 +38,11 @@ class _Step:
         except (TypeError, ValueError):
             self.wants_rng = False
 
-    def __call__(self, value: Any, key: tuple[int | str, ...], place: str) -> Any:
+    def __call__(self, value: Any, key: tuple[int | str, ...], place: str, **more: Any) -> Any:
+        if self.wants_rng:
+            more["rng"] = generator(*key)
         try:
-            out = (
-                self.function(value, rng=generator(*key))
-                if self.wants_rng
-                else self.function(value)
-            )
+            out = self.function(value, **more)
         except BadSampleError:
             raise
         except Exception as error:
@@ -95,9 +97,41 @@ class Recipe:
             name for step in self._steps for name in getattr(step.function, "ragged", ())
         }
         self.output: Schema | None = self.decoded
+        before_last = None
         for step in self._steps:
-            declare = getattr(step.function, "output_schema", None)
+            declare, before_last = getattr(step.function, "output_schema", None), self.output
             self.output = declare(self.output) if declare and self.output is not None else None
+        self._collated: Schema | None = None
+        if before_last is not None and self._batch_steps:
+            self._normalize_while_padding(before_last)
+        self.placed: Sequence[str] = () if self._steps else self._images
+        """The columns that are made last by code of ours, which takes their places in the batch."""
+        self._fuse()
+
+    def _normalize_while_padding(self, schema: Schema) -> None:
+        """Images are then gathered as bytes, and their floats are written only once."""
+        last, first = self._steps[-1].function, self._batch_steps[0].function
+        if type(last) is not Normalize or type(first) is not Pad or last.column != first.column:
+            return
+        if last.channels_first and schema[last.column].shape == (None, None, 3):
+            self._batch_steps[0].function = functools.partial(first._padded, normalize=last)
+            self._steps.pop()
+            self._collated = schema
+
+    def _fuse(self) -> None:
+        """Built-in steps that follow each other pass over the pixels once. No result changes."""
+        for step, after in itertools.pairwise(self._steps):
+            flip, then = step.function, after.function
+            if type(flip) is Flip and type(then) is Normalize and flip.column == then.column:
+                step.function = flip._view
+        if self._steps and type(last := self._steps[-1].function) is Normalize:
+            self._steps[-1].function, self.placed = last._into, [last.column]
+        elif self._steps and type(last) is Decode:
+            self.placed = last.columns
+
+    def collated(self, output: Schema | None) -> Schema:
+        """The schema of the samples that go into a batch, given what is known of `output`."""
+        return self._collated or output or self.decoded
 
     @property
     def per_sample(self) -> bool:
@@ -107,20 +141,29 @@ class Recipe:
     def per_batch(self) -> bool:
         return bool(self._batch_steps)
 
-    def decode(self, sample: Sample, key: tuple[int, ...], times: Times) -> Sample:
+    def decode(
+        self, sample: Sample, key: tuple[int, ...], times: Times, places: Places = NOWHERE
+    ) -> Sample:
         """`key` fixes the sample's random draws. Each step has a stream of its own."""
         started = time.perf_counter()
         if self._images:
-            sample = self._decode(sample, generator(*key, "crop") if self._random else None)
+            rng = generator(*key, "crop") if self._random else None
+            sample = self._decode(sample, rng, NOWHERE if self._steps else places)
         times.decode += time.perf_counter() - started
         return sample
 
     def transform(
-        self, sample: Sample, position: int, key: tuple[int, ...], times: Times
+        self,
+        sample: Sample,
+        position: int,
+        key: tuple[int, ...],
+        times: Times,
+        places: Places = NOWHERE,
     ) -> Sample:
         started = time.perf_counter()
         for number, step in enumerate(self._steps):
-            sample = step(sample, (*key, "sample", number), f"sample {position}")
+            more = {"places": places} if self.placed and step is self._steps[-1] else {}
+            sample = step(sample, (*key, "sample", number), f"sample {position}", **more)
         times.transform += time.perf_counter() - started
         return sample
 

@@ -2,19 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+import operator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline.core.errors import BadSampleError, TransformError, explain
 from feedline.core.memory import empty
-from feedline.vision import plain
+from feedline.vision import fast, plain
 from feedline.vision.crops import Crop, Region
 from feedline.vision.opencv import opencv
+from feedline.vision.orientation import jpeg_orientation, stored_region, turned
 from feedline.vision.resample import Cropped, Pixels, inside, resample, shrunken, whole
 
 _HARMLESS = ("extraneous bytes", "JFIF", "Adobe", "SOS parameters", "subsampling", "nsupported")
 """What libjpeg says of files that are odd but whole. Pillow decodes those."""
+_BYTE = np.dtype(np.uint8)
+_MOST_REGION_PIXELS = 16_000_000
+"""The kernel holds a region at full size. libjpeg can shrink a larger one as it decodes."""
+
+
+class _Jpeg(NamedTuple):
+    data: bytes
+    stored_size: tuple[int, int]
+    colours: str
+    turn: int
+    bgr: bool
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        tall, wide = self.stored_size
+        return (wide, tall, 3) if self.turn > 4 else (tall, wide, 3)
 
 
 def decode_image(value: bytes | Pixels, crop: Crop | None = None, rng: Any = None) -> Pixels:
@@ -30,18 +49,30 @@ def decode_cropped(
     *,
     bgr: bool = False,
     upright: bool = True,
+    out: Pixels | None = None,
 ) -> Cropped:
+    """The pixels are written to `out` if they fit it."""
+    image: Any = value
     if isinstance(value, bytes):
-        if value[:3] == b"\xff\xd8\xff" and (
-            made := _decode_jpeg(value, crop, rng, boxes, bgr, upright)
-        ):
-            return made
-        value = _by_pillow(value, bgr, upright)
+        image = _jpeg(value, bgr, upright) or _by_pillow(value, bgr, upright)
+    is_jpeg = isinstance(image, _Jpeg)
     if crop is None:
-        return whole(value)
-    size = value.shape[:2]
+        return whole(turned(_jpeg_pixels(image), image.turn) if is_jpeg else image)
+    size = image.shape[:2]
     region = _choose(crop, size, boxes, rng)
-    return Cropped(_render(value, region, inside(region, *size), crop.antialias), region, size)
+    shape, dtype = (*region.size, *image.shape[2:]), _BYTE if is_jpeg else image.dtype
+    if out is None or (out.shape, out.dtype) != (shape, dtype):
+        out = empty(shape, dtype)
+    found = inside(region, *size)
+    if found is None or found[0].size != shape[:2]:
+        out.fill(0)
+    if found is not None:
+        part, place = found
+        if is_jpeg:
+            _render_jpeg(image, part, crop.antialias, out[place])
+        else:
+            out[place] = resample(image, part, crop.antialias).reshape(out[place].shape)
+    return Cropped(out, region, size)
 
 
 def _by_pillow(data: bytes, bgr: bool, upright: bool) -> Pixels:
@@ -57,29 +88,28 @@ def _choose(crop: Crop, size: Any, boxes: Any, rng: Any) -> Region:
         region = crop.choose(size, boxes, rng)
     except Exception as error:
         raise TransformError(f"The crop {name} failed: {explain(error)}.") from error
-    if not isinstance(region, Region) or not min(region.width, region.height, *region.size) > 0:
-        raise TransformError(f"The crop {name} must return a Region with an area, not {region!r}.")
-    return region
+    try:
+        rows, cols = map(operator.index, region.size)
+        x, y, width, height = (
+            float(region.x),
+            float(region.y),
+            float(region.width),
+            float(region.height),
+        )
+        if min(width, height, rows, cols) > 1e-9 and math.isfinite(x + y + width + height):
+            return Region(x, y, width, height, (rows, cols))
+    except (AttributeError, TypeError, ValueError):
+        pass
+    raise TransformError(
+        f"The crop {name} must return a Region with an area and a size in whole pixels, "
+        f"not {region!r}."
+    )
 
 
-def _render(
-    pixels: Pixels,
-    region: Region,
-    found: tuple[Region, tuple[slice, slice]] | None,
-    antialias: bool,
-) -> Pixels:
-    if found is not None and found[0].size == tuple(region.size):
-        return resample(pixels, found[0], antialias)
-    out = np.zeros((*region.size, *pixels.shape[2:]), pixels.dtype)
-    if found is not None:
-        out[found[1]] = resample(pixels, found[0], antialias)
-    return out
-
-
-def _decode_jpeg(
-    data: bytes, crop: Crop | None, rng: Any, boxes: Any, bgr: bool, upright: bool
-) -> Cropped | None:
-    """None for a JPEG that only Pillow reads correctly."""
+def _jpeg(data: bytes, bgr: bool, upright: bool) -> _Jpeg | None:
+    """None for other files, and for a JPEG that only Pillow reads correctly."""
+    if not data.startswith(b"\xff\xd8\xff"):
+        return None
     import simplejpeg
 
     try:
@@ -88,58 +118,40 @@ def _decode_jpeg(
         return None
     if colours in ("CMYK", "YCCK") or tall * wide > plain.MOST_PIXELS:
         return None
-    turn = _jpeg_orientation(data) if upright else 1
-    if crop is None:
-        return whole(_upright(_jpeg_pixels(data, bgr), turn))
-    size = (wide, tall) if turn > 4 else (tall, wide)
-    region = _choose(crop, size, boxes, rng)
-    if (found := inside(region, *size)) is None:
-        return Cropped(np.zeros((*region.size, 3), np.uint8), region, size)
-    part, place = found
+    return _Jpeg(data, (tall, wide), colours, jpeg_orientation(data) if upright else 1, bgr)
+
+
+def _render_jpeg(jpeg: _Jpeg, part: Region, antialias: bool, out: Pixels) -> None:
+    data, (tall, wide), colours, turn, bgr = jpeg
+    if colours in ("YCbCr", "Gray") and part.width * part.height <= _MOST_REGION_PIXELS:
+        stored = part if turn == 1 else stored_region(part, jpeg.shape[:2], turn)
+        made = out if turn == 1 else empty((*stored.size, 3), _BYTE)
+        if fast.decode_region(data, (tall, wide), stored, antialias, bgr, made):
+            if turn != 1:
+                out[:] = turned(made, turn)
+            return
     step = min(part.width / part.size[1], part.height / part.size[0])
     # Only these fractions have vector code in libjpeg-turbo.
     shrink = next(factor for factor in (8, 4, 2, 1) if factor <= max(1, step))
     # Smoothing the colour planes is wasted on an image that is about to be blurred.
-    rough = crop.antialias and step / shrink >= 1.25
-    pixels = _jpeg_pixels(data, bgr, (-(-tall // shrink), -(-wide // shrink)), rough)
+    rough = antialias and step / shrink >= 1.25
+    pixels = _jpeg_pixels(jpeg, (-(-tall // shrink), -(-wide // shrink)), rough)
     if pixels.shape[:2] != (-(-tall // shrink), -(-wide // shrink)) or min(tall, wide) < 16:
         # In a tiny image several fractions give the same size, so the scale is unknown.
-        pixels, shrink = _jpeg_pixels(data, bgr), 1
-    part = shrunken(part, size, turn, shrink)
-    pixels = _render(_upright(pixels, turn), region, (part, place), crop.antialias)
-    return Cropped(pixels, region, size)
+        pixels, shrink = _jpeg_pixels(jpeg), 1
+    out[:] = resample(turned(pixels, turn), shrunken(part, jpeg.shape[:2], turn, shrink), antialias)
 
 
-def _jpeg_pixels(
-    data: bytes, bgr: bool, size: tuple[int, int] = (0, 0), rough: bool = False
-) -> Pixels:
+def _jpeg_pixels(jpeg: _Jpeg, size: tuple[int, int] = (0, 0), rough: bool = False) -> Pixels:
     import simplejpeg
 
     options: dict[str, Any] = {"min_height": size[0], "min_width": size[1], "fastupsample": rough}
     if min(size) >= 16:
-        options["buffer"] = empty([3 * size[0] * size[1]], np.dtype(np.uint8))
+        options["buffer"] = empty([3 * size[0] * size[1]], _BYTE)
     try:
-        pixels: Pixels = simplejpeg.decode_jpeg(data, "BGR" if bgr else "RGB", **options)
+        pixels: Pixels = simplejpeg.decode_jpeg(jpeg.data, "BGR" if jpeg.bgr else "RGB", **options)
     except ValueError as error:
         if not any(words in str(error) for words in _HARMLESS):
             raise BadSampleError(f"the JPEG is cut off or damaged ({error})") from None
-        return _by_pillow(data, bgr, upright=False)
+        return _by_pillow(jpeg.data, jpeg.bgr, upright=False)
     return pixels
-
-
-def _jpeg_orientation(data: bytes) -> int:
-    """Pillow's answer, which is slow, and is only needed if the file has EXIF or XMP data."""
-    at = 2
-    while at + 4 <= len(data) and data[at] == 0xFF and data[at + 1] not in (0xE1, 0xFF):
-        if data[at + 1] == 0xDA:
-            return 1
-        at += 2 + (data[at + 2] << 8 | data[at + 3])
-    with plain.opened(data) as image:
-        return plain.orientation(image)
-
-
-def _upright(pixels: Pixels, turn: int) -> Pixels:
-    if turn > 4:
-        pixels = opencv().transpose(pixels)
-    flip = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(turn)
-    return pixels if flip is None else opencv().flip(pixels, flip)

@@ -11,6 +11,7 @@ from feedline.core.arguments import integer
 from feedline.core.errors import UsageError, unknown
 from feedline.core.memory import empty
 from feedline.core.ragged import Ragged
+from feedline.vision.transforms import Normalize
 
 
 class Pad:
@@ -25,6 +26,10 @@ class Pad:
         self.column = column
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        return self._padded(batch, None)
+
+    def _padded(self, batch: Mapping[str, Any], normalize: Normalize | None) -> dict[str, Any]:
+        """With `normalize`, the images are Ragged pixels, which it writes channels first."""
         if self.column not in batch:
             raise unknown("column", self.column, batch, "Pad(column=...)")
         images = batch[self.column]
@@ -37,14 +42,20 @@ class Pad:
             raise UsageError(f"Pad needs images, and column {self.column!r} holds none.")
         # The channels are the axis that is short and the same in all images.
         last = len(largest) == 2 or (0 < largest[2] <= 4 and (shapes[:, 2] == largest[2]).all())
+        dtype = images.dtype
+        if normalize:
+            shapes, largest = np.roll(shapes, 1, axis=1), [largest[2], *largest[:2]]
+            last, dtype = False, np.dtype(np.float32)
         axes = slice(0, 2) if last else slice(1, 3)
         largest[axes] = [side + -side % self.multiple for side in largest[axes]]
         out = images
         if isinstance(images, Ragged) or list(images.shape[1:]) != largest:
-            out = empty((len(images), *largest), images.dtype)
+            out = empty((len(images), *largest), dtype)
             for place, image, (rows, cols) in zip(out, images, shapes[:, axes], strict=True):
                 channels = () if last else (slice(None),)
-                if image.size:
+                if image.size and normalize:
+                    normalize._write(image, place[:, :rows, :cols])
+                elif image.size:
                     place[*channels, :rows, :cols] = image
                 place[*channels, :rows, cols:] = 0
                 place[*channels, rows:] = 0

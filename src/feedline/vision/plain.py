@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # Pillow would also hand a file to Ghostscript, which runs it.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
-_ORIENTATION = 0x0112
+ORIENTATION = 0x0112
 MOST_PIXELS = 178_956_970
 """Pillow's own limit, which the JPEG decoder is held to as well."""
 
@@ -39,7 +39,7 @@ def opened(data: bytes) -> Iterator[Image]:
 def orientation(image: Image) -> int:
     """The EXIF orientation, or 1 where it is absent or makes no sense."""
     try:
-        value = image.getexif().get(_ORIENTATION, 1)
+        value = image.getexif().get(ORIENTATION, 1)
     except Exception:
         return 1
     return int(value) if value in range(1, 9) else 1

@@ -20,6 +20,8 @@ def image_columns(schema: Schema, crop: Crop | None) -> list[str]:
         )
     names = [name for name, column in schema.items() if column.kind == "image"]
     names = names or [name for name, column in schema.items() if _looks_like_rgb(column)]
+    if not names and "image" in schema and schema["image"].kind == "bytes":
+        names = ["image"]
     if not names:
         found = listing(f"{name} is {column}" for name, column in schema.items())
         raise UsageError(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.core.collate import NOWHERE, Places
 from feedline.core.rows import Sample
 from feedline.core.schema import Column, Schema, array_column
 from feedline.vision.boxes import boxes_of, moved, moved_schema, with_boxes
@@ -48,13 +49,13 @@ class Decode:
             out["resized_height"] = out["resized_width"] = array_column(np.int64)
         return out
 
-    def __call__(self, sample: Sample, rng: Any = None) -> Sample:
+    def __call__(self, sample: Sample, rng: Any = None, places: Places = NOWHERE) -> Sample:
         boxes = boxes_of(sample) if self.crop is not None and "boxes" in sample else None
         out, owner = dict(sample), "image" if "image" in self.columns else self.columns[0]
         for name in self.columns:
             # The same draws for each column keep an image and its mask aligned.
             draws = rng if name == self.columns[-1] else copy.deepcopy(rng)
-            out[name], region, size = self._cropped(sample[name], draws, boxes)
+            out[name], region, size = self._cropped(sample[name], draws, boxes, places.get(name))
             if name != owner:
                 continue
             if boxes is not None and region is not None:
@@ -64,8 +65,10 @@ class Decode:
                 out["resized_height"], out["resized_width"] = (int(s * scale + 1e-6) for s in size)
         return out
 
-    def _cropped(self, value: Any, rng: Any, boxes: Any) -> Cropped:
-        return decode_cropped(value, self.crop, rng, boxes, bgr=self.bgr, upright=self.upright)
+    def _cropped(self, value: Any, rng: Any, boxes: Any, out: Any) -> Cropped:
+        return decode_cropped(
+            value, self.crop, rng, boxes, bgr=self.bgr, upright=self.upright, out=out
+        )
 
 
 @dataclass(frozen=True)
@@ -74,5 +77,5 @@ class PlainDecode(Decode):
 
     draft: bool = False
 
-    def _cropped(self, value: Any, rng: Any, boxes: Any) -> Cropped:
+    def _cropped(self, value: Any, rng: Any, boxes: Any, out: Any) -> Cropped:
         return plain_cropped(value, self.crop, rng, boxes, self.draft)

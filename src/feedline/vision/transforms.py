@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline.core.arguments import choice
+from feedline.core.collate import NOWHERE, Places
 from feedline.core.errors import UsageError, unknown
+from feedline.core.memory import empty
 from feedline.core.rows import Sample
 from feedline.core.schema import Column, Schema
+from feedline.vision import fast
 from feedline.vision.boxes import boxes_of, mirrored, moved_schema
 from feedline.vision.crops import share
 from feedline.vision.opencv import opencv
+from feedline.vision.resample import Pixels
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -40,6 +44,13 @@ def _pixels_column(transform: str, schema: Schema, name: str) -> Column:
     return schema[name]
 
 
+def _packed(pixels: Pixels) -> Pixels:
+    """A contiguous copy. NumPy is slow to make one of mirrored pixels."""
+    if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) and pixels.size:
+        return opencv().flip(pixels[:, ::-1], 1)  # type: ignore[no-any-return]
+    return pixels.copy()
+
+
 class Flip:
     """Mirrors the image and its boxes left to right, with probability `p`."""
 
@@ -59,18 +70,21 @@ class Flip:
     def _has_boxes(self, names: Collection[str]) -> bool:
         return "boxes" in names and (self.column == "image" or "image" not in names)
 
-    def __call__(self, sample: Sample, rng: Generator) -> Sample:
+    def _view(self, sample: Sample, rng: Generator) -> Sample:
+        """With the mirrored pixels as a view."""
         pixels = np.asarray(sample[self.column])
         _require_channels_last("Flip", self.column, pixels.shape)
         flips = rng.random() < self.p
         if self._has_boxes(sample):
             boxes = mirrored(boxes_of(sample), pixels.shape[1]) if flips else boxes_of(sample)
             sample = {**sample, "boxes": boxes.astype(np.float32)}
-        if not flips:
-            return sample
-        if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) and pixels.size:
-            return {**sample, self.column: opencv().flip(pixels, 1)}
-        return {**sample, self.column: pixels[:, ::-1].copy()}
+        return {**sample, self.column: pixels[:, ::-1]} if flips else sample
+
+    def __call__(self, sample: Sample, rng: Generator) -> Sample:
+        made = self._view(sample, rng)
+        if made[self.column] is sample[self.column]:
+            return made
+        return {**made, self.column: _packed(made[self.column])}
 
 
 class Normalize:
@@ -103,6 +117,8 @@ class Normalize:
         self.column = column
         levels = np.arange(256) / 255
         self._tables = ((levels - self.mean[:, None]) / self.std[:, None]).astype(np.float32)
+        lines = np.column_stack([1 / 255 / self.std, -self.mean / self.std])
+        self._lines = np.resize(lines, (3, 2)).astype(np.float32)
 
     def _check(self, shape: tuple[int | None, ...]) -> None:
         _require_channels_last("Normalize", self.column, shape)
@@ -123,19 +139,34 @@ class Normalize:
         return {**schema, self.column: made}
 
     def __call__(self, sample: Sample) -> Sample:
+        return self._into(sample, NOWHERE)
+
+    def _into(self, sample: Sample, places: Places) -> Sample:
         given = np.asarray(sample[self.column])
         self._check(given.shape)
         pixels = np.atleast_3d(given)
+        shape = (pixels.shape[2], *pixels.shape[:2])
+        out = places.get(self.column) if self.channels_first else None
+        if out is None or out.shape != shape or out.dtype != np.float32:
+            out = empty(shape, np.dtype(np.float32))
+        self._write(pixels, out)
+        if not self.channels_first:
+            out = np.ascontiguousarray(out.transpose(1, 2, 0).reshape(given.shape))
+        return {**sample, self.column: out}
+
+    def _write(self, pixels: Pixels, planes: Pixels) -> None:
+        if fast.normalize(pixels, self._lines, planes):
+            return
         if pixels.dtype == np.uint8 and pixels.shape[2] <= 4 and pixels.size:
             cv2 = opencv()
-            planes = np.empty((pixels.shape[2], *pixels.shape[:2]), np.float32)
-            for number, plane in enumerate(cv2.split(pixels)):
-                cv2.LUT(plane, self._tables[number % len(self._tables)], planes[number])
+            for number, plane in enumerate(
+                cv2.split(_packed(pixels) if pixels.strides[1] < 0 else pixels)
+            ):
+                table, place = self._tables[number % len(self._tables)], planes[number]
+                place[:] = cv2.LUT(plane, table, place if place.flags.c_contiguous else None)
         else:
             levels = pixels / 255 if pixels.dtype == np.uint8 else pixels
-            planes = ((levels - self.mean) / self.std).astype(np.float32).transpose(2, 0, 1)
-        out = planes if self.channels_first else planes.transpose(1, 2, 0).reshape(given.shape)
-        return {**sample, self.column: np.ascontiguousarray(out)}
+            planes[:] = ((levels - self.mean) / self.std).transpose(2, 0, 1)
 
 
 _PRESETS: dict[str, tuple[Any, float, bool]] = {

@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from feedline.vision.kernel.lanes import FLOATS, WORDS, Formula, clipped, joined, row_at, shuffle, transposed
+from feedline.vision.kernel.lanes import (
+    FLOATS,
+    WORDS,
+    Formula,
+    clipped,
+    joined,
+    row_at,
+    shuffle,
+    transposed,
+)
 from feedline.vision.kernel.memory import I8, I16, INT, NONE, instruction, load, store
 
 _ZIGZAG = sorted(np.ndindex(8, 8), key=lambda p: (p[0] + p[1], p[(p[0] + p[1] + 1) % 2]))

@@ -51,7 +51,9 @@ def _prepare(header: int, frame: int, scan: int, components: int) -> bool:
         if not steps:
             return False
         for k in range(64):
-            put_float(header + FACTORS + 256 * number + 2 * int(PLACES[k]), get8(steps + k) * GAINS[k])
+            put_float(
+                header + FACTORS + 256 * number + 2 * int(PLACES[k]), get8(steps + k) * GAINS[k]
+            )
         for ac in range(2):
             place = header + TABLES + 16 * number + 8 * ac
             if number and named == get8(scan + 2 * number):
@@ -78,7 +80,7 @@ def read(header: int, at: int, end: int, height: int, width: int) -> tuple[int, 
         at = body + length
         if length < 0 or at > end:
             break
-        if marker == 0xC4 or marker == 0xDB:  # noqa: SIM109 - A tuple would compile slowly.
+        if marker == 0xC4 or marker == 0xDB:
             if not _note_tables(header + _FOUND, body, at, marker == 0xDB):
                 break
         elif marker | 1 == 0xC1 and not frame and length >= 9:

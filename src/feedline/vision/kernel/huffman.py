@@ -10,7 +10,18 @@ from __future__ import annotations
 
 from feedline.core.compiling import compiled, inlined
 from feedline.vision.kernel.dct import PLACES
-from feedline.vision.kernel.memory import address, clear, down, get8, get16, get64, get64_big, put16, put64, up
+from feedline.vision.kernel.memory import (
+    address,
+    clear,
+    down,
+    get8,
+    get16,
+    get64,
+    get64_big,
+    put16,
+    put64,
+    up,
+)
 
 _AC_BITS, _DC_BITS = 12, 8
 _END, _LONG = 128, 192
@@ -56,7 +67,7 @@ def build(table: int, counts: int, ac: bool) -> bool:
 def _signed(bits: int, size: int) -> int:
     """The coefficient that the lowest `size` bits stand for."""
     mask = up(1, size) - 1
-    return (bits & mask) - (mask if 2 * (bits & mask) <= mask else 0)
+    return int((bits & mask) - (mask if 2 * (bits & mask) <= mask else 0))
 
 
 @inlined
@@ -106,7 +117,8 @@ def _search(table: int, bits: int, length: int) -> int:
     top = down(bits, 48)
     while length <= 16:
         if top < get64(table + _LIMITS + 8 * length):
-            return get8(get64(table + _SYMBOLS + 8 * length) + (top >> (16 - length))) << 8 | length  # type: ignore[no-any-return]
+            symbol = get8(get64(table + _SYMBOLS + 8 * length) + (top >> (16 - length)))
+            return int(symbol << 8 | length)
         length += 1
     return 0
 

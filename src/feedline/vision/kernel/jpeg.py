@@ -8,8 +8,8 @@ from numba import types
 
 from feedline.core.compiling import compiled, inlined
 from feedline.vision.kernel import header, scan
-from feedline.vision.kernel.memory import address, FLOAT, INT, put_float
-from feedline.vision.kernel.scale import Filter, columns_of, make_filter, put_rows
+from feedline.vision.kernel.memory import FLOAT, INT, address, put_float
+from feedline.vision.kernel.scale import Filter, columns_of, halved, make_filter, put_rows
 from feedline.vision.kernel.scan import Span
 
 DONE, REFUSED = 0, -1
@@ -31,20 +31,21 @@ def _whole_lines(size: int) -> int:
 @compiled
 def _span(side: int, sampling: int, start: float, step: float, count: int, antialias: bool) -> Span:
     unit = 8 * sampling
-    units, reach = (side + unit - 1) // unit, max(step if antialias else 0.0, float(sampling))
+    units, reach = (side + unit - 1) // unit, max(step if antialias else 0.0, 1.0) + sampling - 1
     first = min(units - 1, int(max(0.0, start + step / 2 - reach)) // unit)
     last = min(units - 1, int(max(0.0, start + step * (count - 0.5) + reach)) // unit)
     return Span(units, first, last + 1, sampling)
 
 
 @compiled
-def _filter(
-    table: int, span: Span, side: int, fold: int, start: float, step: float, count: int, soft: bool
-) -> Filter:
-    """For a plane whose samples each stand for `fold` pixels."""
-    unit = 8 * span.sampling // fold
-    samples = min((side + fold - 1) // fold, span.stop * unit) - span.first * unit
-    return make_filter(table, start / fold - span.first * unit, step / fold, count, samples, soft)
+def _filters(
+    table: int, size: int, span: Span, side: int, start: float, step: float, count: int, soft: bool
+) -> tuple[Filter, Filter]:
+    """For the first plane, and for the others. Each may take `size` bytes."""
+    first = 8 * span.sampling * span.first
+    pixels = min(side, 8 * span.sampling * span.stop) - first
+    fine = make_filter(table, start - first, step, count, pixels, soft)
+    return fine, fine if span.sampling == 1 else halved(table + size, fine, (pixels + 1) >> 1)
 
 
 def decode_region(
@@ -92,12 +93,9 @@ def decode_region(
     if not scan.read(base, at, end, stream, planes, components, interval, rows, cols):
         return REFUSED
 
-    fine_rows = coarse_rows = _filter(filters, rows, height, 1, y, step_y, tall, antialias)
-    fine_cols = coarse_cols = _filter(filters + down, cols, width, 1, x, step_x, wide, antialias)
-    if rows.sampling > 1:
-        coarse_rows = _filter(columns - down - across, rows, height, 2, y, step_y, tall, antialias)
-    if cols.sampling > 1:
-        coarse_cols = _filter(columns - across, cols, width, 2, x, step_x, wide, antialias)
+    fine_rows, coarse_rows = _filters(filters, down, rows, height, y, step_y, tall, antialias)
+    filters += 2 * down
+    fine_cols, coarse_cols = _filters(filters, across, cols, width, x, step_x, wide, antialias)
     if components == 1:
         for place in range(line >> 1):
             put_float(columns + line + 4 * place, 128.0)

@@ -100,7 +100,9 @@ def zeros(b: Any) -> Any:
 @instruction(LANES, LANES, INT, INT)
 def add_floats(b: Any, total: Any, at: Any, weight_at: Any) -> Any:
     """The total, plus eight floats times one."""
-    return (Formula(b, load(b, FLOATS, at)) * Formula(b, spread(b, weight_at)) + Formula(b, total)).value
+    return (
+        Formula(b, load(b, FLOATS, at)) * Formula(b, spread(b, weight_at)) + Formula(b, total)
+    ).value
 
 
 @instruction(LANES, LANES, INT, INT)

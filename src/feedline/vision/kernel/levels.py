@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 
 from feedline.vision.kernel.lanes import FLOATS, WORDS, Formula, row_at, shuffle, spread
-from feedline.vision.kernel.memory import address, I8, INT, NONE, instruction, load, store
+from feedline.vision.kernel.memory import I8, INT, NONE, address, instruction, load, store
 
 SIGNATURE = NONE(
     types.Array(types.uint8, 3, "A", readonly=True),
@@ -21,11 +21,11 @@ SIGNATURE = NONE(
 def _converter(mirror: bool) -> Any:
     @instruction(NONE, INT, INT, INT, INT)
     def convert(b: Any, to: Any, plane_bytes: Any, at: Any, lines: Any) -> None:
-        halves = [load(b, ir.VectorType(I8, 16), at, offset) for offset in (0, 8)]
+        front, back = (load(b, ir.VectorType(I8, 16), at, offset) for offset in (0, 8))
         pixels = range(8)[:: -1 if mirror else 1]
         for channel in range(3):
             places = [3 * pixel + channel for pixel in pixels]
-            levels = shuffle(b, *halves, [place + 8 * (place > 15) for place in places])
+            levels = shuffle(b, front, back, [place + 8 * (place > 15) for place in places])
             slope, offset = (Formula(b, spread(b, lines, 8 * channel + n)) for n in (0, 4))
             made = Formula(b, b.sitofp(b.zext(levels, WORDS), FLOATS)) * slope + offset
             store(b, made.value, row_at(b, to, plane_bytes, channel))

@@ -60,6 +60,11 @@ def get64_big(b: Any, at: Any) -> Any:
     return b.bswap(load(b, I64, at))
 
 
+@instruction(FLOAT, INT)
+def get_float(b: Any, at: Any) -> Any:
+    return b.fpext(load(b, F32, at), ir.DoubleType())
+
+
 @instruction(NONE, INT, FLOAT)
 def put_float(b: Any, at: Any, value: Any) -> Any:
     return store(b, b.fptrunc(value, F32), at)

@@ -13,22 +13,44 @@ from llvmlite import ir
 
 from feedline.core.compiling import compiled, inlined
 from feedline.vision.kernel import lanes
-from feedline.vision.kernel.lanes import FLOATS, LANES, WORDS, Formula, add_bytes, add_floats, put_lanes, zeros
-from feedline.vision.kernel.memory import I8, INT, NONE, copy, get64, instruction, load, put64, put_float, store
+from feedline.vision.kernel.lanes import (
+    FLOATS,
+    LANES,
+    WORDS,
+    Formula,
+    add_bytes,
+    add_floats,
+    put_lanes,
+    zeros,
+)
+from feedline.vision.kernel.memory import (
+    I8,
+    INT,
+    NONE,
+    clear,
+    copy,
+    get64,
+    get_float,
+    instruction,
+    load,
+    put64,
+    put_float,
+    store,
+)
 
 
 class Filter(NamedTuple):
-    """One axis of a plane. Each of `count` outputs has an entry at `table`: the first of the
+    """One axis of a plane. Each of the `outputs` has an entry at `table`: the first of the
     `taps` samples that it mixes as an int64, and their weights as floats."""
 
     table: int
-    count: int
+    outputs: int
     taps: int
 
 
 @inlined
 def entry(filter: Filter, number: int) -> int:
-    return filter.table + min(number, filter.count - 1) * (8 + 4 * filter.taps)
+    return filter.table + min(number, filter.outputs - 1) * (8 + 4 * filter.taps)
 
 
 @compiled
@@ -53,13 +75,36 @@ def make_filter(
 
 
 @compiled
-def columns_of(to: int, spare: int, plane: int, stride: int, rows: Filter, cols: Filter, top: int) -> None:
+def halved(table: int, fine: Filter, samples: int) -> Filter:
+    """The filter for a plane of half the resolution, and with at most 2 + half the taps.
+
+    It includes libjpeg's upsampling: 3/4 of a pixel's own sample, and 1/4 of the nearest other.
+    """
+    made = Filter(table, fine.outputs, min(samples, fine.taps // 2 + 2))
+    for number in range(fine.outputs):
+        given, at = entry(fine, number), entry(made, number)
+        first = max(0, min(samples - made.taps, (get64(given) - 1) >> 1))
+        put64(at, first)
+        clear(at + 8, 4 * made.taps)
+        for part in range(2 * fine.taps):
+            pixel, is_other = get64(given) + (part >> 1), part & 1
+            sample = max(0, min(samples - 1, (pixel >> 1) + is_other * (2 * (pixel & 1) - 1)))
+            place = at + 8 + 4 * (sample - first)
+            weight = get_float(given + 8 + 4 * (part >> 1)) * (0.75 - is_other / 2)
+            put_float(place, get_float(place) + weight)
+    return made
+
+
+@compiled
+def columns_of(
+    to: int, spare: int, plane: int, stride: int, rows: Filter, cols: Filter, top: int
+) -> None:
     """For each column of the plane, a vector of the output rows from `top` on.
 
     It reads and writes up to 31 columns past the last. `spare` is as large as what it writes.
     """
     left = get64(entry(cols, 0))
-    width = (get64(entry(cols, cols.count - 1)) + cols.taps - left + 31) & -32
+    width = (get64(entry(cols, cols.outputs - 1)) + cols.taps - left + 31) & -32
     for row in range(8):
         weights = entry(rows, top + row)
         start = plane + get64(weights) * stride + left
@@ -84,7 +129,9 @@ def _put_colours(b: Any, at: Any, luma: Any, blue: Any, red: Any) -> None:
     """Eight pixels as red | green << 8 | blue << 16."""
     y, cb, cr = Formula(b, luma) + 0.5, Formula(b, blue) - 128, Formula(b, red) - 128
     packed = WORDS(None)
-    for number, level in enumerate((y + cr * 1.402, y - cb * 0.344136 - cr * 0.714136, y + cb * 1.772)):
+    for number, level in enumerate(
+        (y + cr * 1.402, y - cb * 0.344136 - cr * 0.714136, y + cb * 1.772)
+    ):
         byte = lanes.clipped(b, b.fptosi(level.value, WORDS))
         packed = b.or_(packed, b.shl(byte, WORDS([8 * number] * 8)))
     store(b, packed, at)
@@ -123,8 +170,8 @@ def put_rows(
 ) -> None:
     """`count` rows of pixels from three planes' columns. `spare` has 64 bytes for each pixel of a
     row, and 1024 more."""
-    tiles = (fine.count + 7) >> 3
-    for x in range(fine.count):
+    tiles = (fine.outputs + 7) >> 3
+    for x in range(fine.outputs):
         y = cb = cr = zeros()
         weights = entry(fine, x)
         first = 32 * get64(weights)
@@ -143,4 +190,4 @@ def put_rows(
         else:
             _put_rgb(band + 24 * tile, length, spare + 256 * tile)
     for row in range(count):
-        copy(out + row * stride, band + row * length, 3 * fine.count)
+        copy(out + row * stride, band + row * length, 3 * fine.outputs)

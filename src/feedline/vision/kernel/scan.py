@@ -99,7 +99,9 @@ def read(
                     y = y * rows.sampling + (number >> (cols.sampling - 1))
                     x = x * cols.sampling + (number & (cols.sampling - 1))
                     step *= cols.sampling
-                to_pixels(plane + 8 * (y * step + x), step, block, header + FACTORS + 256 * component)
+                to_pixels(
+                    plane + 8 * (y * step + x), step, block, header + FACTORS + 256 * component
+                )
             if at > stop + 8:
                 return False
             col += 1
