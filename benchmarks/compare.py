@@ -53,6 +53,10 @@ def _digest(row: Row, path: Path, work: Callable[[], Batches], tell: Tell) -> ve
     )
 
 
+def _checked(row: Row, path: Path, work: Callable[[], Batches], tell: Tell) -> int:
+    return row.check(row.ours(path), work())
+
+
 def _best_setting(servers: Servers, peer: Peer, path: Path) -> Any:
     tries = {
         n: (peer.imports, functools.partial(peer.batches, path, s))
@@ -71,14 +75,20 @@ def compare(servers: Servers, row: Row, rounds: int) -> dict[str, Any]:
     contenders: dict[str, Contender] = {
         "feedline": (row.imports, functools.partial(row.ours, path))
     }
-    ours = servers.get().run(
-        functools.partial(_digest, row, path, contenders["feedline"][1]), TIMEOUT
-    )
+    if row.check is None:
+        ours = servers.get().run(
+            functools.partial(_digest, row, path, contenders["feedline"][1]), TIMEOUT
+        )
+        samples = len(ours.hashes)
     settings = {}
     for peer in row.peers:
         settings[peer.name] = _best_setting(servers, peer, path)
         work = functools.partial(peer.batches, path, settings[peer.name])
         contenders[peer.name] = (peer.imports, work)
+        if row.check is not None:
+            check = functools.partial(_checked, row, path, work)
+            samples = servers.get(peer.imports).run(check, TIMEOUT)
+            continue
         theirs = servers.get(peer.imports).run(functools.partial(_digest, row, path, work), TIMEOUT)
         verify.compare(theirs, ours, workers=1)
     contenders["ceiling"] = ((), functools.partial(row.ceiling, path))
@@ -87,7 +97,6 @@ def compare(servers: Servers, row: Row, rounds: int) -> dict[str, Any]:
     best = min(settings, key=medians.__getitem__)
     ratios = [theirs / own for own, theirs in zip(seconds["feedline"], seconds[best], strict=True)]
     ratio = medians[best] / medians["feedline"]
-    samples = len(ours.hashes)
     return {
         "name": f"row {row.number}",
         "holds": ratio >= row.must_reach,

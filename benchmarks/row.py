@@ -39,6 +39,8 @@ class Row:
     open_options: Mapping[str, Any] = field(default_factory=dict)
     imports: Sequence[str] = ()
     """What Feedline would import on first use. No import is timed, ours or a peer's."""
+    check: Callable[[Batches, Batches], int] | None = None
+    """Compares our batches with a peer's, where digests cannot, and counts the samples."""
 
     def ours(self, path: Path, workers: int | None = None) -> Batches:
         return fl.Loader(fl.open(path, **self.open_options), workers=workers, **self.loader)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from benchmarks.row import CORES, TORCH_WORKERS, Batches, Peer, Row, on_all_core
 from benchmarks.rows import jpeg_bilinear as rivals
 from benchmarks.rows.jpeg_bilinear import files
 from feedline.vision import CenterCrop
+from feedline.vision.decode import decode_image
+
+KERNEL = ["feedline.vision.kernel"]
 
 
 class PillowPhotos:
@@ -41,18 +45,22 @@ def torch_pillow(folder: Path, workers: int) -> Batches:
 
 
 def decode_only(folder: Path) -> None:
-    import simplejpeg
-
-    on_all_cores(
-        lambda path: simplejpeg.decode_jpeg(path.read_bytes(), fastupsample=True), files(folder)
-    )
+    """The same region with the fastest decoder, which is ours, and hardly any scaling."""
+    crop = CenterCrop(28, resize=32, antialias=False)
+    on_all_cores(lambda path: decode_image(path.read_bytes(), crop), files(folder))
 
 
+COUNTS = (CORES, 2 * CORES)
 BILINEAR_PEERS = [
-    Peer("tf.data", rivals.tf_data, (-1, CORES, 2 * CORES), ["tensorflow"]),
-    Peer("DALI", rivals.dali, (CORES, 2 * CORES), ["nvidia.dali"]),
-    Peer("SPDL", rivals.spdl, (CORES, 2 * CORES), ["spdl.io", "spdl.pipeline"]),
-    Peer("Grain", rivals.grain, (CORES, 2 * CORES), ["grain"]),
+    Peer("tf.data", rivals.tf_data, [(-1, 0), (CORES, 1), (2 * CORES, 1)], ["tensorflow"]),
+    Peer("DALI", rivals.dali, [*product(COUNTS, (False, True))], ["nvidia.dali"]),
+    Peer(
+        "SPDL",
+        rivals.spdl,
+        [*product(COUNTS, ("simplejpeg", "spdl.io"))],
+        ["spdl.io", "spdl.pipeline"],
+    ),
+    Peer("Grain", rivals.grain, [*product(COUNTS, ["threads"]), (CORES, "processes")], ["grain"]),
 ]
 ROWS = [
     Row(
@@ -64,6 +72,7 @@ ROWS = [
         decode_only,
         must_reach=1.1,
         goal=1.5,
+        imports=KERNEL,
     ),
     Row(
         2,
@@ -74,5 +83,6 @@ ROWS = [
         decode_only,
         must_reach=2,
         goal=3,
+        imports=KERNEL,
     ),
 ]

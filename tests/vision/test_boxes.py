@@ -76,7 +76,8 @@ def assert_boxes_cover_patches(sample):
     assert (sample["box_id"] == sample["labels"] + 10).all()
     boxes = dict(zip(sample["labels"].tolist(), sample["boxes"], strict=True))
     for label, colour in enumerate(COLOURS):
-        rows, cols = np.nonzero(((sample["image"] > 127) == (colour > 127)).all(axis=2))
+        shows = np.where(colour, sample["image"] > 127, sample["image"] < 64)
+        rows, cols = np.nonzero(shows.all(axis=2))
         if not len(rows):
             assert label not in boxes or boxes[label][2:].min() < 3
             continue
