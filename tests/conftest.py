@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -27,11 +28,27 @@ def shared():
     return folder
 
 
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """A real S3 server on loopback, behind a proxy that logs requests. See support/s3.py."""
+    from tests.support.s3 import serving
+
+    with serving(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEEDLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("TF_CPP_MIN_LOG_LEVEL", "3")
+        # No client may look for a cloud, or find the developer's own.
+        for name in [n for n in os.environ if re.match("AWS_|MINIO_|AZURE_|GOOGLE_|S3_", n)]:
+            patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+        patch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
         for name in ("RANK", "WORLD_SIZE", "TMP_DATA_DIRECTORY"):
             patch.delenv(name, raising=False)
         yield

@@ -26,11 +26,13 @@ from feedline.formats.stored import manifest as manifests
 from feedline.formats.stored.layout import Restored, stored_schema
 from feedline.stores.memory import MemoryFile, MemoryStore
 from feedline.stores.pipes import pipes_at
-from feedline.stores.place import Place, resolve
+from feedline.stores.place import Place, local_path, resolve
+from feedline.stores.remote.block_cache import BlockCache
+from feedline.stores.remote.settings import timeout_of
 from feedline.stores.staging import UNFINISHED
 from feedline.stores.streams import OpenFile, Stream
 
-_GENERAL = ("format", "columns", "decode", "fill")
+_GENERAL = ("format", "columns", "storage_options", "cache_dir", "cache_size", "decode", "fill")
 
 
 def open(
@@ -38,28 +40,45 @@ def open(
     *,
     format: str | None = None,
     columns: Sequence[str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    cache_size: int | str = "10GiB",
     decode: bool = True,
     fill: Any = None,
     **format_options: Any,
 ) -> Dataset:
     """Open a data set. Only metadata is read, and nothing is written beside the data.
 
-    `source` is a file, a folder, a glob or a list of them, a dict of arrays, or any object with
-    `__len__` and `__getitem__`. `decode=False` keeps images as bytes. `fill` replaces missing
-    values: one value for all integer and boolean columns, or a dict by column.
+    `source` is a file, a folder, a glob, a URL or a list of them, a pipe, bytes, a dict of arrays,
+    or any object with `__len__` and `__getitem__`. `decode=False` keeps images as bytes. `fill`
+    replaces missing values: one value for all integer and boolean columns, or a dict by column.
+    `cache_dir` keeps up to `cache_size` of what is fetched from an object store on local disk.
     """
     wanted = None if columns is None else arguments.names("columns", columns)
     if wanted == []:
         raise UsageError("columns is empty. Name at least one column, or pass None for all.")
     if isinstance(source, Dataset):
-        if format or wanted or not decode or fill is not None or format_options:
+        if any(
+            [
+                format,
+                wanted,
+                storage_options,
+                cache_dir,
+                not decode,
+                fill is not None,
+                format_options,
+            ]
+        ):
             raise UsageError("This data set is already open. Pass the options where it was opened.")
         return source
-    found = _locate(source)
+    if not isinstance(storage_options, Mapping | None):
+        raise UsageError(f"storage_options must be a dict, not a {type(storage_options).__name__}.")
+    found = _locate(source, storage_options or {}, _cache(cache_dir, cache_size))
     roots: Any = ()
     if isinstance(found, Place):
         label, roots = found.label, found.roots
         name, opened = _open_files(found, format, wanted, format_options)
+        opened.remote = found.store.remote
     elif found:
         label = found[0].name
         name, opened = _open_pipes(found, format, wanted, format_options)
@@ -71,13 +90,22 @@ def open(
     return Dataset(View(opened if decode else options.undecoded(opened)), name, roots)
 
 
-def _locate(source: Any) -> Place | Sequence[Stream]:
+def _cache(folder: str | os.PathLike[str] | None, size: int | str) -> BlockCache | None:
+    limit = arguments.byte_count("cache_size", size)
+    return None if folder is None else BlockCache(local_path(folder), limit)
+
+
+def _locate(
+    source: Any, storage_options: Mapping[str, Any], cache: BlockCache | None
+) -> Place | Sequence[Stream]:
     """Files or pipes. No pipes at all means that the source is a Python object."""
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if isinstance(paths, list | tuple) and paths:
         if not all(isinstance(path, str | os.PathLike) for path in paths):
             return []
-        return pipes_at(paths, 60) or resolve(paths)
+        return pipes_at(paths, timeout_of(storage_options)) or resolve(
+            paths, storage_options, cache
+        )
     if isinstance(source, bytes | bytearray | memoryview | io.BytesIO):
         file = MemoryFile(source.getvalue() if isinstance(source, io.BytesIO) else source)
         return Place(MemoryStore(file), [file.path], file.path)

@@ -6,16 +6,16 @@ import contextlib
 import errno
 import itertools
 import os
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
+from feedline.api.targets import target_for
 from feedline.core.arguments import check_options
-from feedline.core.errors import DataError, StorageError, UsageError, explain, unknown
+from feedline.core.errors import DataError, StorageError, explain, unknown
 from feedline.core.rows import Rows
 from feedline.core.source import spread
 from feedline.formats.base import Format, Output
@@ -28,9 +28,6 @@ from feedline.loader.policy import ErrorPolicy
 from feedline.loader.recipe import Recipe
 from feedline.order.plan import EachOnce, Epoch
 from feedline.order.steps import Leg
-from feedline.stores.local import LocalStore
-from feedline.stores.place import local_path
-from feedline.stores.staging import staged_folder
 from feedline.vision.crops import Crop
 
 _CHUNK_BYTES = 8 << 20
@@ -45,9 +42,10 @@ def write(
     crop: Crop | None = None,
     overwrite: bool = False,
     progress: Callable[[int], object] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     **format_options: Any,
 ) -> Dataset:
-    """Write a data set into the folder `target`, which appears whole or not at all.
+    """Write a data set into the folder or URL `target`, which appears whole or not at all.
 
     With `crop`, images are stored as the cropped pixels. Without it, containers such as Parquet
     keep their original bytes, and array formats store their pixels. `overwrite` replaces only
@@ -57,10 +55,12 @@ def write(
     chosen = writer_for(format)
     assert chosen.write is not None
     check_options(chosen.write, format_options, f"Writing {format}", ("crop", "overwrite"))
-    dataset = open_data(data)
+    dataset = (
+        data if isinstance(data, Dataset) else open_data(data, storage_options=storage_options)
+    )
     if not len(dataset):
         raise DataError("The data set has no samples, so there is nothing to write.")
-    folder = Path(local_path(target)).resolve()
+    place = target_for(target, storage_options)
     recipe = recipe_for(dataset, chosen, crop)
     layouts = plan_layouts(recipe.decoded, chosen.holds, format)
     sample_bytes = written_sample_bytes(dataset, recipe)
@@ -77,9 +77,9 @@ def write(
                 progress(done)
 
     try:
-        _require_free(folder, dataset, overwrite)
+        place.require_free(_source_paths(dataset), overwrite)
         with (
-            staged_folder(folder) as draft,
+            place.staged() as draft,
             contextlib.closing(_batches(dataset, recipe, size)) as batches,
         ):
             output = Output(
@@ -94,10 +94,12 @@ def write(
                 layouts,
                 dataset.classes,
                 entries,
-                manifests.contents_digest(draft),
+                manifests.contents_digest(manifests.file_sizes(draft)),
             )
             (draft / manifests.NAME).write_text(manifest.to_json(), encoding="utf-8")
-            _require_free(folder, dataset, overwrite)  # The conversion may have taken hours.
+            place.require_free(
+                _source_paths(dataset), overwrite
+            )  # The conversion may have taken hours.
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         cure = "Free some space, or choose another disk" if full else "Choose another target"
@@ -107,7 +109,7 @@ def write(
         ) from error
     except UnicodeEncodeError as error:
         raise DataError(f"Some text is no valid Unicode, and cannot be written: {error}.") from None
-    return open_data(folder)
+    return open_data(place.path, storage_options=storage_options)
 
 
 def writer_for(format: str) -> Format:
@@ -145,26 +147,7 @@ def _batches(data: Dataset, recipe: Recipe, size: int, workers: int | None = Non
     )
 
 
-def _require_free(folder: Path, data: Dataset, overwrite: bool) -> None:
-    if Path.cwd().is_relative_to(folder):
-        raise UsageError(f"{folder} is or holds the working folder. Name a new folder inside it.")
+def _source_paths(data: Dataset) -> Iterator[str]:
+    """The roots, and some files too, since links may lead anywhere."""
     blocks = np.array(spread(data._view.source.blocks.count, 16), np.int64)
-    for root in itertools.chain(data._roots, data._view.source.paths(blocks)):  # Links too.
-        source = Path(root).resolve()
-        if source.is_relative_to(folder) or folder.is_relative_to(source):
-            raise UsageError(
-                f"{folder} overlaps the source {root}, which is never changed. "
-                "Choose a target outside it."
-            )
-    if not folder.exists() or (folder.is_dir() and not any(os.scandir(folder))):
-        return
-    manifest = manifests.read_manifest(LocalStore(), str(folder)) if folder.is_dir() else None
-    if manifest is None or manifest.contents != manifests.contents_digest(folder):
-        raise UsageError(
-            f"{folder} exists and holds what Feedline did not write, which is never replaced. "
-            "Choose another target, or remove it yourself."
-        )
-    if not overwrite:
-        raise UsageError(
-            f"{folder} exists. Choose another target, or pass overwrite=True (--overwrite)."
-        )
+    return itertools.chain(data._roots, data._view.source.paths(blocks))

@@ -20,6 +20,7 @@ class File(Protocol):
 
     path: str
     size: int
+    remote: bool
 
     @property
     def version(self) -> str | None:
@@ -70,7 +71,8 @@ class Store(Protocol):
     def walk(self, folder: str) -> Iterator[str]:
         """The relative path of each file below, in any order, without hidden ones."""
 
-    def glob(self, pattern: str) -> Iterator[str]: ...
+    def glob(self, folder: str, pattern: str) -> Iterator[str]:
+        """The paths that match below `folder`, whose own name is no pattern."""
 
     def read(self, path: str) -> bytes:
         """A whole file."""

@@ -86,7 +86,7 @@ def _open_one(file: File, request: Request) -> Source:
         wanted = request.columns and [n if n in paths else n.lstrip("/") for n in request.columns]
         names = choose(paths, wanted, file.path)
         arrays = {
-            label: _array(file, root[paths[name]], paths[name])
+            label: _array(file, root, paths[name])
             for label, name in zip(request.columns or names, names, strict=True)
         }
     source = ArraySource(file.path, arrays, "h5py", functools.partial(file_fingerprint, file))
@@ -140,6 +140,11 @@ def _require_readable(file: File, dataset: Any, path: str, filters: Sequence[int
             raise DataError(
                 f"{file.path}: array {path!r} needs filter {number}. Install hdf5plugin."
             )
+    if (dataset.is_virtual or dataset.external) and not isinstance(file.native(), str):
+        raise DataError(
+            f"{file.path}: array {path!r} lies in other files, which HDF5 finds only by local "
+            "paths. Open a local copy."
+        )
     # HDF5 would read a virtual array's lost parts as the fill value.
     for name in (
         {part.file_name for part in dataset.virtual_sources()} if dataset.is_virtual else ()
@@ -161,9 +166,10 @@ def _load_plugins() -> None:
         importlib.import_module("hdf5plugin")
 
 
-def _array(file: File, dataset: Any, path: str) -> Array:
+def _array(file: File, root: Any, path: str) -> Array:
     import h5py
 
+    dataset = root[path]
     column, length, dtype = _column(dataset), dataset.shape[0], dataset.dtype
     handle = Lazy(functools.partial(_open_array, file, path), handle=True)
     plist = dataset.id.get_create_plist()
@@ -175,7 +181,7 @@ def _array(file: File, dataset: Any, path: str) -> Array:
         and dataset.size
         and (dataset.id.get_type() == h5py.h5t.py_create(dtype, logical=True))
     )
-    if same_bytes and dataset.file.filename == file.native() and not dataset.is_virtual:
+    if same_bytes and dataset.file == root and not dataset.is_virtual:
         # HDF5 lists chunks at the wrong places if the one growing axis is not the first.
         listable = dataset.maxshape[0] is None or dataset.maxshape.count(None) != 1
         if dataset.chunks is None and dataset.id.get_storage_size() == dataset.nbytes:

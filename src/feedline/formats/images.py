@@ -84,7 +84,9 @@ class ImageFiles(Source):
         return self._files.store.read(self._files.path(index))
 
     def fetch(self, blocks: Indices) -> Any:
-        return blocks, [self._bytes(index) for index in blocks.tolist() if "image" in self.schema]
+        return blocks, self._files.store.read_all(
+            list(self.paths(blocks)) * ("image" in self.schema)
+        )
 
     def decode(self, fetched: Any) -> Rows:
         indices, contents = fetched

@@ -7,6 +7,7 @@ import itertools
 import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import BinaryIO
 from urllib.parse import unquote
 
 import numpy as np
@@ -36,8 +37,8 @@ class NpyFiles(SampleFiles):
     def parse(self, group: int, data: bytes) -> Sample:
         return {self._names[group]: parse_array(data)}
 
-    def load(self, group: int, path: str) -> Sample:
-        return {self._names[group]: np.load(path, allow_pickle=False)}
+    def load(self, group: int, native: str | BinaryIO) -> Sample:
+        return {self._names[group]: np.load(native, allow_pickle=False)}
 
 
 def _by_column(files: Files) -> dict[str, Files]:

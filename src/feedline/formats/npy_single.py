@@ -89,9 +89,12 @@ def _map(file: File, offset: int, header: Header) -> Any:
     if not header.end - header.length:
         return np.empty(header.shape, header.dtype)
     order: Any = "F" if header.fortran else "C"
-    return np.asarray(
-        np.memmap(file.native(), header.dtype, "r", offset + header.length, header.shape, order)
-    )
+    native, start = file.native(), offset + header.length
+    if isinstance(native, str):
+        return np.asarray(np.memmap(native, header.dtype, "r", start, header.shape, order))
+    # Without a mapping, NumPy's own way is to load the array whole.
+    data = file.read(start, header.end - header.length)
+    return np.ndarray(header.shape, header.dtype, data, order=order)
 
 
 class _Mapped(Array):

@@ -6,6 +6,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Sequence
+from typing import BinaryIO
 
 import numpy as np
 
@@ -48,8 +49,8 @@ class NpzFiles(SampleFiles):
         except ZIP_ERRORS as error:
             raise BadSampleError(f"the archive is cut off or damaged ({explain(error)})") from None
 
-    def load(self, group: int, path: str) -> Sample:
-        with np.load(path, allow_pickle=False) as archive:
+    def load(self, group: int, native: str | BinaryIO) -> Sample:
+        with np.load(native, allow_pickle=False) as archive:
             return {name: archive[member] for name, member in self._members(archive.zip).items()}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Sequence
-from pathlib import Path
+from typing import BinaryIO
 
 from feedline.core.collate import as_sample
 from feedline.core.rows import Sample
@@ -14,6 +14,7 @@ from feedline.formats.base import Format, Output, Request
 from feedline.formats.detect import PICKLE_SUFFIXES
 from feedline.formats.sample_files import SampleFiles, numbered_samples
 from feedline.formats.unpickle import unpickle
+from feedline.stores.seekable import read_whole
 
 
 class PickleFiles(SampleFiles):
@@ -26,9 +27,9 @@ class PickleFiles(SampleFiles):
     def parse(self, group: int, data: bytes) -> Sample:
         return as_sample(unpickle(data))
 
-    def load(self, group: int, path: str) -> Sample:
+    def load(self, group: int, native: str | BinaryIO) -> Sample:
         # Not `pickle.load`: no reader may run code from a data file.
-        return self.parse(group, Path(path).read_bytes())
+        return self.parse(group, read_whole(native))
 
 
 def write(output: Output) -> None:

@@ -26,6 +26,7 @@ from feedline.stores.forward import Forward
 from feedline.stores.gzipped import Gzipped
 from feedline.stores.indexes import Found, Index
 from feedline.stores.place import Files
+from feedline.stores.ranged import each
 
 _BLOCK_BYTES = 256 * 1024
 _GZIP_BLOCK_BYTES = 1 << 20
@@ -102,10 +103,12 @@ class _Shard:
 
     def read(self, offset: int, size: int) -> bytes:
         try:
-            if self.gzipped is None:
-                data = os.pread(self.handle.get().fileno(), size, offset)
-            else:
+            if self.gzipped is not None:
                 data = self.gzipped.read_up_to(offset, size)
+            elif (handle := self.handle.get()) is not None:
+                data = os.pread(handle.fileno(), size, offset)
+            else:
+                data = self.file.read(offset, size)
         except OSError as error:
             raise StorageError(f"{self.file.path} cannot be read: {explain(error)}.") from error
         if len(data) < size:
@@ -114,7 +117,8 @@ class _Shard:
 
 
 def _open(file: File) -> Any:
-    return _Handle(file.native())
+    native = file.native()
+    return _Handle(native) if isinstance(native, str) else None
 
 
 class _Handle(io.FileIO):
@@ -127,8 +131,7 @@ class Records:
     def __init__(self, files: Files, framing: Framing) -> None:
         self.files = files
         self._unit = framing.unit
-        opened = [files.store.file(path) for path in files]
-        indexes = [framing.index(file) for file in opened]
+        opened, indexes = zip(*files.open_each(lambda f: (f, framing.index(f))), strict=True)
         self.notes = [index.notes for index in indexes]
         self.nbytes: int = sum(notes["bytes"] for notes in self.notes)
         self.zipped = any(notes["zipped"] for notes in self.notes)
@@ -156,12 +159,14 @@ class Records:
             offsets[rows] = limits[own]
             sizes[rows] = limits[own + 1] - offsets[rows]
         buffer, filled = empty([int(sizes.sum())], np.dtype(np.uint8)), 0
+        reads = []
         for owner, rows in owners:
             places = edges(sizes[rows]) + filled
             starts[rows], filled = places[:-1], places[-1]
             if filled > places[0]:
                 out = buffer[places[0] : filled]
-                self._shards[owner].read_into(offsets[rows], sizes[rows], out)
+                reads.append((self._shards[owner], offsets[rows], sizes[rows], out))
+        each(lambda read: _Shard.read_into(*read), reads, self.files.store.remote)
         bad = {row: self._damage(int(indices[row])) for row in np.flatnonzero(sizes == 0).tolist()}
         return Fetched(indices, buffer, starts, sizes, bad)
 
@@ -216,11 +221,11 @@ class Records:
 def blocks_of(side_by_side: Sequence[Records]) -> Blocks:
     """Runs of a power of two, so that common batch sizes end where a block ends."""
     count = len(side_by_side[0])
-    each = max(1, sum(records.nbytes for records in side_by_side) // max(1, count))
+    size = max(1, sum(records.nbytes for records in side_by_side) // max(1, count))
     if any(records.zipped for records in side_by_side):
-        return Blocks(count, 1 << max(2, _GZIP_BLOCK_BYTES // each).bit_length() - 1)
+        return Blocks(count, 1 << max(2, _GZIP_BLOCK_BYTES // size).bit_length() - 1)
     return Blocks(
-        count, 1 if each >= _ALONE_BYTES else 1 << (_BLOCK_BYTES // each).bit_length() - 1
+        count, 1 if size >= _ALONE_BYTES else 1 << (_BLOCK_BYTES // size).bit_length() - 1
     )
 
 

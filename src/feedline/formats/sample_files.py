@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 from feedline.core import arguments
 from feedline.core.blocks import Blocks
@@ -17,6 +18,7 @@ from feedline.core.source import Source, spread
 from feedline.formats.base import Output, Request
 from feedline.formats.npy_header import despite_threads
 from feedline.stores.place import Files
+from feedline.stores.ranged import each
 
 _PROBED_SAMPLES = 256
 _PROBED_BYTES = 32 << 20
@@ -28,6 +30,7 @@ def probe(
     ragged: Sequence[str],
     place: str,
     most: int = _PROBED_SAMPLES,
+    remote: bool = False,
 ) -> tuple[Schema, int]:
     """A schema and a sample's size, from samples all over a data set that states neither."""
     samples: list[Sample] = []
@@ -35,12 +38,21 @@ def probe(
     positions = spread(count, most)
     size = 0
     # Coarse to fine, so that stopping early still covers the whole.
-    for position in dict.fromkeys([*positions[::32], *positions[::-4], *positions]):
+    order = list(dict.fromkeys([*positions[::32], *positions[::-4], *positions]))
+
+    def attempt(position: int) -> Sample | BadSampleError:
         try:
-            samples.append(read(position))
+            return read(position)
         except BadSampleError as error:
-            failure = failure or error
+            return error
+
+    step = 16 if remote else 1
+    rounds = (each(attempt, order[at : at + step], remote) for at in range(0, len(order), step))
+    for result in itertools.chain.from_iterable(rounds):
+        if isinstance(result, BadSampleError):
+            failure = failure or result
             continue
+        samples.append(result)
         size += sum(getattr(v, "nbytes", None) or 64 + len(repr(v)) for v in samples[-1].values())
         if size > _PROBED_BYTES and len(samples) >= 8:
             break
@@ -63,7 +75,9 @@ class SampleFiles(Source):
             found, self.sample_bytes = request.stored, request.sample_bytes
         else:
             varying = arguments.names("ragged", ragged)
-            found, self.sample_bytes = probe(self._read_whole, len(self), varying, label)
+            found, self.sample_bytes = probe(
+                self._read_whole, len(self), varying, label, remote=self._store.remote
+            )
         self.schema = {name: found[name] for name in choose(found, request.columns, label)}
         self._chosen = request.columns is not None
 
@@ -72,7 +86,7 @@ class SampleFiles(Source):
         """The columns in one file. They may be views of `data`."""
 
     @abstractmethod
-    def load(self, group: int, path: str) -> Sample:
+    def load(self, group: int, native: str | BinaryIO) -> Sample:
         """The same through the format's own library."""
 
     def _parse_all(self, index: int, contents: Sequence[bytes]) -> Sample:
@@ -85,19 +99,14 @@ class SampleFiles(Source):
         return sample
 
     def _read_whole(self, index: int) -> Sample:
-        return self._parse_all(
-            index, [self._store.read(files.path(index)) for files in self._groups]
-        )
+        return self._parse_all(index, self._store.read_all([f.path(index) for f in self._groups]))
 
     def _select(self, sample: Sample) -> Sample:
         return {n: v for n, v in sample.items() if n in self.schema} if self._chosen else sample
 
     def fetch(self, blocks: Indices) -> Any:
-        read = self._store.read
-        return [
-            (index, [read(files.path(index)) for files in self._groups])
-            for index in blocks.tolist()
-        ]
+        contents = iter(self._store.read_all(list(self.paths(blocks))))
+        return [(index, [next(contents) for _ in self._groups]) for index in blocks.tolist()]
 
     def decode(self, fetched: Any) -> Rows:
         def samples() -> Iterator[Sample | BadSampleError]:
@@ -115,6 +124,8 @@ class SampleFiles(Source):
             path = files.path(index)
             try:
                 sample.update(despite_threads(self.load, group, self._store.native(path)))
+            except StorageError:
+                raise
             except OSError as error:
                 raise StorageError(f"{path} cannot be read: {explain(error)}.") from error
             except Exception as error:

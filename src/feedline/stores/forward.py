@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from feedline.core.store import File
+from feedline.stores.ahead import reading_ahead
 from feedline.stores.gzipped import Gzipped
 
 _FIRST_BYTES = 4096
@@ -16,6 +17,7 @@ class Forward:
         self.path = file.path
         self._file = file
         self._gzipped = Gzipped(file) if zipped else None
+        self._read = reading_ahead(file, 4 * _MOST_BYTES, near=1 << 20)
         self._data = b""
         self._start = 0
         self._ahead = _FIRST_BYTES
@@ -39,7 +41,7 @@ class Forward:
         if self._gzipped is not None:
             return self._gzipped.read_up_to(offset, length)
         length = min(length, self._file.size - offset)
-        return self._file.read(offset, length) if length > 0 else b""
+        return self._read(offset, length) if length > 0 else b""
 
     def finish(self) -> tuple[int, bool]:
         """The content's size, and whether a gzip stream is cut off. gzip's checksum is verified."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import zlib
 from collections import deque
@@ -11,6 +12,7 @@ from typing import Any
 from feedline.core.errors import BadSampleError, explain
 from feedline.core.lazy import Lazy
 from feedline.core.store import File
+from feedline.stores.ahead import reading_ahead
 
 MAGIC = b"\x1f\x8b\x08"
 _GZIP = 16 + zlib.MAX_WBITS
@@ -54,6 +56,7 @@ class Gzipped:
         self._spacing = spacing
         self._trail = Lazy(_Trail)
         self._recent = Lazy(_no_cursors, handle=True)
+        self._input = Lazy(functools.partial(reading_ahead, file, 1 << 20), handle=file.remote)
         self.size: int | None = None
         """Known once a read has met the end."""
         self.cut = False
@@ -87,7 +90,7 @@ class Gzipped:
         """Up to `most` bytes, and none only at the end."""
         while True:
             left = self._file.size - cursor.consumed
-            data = self._file.read(cursor.consumed, min(left, _INPUT_BYTES))
+            data = self._input.get()(cursor.consumed, min(left, _INPUT_BYTES))
             if cursor.inflater is None:
                 if not data:
                     return b""
@@ -112,3 +115,4 @@ class Gzipped:
     def close(self) -> None:
         self._trail.drop()
         self._recent.drop()
+        self._input.drop()

@@ -59,7 +59,7 @@ class Index:
 
 def _path(file: File, kind: str) -> Path:
     # The content counts too, because archives and copies hand out old modification times.
-    key = (kind, file.path, file.size, file.version, file_fingerprint(file))
+    key = (kind, file.path, file.size, file.version, file.remote or file_fingerprint(file))
     return cache_folder() / "indexes" / hashlib.sha256(ascii(key).encode()).hexdigest()
 
 

@@ -110,8 +110,8 @@ class LocalStore:
                 else:
                     yield prefix + name
 
-    def glob(self, pattern: str) -> Iterator[str]:
-        return glob.iglob(pattern, recursive=True)
+    def glob(self, folder: str, pattern: str) -> Iterator[str]:
+        return glob.iglob(os.path.join(glob.escape(folder), pattern), recursive=True)
 
     def read(self, path: str) -> bytes:
         return _retried(path, _read_whole, path)
@@ -137,6 +137,8 @@ class LocalStore:
 class LocalFile:
     """No descriptor is kept between reads, so forks and thousands of files need no care."""
 
+    remote = False
+
     def __init__(self, path: str) -> None:
         status = _retried(path, os.stat, path)
         self.path = path
@@ -145,9 +147,9 @@ class LocalFile:
         self.version = str(status.st_mtime_ns)
         self._mapping = Lazy(functools.partial(_map, path), handle=True)
 
-    def _with_descriptor(self, action: Callable[[int], T]) -> T:
+    def with_descriptor(self, action: Callable[[int], T], flags: int = 0) -> T:
         def attempt() -> T:
-            descriptor = os.open(self.path, os.O_RDONLY)
+            descriptor = os.open(self.path, os.O_RDONLY | flags)
             try:
                 self._require_unchanged(os.fstat(descriptor))
                 return action(descriptor)
@@ -166,7 +168,7 @@ class LocalFile:
     def read_many(self, offsets: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
         spans = list(zip(offsets, lengths, strict=True))
         require_inside(self, max((offset + length for offset, length in spans), default=0))
-        return self._with_descriptor(lambda fd: [_read_at(fd, *span) for span in spans])
+        return self.with_descriptor(lambda fd: [_read_at(fd, *span) for span in spans])
 
     def gather(
         self, start: int, count: int, firsts: Indices, lengths: Indices, out: NDArray[Any]
@@ -192,7 +194,7 @@ class LocalFile:
                         raise OSError(errno.EIO, "the file shrank while it was read")
                     rest, offset = rest[done:], offset + done
 
-        self._with_descriptor(read_runs)
+        self.with_descriptor(read_runs)
 
     def view(self, spans: Sequence[tuple[int, int]]) -> Any:
         require_inside(self, max((offset + length for offset, length in spans), default=0))
@@ -203,7 +205,7 @@ class LocalFile:
                 _populate(mapping.ctypes.data + offset, length)
             return mapping
 
-        return self._with_descriptor(load)
+        return self.with_descriptor(load)
 
     def native(self) -> str:
         self._require_unchanged(_retried(self.path, os.stat, self.path))

@@ -17,6 +17,7 @@ class MemoryFile:
     """Any buffer, which is not copied."""
 
     version = None
+    remote = False
 
     def __init__(self, buffer: Any, path: str = "<memory>") -> None:
         self._bytes = np.frombuffer(buffer, np.uint8)
@@ -72,7 +73,7 @@ class MemoryStore:
     def walk(self, folder: str) -> Iterator[str]:
         return iter(())
 
-    def glob(self, pattern: str) -> Iterator[str]:
+    def glob(self, folder: str, pattern: str) -> Iterator[str]:
         return iter(())
 
     def read(self, path: str) -> bytes:

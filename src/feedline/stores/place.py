@@ -6,16 +6,28 @@ import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from feedline.core.errors import UsageError
 from feedline.core.source import spread
 from feedline.core.store import File, Store, is_hidden
+from feedline.stores.direct import DirectStore
 from feedline.stores.local import LocalStore
 from feedline.stores.names import Names, natural_sort
+from feedline.stores.ranged import each
+
+if TYPE_CHECKING:
+    from feedline.stores.remote.block_cache import BlockCache
+
+T = TypeVar("T")
+
+_REMOTE = ("s3", "gs", "az")
+_ALIASES = {"s3a": "s3", "gcs": "gs", "azure": "az"}
+_PATTERN = re.compile(r"[*?\[]")
 
 
 @dataclass(frozen=True)
@@ -45,8 +57,13 @@ class Files:
             return self
         return Files(self.store, self.base, Names(filter(keep, self.names)))
 
+    def open_each(self, read: Callable[[File], T], most: int | None = None) -> list[T]:
+        """What `read` makes of each file, or of `most` from all over, side by side if remote."""
+        paths = self if most is None else map(self.path, spread(len(self), most))
+        return each(lambda path: read(self.store.file(path)), paths, self.store.remote)
+
     def fingerprint(self) -> str:
-        probed = [file_fingerprint(self.store.file(self.path(n))) for n in spread(len(self), 8)]
+        probed = self.open_each(file_fingerprint, 8)
         # One file alone may have been renamed.
         return "".join(probed) + (self.names.digest if len(self) > 1 else "")
 
@@ -95,34 +112,79 @@ class Place:
                 yield root[cut:]
 
 
+def _scheme(name: str) -> str | None:
+    found = re.match(r"([A-Za-z][A-Za-z0-9+.-]+)://", name)
+    return _ALIASES.get(found[1].lower(), found[1].lower()) if found else None
+
+
 def local_path(name: str | os.PathLike[str]) -> str:
-    """An absolute path for a path or a `file://` URL."""
+    """An absolute path for a path, or a `file://` or `direct://` URL."""
     path = os.fspath(name)
     if not path:
         raise UsageError("The path is empty. Name a file or a folder.")
-    if scheme := re.match(r"([A-Za-z][A-Za-z0-9+.-]+)://", path):
-        if scheme[1] != "file":
-            raise UsageError(
-                f"{scheme[0]} is not supported: Feedline reads and writes local files. "
-                "Copy or mount the data, and give its path."
-            )
+    scheme = _scheme(path)
+    if scheme == "file":
         path = unquote(urlsplit(path).path)
+    elif scheme == "direct":
+        path = path.partition("://")[2]
+    elif scheme is not None:
+        raise UsageError(f"A local path is needed here, and not a URL with {scheme}://.")
     path = os.path.expanduser(path)
     # Only the file system knows where ".." leads from a link.
     return os.path.realpath(path) if ".." in path.split("/") else os.path.abspath(path)
 
 
-def resolve(sources: Sequence[str | os.PathLike[str]]) -> Place:
-    """Paths and globs. A path that exists is never taken for a glob."""
-    store = LocalStore()
+def path_of(name: str | os.PathLike[str]) -> str:
+    """A path or URL as its store spells it."""
+    scheme, rest = _scheme(os.fspath(name)), os.fspath(name).partition("://")[2]
+    if scheme not in _REMOTE:
+        return local_path(name)
+    if not re.fullmatch(r"[\w.-]+", rest.partition("/")[0]):
+        raise UsageError(
+            f"A URL is written {scheme}://bucket/key. An endpoint and credentials go into "
+            "storage_options or the environment."
+        )
+    return f"{scheme}://{re.sub('/+', '/', rest).rstrip('/')}"
+
+
+def store_for(
+    name: str | os.PathLike[str],
+    storage_options: Mapping[str, Any] | None = None,
+    cache: BlockCache | None = None,
+) -> tuple[Store, str]:
+    """The store that holds a path or URL, and its spelling there."""
+    scheme = _scheme(os.fspath(name))
+    if scheme in _REMOTE:
+        from feedline.stores.remote.settings import settings_of
+        from feedline.stores.remote.store import RemoteStore
+
+        return RemoteStore(settings_of(str(scheme), storage_options or {}), cache), path_of(name)
+    if scheme not in (None, "file", "direct"):
+        raise UsageError(
+            f"{scheme}:// is not supported. Use s3://, gs://, az://, direct:// or a local path."
+        )
+    return DirectStore() if scheme == "direct" else LocalStore(), path_of(name)
+
+
+def resolve(
+    sources: Sequence[str | os.PathLike[str]],
+    storage_options: Mapping[str, Any] | None = None,
+    cache: BlockCache | None = None,
+) -> Place:
+    """Paths, URLs and globs of one store. A path that exists is never taken for a glob."""
+    store = store_for(sources[0], storage_options, cache)[0]
+    if len({_scheme(os.fspath(source)) or "file" for source in sources}) > 1:
+        raise UsageError("The sources lie in different kinds of store. Open those of one kind.")
+    if store.remote:  # It keeps the answers.
+        each(store.kind, map(path_of, sources), remote=True)
 
     def roots() -> Iterator[str]:
         for source in sources:
-            path = local_path(source)
+            path = path_of(source)
             if store.kind(path):
                 yield path
                 continue
-            if not re.search(r"[*?\[]", os.fspath(source)):
+            if not _PATTERN.search(os.fspath(source)):
                 raise UsageError(f"{source} does not exist. Check the path.")
             matches = natural_sort(_matches(store, path))
             first = next(matches, None)
@@ -136,13 +198,11 @@ def resolve(sources: Sequence[str | os.PathLike[str]]) -> Place:
 
 
 def _matches(store: Store, pattern: str) -> Iterator[str]:
-    import glob
-
     # The folders above the pattern may have glob characters in their own names.
     fixed = posixpath.dirname(pattern)
-    while store.kind(fixed) is None:
+    while _PATTERN.search(fixed) and store.kind(fixed) is None:
         fixed = posixpath.dirname(fixed)
-    for path in store.glob(glob.escape(fixed) + pattern[len(fixed) :]):
+    for path in store.glob(fixed, pattern[len(fixed) :].lstrip("/")):
         # "**" matches a folder and its files, which must not count twice.
         if "**" in posixpath.basename(pattern) and store.kind(path) == "folder":
             continue

@@ -6,12 +6,16 @@ import io
 from typing import Any, BinaryIO, cast
 
 from feedline.core.store import File
+from feedline.stores.ahead import reading_ahead
+
+_AHEAD_BYTES = 16 << 20
 
 
 class _Reader(io.RawIOBase):
     def __init__(self, file: File) -> None:
         self.name = file.path
         self._file = file
+        self._read = reading_ahead(file, _AHEAD_BYTES)
         self._at = 0
 
     def readable(self) -> bool:
@@ -36,7 +40,7 @@ class _Reader(io.RawIOBase):
         if count <= 0:
             return b""
         self._at += count
-        return self._file.read(self._at - count, count)
+        return self._read(self._at - count, count)
 
     def readinto(self, buffer: Any) -> int:
         target = memoryview(buffer).cast("B")
@@ -45,7 +49,12 @@ class _Reader(io.RawIOBase):
         return len(data)
 
 
-def reader_of(file: File, buffer: int = 0) -> BinaryIO:
-    """For one thread. With a `buffer`, small reads fetch that many bytes at a time."""
-    raw = _Reader(file)
-    return cast(BinaryIO, io.BufferedReader(raw, buffer) if buffer else raw)
+def reader_of(file: File) -> BinaryIO:
+    """For one thread."""
+    return cast(BinaryIO, _Reader(file))
+
+
+def read_whole(native: str | BinaryIO) -> bytes:
+    """What `native` of a store or a file stands for, as its users would read it."""
+    with open(native, "rb") if isinstance(native, str) else native as file:
+        return file.read()

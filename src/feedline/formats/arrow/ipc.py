@@ -141,10 +141,10 @@ class IpcFile:
         """A function from a batch's number to the batch, with pyarrow alone on a mapping."""
         import pyarrow as pa
 
-        mapping = pa.memory_map(self.file.native())
-        if not self._is_stream:
-            return pa.ipc.open_file(mapping).get_batch
-        if not any(batch.transformed for batch in self.batches):
-            return list(pa.ipc.open_stream(mapping)).__getitem__
-        # A compressed stream has no random access, and must not be inflated whole.
+        native = self.file.native()
+        if isinstance(native, str) and not self._is_stream:
+            return pa.ipc.open_file(pa.memory_map(native)).get_batch
+        if isinstance(native, str) and not any(batch.transformed for batch in self.batches):
+            return list(pa.ipc.open_stream(pa.memory_map(native))).__getitem__
+        # What is compressed or remote has no mapping, and must not be read whole.
         return lambda group: self.read(self.file.view(self.spans(group, ())), group, ())

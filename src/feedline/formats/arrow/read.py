@@ -25,7 +25,7 @@ class ArrowSource(TableSource[IpcFile]):
         files = request.files("Arrow", ARROW_SUFFIXES)
         originals = files.where(lambda name: not _DERIVED.search(name))
         files = originals if request.place.folder and len(originals) else files
-        tables = [IpcFile(files.store.file(path)) for path in files]
+        tables = files.open_each(IpcFile)
         super().__init__(request, files, tables, union, nested)
         loose = sum(column.form != "dense" for column in self.schema.values())
         each = sum(table.file.size for table in tables) // max(1, len(self))

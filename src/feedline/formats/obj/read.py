@@ -18,6 +18,7 @@ from feedline.core.source import Source, spread
 from feedline.formats.base import Request
 from feedline.formats.obj import mesh, shapenet
 from feedline.stores.place import Files
+from feedline.stores.ranged import each
 
 _MESH = {"verts": array_column(np.float32, [None, 3]), "faces": array_column(np.int64, [None, 3])}
 _SHAPENET = dict.fromkeys(["synset_id", "model_id", "label"], TEXT)
@@ -70,7 +71,8 @@ class MeshFiles(Source):
         return {name: found[name] for name in self.schema}
 
     def fetch(self, blocks: Indices) -> Any:
-        return [(index, self._read(index)) for index in blocks.tolist()]
+        contents = each(self._read, blocks.tolist(), self._files.store.remote)
+        return list(zip(blocks.tolist(), contents, strict=True))
 
     def decode(self, fetched: Any) -> Rows:
         def samples() -> Iterator[Sample | BadSampleError]:

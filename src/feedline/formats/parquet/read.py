@@ -26,9 +26,7 @@ class ParquetSource(TableSource[Footer]):
         row_group_cache_size: int = 4,
     ) -> None:
         files = request.files("Parquet", PARQUET_SUFFIXES)
-        super().__init__(
-            request, files, [Footer(files.store.file(path)) for path in files], union, nested
-        )
+        super().__init__(request, files, files.open_each(Footer), union, nested)
         self.sample_bytes = sum(c.nbytes or self._loose_bytes(n, c) for n, c in self.schema.items())
         self.cached_blocks = arguments.integer("row_group_cache_size", row_group_cache_size)
         self._flat = FlatColumns(self._tables, self.schema)

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,12 +47,28 @@ class Manifest:
         return json.dumps(fields, indent=2) + "\n"
 
 
-def contents_digest(folder: Path) -> str:
+class UnfinishedError(DataError):
+    """A conversion into an object store has begun and not ended. `names` are its files."""
+
+    names: Sequence[str] = ()
+
+
+def unfinished_json(names: Sequence[str]) -> str:
+    return json.dumps({"version": VERSION, "unfinished": list(names)})
+
+
+def file_sizes(folder: Path) -> Iterator[tuple[str, int]]:
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            yield path.relative_to(folder).as_posix(), path.lstat().st_size
+
+
+def contents_digest(sizes: Iterable[tuple[str, int]]) -> str:
     """Of every file's name and size, so that `overwrite` notices what others added or changed."""
     total = 0
-    for parent, _, names in os.walk(folder):
-        for path in (Path(parent, name) for name in names if name not in (NAME, ".DS_Store")):
-            entry = b"%b %d" % (os.fsencode(path.relative_to(folder)), path.lstat().st_size)
+    for name, size in sizes:
+        if posixpath.basename(name) not in (NAME, ".DS_Store"):
+            entry = b"%b %d" % (os.fsencode(name), size)
             total += int.from_bytes(hashlib.sha256(entry).digest()[:16])  # In any order.
     return f"{total % 2**128:032x}"
 
@@ -69,6 +85,10 @@ def read_manifest(store: Store, folder: str) -> Manifest | None:
                 f"{path} has version {fields['version']!r}, and this Feedline reads {VERSION}. "
                 "Upgrade Feedline."
             )
+        if "unfinished" in fields:
+            left = UnfinishedError(f"{folder} is an unfinished conversion. Convert the data again.")
+            left.names = [str(name) for name in fields["unfinished"]]
+            raise left
         return Manifest(
             format=str(fields["format"]),
             samples=integer("samples", fields["samples"]),

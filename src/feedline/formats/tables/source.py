@@ -23,6 +23,7 @@ from feedline.formats.tables.arrow_columns import from_arrow, pick
 from feedline.formats.tables.hive import partitions
 from feedline.formats.tables.schema import T, shared_schema
 from feedline.stores.place import Files
+from feedline.stores.ranged import each
 
 
 class TableSource(Source, Generic[T]):
@@ -72,15 +73,17 @@ class TableSource(Source, Generic[T]):
         return {}
 
     def fetch(self, blocks: Indices) -> Any:
-        fetched = []
-        for file, group, rows in self._groups[blocks].tolist():
+        groups = self._groups[blocks].tolist()
+        spans: dict[int, list[tuple[int, int]]] = {}
+        for file, group, _ in groups:
             table = self._tables[file]
-            spans = table.spans(group, table.leaves(self._stored))
-            fetched.append((file, group, rows, table.file.view(spans)))
-        return fetched
+            spans.setdefault(file, []).extend(table.spans(group, table.leaves(self._stored)))
+        views = each(lambda n: self._tables[n].file.view(spans[n]), spans, self._files.store.remote)
+        by_file = dict(zip(spans, views, strict=True))
+        return [(file, group, rows, by_file[file]) for file, group, rows in groups]
 
     def decode(self, fetched: Any) -> Rows:
-        return Rows.join([self._decode_group(*each) for each in fetched])
+        return Rows.join([self._decode_group(*group) for group in fetched])
 
     def _decode_group(self, file: int, group: int, rows: int, buffer: Any) -> Rows:
         table = self._tables[file]

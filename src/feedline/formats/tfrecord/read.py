@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, BinaryIO
 
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
@@ -22,6 +22,7 @@ from feedline.formats.tfrecord.survey import Hints, Survey
 from feedline.stores import gzipped
 from feedline.stores.names import Names
 from feedline.stores.place import Files
+from feedline.stores.seekable import read_whole
 
 _SURVEYED_BYTES = 8 << 20
 _SURVEYED_RECORDS = 1 << 15
@@ -198,9 +199,8 @@ class RecordPerFile(SampleFiles):
     def parse(self, group: int, data: bytes) -> Sample:
         return self._decoder.sample(_only_record(data))
 
-    def load(self, group: int, path: str) -> Sample:
-        with open(path, "rb") as file:
-            return self.parse(group, file.read())
+    def load(self, group: int, native: str | BinaryIO) -> Sample:
+        return self.parse(group, read_whole(native))
 
 
 def _only_record(data: bytes) -> bytes:

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from feedline.core.source import spread
 from feedline.core.store import File, Store
 from feedline.formats.arrays.base import Array, LibraryArray
 from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate
+from feedline.stores.ranged import each
 
 Decoder = Callable[[Any, int], Any]
 """From stored bytes, and the size of a whole chunk, to the bytes of the layer beneath."""
@@ -59,14 +60,22 @@ class Keys:
         return [self.path((band, *first)) for band in spread(self.counts[0], 3)]
 
     def absent(self, path: str) -> None:
-        if not any(self.store.kind(self.folder + name) for name in ("zarr.json", ".zarray")):
+        store = self.store
+        described = any(store.kind(self.folder + name) for name in ("zarr.json", ".zarray"))
+        # A remote store remembers a file that it has seen, and lists afresh.
+        if not described or (store.remote and next(store.children(self.folder), None) is None):
             raise StorageError(f"{self.folder} has gone since it was opened.")
         if self.complete:
             raise BadSampleError("this chunk is lost: feedline.json says that it was written", path)
 
+    def missing(self, paths: Iterable[str]) -> list[str]:
+        paths = list(paths)
+        sizes = each(self.store.size, paths, self.store.remote)
+        return [path for path, size in zip(paths, sizes, strict=True) if size is None]
+
     def doubts(self) -> Iterator[str]:
         cells = itertools.product(*map(range, self.counts))
-        lost = [path for path in map(self.path, cells) if not self.store.kind(path)]
+        lost = self.missing(map(self.path, cells))
         if lost and not self.complete:
             names = listing(path[len(self.folder) :] for path in lost)
             yield (
@@ -86,9 +95,8 @@ class ThroughZarr(LibraryArray):
 
     def fetch(self, starts: Indices, counts: Indices) -> Any:
         if self.keys is not None:
-            for path in self.keys.paths(starts, counts):
-                if not self.keys.store.kind(path):
-                    self.keys.absent(path)
+            for path in self.keys.missing(self.keys.paths(starts, counts)):
+                self.keys.absent(path)
         return super().fetch(starts, counts)
 
     def paths(self, starts: Indices, counts: Indices) -> Iterator[str]:
@@ -110,12 +118,14 @@ class _Chunks(ChunkedArray):
         return self.keys.path(cell)
 
     def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
-        chunks = []
-        for path in map(self.keys.path, cells):
-            chunks.append(self.keys.store.read_if_present(path))
-            if chunks[-1] is None:
-                self.keys.absent(path)
-        return chunks
+        return each(self._read_chunk, cells, self.keys.store.remote)
+
+    def _read_chunk(self, cell: Cell) -> bytes | None:
+        path = self.keys.path(cell)
+        chunk = self.keys.store.read_if_present(path)
+        if chunk is None:
+            self.keys.absent(path)
+        return chunk
 
     def decompress(self, stored: Any) -> Any:
         for decoder in self._decoders:
@@ -132,7 +142,7 @@ class _Chunks(ChunkedArray):
 def _shard_index(
     keys: Keys, inner: tuple[int, ...], at_end: bool, path: str
 ) -> tuple[File, Any] | None:
-    if not keys.store.kind(path):
+    if keys.store.size(path) is None:
         keys.absent(path)
         return None
     file, size = keys.store.file(path), 16 * math.prod(inner) + 4
@@ -159,15 +169,13 @@ class _Shards(_Chunks):
             tuple(at // count for at, count in zip(cell, self._inner, strict=True))
         )
 
-    def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
-        chunks: list[bytes | None] = []
-        for cell in cells:
-            chunks.append(None)
-            if shard := self._indexes.get()(self.chunk_path(cell)):
-                inside = tuple(at % count for at, count in zip(cell, self._inner, strict=True))
-                offset, size = shard[1][inside].tolist()
-                chunks[-1] = None if offset == _ABSENT else shard[0].read(offset, size)
-        return chunks
+    def _read_chunk(self, cell: Cell) -> bytes | None:
+        if not (shard := self._indexes.get()(self.chunk_path(cell))):
+            return None
+        file, index = shard
+        inside = tuple(at % count for at, count in zip(cell, self._inner, strict=True))
+        offset, size = index[inside].tolist()
+        return None if offset == _ABSENT else bytes(file.read(offset, size))
 
 
 def _cached(function: Callable[[str], Any], entries: int) -> Callable[[str], Any]:

@@ -30,6 +30,7 @@ from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Request
 from feedline.formats.detect import is_zarr
 from feedline.formats.zarr.chunks import Keys, ThroughZarr, fast_array
+from feedline.stores.local import LocalStore
 from feedline.stores.names import natural_key
 from feedline.stores.place import file_fingerprint
 
@@ -72,12 +73,15 @@ def _understood(root: str) -> Iterator[None]:
 def _open_node(store: Store, root: str, path: str = "") -> Any:
     import zarr
 
-    native = store.native(root)
-    opened: Any = (
-        zarr.storage.LocalStore(native, read_only=True)
-        if store.kind(root) == "folder"
-        else zarr.storage.ZipStore(native, mode="r")
-    )
+    from feedline.formats.zarr.bridge import Bridge
+
+    opened: Any
+    if type(store) is not LocalStore:
+        opened = Bridge(store, root)
+    elif store.kind(root) == "folder":
+        opened = zarr.storage.LocalStore(root, read_only=True)
+    else:
+        opened = zarr.storage.ZipStore(root, mode="r")
     node = zarr.open(opened, mode="r", path=path)
     if isinstance(node, zarr.Array):
         _refuse_code(root, path, node.metadata.to_dict())

@@ -1,0 +1,51 @@
+"""What listings and earlier requests have told of objects, so that nothing is asked twice."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from feedline.stores.remote.client import Entry
+
+
+class Known:
+    """Keys are whole URLs. A nameless SQLite database moves to a temporary file as it grows."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._database = sqlite3.connect("", check_same_thread=False, isolation_level=None)
+        self._database.execute("PRAGMA journal_mode = OFF")
+        self._database.execute(
+            "CREATE TABLE objects (url PRIMARY KEY, size, version) WITHOUT ROWID"
+        )
+        self.whole: set[str] = set()
+        """Folders of which every object is here."""
+
+    def _ask(self, query: str, *values: Any) -> list[Any]:
+        with self._lock:
+            return self._database.execute(query, values).fetchall()
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        with self._lock:
+            self._database.executemany("REPLACE INTO objects VALUES (?, ?, ?)", entries)
+
+    def get(self, url: str) -> Entry | None:
+        found = self._ask("SELECT * FROM objects WHERE url = ?", url)
+        return Entry(*found[0]) if found else None
+
+    def covers(self, url: str) -> bool:
+        return any(url[: slash.end()] in self.whole for slash in re.finditer("/", url))
+
+    def below(self, folder: str, page: int = 1000) -> Iterator[Entry]:
+        """`folder` ends in "/", which "0" follows."""
+        query = "SELECT * FROM objects WHERE url > ? AND url < ? ORDER BY url LIMIT ?"
+        last = folder
+        while found := self._ask(query, last, folder[:-1] + "0", page):
+            yield from map(Entry._make, found)
+            last = found[-1][0]
+
+    def __del__(self) -> None:
+        self._database.close()

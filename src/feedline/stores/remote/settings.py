@@ -1,0 +1,171 @@
+"""From `storage_options`, the environment and AWS's profiles to one client's settings."""
+
+from __future__ import annotations
+
+import configparser
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from feedline.core import arguments
+from feedline.core.errors import UsageError, unknown
+
+LIBRARIES = ("obstore", "s3dlio", "minio", "s3torchconnector")
+_COMMON = ("storage_library", "endpoint_url", "anonymous", "ca_bundle")
+_LIMITS = ("max_requests", "retries", "timeout")
+_CREDENTIALS = {
+    "s3": ("access_key_id", "secret_access_key", "session_token"),
+    "az": ("account_name", "account_key", "sas_key"),
+    "gs": ("service_account", "bearer_token"),
+}
+SCHEMES = tuple(_CREDENTIALS)
+_AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_PROFILE_NEEDS_SDK = ("role_arn", "sso_session", "sso_start_url", "credential_process")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Without `credentials`, `profile` or `anonymous`, the library asks the cloud for a role.
+
+    `profile` is set only where its credentials have to be fetched and renewed.
+    """
+
+    scheme: str
+    library: str
+    endpoints: tuple[str | None, ...]
+    region: str
+    credentials: Mapping[str, str] = field(repr=False)
+    profile: str | None
+    anonymous: bool
+    ca_bundle: str | None
+    max_requests: int
+    retries: int
+    timeout: float
+
+    def without_secrets(self, text: str) -> str:
+        for name, value in self.credentials.items():
+            text = text if name == "account_name" else text.replace(value, "***")
+        return re.sub(r"(?i)\b(sig|signature|credential|token)=[^&\s\"')]+", r"\1=***", text)
+
+
+def timeout_of(options: Mapping[str, Any]) -> float:
+    value = options.get("timeout")
+    if value is None:
+        return 60.0
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
+        raise UsageError(f"timeout must be a number of seconds above 0, not {value!r}.")
+    return float(value)
+
+
+def settings_of(scheme: str, options: Mapping[str, Any]) -> Settings:
+    """Options win over the environment, and that over the profile."""
+    given = {name: value for name, value in options.items() if value not in (None, "")}
+    known = [*_COMMON, *_CREDENTIALS[scheme], "region", "profile", *_LIMITS]
+    for name in given:
+        if name not in known:
+            raise unknown("storage option", name, known, f"{scheme}://")
+    library = arguments.choice(
+        "storage_library", given.get("storage_library", "obstore"), LIBRARIES
+    )
+    if scheme != "s3" and library != "obstore":
+        raise UsageError(f"{scheme}:// is read with obstore, so leave out storage_library.")
+    credentials = {name: str(given[name]) for name in _CREDENTIALS[scheme] if name in given}
+    anonymous, profile = bool(given.get("anonymous")), None
+    defaults: dict[str, Any] = {}
+    if scheme == "s3":
+        title = given.get("profile") or os.environ.get("AWS_PROFILE")
+        section = _profile(title)
+        defaults = section | _environment(library)
+        if not credentials and not anonymous:
+            credentials = {} if "profile" in given else _keys_in_environment(library)
+            if not credentials and section.keys() & set(_PROFILE_NEEDS_SDK):
+                profile = title or "default"
+            elif not credentials:
+                credentials = {
+                    n: section[f"aws_{n}"] for n in _CREDENTIALS["s3"] if f"aws_{n}" in section
+                }
+        if credentials and not credentials.keys() >= {"access_key_id", "secret_access_key"}:
+            raise UsageError("Only one of access_key_id and secret_access_key is set. Set both.")
+    chosen = defaults | given
+    return Settings(
+        scheme=scheme,
+        library=library,
+        endpoints=_endpoints(chosen.get("endpoint_url")),
+        region=str(chosen.get("region", "us-east-1")),
+        credentials={} if anonymous else credentials,
+        profile=profile,
+        anonymous=anonymous,
+        ca_bundle=os.path.expanduser(chosen["ca_bundle"]) if "ca_bundle" in chosen else None,
+        max_requests=arguments.integer("max_requests", given.get("max_requests", 64), 1),
+        retries=arguments.integer("retries", given.get("retries", 6)),
+        timeout=timeout_of(given),
+    )
+
+
+def _first(*names: str) -> str | None:
+    return next(filter(None, map(os.environ.get, names)), None)
+
+
+def _environment(library: str) -> dict[str, str]:
+    minio = _first("MINIO_ENDPOINT") if library == "minio" else None
+    if minio and "://" not in minio:
+        secure = (_first("MINIO_SECURE") or "").lower() in ("1", "true", "yes", "on")
+        minio = ("https://" if secure else "http://") + minio
+    found = {
+        "endpoint_url": minio
+        or _first("S3_ENDPOINT_URIS", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"),
+        "region": _first("AWS_REGION", "AWS_DEFAULT_REGION"),
+        "ca_bundle": _first("AWS_CA_BUNDLE"),
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def _keys_in_environment(library: str) -> dict[str, str]:
+    minio = library == "minio" and _first("MINIO_ACCESS_KEY")
+    variables = ("MINIO_ACCESS_KEY", "MINIO_SECRET_KEY") if minio else _AWS_KEYS
+    pairs = zip(_CREDENTIALS["s3"], map(os.environ.get, variables), strict=False)
+    return {name: value for name, value in pairs if value}
+
+
+def key_variables(settings: Settings) -> dict[str, str]:
+    """The same credentials, for a library that reads only the environment."""
+    pairs = zip(_AWS_KEYS, map(settings.credentials.get, _CREDENTIALS["s3"]), strict=True)
+    return {variable: value for variable, value in pairs if value}
+
+
+def _profile(name: str | None) -> dict[str, str]:
+    found: dict[str, str] | None = None
+    title = name or "default"
+    for variable, default, titles in (
+        ("AWS_CONFIG_FILE", "~/.aws/config", (title, f"profile {title}")),
+        ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials", (title,)),
+    ):
+        parser = configparser.RawConfigParser(strict=False)
+        path = os.path.expanduser(_first(variable) or default)
+        try:
+            parser.read(path, "utf-8-sig")
+        except (configparser.Error, UnicodeError):  # Its message would quote a line, maybe a key.
+            raise UsageError(f"{path} is no valid INI file. Repair it.") from None
+        for section in filter(parser.has_section, titles):
+            found = (found or {}) | dict(parser[section])
+    if found is None and name:
+        raise UsageError(f"There is no AWS profile {name!r}. Check profile= and AWS_PROFILE.")
+    return found or {}
+
+
+def _endpoints(given: Any) -> tuple[str | None, ...]:
+    if not given:
+        return (None,)
+    listed = given if isinstance(given, list | tuple) else str(given).split(",")
+    # s3dlio's own lists write an endpoint as s3://host:port.
+    urls = [re.sub("^s3://", "http://", str(url).strip().rstrip("/")) for url in listed]
+    for url in urls:
+        if not re.fullmatch(r"https?://[^/@?\s]+(/[^@?\s]*)?", url):
+            shown = "" if re.search("[@?]", url) else f", not {url!r}"
+            raise UsageError(
+                f"endpoint_url must be like http://host:9000 or https://host{shown}. "
+                "Credentials go into storage_options or the environment."
+            )
+    return tuple(urls)

@@ -1,0 +1,167 @@
+"""An object store as folders and files. Paths are whole URLs."""
+
+from __future__ import annotations
+
+import fnmatch
+import io
+import itertools
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from feedline.core.lazy import Lazy
+from feedline.core.store import is_hidden
+from feedline.stores.ranged import each
+from feedline.stores.remote.block_cache import BlockCache
+from feedline.stores.remote.client import Entry
+from feedline.stores.remote.file import RemoteFile
+from feedline.stores.remote.known import Known
+from feedline.stores.remote.requests import MissingError, Requests, split
+from feedline.stores.remote.settings import Settings
+
+_GLANCE = 1000
+
+
+class RemoteStore:
+    """It sees each folder as it was when it was first listed, until `forget`."""
+
+    remote = True
+
+    def __init__(self, settings: Settings, cache: BlockCache | None = None) -> None:
+        self.settings = settings
+        self._requests = Requests(settings)
+        self._cache = cache
+        self._known = Lazy(Known)
+
+    def forget(self) -> None:
+        self._known.drop()
+
+    def _below(self, folder: str) -> Iterator[Entry]:
+        """Every object below, by its URL. Markers of folders are left out."""
+        known, prefix = self._known.get(), posixpath.join(folder, "")
+        if known.covers(prefix):
+            yield from known.below(prefix)
+            return
+        root = prefix[: len(prefix) - len(split(prefix)[1])]
+        found = (e._replace(key=root + e.key) for e in self._requests.listing(prefix, True))
+        files = (
+            e for e in found if e.key.startswith(prefix) and not e.key.endswith(("/", "_$folder$"))
+        )
+        while page := list(itertools.islice(files, _GLANCE)):
+            known.add(page)
+            if len(page) < _GLANCE:
+                known.whole.add(prefix)  # Now, since the caller may want only the first.
+            yield from page
+        known.whole.add(prefix)
+
+    def _entry(self, path: str) -> Entry | None:
+        known = self._known.get()
+        entry = known.get(path)
+        if entry is not None and entry.size is not None:
+            return entry
+        if (entry is None and known.covers(path)) or not split(path)[1] or path.endswith("/"):
+            return None
+        if entry := self._requests.head(path):
+            known.add([entry := entry._replace(key=path)])
+        return entry
+
+    def _is_folder(self, path: str) -> bool:
+        if next(self._known.get().below(posixpath.join(path, ""), 1), None):
+            return True
+        # One page of a listing also answers most questions that follow.
+        return next(self._below(path), None) is not None
+
+    def kind(self, path: str) -> Literal["file", "folder"] | None:
+        if not split(path)[0]:
+            return None
+        if self._known.get().get(path):
+            return "file"
+        # The likelier question first, which saves a round trip.
+        if posixpath.splitext(split(path)[1])[1] in ("", ".zarr"):
+            return "folder" if self._is_folder(path) else "file" if self._entry(path) else None
+        return "file" if self._entry(path) else "folder" if self._is_folder(path) else None
+
+    def size(self, path: str) -> int | None:
+        entry = self._entry(path)
+        return None if entry is None else entry.size
+
+    def children(self, folder: str) -> Iterator[tuple[str, bool]]:
+        known, prefix = self._known.get(), posixpath.join(folder, "")
+        if known.covers(prefix):
+            names = (entry.key[len(prefix) :] for entry in known.below(prefix))
+        else:
+            cut = len(split(prefix)[1])
+            names = (entry.key[cut:] for entry in self._requests.listing(prefix, False))
+        found = (name.partition("/") for name in names if name)
+        return (
+            pair for pair, _ in itertools.groupby((name, bool(rest)) for name, rest, _ in found)
+        )
+
+    def sizes(self, folder: str) -> list[tuple[str, int]]:
+        """Every file below, hidden ones too, by its relative name."""
+        cut = len(posixpath.join(folder, ""))
+        paths = [entry.key for entry in self._below(folder)]
+        sizes = each(self.size, paths, self.settings.library == "s3dlio")
+        return [(path[cut:], size or 0) for path, size in zip(paths, sizes, strict=True)]
+
+    def walk(self, folder: str) -> Iterator[str]:
+        cut = len(posixpath.join(folder, ""))
+        names = (entry.key[cut:] for entry in self._below(folder))
+        return (name for name in names if not any(map(is_hidden, name.split("/"))))
+
+    def glob(self, folder: str, pattern: str) -> Iterator[str]:
+        wanted, last = pattern.split("/"), None
+        for name in self.walk(folder):
+            parts = name.split("/")
+            # A pattern may end at a folder, unless it takes all files below anyway.
+            parts = parts if "**" in wanted else parts[: len(wanted)]
+            if parts != last and _fits(parts, wanted):
+                last = parts
+                yield posixpath.join(folder, *parts)
+
+    def read(self, path: str) -> bytes:
+        if self._cache is not None:
+            file = self.file(path)
+            return file.read(0, file.size)
+        return bytes(self._requests.get(path, None, self._known.get().get(path)))
+
+    def read_all(self, paths: Sequence[str]) -> list[bytes]:
+        return each(self.read, paths, remote=True)
+
+    def read_if_present(self, path: str) -> bytes | None:
+        known = self._known.get()
+        if known.get(path):
+            return self.read(path)
+        if known.covers(path) or not split(path)[1]:
+            return None
+        try:
+            return self.read(path)
+        except MissingError:
+            return None
+
+    def file(self, path: str) -> RemoteFile:
+        entry = self._entry(path)
+        if entry is None:
+            raise MissingError(f"{path} is not there. Check that it was not removed.")
+        return RemoteFile(self._requests, entry, self._cache)
+
+    def native(self, path: str) -> BinaryIO:
+        return io.BytesIO(self.read(path))
+
+    def put(self, path: str, local: Path) -> None:
+        self._requests.put(path, local)
+        self.forget()
+
+    def remove(self, paths: Iterable[str]) -> None:
+        each(self._requests.delete, paths, remote=True)
+        self.forget()
+
+
+def _fits(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    if not pattern or not parts:
+        return not pattern and not parts
+    if pattern[0] == "**":
+        rest = pattern[1:] or ["*"]
+        return any(_fits(parts[skip:], rest) for skip in range(len(parts)))
+    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _fits(parts[1:], pattern[1:])
