@@ -20,8 +20,14 @@ _BUILT_IN = {
     "arrow": "arrow:ARROW",
     "tfrecord_single": "tfrecord:TFRECORD_SINGLE",
     "tfrecord_multi": "tfrecord:TFRECORD_MULTI",
+    "recordio": "recordio:RECORDIO",
     "webdataset": "webdataset:WEBDATASET",
     "obj": "obj:OBJ",
+    "coco": "detection.coco:COCO",
+    "widerface": "detection.widerface:WIDERFACE",
+    "tt100k": "detection.tt100k:TT100K",
+    "voc": "detection.voc:VOC",
+    "yolo": "detection.yolo:YOLO",
 }
 _FORMATS = Registry(
     "format",
