@@ -13,6 +13,8 @@ def assert_same(actual, expected, where=""):
         actual = actual.to_dense()[0]
     if isinstance(expected, np.void) and expected.dtype.hasobject:
         expected = expected.tolist()
+    if expected is np.ma.masked:
+        expected = None
     if actual is np.ma.masked:
         actual = None
     if isinstance(expected, np.ndarray | np.generic) and expected.dtype.kind not in "OUS":

@@ -147,4 +147,5 @@ class IpcFile:
         if isinstance(native, str) and not any(batch.transformed for batch in self.batches):
             return list(pa.ipc.open_stream(pa.memory_map(native))).__getitem__
         # What is compressed or remote has no mapping, and must not be read whole.
-        return lambda group: self.read(self.file.view(self.spans(group, ())), group, ())
+        tops = range(len(self._schema))
+        return lambda group: self.read(self.file.view(self.spans(group, tops)), group, tops)

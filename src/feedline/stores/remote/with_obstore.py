@@ -32,6 +32,9 @@ class Client:
         options: dict[str, Any] = {"client_options": http, "retry_config": {"max_retries": 0}}
         if settings.anonymous:
             options["skip_signature"] = True
+        if settings.anonymous and settings.scheme == "gs":
+            # A write ignores skip_signature, and would ask the metadata server for a token.
+            options["credential_provider"] = functools.partial(dict, token="", expires_at=None)
         if endpoint:
             options["base_url" if settings.scheme == "gs" else "endpoint"] = endpoint
         if settings.scheme != "s3":

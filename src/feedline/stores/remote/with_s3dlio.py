@@ -53,11 +53,12 @@ class Client:
         return memoryview(s3dlio.get_range(self._root + key, span[0], span[1] - span[0]))
 
     def list(self, prefix: str, deep: bool) -> Iterator[Entry]:
-        if "*" in prefix:
-            raise UsageError(f"s3dlio takes the * in {prefix!r} for a pattern. Use obstore.")
-        for url in s3dlio.list(self._root + prefix, deep):
-            root = self._root if url.startswith(self._root) else self._listed_root
-            yield Entry(url[len(root) :])
+        # s3dlio takes a * for a pattern, so the folder above it is listed whole.
+        above = prefix[: prefix.rfind("/", 0, prefix.index("*")) + 1] if "*" in prefix else prefix
+        for url in s3dlio.list(self._root + above, deep or above != prefix):
+            key = url.removeprefix(self._root if url.startswith(self._root) else self._listed_root)
+            if key.startswith(prefix):
+                yield Entry(key)
 
     def put(self, key: str, path: Path) -> None:
         size = path.stat().st_size
