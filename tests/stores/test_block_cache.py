@@ -27,7 +27,9 @@ def test_the_second_epoch_makes_no_request_and_a_new_run_fetches_no_data(s3, tmp
     fl.write({"x": DATA}, url := s3.url(), format, storage_options=s3.direct_options)
 
     def loader():
-        return fl.Loader(fl.open(url, storage_options=s3.options, cache_dir=tmp_path), 8, shuffle=True)
+        return fl.Loader(
+            fl.open(url, storage_options=s3.options, cache_dir=tmp_path), 8, shuffle=True
+        )
 
     first = loader()
     assert (epoch(first) == DATA).all()

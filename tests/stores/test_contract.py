@@ -61,7 +61,9 @@ def google(s3):
     s3.client.make_bucket("public")
     rule = {"Effect": "Allow", "Principal": {"AWS": ["*"]}, "Action": ["s3:*"]}
     rule["Resource"] = ["arn:aws:s3:::public", "arn:aws:s3:::public/*"]
-    s3.client.set_bucket_policy("public", json.dumps({"Version": "2012-10-17", "Statement": [rule]}))
+    s3.client.set_bucket_policy(
+        "public", json.dumps({"Version": "2012-10-17", "Statement": [rule]})
+    )
     return {"endpoint_url": s3.direct_options["endpoint_url"], "anonymous": True}
 
 
@@ -130,7 +132,9 @@ def test_a_range_past_the_end_is_damage(place):
 
 def test_a_table_is_written_replaced_and_loaded(place, tmp_path):
     url = f"{place.url}-written" if "://" in place.url else tmp_path / "written"
-    fl.write({"x": np.arange(9), "y": np.arange(9)}, url, "npy_single", storage_options=place.options)
+    fl.write(
+        {"x": np.arange(9), "y": np.arange(9)}, url, "npy_single", storage_options=place.options
+    )
     fl.write({"x": np.arange(50)}, url, "parquet", overwrite=True, storage_options=place.options)
     loader = fl.Loader(fl.open(url, storage_options=place.options), 8, shuffle=True)
     assert sorted(np.concatenate([batch["x"] for batch in loader])) == list(range(50))

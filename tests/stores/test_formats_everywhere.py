@@ -21,7 +21,9 @@ def test_what_is_written_to_s3_reads_back_and_resumes_a_local_state(s3, tmp_path
     local = fl.open(f"direct://{tmp_path}/out")
     assert_reads_as(local, expected)
     first = fl.Loader(local, 2, shuffle=True)
-    second = fl.Loader(fl.open(s3.upload(tmp_path / "out"), storage_options=s3.direct_options), 2, shuffle=True)
+    second = fl.Loader(
+        fl.open(s3.upload(tmp_path / "out"), storage_options=s3.direct_options), 2, shuffle=True
+    )
     loop = iter(first)
     next(loop)
     second.load_state_dict(first.state_dict())
@@ -41,8 +43,14 @@ def test_public_files_read_as_they_do_locally(s3, shared, folder):
             expected = samples_of(fl.Loader(local.subset(range(min(20, len(local)))), 8))
         except fl.FeedlineError:
             continue
-        remote = fl.open(f"{url}/{path.relative_to(shared / folder)}", storage_options=s3.direct_options)
-        assert (remote.format, remote.schema, len(remote)) == (local.format, local.schema, len(local))
+        remote = fl.open(
+            f"{url}/{path.relative_to(shared / folder)}", storage_options=s3.direct_options
+        )
+        assert (remote.format, remote.schema, len(remote)) == (
+            local.format,
+            local.schema,
+            len(local),
+        )
         found = samples_of(fl.Loader(remote.subset(range(len(expected))), 8))
         for (_, ours), (_, theirs) in zip(found, expected, strict=True):
             assert_sample(ours, theirs)

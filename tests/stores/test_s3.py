@@ -57,7 +57,9 @@ def test_opening_lists_once_and_fetches_only_footers(s3, table):
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
-def test_projection_fetches_only_the_chosen_chunks_and_joins_neighbours(s3, table, options, shuffle):
+def test_projection_fetches_only_the_chosen_chunks_and_joins_neighbours(
+    s3, table, options, shuffle
+):
     metadata = [pq.read_metadata(path) for path in table[1].iterdir()]
     groups = [each.row_group(group) for each in metadata for group in range(GROUPS)]
     chunks = sum(group.column(n).total_compressed_size for group in groups for n in (0, 1, 8))
@@ -141,7 +143,9 @@ def test_a_server_that_ignores_ranges_gives_no_wrong_bytes(s3, table):
 @pytest.mark.parametrize("library", ["obstore", "minio"])
 def test_an_object_that_changes_is_not_mixed_with_its_old_self(s3, tmp_path, library):
     np.save(path := tmp_path / "x.npy", np.arange(9))
-    data = fl.open(url := s3.upload(path), storage_options=s3.options | {"storage_library": library})
+    data = fl.open(
+        url := s3.upload(path), storage_options=s3.options | {"storage_library": library}
+    )
     np.save(path, -np.arange(9))
     s3.upload(path, url.rpartition("/")[0])
     with pytest.raises(fl.StorageError, match="changed since it was opened"):
@@ -151,7 +155,9 @@ def test_an_object_that_changes_is_not_mixed_with_its_old_self(s3, tmp_path, lib
 def test_endpoints_take_turns_and_a_dead_one_is_passed_over(s3, table, options):
     with Proxy(s3.port) as second, s3.watching() as log:
         endpoints = [s3.proxy.endpoint, second.endpoint]
-        data = fl.open(table[0], columns=["id"], storage_options=options | {"endpoint_url": endpoints})
+        data = fl.open(
+            table[0], columns=["id"], storage_options=options | {"endpoint_url": endpoints}
+        )
         assert ids(data) == list(range(len(data)))
         assert abs(len(log) - len(second.log)) <= 1 < len(log)
         second.fault = lambda *_: "busy"
@@ -203,7 +209,9 @@ def test_credentials_follow_the_usual_chain(s3, table, tmp_path, monkeypatch, wa
         variables["MINIO_ENDPOINT"] = s3.proxy.endpoint.removeprefix("http://")
     elif way == "profile":
         variables["AWS_PROFILE"] = "work"
-        (tmp_path / "keys").write_text(f"[work]\naws_access_key_id={KEY}\naws_secret_access_key={SECRET}")
+        (tmp_path / "keys").write_text(
+            f"[work]\naws_access_key_id={KEY}\naws_secret_access_key={SECRET}"
+        )
     elif way == "process":
         options = {"profile": "work"}
         (tmp_path / "answer").write_text(

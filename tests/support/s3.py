@@ -83,7 +83,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if fault == "busy":
             status, answered, data = 503, [("Content-Length", "0")], b""
         else:
-            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", proxy.behind)) as server:
+            with contextlib.closing(
+                http.client.HTTPConnection("127.0.0.1", proxy.behind)
+            ) as server:
                 server.request(self.command, self.path, body or None, headers)
                 answer = server.getresponse()
                 status, answered, data = answer.status, answer.getheaders(), answer.read()
@@ -127,7 +129,9 @@ class S3:
         keys = {"region": "us-east-1", "access_key_id": KEY, "secret_access_key": SECRET}
         self.options = keys | {"endpoint_url": proxy.endpoint}
         self.direct_options = keys | {"endpoint_url": f"http://127.0.0.1:{port}"}
-        self.client = minio.Minio(f"127.0.0.1:{port}", KEY, SECRET, secure=False, region="us-east-1")
+        self.client = minio.Minio(
+            f"127.0.0.1:{port}", KEY, SECRET, secure=False, region="us-east-1"
+        )
         self.client.make_bucket(BUCKET)
         self._numbers = itertools.count()
 
