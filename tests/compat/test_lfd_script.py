@@ -1,6 +1,5 @@
 """Programs that know only LFD's names."""
 
-import os
 import subprocess
 import sys
 
@@ -29,7 +28,7 @@ pack_widerface(
     "wider/WIDER_train/images", "wider/wider_face_split/wider_face_train_bbx_gt.txt", "wider.pkl",
     neg_image_root_path="negatives",
 )
-pack_tt100k("signs", "signs/annotations.json", "signs/train/ids.txt", "packs/signs.pkl", "negatives")
+pack_tt100k("signs", "signs/annotations.json", "signs/train/ids.txt", "signs.pkl", "negatives")
 
 def run(name, loader):
     sizes, boxes = set(), 0
@@ -66,7 +65,7 @@ run("wider", DataLoader(
     simple_widerface_train_pipeline,
     num_workers=2,
 ))
-dataset = Dataset(load_path="packs/signs.pkl")
+dataset = Dataset(load_path="signs.pkl")
 run("signs", DataLoader(
     dataset,
     RandomDatasetSampler(dataset, batch_size=4),
@@ -101,7 +100,6 @@ def test_a_script_packs_reloads_and_iterates_all_three_with_only_its_imports_cha
 
 @pytest.fixture(scope="module")
 def albumentations():
-    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
     import albumentations
 
     return albumentations

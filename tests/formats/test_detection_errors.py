@@ -95,6 +95,15 @@ def test_cut_json_is_an_error_with_its_line_and_no_plain_image_folder(tmp_path, 
         fl.open(tmp_path)
 
 
+@pytest.mark.parametrize("format", ["coco", "tt100k", "widerface"])
+@pytest.mark.parametrize("text", ["", "// A comment\n{}"])
+def test_an_empty_or_commented_file_does_not_pass_for_plain_images(tmp_path, format, text):
+    file = WRITERS[format](tmp_path)
+    put(file, text.format(file.read_text()))
+    with pytest.raises(fl.DataError, match=rf"{file.name}, line 1|has no images"):
+        fl.open(tmp_path)
+
+
 def test_coco_reports_repeated_ids_and_annotations_without_an_image(tmp_path):
     file, content = detection.coco(tmp_path), detection.coco_content()
     content["annotations"][2]["image_id"] = 7

@@ -11,21 +11,18 @@ from feedline.compat.lfd._checks import require
 from feedline.core.errors import BadSampleError
 from feedline.core.store import Store
 from feedline.formats.detection.layout import scheme_of
-from feedline.stores.local import LocalStore
 from feedline.stores.names import natural_sort
-from feedline.stores.place import local_path, resolve
+from feedline.stores.place import path_of, store_for
 
 
 @functools.cache
-def _store_of(bucket: str) -> Store:
-    return resolve([bucket]).store
+def _store_of(scheme: str) -> Store:
+    return store_for(f"{scheme}bucket")[0]
 
 
 def located(path: Any) -> tuple[Store, str]:
-    path = os.fspath(path)
-    if scheme_of(path) in ("", "file://"):
-        return LocalStore(), local_path(path)
-    return _store_of("/".join(path.split("/")[:3])), path
+    found = path_of(path)
+    return _store_of(scheme_of(found)), found
 
 
 def existing(name: str, path: Any, kind: str) -> str:

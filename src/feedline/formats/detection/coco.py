@@ -91,7 +91,11 @@ def read_coco(store: Store, file: str) -> tuple[list[Entry], dict[int | str, str
             FeedlineWarning,
             stacklevel=1,
         )
-    return list(entries.values()), {key: str(categories[key].get("name", key)) for key in ids}
+    return list(entries.values()), {key: _name(categories[key].get("name"), key) for key in ids}
+
+
+def _name(given: Any, key: int | str) -> str:
+    return ("" if given is None else str(given).strip()) or str(key)
 
 
 def _add(entry: Entry, annotation: dict[str, Any], categories: dict[int | str, Any]) -> None:

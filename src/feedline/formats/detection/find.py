@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from feedline.core.errors import StorageError
 from feedline.core.source import spread
 from feedline.core.store import Store
 from feedline.formats.detect import IMAGE_SUFFIXES
 from feedline.formats.detection.entries import text_of
 from feedline.stores.place import Place
 
+YOLO_NAMES = re.compile(r"^names\s*:", re.M)
 _MOST_OPENED = 16
 _PIECE_BYTES = 16 * 1024
 _TEXT = (".json", ".xml", ".txt", ".yaml", ".yml")
@@ -52,7 +55,7 @@ def annotation_format(place: Place) -> str | None:
     if any(_VOC.search(_head(place, name)) for name in _some(texts[".xml"], 4)):
         return "voc"
     if len(files) == 1 and texts[".yaml"] + texts[".yml"]:
-        return "yolo" if re.search(r"^names\s*:", _head(place, files.names[0]), re.M) else None
+        return "yolo" if YOLO_NAMES.search(_head(place, files.names[0])) else None
     return "yolo" if _has_yolo_labels(place, texts[".txt"], image) else None
 
 
@@ -66,11 +69,13 @@ def _has_yolo_labels(place: Place, texts: list[str], image: str) -> bool:
         return any(_YOLO.match(_head(place, name)) for name in _some(texts, _MOST_OPENED))
     first = posixpath.dirname(posixpath.join(files.base, image))
     labels = swapped(first, "images", "labels") if image and place.folder else None
-    if labels is None or place.store.kind(labels) != "folder":
-        return False
-    stems = (stem(files.names[n]) for n in spread(len(files), _MOST_OPENED))
-    labelled = (place.store.read_if_present(f"{labels}/{name}.txt") for name in stems)
-    return any(data and _YOLO.match(text_of(data[:256])) for data in labelled)
+    # The user did not name that folder, and may have no right to read it.
+    with contextlib.suppress(StorageError):
+        if labels is not None and place.store.kind(labels) == "folder":
+            stems = (stem(files.names[n]) for n in spread(len(files), _MOST_OPENED))
+            labelled = (place.store.read_if_present(f"{labels}/{name}.txt") for name in stems)
+            return any(data and _YOLO.match(text_of(data[:256])) for data in labelled)
+    return False
 
 
 def likely_files(place: Place, names: Sequence[str], format: str) -> Iterator[str]:
@@ -79,7 +84,7 @@ def likely_files(place: Place, names: Sequence[str], format: str) -> Iterator[st
         names = _some([n for n in names if _TELLING_NAME.search(stem(n))], _MOST_OPENED)
     for name in names:
         if format == "widerface":
-            found = bool(_WIDER.match(_head(place, name)))
+            found = name.endswith("_bbx_gt.txt") or bool(_WIDER.match(_head(place, name)))
         else:
             found = _json_format(place.store, posixpath.join(place.files.base, name)) == format
         if found:
@@ -97,8 +102,9 @@ def _head(place: Place, name: str) -> str:
 
 
 def _json_format(store: Store, path: str) -> str | None:
+    # An export that failed must not turn its folder into plain images.
     if not (size := store.size(path)):
-        return None
+        return "coco" if _TELLING_NAME.search(stem(path)) else None
     width = min(size, _PIECE_BYTES)
     offsets = [width * n for n in spread(size // width, 7)] + [size - width]
     # Without its zeros, UTF-16 is ASCII.
@@ -107,7 +113,7 @@ def _json_format(store: Store, path: str) -> str | None:
     def has(*keys: str) -> bool:
         return all(f'"{key}"'.encode() in text for key in keys)
 
-    if not text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{"):
+    if text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"["):  # A detector's results.
         return None
     if has("imgs", "path", "objects") or has("path", "objects", "category", "xmin"):
         return "tt100k"

@@ -14,7 +14,7 @@ from feedline.formats.detect import IMAGE_SUFFIXES
 from feedline.formats.detection.entries import Entry
 from feedline.formats.detection.find import likely_files, stem
 from feedline.stores.names import natural_sort
-from feedline.stores.place import Place, resolve
+from feedline.stores.place import Place, path_of, store_for
 
 _FILES_AT_ONCE = 512
 
@@ -33,13 +33,12 @@ def above(path: str) -> str:
 def image_folder(images: object, near: Place | None = None) -> tuple[Store, str]:
     if not isinstance(images, str | os.PathLike):
         raise UsageError(f"images must be the path of a folder, not {images!r}.")
-    path = os.fspath(images)
-    if near is None or not scheme_of(path) or scheme_of(path) != scheme_of(near.roots[0]):
-        near = resolve([path])
-        path = near.roots[0]
-    if near.store.kind(path := path.rstrip("/") or "/") != "folder":
+    path = path_of(images)
+    same = near is not None and scheme_of(path) == scheme_of(near.roots[0])
+    store = near.store if near and same else store_for(images)[0]
+    if store.kind(path) != "folder":
         raise UsageError(f"images is {images}, which is no folder. Check the path.")
-    return near.store, path
+    return store, path
 
 
 def has_word(text: str, word: str) -> bool:

@@ -20,7 +20,7 @@ from feedline.formats.detection.layout import image_folder, scheme_of
 from feedline.formats.detection.source import Annotated
 from feedline.formats.detection.table import MOST_CLASSES
 from feedline.stores.local import LocalStore
-from feedline.stores.place import local_path, resolve
+from feedline.stores.place import path_of, store_for
 
 _OWN = ("image", "boxes", "labels", "height", "width")
 
@@ -106,11 +106,10 @@ class _Parser:
     def _path(self, path: str) -> str:
         if self._folder and not scheme_of(path):
             return posixpath.join(self._folder, path)
-        if scheme_of(path) in ("", "file://"):
-            path = local_path(path)
         if self._scheme is None:
-            self._scheme = scheme_of(path)
-            self._store = resolve([path]).store if self._scheme else self._store
+            self._store = store_for(path)[0]
+        path = path_of(path)
+        self._scheme = scheme_of(path) if self._scheme is None else self._scheme
         if scheme_of(path) != self._scheme:
             raise ValueError(f"the image {path} lies in another kind of storage than the others")
         return path

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from feedline.core.errors import DataError, explain, listing
 from feedline.formats.detect import IMAGE_SUFFIXES
 from feedline.formats.detection import entries as checks
 from feedline.formats.detection.entries import Box, Entry, Parsed, shown
-from feedline.formats.detection.find import stem, swapped
+from feedline.formats.detection.find import YOLO_NAMES, stem, swapped
 from feedline.formats.detection.layout import Layout, above, contents, images_by_stem
 from feedline.formats.detection.source import detection_format
 from feedline.formats.detection.table import MOST_CLASSES
@@ -19,6 +20,7 @@ from feedline.stores.place import Place
 
 _YAML = (".yaml", ".yml")
 _LISTS = (".names", "classes.txt", "_darknet.labels")
+_SPLIT = re.compile(r"(obj_)?(train|val|valid|validation|test)(\d*|_data)")
 _LARGEST_SHARE = 2
 """A larger value is in pixels, and no box that merely overhangs."""
 
@@ -34,6 +36,8 @@ def _read_names(place: Place, file: str) -> _Names | None:
     text = checks.text_of(place.store.read(file))
     if not file.endswith(_YAML):
         return _Names(file, dict(enumerate(map(str.strip, text.rstrip().splitlines()))))
+    if not YOLO_NAMES.search(text):
+        return None
     import yaml
 
     try:
@@ -75,7 +79,7 @@ def _find_names(place: Place, labels: str) -> _Names | None:
 
 def _in_layout(folder: str) -> bool:
     parts = folder.lower().split("/")
-    return "labels" in parts[-2:] or any(word in parts[-1] for word in ("train", "val", "test"))
+    return "labels" in parts[-2:] or bool(_SPLIT.fullmatch(parts[-1]))
 
 
 def _box(fields: list[str], keypoints: bool) -> Box:

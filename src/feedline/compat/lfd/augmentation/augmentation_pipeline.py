@@ -22,7 +22,8 @@ class Pipeline:
     def flipped(self, sample: Mapping[str, Any]) -> Sample:
         out = Sample(sample, image=three_channels(sample["image"]))
         if self.flips:
-            made = Flip()({"image": out["image"], "boxes": out.get("bboxes")}, _draws.current())
+            given = {"image": out["image"], "boxes": out.get("bboxes")}
+            made = Flip()._view(given, _draws.current())
             out["image"] = made["image"]
             if not is_negative(out):
                 out["bboxes"] = made["boxes"].tolist()

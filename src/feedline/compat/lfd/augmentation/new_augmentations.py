@@ -53,9 +53,10 @@ class Normalizer(_Operator):
     def __init__(self, mean: Any, std: Any, most: float) -> None:
         self._mean, self._std = (np.full(3, values, float) * most for values in (mean, std))
         self._bytes = Normalize(self._mean / 255, self._std / 255, channels_first=False)
-        levels = np.tile(np.arange(256, dtype=np.uint8)[None, :, None], 3)
-        self.tables = np.ascontiguousarray(self.apply(levels)[0].T)
-        """What each of the 256 levels becomes in each channel."""
+
+    def write(self, pixels: Any, planes: Any) -> None:
+        """From uint8 (height, width, 3), which may be a mirrored view, to (3, height, width)."""
+        self._bytes._write(pixels, planes)
 
     def apply(self, image: Any) -> Any:
         if image.dtype == np.uint8:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from feedline.compat.lfd._checks import require
 from feedline.compat.lfd._draws import current, drawing_from
 from feedline.compat.lfd.augmentation.augmentation_pipeline import Pipeline
+from feedline.compat.lfd.augmentation.new_augmentations import Normalizer
 from feedline.compat.lfd.dataset.sample import (
     Sample,
     boxes_and_labels,
@@ -24,7 +25,6 @@ from feedline.core.errors import BadSampleError
 from feedline.core.memory import empty
 from feedline.core.schema import Schema
 from feedline.vision.augmenting import augment
-from feedline.vision.opencv import opencv
 
 COLUMN = "sample"
 ThreeParts: TypeAlias = tuple[NDArray[np.float32], list[tuple[Any, Any]], list[Any]]
@@ -36,7 +36,7 @@ class Parcel:
 
     sample: Mapping[str, Any]
     annotation: Any = None
-    tables: Any = None
+    normalizer: Normalizer | None = None
     """If set, the pixels are still to be normalised, which is done on their way into the batch."""
 
 
@@ -88,15 +88,15 @@ class Steps:
 
     def _made(self, sample: Mapping[str, Any]) -> Parcel:
         # Padding waits for the batch, so that a flip cannot move it to the left.
-        sample, tables = self._first._unpadded(sample), None
+        sample, normalizer = self._first._unpadded(sample), None
         if self._own is not None:
             sample = _checked(self._own(sample), "region sampler")
         if isinstance(self._pipeline, Pipeline) and sample["image"].dtype == np.uint8:
-            sample, tables = self._pipeline.flipped(sample), self._pipeline.normalizer.tables
+            sample, normalizer = self._pipeline.flipped(sample), self._pipeline.normalizer
         elif self._pipeline is not None:
             sample = _checked(self._pipeline(sample), "augmentation pipeline")
         boxes, labels = boxes_and_labels(sample)
-        return Parcel(sample, (boxes.astype(np.float32), labels), tables)
+        return Parcel(sample, (boxes.astype(np.float32), labels), normalizer)
 
     def collate(self, batch: Mapping[str, Any]) -> dict[str, ThreeParts]:
         parcels: list[Parcel] = list(batch[COLUMN])
@@ -104,18 +104,15 @@ class Steps:
         sides = (largest + -largest % self._first._multiple).tolist()
         images = empty((len(parcels), 3, *sides), np.dtype(np.float32))
         for planes, parcel in zip(images, parcels, strict=True):
-            _put(parcel.sample["image"], parcel.tables, planes)
+            _put(parcel.sample["image"], parcel.normalizer, planes)
         metas = [{k: v for k, v in p.sample.items() if k not in reserved_keys} for p in parcels]
         return {COLUMN: (images, [p.annotation for p in parcels], [m or None for m in metas])}
 
 
-def _put(pixels: Any, tables: Any, planes: Any) -> None:
+def _put(pixels: Any, normalizer: Normalizer | None, planes: Any) -> None:
     tall, wide = pixels.shape[:2]
     planes[:, :tall, wide:] = planes[:, tall:] = 0
-    if tables is None or min(tall, wide) < 2:
-        values = pixels if tables is None else tables[range(3), pixels]
-        planes[:, :tall, :wide] = values.transpose(2, 0, 1)
-        return
-    cv2 = opencv()
-    for levels, table, plane in zip(cv2.split(pixels), tables, planes, strict=True):
-        cv2.LUT(levels, table, plane[:tall, :wide])
+    if normalizer is None:
+        planes[:, :tall, :wide] = pixels.transpose(2, 0, 1)
+    else:
+        normalizer.write(pixels, planes[:, :tall, :wide])
