@@ -5,25 +5,27 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.compare import compare, compare_workers
-from benchmarks.costs import COSTS, Finding
+from benchmarks.compare import Finding, compare, compare_workers
+from benchmarks.costs import COSTS
+from benchmarks.gil import gil_share
 from benchmarks.rows import ROWS
 from feedline.bench.laboratory import COMMON_IMPORTS
 from feedline.bench.machine import describe_machine, library_versions
 from feedline.bench.measure.processes import Servers
 
 
-def findings(names: list[str], rounds: int, workers: bool) -> Iterator[Finding]:
-    with contextlib.closing(Servers([*COMMON_IMPORTS, "benchmarks.compare"])) as servers:
+def findings(names: list[str], rounds: int, measure: Callable[..., Finding]) -> Iterator[Finding]:
+    with contextlib.closing(Servers([*COMMON_IMPORTS, "benchmarks.compare", "obstore"])) as servers:
         for name in names:
             if name in COSTS:
                 yield from COSTS[name](servers, rounds)
             else:
-                yield (compare_workers if workers else compare)(servers, ROWS[int(name)], rounds)
+                yield measure(servers, ROWS[int(name)], rounds)
 
 
 def main() -> int:
@@ -33,19 +35,24 @@ def main() -> int:
         "rows", nargs="*", metavar="ROW", help=f"of {' '.join([*rows, *COSTS])} (default: all)"
     )
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument(
-        "--workers", action="store_true", help="compare workers=None with fixed counts"
-    )
+    parser.set_defaults(measure=compare)
+    for flag, measure, words in (
+        ("--workers", compare_workers, "compare workers=None with fixed counts instead"),
+        ("--gil", gil_share, "find what holds the GIL instead"),
+    ):
+        parser.add_argument(flag, action="store_const", dest="measure", const=measure, help=words)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every timing here")
     arguments = parser.parse_args()
     for name in set(arguments.rows) - {*rows, *COSTS}:
         parser.error(f"there is no row {name}")
-    names = arguments.rows or (rows if arguments.workers else [*rows, *COSTS])
+    names = arguments.rows or ([*rows, *COSTS] if arguments.measure is compare else rows)
+    # No peer may look for a cloud.
+    os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_ALBUMENTATIONS_UPDATE": "1"}
     found = []
-    for finding in findings(names, arguments.rounds, arguments.workers):
+    for finding in findings(names, arguments.rounds, arguments.measure):
         found.append(finding)
         print(
-            f"{finding['name']:9}{'holds' if finding['holds'] else 'SHORT'}  {finding['text']}",
+            f"{finding['name']:11}{'holds' if finding['holds'] else 'SHORT'}  {finding['text']}",
             flush=True,
         )
     if arguments.json:

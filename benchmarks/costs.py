@@ -18,11 +18,12 @@ import psutil
 
 import feedline as fl
 from benchmarks import data
-from benchmarks.compare import TIMEOUT
+from benchmarks.compare import Finding
+from benchmarks.rows.parquet import CHOSEN
+from benchmarks.timing import TIMEOUT
 from feedline.bench.measure.processes import Servers, Tell, Watcher
 from feedline.bench.synthetic import cached, photo
 
-Finding = dict[str, Any]
 
 
 def import_time(servers: Servers, rounds: int) -> Iterator[Finding]:
@@ -140,4 +141,25 @@ def scale(servers: Servers, rounds: int) -> Iterator[Finding]:
         }
 
 
-COSTS = {"import": import_time, "overhead": overhead, "scale": scale}
+def projection(servers: Servers, rounds: int) -> Iterator[Finding]:
+    """Counted by a proxy before the S3 server."""
+    import pyarrow.parquet as pq
+
+    from tests.support.s3 import serving
+
+    footer = pq.read_metadata(path := data.parquet_table())
+    chunks = sum(
+        footer.row_group(group).column(footer.schema.names.index(name)).total_compressed_size
+        for group in range(footer.num_row_groups)
+        for name in CHOSEN
+    )
+    with tempfile.TemporaryDirectory() as folder, serving(folder) as s3:
+        opening = functools.partial(fl.open, s3.upload(path), storage_options=s3.options)
+        with s3.watching() as log:
+            servers.get().run(lambda _: len(list(fl.Loader(opening(columns=CHOSEN), 1024))), TIMEOUT)
+    share = (sum(request.bytes for request in log) - footer.serialized_size) / chunks
+    text = f"3 of 29 columns fetch {share:.3f}x their chunks, and the footer; at most 1.1x"
+    yield {"name": "projection", "holds": share <= 1.1, "text": text}
+
+
+COSTS = {"import": import_time, "overhead": overhead, "scale": scale, "projection": projection}

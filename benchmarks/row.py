@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +20,7 @@ class Peer:
     """`batches(path, setting)` is tried with each of `settings`, and the best one counts."""
 
     name: str
-    batches: Callable[[Path, Any], Batches]
+    batches: Callable[[Any, Any], Batches]
     settings: Sequence[Any]
     imports: Sequence[str] = ()
 
@@ -33,7 +34,7 @@ class Row:
     data: Callable[[], Path]
     loader: Mapping[str, Any]
     peers: Sequence[Peer]
-    ceiling: Callable[[Path], object]
+    ceiling: Callable[[Any], object]
     must_reach: float
     goal: float
     open_options: Mapping[str, Any] = field(default_factory=dict)
@@ -41,9 +42,21 @@ class Row:
     """What Feedline would import on first use. No import is timed, ours or a peer's."""
     check: Callable[[Batches, Batches], int] | None = None
     """Compares our batches with a peer's, where digests cannot, and counts the samples."""
+    serve: Callable[[Path], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+    """From the data to the place where it is read: the path itself, or a `Remote`."""
+    cold: Callable[[], Path] | None = None
+    """The data for rounds with a cold cache, if the row has them."""
 
-    def ours(self, path: Path, workers: int | None = None) -> Batches:
-        return fl.Loader(fl.open(path, **self.open_options), workers=workers, **self.loader)
+    def placed(self) -> contextlib.AbstractContextManager[Any]:
+        return self.serve(self.data())
+
+    def open(self, place: Any) -> fl.Dataset:
+        if isinstance(place, Path):
+            return fl.open(place, **self.open_options)
+        return fl.open(place.url, storage_options=place.options, **self.open_options)
+
+    def ours(self, place: Any, workers: int | None = None) -> Batches:
+        return fl.Loader(self.open(place), workers=workers, **self.loader)
 
 
 def on_all_cores(function: Callable[[Any], object], items: Sequence[Any]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +45,18 @@ def torch_arrays(path: Path, workers: int) -> Batches:
 
 
 def read_only(path: Path) -> None:
-    """The file's bytes in order, into new memory."""
+    """The file's bytes in order. Each thread reads into one buffer as large as a batch of planes."""
+    buffers = threading.local()
+
+    def read(offset: int) -> None:
+        os.preadv(file.fileno(), [vars(buffers).get("own") or new_buffer()], offset)
+
+    def new_buffer() -> Any:
+        buffers.own = np.empty(8 << 20, np.uint8).data
+        return buffers.own
+
     with path.open("rb") as file:
-        offsets = range(0, path.stat().st_size, 8 << 20)
-        on_all_cores(
-            lambda at: os.preadv(file.fileno(), [np.empty(8 << 20, np.uint8).data], at), offsets
-        )
+        on_all_cores(read, range(0, path.stat().st_size, 8 << 20))
 
 
 def inflate_only(path: Path) -> None:
@@ -87,6 +94,7 @@ ROWS = [
         read_only,
         must_reach=8,
         goal=15,
+        cold=functools.partial(data.hdf5_planes, 8192, None),
     ),
     Row(
         4,

@@ -61,9 +61,11 @@ def test_processes_share_a_cache_that_keeps_its_limit_and_others_files(s3, tmp_p
     np.save(tmp_path / "mine.npy", DATA)
     code = f"""if True:
         import sys, numpy as np, feedline as fl
-        data = fl.open({url!r}, storage_options={s3.direct_options!r}, cache_dir=".", cache_size="1MB")
-        loader, expected = fl.Loader(data, 4, shuffle=True, seed=int(sys.argv[1])), np.load("mine.npy")
-        assert all((batch["x"] == expected[batch.indices]).all() for _ in range(6) for batch in loader)
+        options = {s3.direct_options!r}
+        data = fl.open({url!r}, storage_options=options, cache_dir=".", cache_size="1MB")
+        loader = fl.Loader(data, 4, shuffle=True, seed=int(sys.argv[1]))
+        expected = np.load("mine.npy")
+        assert all((b["x"] == expected[b.indices]).all() for _ in range(6) for b in loader)
     """
     runs = [subprocess.Popen([sys.executable, "-c", code, seed], cwd=tmp_path) for seed in "123"]
     assert [run.wait() for run in runs] == [0, 0, 0]
