@@ -25,7 +25,6 @@ from feedline.bench.measure.processes import Servers, Tell, Watcher
 from feedline.bench.synthetic import cached, photo
 
 
-
 def import_time(servers: Servers, rounds: int) -> Iterator[Finding]:
     """With the names that load on first use, and with cached bytecode as after an install."""
 
@@ -156,7 +155,9 @@ def projection(servers: Servers, rounds: int) -> Iterator[Finding]:
     with tempfile.TemporaryDirectory() as folder, serving(folder) as s3:
         opening = functools.partial(fl.open, s3.upload(path), storage_options=s3.options)
         with s3.watching() as log:
-            servers.get().run(lambda _: len(list(fl.Loader(opening(columns=CHOSEN), 1024))), TIMEOUT)
+            servers.get().run(
+                lambda _: len(list(fl.Loader(opening(columns=CHOSEN), 1024))), TIMEOUT
+            )
     share = (sum(request.bytes for request in log) - footer.serialized_size) / chunks
     text = f"3 of 29 columns fetch {share:.3f}x their chunks, and the footer; at most 1.1x"
     yield {"name": "projection", "holds": share <= 1.1, "text": text}

@@ -55,7 +55,9 @@ class _Client(_Side):
             server = _Side(0)
             server.other = transport
             loop = asyncio.get_running_loop()
-            self.other, _ = await loop.create_connection(lambda: server, "127.0.0.1", int(sys.argv[2]))
+            self.other, _ = await loop.create_connection(
+                lambda: server, "127.0.0.1", int(sys.argv[2])
+            )
             transport.resume_reading()
 
         transport.pause_reading()
