@@ -19,8 +19,8 @@ from feedline.core.source import Times
 from feedline.core.sparse import Sparse
 from feedline.loader.recipe import Recipe, generator
 from feedline.order.permutation import Permutation, derive
-from feedline.vision.plain import crop_plain
 from feedline.vision.schema import image_columns
+from feedline.vision.step import PlainDecode
 
 Piece = Rows | list[Sample]
 """A block: by column, or as samples if each had to be worked on."""
@@ -31,9 +31,9 @@ class PlainReader:
 
     def __init__(self, work: Work, draft: bool = True) -> None:
         self._work = work
-        self._draft = draft
         self._source = work.data._view.source
         self._images = image_columns(self._source.schema, work.crop)
+        self._decode = PlainDecode(work.crop, self._images, draft=draft)
         self._recipe = Recipe(self._source.schema, work.crop, work.transform)
         self.schema = work.schema
         self.by_sample = self._source.blocks.single
@@ -108,10 +108,10 @@ class PlainReader:
     def _finish(self, sample: Sample, index: int, epoch: int) -> Sample:
         work = self._work
         key = (work.seed, epoch, index)
-        for name in self._images:
+        if self._images:
             rng = generator(*key, "crop") if work.crop and work.crop.random else None
             try:
-                sample[name] = crop_plain(sample[name], work.crop, rng, self._draft)
+                sample = self._decode(sample, rng)
             except BadSampleError as error:
                 raise self._placed(error, index) from error
         if work.transform is not None:

@@ -78,6 +78,8 @@ def fields_of(work: Work) -> list[Field]:
         raise NotNative("its reader cannot draw the same random crops as the other consumers")
     if crop is not None and not is_built_in(crop):
         raise NotNative(f"its reader does not know the crop {type(crop).__name__}")
+    if crop is not None and "boxes" in schema:
+        raise NotNative("its reader would not move the boxes with the crop")
     if not all(schema[name].encoded for name in image_columns(schema, crop)):
         raise NotNative("its reader crops only images that it decodes")
     layouts = _layouts(work.data)
