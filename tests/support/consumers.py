@@ -9,7 +9,9 @@ import time
 
 import numpy as np
 
+import feedline as fl
 from feedline.bench import Consumer
+from feedline.bench.consumers.collate import densify
 
 
 class Honest(Consumer):
@@ -98,6 +100,22 @@ class Maps(Honest):
         with open(work.data._view.source.locate(0)[0], "rb") as file:
             cls.mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         cls.mapping.read()
+
+
+class LeavesBoxes(Consumer):
+    """Crops the images, and delivers the stored values of one column."""
+
+    column = "boxes"
+
+    def epoch(self, number):
+        work = self.work
+        options = {"crop": work.crop, "workers": 0, "world_size": 1}
+        for batch in fl.Loader(work.data, work.batch_size, **options):
+            yield densify({**batch, self.column: work.data.take(batch.indices)[self.column]})
+
+
+class LeavesLabels(LeavesBoxes):
+    column = "labels"
 
 
 class Slow(Honest):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import importlib.machinery
 import importlib.util
+import itertools
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from feedline.bench.consumers.base import Consumer
@@ -43,9 +44,11 @@ class Key:
     device: str = "cpu"
     return_type: str | None = None
     cache: str = "warm"
+    library: str | None = None
+    """What reads the object store, and None for local files."""
 
     def __str__(self) -> str:
-        rest = [self.return_type, self.device, self.cache]
+        rest = [self.library, self.return_type, self.device, self.cache]
         extras = [word for word in rest if word not in (None, "python", "cpu", "warm")]
         return f"{self.storage} x {self.consumer}" + (
             f" ({', '.join(map(str, extras))})" if extras else ""
@@ -112,6 +115,7 @@ class Cell:
             "device": key.device,
             "return_type": key.return_type,
             "cache": key.cache,
+            "storage_library": key.library,
             "status": self.status,
             "reason": self.reason,
             "verified": self.status != "failed" and self.parallelism in self.verified,
@@ -138,7 +142,8 @@ class Cell:
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Cell:
         storage = Storage(entry["format"], tuple(entry["options"].items()))
-        key = Key(storage, entry["consumer"], entry["device"], entry["return_type"], entry["cache"])
+        parts = [entry[name] for name in ("consumer", "device", "return_type", "cache")]
+        key = replace(Key(storage, *parts), library=entry.get("storage_library"))
         way = Parallelism(entry["workers"], entry["processes"])
         cell = cls(
             key,
@@ -162,17 +167,19 @@ class Cell:
         return cell
 
 
-def keys_for(storage: Storage, settings: Settings, cache: str) -> Iterator[Key]:
+def keys_for(
+    storage: Storage, settings: Settings, cache: str, libraries: Sequence[str | None]
+) -> Iterator[Key]:
     for name, kind in settings.consumer_classes().items():
         return_types: Sequence[str | None] = settings.return_types if kind.return_types else [None]
-        for device in settings.devices:
-            yield from (Key(storage, name, device, each, cache) for each in return_types)
+        for device, each, library in itertools.product(settings.devices, return_types, libraries):
+            yield Key(storage, name, device, each, cache, library)
 
 
 def imports_of(key: Key, kind: type[Consumer]) -> list[str]:
     modules = [*kind.imports, *_FRAMEWORKS.get(key.return_type or "", ())[:1]]
     on_gpu_through_torch = key.device == "gpu" and not modules and _installed("torch")
-    return ["torch"] if on_gpu_through_torch else modules
+    return (["torch"] if on_gpu_through_torch else modules) + list(filter(None, [key.library]))
 
 
 def _installed(module: str) -> bool:
@@ -192,9 +199,12 @@ def refusal(key: Key, kind: type[Consumer], source_format: str) -> str | None:
         return f"{key.consumer} does not take the return type {key.return_type}"
     if key.device not in kind.devices:
         return f"{key.consumer} does not run on the {key.device}"
+    if key.library and not kind.reads_urls:
+        return f"{key.consumer} reads only local files"
     if reason := kind.refusal(key.storage.format, source_format):
         return reason
     needs = [(module, kind.extra) for module in kind.imports]
+    needs += [(key.library, key.library)] if key.library else []
     for module, extra in [*needs, *[_FRAMEWORKS[r] for r in _FRAMEWORKS if r == key.return_type]]:
         if not _installed(module):
             return f"{module} is not installed" + (

@@ -39,7 +39,7 @@ _SPARE_BYTES = 64 << 20
 class Conversion:
     """`crop` is what consumers must still do: none where the cropped pixels were stored."""
 
-    folder: Path
+    folder: Path | str
     crop: Crop | None
     seconds: float
     disk_bytes: int
@@ -47,18 +47,24 @@ class Conversion:
 
 
 def _convert(
-    opener: Callable[[], Dataset], target: Path, storage: Storage, crop: Crop | None, tell: Tell
+    opener: Callable[[], Dataset],
+    target: Path | str,
+    storage: Storage,
+    options: dict[str, Any],
+    tell: Tell,
 ) -> float:
     data = opener()
     os.sync()
     started = time.perf_counter()
-    write(data, target, storage.format, crop=crop, **dict(storage.options))
+    write(data, target, storage.format, **options, **dict(storage.options))
     os.sync()  # The page cache would hide the writes, and do them during the next rounds.
     return time.perf_counter() - started
 
 
 class Conversions:
     """With a `name`, conversions lie in `<scratch>/<name>/<format>`, where they can be kept."""
+
+    remote = False
 
     def __init__(
         self, subject: Subject, scratch: Path | None, name: str | None, keep: bool
@@ -92,40 +98,46 @@ class Conversions:
         if storage in self._done:
             return self._done[storage]
         subject, pixels = self._subject, self.stores_pixels(storage)
-        target = self.folder / file_name(str(storage).replace(" ", ","))
-        crop = subject.crop if pixels else None
+        options = {"crop": subject.crop if pixels else None}
+
+        def convert(target: Path | str, **more: Any) -> float:
+            self._require_possible(storage, options["crop"], seconds if for_budget else None)
+            task = functools.partial(_convert, subject.opener(), target, storage, options | more)
+            try:
+                return float(server.run(task, seconds))
+            except TimedOut:
+                if for_budget:
+                    raise CannotRun(f"converting takes too long for the {FOR_BUDGET}") from None
+                raise
+
+        folder, *costs = self._make(file_name(str(storage).replace(" ", ",")), convert)
+        self._done[storage] = Conversion(folder, None if pixels else subject.crop, *costs)
+        return self._done[storage]
+
+    def _make(self, name: str, convert: Callable[..., float]) -> Any:
+        """The conversion's folder, seconds, bytes and count of files."""
+        target = self.folder / name
         kept = _read_stamp(target)
         if kept is not None and kept.get("files") != _contents(target):
             kept = None  # Someone has changed it, so it is no longer ours to remove.
         if (
             kept is not None
             and kept.get("source") == self._stamp
-            and subject.data.format != "python"
+            and self._subject.data.format != "python"
         ):
             took = kept["seconds"]
         else:
-            self._require_possible(storage, crop, seconds if for_budget else None)
             if kept is not None:
                 shutil.rmtree(target)
             elif target.exists():
                 raise CannotRun(f"{target} holds files that the benchmark did not make. Move them")
             # Made in this run's own folder, so that a killed conversion is removed with it.
-            draft = Path(tempfile.mkdtemp(dir=self.own), "data")
-            try:
-                took = server.run(
-                    functools.partial(_convert, subject.opener(), draft, storage, crop), seconds
-                )
-            except TimedOut:
-                shutil.rmtree(draft.parent, ignore_errors=True)
-                if for_budget:
-                    raise CannotRun(f"converting takes too long for the {FOR_BUDGET}") from None
-                raise
-            stamp = {"source": self._stamp, "seconds": took, "files": _contents(draft)}
-            (draft / _STAMP).write_text(json.dumps(stamp))
-            draft.rename(target)
-        used = disk_use(path for path in files_below(target) if not path.endswith(_STAMP))
-        self._done[storage] = Conversion(target, None if pixels else subject.crop, took, *used)
-        return self._done[storage]
+            with tempfile.TemporaryDirectory(dir=self.own, ignore_cleanup_errors=True) as folder:
+                took = convert(draft := Path(folder, "data"))
+                stamp = {"source": self._stamp, "seconds": took, "files": _contents(draft)}
+                (draft / _STAMP).write_text(json.dumps(stamp))
+                draft.rename(target)
+        return target, took, *disk_use(p for p in files_below(target) if not p.endswith(_STAMP))
 
     def _require_possible(self, storage: Storage, crop: Crop | None, seconds: float | None) -> None:
         subject, format = self._subject, writer_for(storage.format)
@@ -182,7 +194,7 @@ def _read_stamp(folder: Path) -> dict[str, Any] | None:
 
 
 def require_outside(folder: Path, subject: Subject, flag: str) -> None:
-    for root in subject.whole._roots:
+    for root in () if subject.remote else subject.whole._roots:
         if folder.resolve().is_relative_to(Path(root).resolve()):
             raise UsageError(
                 f"{folder} lies inside the data, which is never written to. "

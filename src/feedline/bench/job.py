@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import json
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from feedline.bench.cells import Cell
 from feedline.bench.conversions import Conversions, require_outside
-from feedline.bench.laboratory import COMMON_IMPORTS, Laboratory
-from feedline.bench.measure.processes import Servers
+from feedline.bench.laboratory import Laboratory
+from feedline.bench.measure.processes import COMMON_IMPORTS, Servers
 from feedline.bench.origin import Origin
 from feedline.bench.record import Recorder
+from feedline.bench.remote import is_remote
+from feedline.bench.remote_conversions import RemoteConversions
 from feedline.bench.report.files import write_reports
 from feedline.bench.results import NAME, Results, read_results
 from feedline.bench.schedule import Schedule
@@ -67,12 +70,15 @@ def measure(
         settings = replace(settings, samples=earlier["settings"]["samples"])
     with contextlib.ExitStack() as stack:
         report("opening the data")
-        subject = Subject(origin, settings)
+        subject = Subject(origin, settings, stack.enter_context(_own_cache(origin)))
+        if settings.storage_libraries and not subject.remote and not is_remote(settings.scratch):
+            raise UsageError(
+                "--storage-libraries compares readers of object storage. "
+                "Give a URL such as s3://bucket/data as the source, or as --scratch."
+            )
         if out is not None:
             require_outside(out, subject, "--out")
-        name = settings.scratch_name or ("benchmark" if settings.keep_conversions else None)
-        scratch = None if settings.scratch is None else Path(local_path(settings.scratch))
-        conversions = Conversions(subject, scratch, name, settings.keep_conversions)
+        conversions = _conversions(subject, settings)
         stack.callback(conversions.close)
         servers = stack.enter_context(contextlib.closing(Servers(COMMON_IMPORTS)))
         closing = min(
@@ -99,6 +105,32 @@ def measure(
     return results
 
 
+@contextlib.contextmanager
+def _own_cache(origin: Origin) -> Iterator[Path | None]:
+    """An empty cache on the disk of the user's `cache_dir`, whose contents stay as they are."""
+    if origin.options.get("cache_dir") is None:
+        yield None
+        return
+    folder = Path(local_path(origin.options["cache_dir"]))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        own = tempfile.TemporaryDirectory("", "feedline-run-", folder, ignore_cleanup_errors=True)
+    except OSError as error:
+        raise StorageError(
+            f"{folder} cannot hold a cache: {error.strerror}. Name another with --cache-dir."
+        ) from error
+    with own:
+        yield Path(own.name)
+
+
+def _conversions(subject: Subject, settings: Settings) -> Conversions:
+    if is_remote(settings.scratch):
+        return RemoteConversions(subject, str(settings.scratch))
+    name = settings.scratch_name or ("benchmark" if settings.keep_conversions else None)
+    scratch = None if settings.scratch is None else Path(local_path(settings.scratch))
+    return Conversions(subject, scratch, name, settings.keep_conversions)
+
+
 def _earlier_results(out: Path | None, settings: Settings) -> Results | None:
     if out is None or not (out / NAME).exists():
         if settings.resume and out is None:
@@ -111,6 +143,7 @@ def _earlier_results(out: Path | None, settings: Settings) -> Results | None:
 
 def _resume(lab: Laboratory, head: Results, earlier: Results) -> None:
     changed = [name for name in _SAME_WORK if head["settings"][name] != earlier["settings"][name]]
+    changed += ["the scratch"] * (head["settings"]["remote_scratch"] != earlier["settings"].get("remote_scratch"))
     changed += ["the data"] * (head["data"]["stamp"] != earlier["data"]["stamp"] and not changed)
     changed += [f"the {part}" for part in ("machine", "libraries") if head[part] != earlier[part]]
     if changed:

@@ -7,7 +7,7 @@ import functools
 import math
 import pickle
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,35 +18,29 @@ from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.conversions import Conversion, Conversions
 from feedline.bench.measure import rounds
 from feedline.bench.measure.disk import can_evict
-from feedline.bench.measure.processes import Servers, TaskFailed, TimedOut, Watcher
+from feedline.bench.measure.processes import Servers, TaskFailed, Tell, TimedOut, Watcher
 from feedline.bench.measure.resources import Monitor
+from feedline.bench.measure.traffic import counted
+from feedline.bench.remote import without_secrets
 from feedline.bench.measure.verify import Digest, Mismatch
 from feedline.bench.settings import Settings
 from feedline.bench.subject import Subject, loaded
 from feedline.core.errors import DataError, FeedlineError, UsageError
 from feedline.core.workers import available_cores
 
-COMMON_IMPORTS = (
-    *("feedline.bench.measure.rounds", "feedline.bench.laboratory", "numpy.random", "numpy.ma"),
-    *(
-        "cv2",
-        "simplejpeg",
-        "PIL.Image",
-        "PIL.JpegImagePlugin",
-        "PIL.PngImagePlugin",
-        "PIL.TiffImagePlugin",
-    ),
-    *("google_crc32c", "google.protobuf.message_factory", "google.protobuf.descriptor_pb2"),
-    *("h5py", "zarr", "deflate", "pyarrow.parquet", "pyarrow.compute"),
-)
 
 
 class OutOfTime(Exception):
     """The step does not fit what is left of the budget."""
 
 
+def _opened(opener: Callable[[], Dataset], tell: Tell) -> Dataset:
+    return opener()
+
+
 def _work(opener: Callable[[], Dataset], transform: Any, fields: dict[str, Any]) -> Work:
-    return Work(opener(), transform=loaded(transform), **fields)
+    work = Work(opener(), transform=loaded(transform), **fields)
+    return replace(work, data=counted(work.data, fields["scratch"])) if work.remote else work
 
 
 class Laboratory:
@@ -71,7 +65,9 @@ class Laboratory:
         self._servers = servers
         self._report = report
         self._consumers = settings.consumer_classes()
-        self._openers = {Storage("raw"): subject.opener()}
+        self._raw: dict[str | None, Callable[[], Dataset]] = dict.fromkeys(
+            (None, subject.origin.library), subject.opener()
+        )
         self._unusable: dict[Storage, Exception] = {}
         self._expected: Digest | None = None
 
@@ -79,13 +75,19 @@ class Laboratory:
     def left(self) -> float:
         return self.deadline - time.monotonic()
 
+    def libraries(self, storage: Storage) -> Sequence[str | None]:
+        """What is to read a storage: libraries for an object store, and None for local files."""
+        if not (self.subject.remote if storage.format == "raw" else self.conversions.remote):
+            return [None]
+        return self.settings.storage_libraries or [self.subject.origin.library]
+
     def cell(self, key: Key) -> Cell:
         if key not in self.cells:
             cell = self.cells[key] = Cell(key, self.choices(key)[0])
             cell.reason = (
                 refusal(key, self._consumers[key.consumer], self.subject.data.format) or cell.reason
             )
-            if cell.open and key.cache == "cold" and not can_evict():
+            if cell.open and key.cache == "cold" and not key.library and not can_evict():
                 cell.reason = "this system cannot evict files from its page cache"
         return self.cells[key]
 
@@ -107,8 +109,15 @@ class Laboratory:
     def _make_work(
         self, key: Key, way: Parallelism, conversion: Conversion | None
     ) -> rounds.MakeWork:
-        if conversion is not None and key.storage not in self._openers:
-            self._openers[key.storage] = functools.partial(open_data, conversion.folder)
+        opener: Callable[[], Dataset]
+        if conversion is None:
+            if key.library not in self._raw:
+                data = self._run(key, functools.partial(_opened, self.subject.through(key.library)))
+                self._raw[key.library] = functools.partial(open_data, data)
+            opener = self._raw[key.library]
+        else:
+            options = self.subject.remote_options(key.library) if key.library else {}
+            opener = functools.partial(open_data, conversion.folder, **options)
         fields = {
             "batch_size": self.settings.batch_size,
             "workers": way.workers,
@@ -118,11 +127,11 @@ class Laboratory:
             "return_type": key.return_type,
             "seed": self.settings.seed,
             "format": key.storage.format,
-            "folder": conversion and conversion.folder,
+            "folder": None if key.library else conversion and conversion.folder,
             "scratch": self.conversions.own,
             "timed_with_transform": self.settings.transform is not None,
         }
-        return functools.partial(_work, self._openers[key.storage], self.subject.transform, fields)
+        return functools.partial(_work, opener, self.subject.transform, fields)
 
     def expected(self) -> Digest:
         """The source's own samples. If they cannot be read, there is nothing to measure."""
@@ -194,15 +203,16 @@ class Laboratory:
             raise OutOfTime
         try:
             yield
-        except (CannotRun, TaskFailed) as error:
+        except (CannotRun, TaskFailed, FeedlineError) as error:
             cause = getattr(error, "error", None) or error
+            said = without_secrets(str(error), self.subject.origin.storage)
             if trial is not None and cell.status == "ok":
-                cell.rejected[trial] = str(error)
+                cell.rejected[trial] = said
             elif not isinstance(cause, CannotRun):
                 prefix = "verification failed: " if isinstance(cause, Mismatch) else ""
-                cell.status, cell.reason = "failed", prefix + str(error)
+                cell.status, cell.reason = "failed", prefix + said
             elif cell.status != "ok":
-                cell.reason = str(cause)
+                cell.reason = said
         finally:
             self.save()
 
@@ -226,9 +236,8 @@ class Laboratory:
     def _round(self, cell: Cell, make: rounds.MakeWork) -> rounds.Round:
         key, monitor = cell.key, Monitor()
         function = rounds.warm_round if key.cache == "warm" else rounds.cold_round
-        task = functools.partial(
-            function, self._consumers[key.consumer], make, self.settings.round_seconds
-        )
+        kind, cache = self._consumers[key.consumer], self.subject.cache if key.library else None
+        task = functools.partial(function, kind, make, self.settings.round_seconds, cache)
         result: rounds.Round = self._run(key, task, monitor)
         result.peak_memory_bytes = monitor.peak_bytes
         result.series = {

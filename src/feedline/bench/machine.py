@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from feedline.stores.remote.settings import LIBRARIES
 from feedline.core.workers import available_cores
 from feedline.version import __version__
 
@@ -28,6 +29,7 @@ _LIBRARIES = (
     ),
     *("deflate", "protobuf", "torch", "tensorflow", "tensorflow-cpu", "keras", "grain", "spdl"),
     *("nvidia-dali-cuda120", "nvidia-dali-cuda130"),
+    *LIBRARIES,
 )
 
 

@@ -7,11 +7,13 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
+from feedline.bench.remote import Options, is_remote, public
+from feedline.stores.remote.settings import LIBRARIES
 from feedline.core.errors import FeedlineError, UsageError, explain
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
@@ -54,7 +56,7 @@ class Origin:
     """`source` and `options` are as for `feedline.open`. `source` may also be "module:object"."""
 
     source: Any
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     synthetic: bool = False
 
     def open(self) -> Dataset:
@@ -67,7 +69,38 @@ class Origin:
                 raise
             except Exception as error:
                 raise UsageError(f"Calling {self.source} failed: {explain(error)}.") from error
-        return open_data(source, **self.options)
+        return open_data(source, **self._open_options(self.storage))
+
+    @property
+    def storage(self) -> Options:
+        """The storage options. They also serve for writing, and so local data may have some."""
+        given = self.options.get("storage_options") or {}
+        if not isinstance(given, Mapping):
+            raise UsageError("storage_options must be a dict. Use --storage-option KEY=VALUE.")
+        return given
+
+    @property
+    def library(self) -> str:
+        return str(self.storage.get("storage_library") or LIBRARIES[0])
+
+    @property
+    def remote(self) -> bool:
+        return any(map(is_remote, self.paths or ()))
+
+    def _open_options(self, storage: Options) -> dict[str, Any]:
+        options = {name: v for name, v in self.options.items() if name != "storage_options"}
+        return options | ({"storage_options": dict(storage)} if storage and self.paths else {})
+
+    @property
+    def shown_options(self) -> dict[str, Any]:
+        """Those for `feedline.open`, without secrets."""
+        return self._open_options(public(self.storage))
+
+    def changed(self, **options: Any) -> Origin:
+        return replace(self, options={**self.options, **options})
+
+    def storage_through(self, library: str | None) -> Options:
+        return {**self.storage, "storage_library": library} if library else self.storage
 
     @property
     def paths(self) -> list[str] | None:

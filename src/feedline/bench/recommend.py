@@ -13,6 +13,8 @@ from feedline.bench.settings import Settings
 from feedline.bench.statistics import speedup
 from feedline.bench.subject import Subject
 from feedline.core.arguments import format_bytes
+from feedline.core.errors import listing
+from feedline.bench.remote import public
 
 
 def recommend(
@@ -44,7 +46,7 @@ def recommend(
         else (1.0 if raw else None, None)
     )
     saved = statistics.fmean(raw["seconds"]) - statistics.fmean(best["seconds"]) if raw else 0
-    target = snippets.free_target(out or Path.cwd(), best["format"]) if converts else None
+    target = snippets.free_target(subject, settings, out, best["format"]) if converts else None
     advice = {
         **{
             name: best[name]
@@ -57,6 +59,7 @@ def recommend(
                 "workers",
                 "processes",
                 "cache",
+                "storage_library",
                 "samples_per_second",
             )
         },
@@ -69,7 +72,14 @@ def recommend(
         "code": snippets.loader_code(subject, settings, best, target),
         "step": _step(best, raw, settings),
     }
-    return advice | {"summary": _summary(advice, best, raw, ranked(cells, best["cache"]), scale)}
+    summary = _summary(advice, best, raw, ranked(cells, best["cache"]), scale)
+    storage = subject.origin.storage
+    if (hidden := storage.keys() - public(storage)) and (subject.remote or best["storage_library"]):
+        summary.append(
+            f"What is printed here leaves out {listing(sorted(hidden))}. "
+            "Set the credentials in the environment, such as AWS_ACCESS_KEY_ID, or in a profile."
+        )
+    return advice | {"summary": summary}
 
 
 def _choose(cells: list[Entry]) -> Entry | None:
@@ -109,13 +119,17 @@ def _summary(
     advice: dict[str, Any], best: Entry, raw: Entry | None, cells: list[Entry], scale: float
 ) -> list[str]:
     rate = f"{best['samples_per_second']:,.0f} samples/s with a {best['cache']} cache"
+    if best["storage_library"] and best["cache_confirmed"] is None:
+        rate = f"{best['samples_per_second']:,.0f} samples/s from object storage"
     if best["format"] == "raw":
         lines = [f"Keep the data as it is, and load it with {consumer_name(best)}: {rate}."]
         if any(cell["format"] != "raw" for cell in cells):
             lines.append("No conversion was measurably faster.")
     else:
+        moves = raw is not None and raw["storage_library"] and not best["storage_library"]
         lines = [
-            f"Convert to {storage_name(best)}, and load it with {consumer_name(best)}: {rate}."
+            f"Convert to {storage_name(best)}{' on a local disk' * bool(moves)}, "
+            f"and load it with {consumer_name(best)}: {rate}."
         ]
         if raw is not None:
             spread = advice["speedup_interval"]

@@ -53,6 +53,8 @@ class Recorder:
                 "budget_seconds": settings.seconds if settings.seconds < float("inf") else None,
                 "step_time": settings.step_time,
                 "tune": settings.tune,
+                "remote_scratch": settings.scratch if lab.conversions.remote else None,
+                "cache_dir": subject.cache is not None,
                 "image_tolerance": {"levels": TOLERANCE, "thumbnail": THUMBNAIL}
                 if subject.images
                 else None,
@@ -103,6 +105,13 @@ class Recorder:
         entry["cache_confirmed"] = self._confirmed(entry)
         return entry
 
+    def _uncached(self, entry: Entry) -> bool:
+        """Whether nothing keeps the data, so that a warm epoch reads it all too."""
+        subject = self._lab.subject
+        if entry["storage_library"]:
+            return subject.cache is None
+        return entry["format"] == "raw" and subject.origin.label.startswith("direct://")
+
     def _confirmed(self, entry: Entry) -> bool | None:
         """Whether the bytes read bear out the cache's label. None if they cannot tell."""
         if entry["status"] != "ok" or not entry["disk_bytes"]:
@@ -111,6 +120,8 @@ class Recorder:
         if None in read:
             return None if entry["cache"] == "warm" else False
         if entry["cache"] == "warm":
+            if self._uncached(entry):
+                return None
             return bool(max(read) <= max(0.1 * entry["disk_bytes"], 1 << 20))
         subject, needed = self._lab.subject, 0.5 * entry["disk_bytes"]
         if entry["format"] == "raw" and (
@@ -125,13 +136,14 @@ class Recorder:
         found = []
         if subject.origin.synthetic:
             found.append("The data is synthetic. Run on your own data before you decide anything.")
+        found += self._remote_notes(cells)
         devices = {os.stat(path).st_dev for path in subject.files[:1] if os.path.exists(path)}
-        if lab.converted and devices - {os.stat(lab.conversions.own).st_dev}:
+        if lab.converted and not lab.conversions.remote and devices - {os.stat(lab.conversions.own).st_dev}:
             found.append(
                 "The conversions lay on another device than your data, so cold figures compare "
                 "devices as well as formats. Use --scratch to put them on the same one."
             )
-        if subject.disk_bytes < cacheable < self._whole_bytes:
+        if not subject.remote and subject.disk_bytes < cacheable < self._whole_bytes:
             found.append(
                 f"The subset fits in memory, and the whole ({format_bytes(self._whole_bytes)}) "
                 "does not. Training will read from storage, so go by the cold figures."
@@ -158,10 +170,30 @@ class Recorder:
             ),
             (
                 "warm",
-                "still read from storage: the subset does not stay in the page cache. "
+                "still read from storage: the subset does not stay in the cache. "
                 "Use fewer --samples",
             ),
         ):
-            if count := sum(c["cache"] == cache and c["cache_confirmed"] is False for c in cells):
+            doubted = [c for c in cells if c["cache"] == cache and c["cache_confirmed"] is False]
+            if count := len(doubted):
                 found.append(f"{count} {cache} cell{'s' * (count > 1)} {text}.")
         return found
+
+    def _remote_notes(self, cells: list[Entry]) -> list[str]:
+        measured = [cell for cell in cells if cell["status"] == "ok"]
+        if not any(cell["storage_library"] for cell in measured):
+            return []
+        warm = "reads the filled --cache-dir" if self._lab.subject.cache else "fetches it all too"
+        notes = [
+            "From object storage, a cold epoch starts its workers and fetches all of its data, and "
+            f"a warm one {warm}. The server's own caches are beyond reach, and may be warm in both."
+        ]
+        if not all(cell["storage_library"] for cell in measured):
+            notes.append(
+                "The conversions lay in object storage and your data does not"
+                if self._lab.conversions.remote
+                else "The conversions lay on this machine's disk. To compare formats in object "
+                "storage, name a prefix there with --scratch. Your data is remote"
+            )
+            notes[-1] += ", so the figures compare places as well as formats."
+        return notes

@@ -57,7 +57,7 @@ def storage_name(cell: Mapping[str, Any]) -> str:
 
 
 def consumer_name(cell: Mapping[str, Any]) -> str:
-    extras = [cell.get("return_type"), cell["device"]]
+    extras = [cell.get("storage_library"), cell.get("return_type"), cell["device"]]
     shown = [word for word in extras if word not in (None, "python", "cpu")]
     return str(cell["consumer"]) + (f" ({', '.join(shown)})" if shown else "")
 

@@ -44,6 +44,8 @@ def rival(consumer: str, data: Any, batch_size: int, **work: Any) -> Iterable[Ma
     try:
         work.setdefault("scratch", scratch)
         given = Work(dataset, batch_size, **work)
+        if given.remote and not kind.reads_urls:
+            raise CannotRun("it reads only local files")
         kind.prepare(given)
         running = kind(given)
     except BaseException as error:

@@ -37,7 +37,11 @@ class Schedule:
         formats = sorted(
             formats, key=lambda f: _LIKELIEST.index(f) if f in _LIKELIEST else len(_LIKELIEST)
         )
-        keys = [key for f in formats for key in keys_for(Storage(f), settings, self._cache)]
+        keys = [
+            key
+            for storage in map(Storage, formats)
+            for key in keys_for(storage, settings, self._cache, lab.libraries(storage))
+        ]
         first = keys[0].consumer
         keys.sort(key=lambda key: (key.storage.format != "raw", key.consumer != first))
         self._queue = [lab.cell(key) for key in keys]

@@ -11,6 +11,8 @@ from typing import Any
 
 from feedline.bench.consumers import CONSUMERS
 from feedline.bench.consumers.base import Consumer
+from feedline.bench.remote import is_remote
+from feedline.stores.remote.settings import LIBRARIES
 from feedline.core.arguments import choice, integer
 from feedline.core.errors import UsageError, unknown
 from feedline.formats.registry import writable_names
@@ -50,6 +52,7 @@ class Settings:
     scratch_name: str | None = None
     keep_conversions: bool = False
     resume: bool = False
+    storage_libraries: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         choices = {
@@ -57,6 +60,7 @@ class Settings:
             "cache": CACHES,
             "devices": DEVICES,
             "return_types": RETURN_TYPES,
+            "storage_libraries": LIBRARIES,
         }
         for name in (*choices, "consumers", "workers"):
             value = getattr(self, name)
@@ -67,7 +71,8 @@ class Settings:
                 raise UsageError(f"{name} is empty. Name at least one.")
             object.__setattr__(self, name, listed)
             for item in listed if name in choices else ():
-                choice(name.removesuffix("s").replace("_", " "), item, choices[name])
+                what = name.replace("ies", "y").removesuffix("s").replace("_", " ")
+                choice(what, item, choices[name])
         for count in self.workers or ():
             integer("workers", count)
         for name in ("batch_size", "rounds", *["samples"] * (self.samples is not None)):
@@ -77,6 +82,11 @@ class Settings:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, numbers.Real) and float(value) > 0):
                 raise UsageError(f"{name} must be a number of seconds above 0, not {value!r}.")
+        if self.keep_conversions and is_remote(self.scratch):
+            raise UsageError(
+                "Conversions are kept only in a local --scratch. To keep one in object storage, "
+                "run the recommended `feedline convert` command."
+            )
         self.consumer_classes()
 
     @classmethod

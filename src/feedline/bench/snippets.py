@@ -3,27 +3,51 @@
 from __future__ import annotations
 
 import itertools
+import os
+import posixpath
 import shlex
+import textwrap
 from pathlib import Path
 from typing import Any
 
 from feedline.bench.origin import is_reference, load_reference, needs_call
+from feedline.stores.place import store_for
+from feedline.bench.remote import is_remote, public
 from feedline.bench.results import Entry
 from feedline.bench.settings import Settings
 from feedline.bench.subject import Subject
 from feedline.vision.crops import is_built_in
 
 
-def free_target(folder: Path, format: str) -> Path:
-    names = (
-        f"data-{format}" + (f"-{number}" if number > 1 else "") for number in itertools.count(1)
-    )
-    return next(path for name in names if not (path := folder.absolute() / name).exists())
+def free_target(subject: Subject, settings: Settings, out: Path | None, format: str) -> str:
+    """In object storage, if that is where the conversion was measured."""
+    folder = settings.scratch if is_remote(settings.scratch) else (out or Path.cwd()).absolute()
+
+    def taken(target: str) -> bool:
+        if not is_remote(target):
+            return os.path.lexists(target)
+        store, path = store_for(target, subject.origin.storage)
+        return store.kind(path) is not None
+
+    endings = (f"-{number}" * (number > 1) for number in itertools.count(1))
+    targets = (posixpath.join(str(folder), f"data-{format}{ending}") for ending in endings)
+    return next(itertools.filterfalse(taken, targets))
+
+
+def _reaching(subject: Subject, cell: Entry) -> dict[str, Any]:
+    """The options with which a cell read object storage, without secrets."""
+    if not cell["storage_library"]:
+        return {}
+    storage = public(subject.origin.storage_through(cell["storage_library"]))
+    options = subject.remote_options(None) | {"storage_options": storage}
+    options["cache_dir"] = subject.cache and str(subject.cache.parent)
+    return {name: value for name, value in options.items() if value}
 
 
 def _open_options(subject: Subject) -> dict[str, Any]:
     """The user's, and the zeros for missing integers that every cell was measured with."""
-    options = dict(subject.origin.options)
+    options = subject.origin.shown_options
+    options = {n: v for n, v in options.items() if n not in ("cache_dir", "cache_size")}
     if subject.filled and "fill" in options:
         options["fill"] = dict.fromkeys(subject.filled, 0) | dict(options["fill"])
     return ({"fill": 0} if subject.filled else {}) | options
@@ -33,20 +57,23 @@ def _baked_crop(subject: Subject, cell: Entry) -> bool:
     return subject.crop is not None and cell["images"] == "cropped pixels"
 
 
-def convert_command(subject: Subject, cell: Entry, target: Path) -> str | None:
+def convert_command(subject: Subject, cell: Entry, target: str) -> str | None:
     """None for data or a crop that only exists in the user's Python process."""
     origin, baked = subject.origin, _baked_crop(subject, cell)
     sources = [origin.source] if is_reference(origin.source) else origin.paths
     if sources is None or (baked and subject.crop and not is_built_in(subject.crop)):
         return None
-    words = ["feedline", "convert", *sources, str(target), "--to", cell["format"]]
+    words = ["feedline", "convert", *sources, target, "--to", cell["format"]]
     words += ["--crop", str(subject.crop_text)] * baked
     for name, value in _open_options(subject).items():
         plain = [value] if isinstance(value, str) else value if name == "columns" else None
         if name in ("format", "columns") and plain and not any(v.startswith("-") for v in plain):
             words += [f"--{name}", *plain]
-        else:
+        elif name != "storage_options":
             words += ["--option", f"{name}={value!r}"]
+    for name, value in public(origin.storage if origin.remote or is_remote(target) else {}).items():
+        for each in value if isinstance(value, list | tuple) else [value]:
+            words += ["--storage-option", f"{name}={each}"]
     for name, value in cell["options"].items():
         words += ["--write-option", f"{name}={value}"]
     return shlex.join(words)
@@ -71,7 +98,7 @@ def _call(function: str, *arguments: str, **keywords: Any) -> str:
     )
 
 
-def loader_code(subject: Subject, settings: Settings, cell: Entry, target: Path | None) -> str:
+def loader_code(subject: Subject, settings: Settings, cell: Entry, target: str | None) -> str:
     origin, imports, lines = subject.origin, ["import feedline as fl"], []
     options = {name: repr(value) for name, value in _open_options(subject).items()}
     if is_reference(origin.source):
@@ -90,18 +117,21 @@ def loader_code(subject: Subject, settings: Settings, cell: Entry, target: Path 
     if target is not None:
         if convert_command(subject, cell, target) is None:
             written = {name: repr(value) for name, value in cell["options"].items()}
+            if is_remote(target):
+                written["storage_options"] = repr(public(origin.storage))
             opened = _call("fl.open", source, **options)
             lines.append(
                 _call(
                     "fl.write",
                     opened,
-                    repr(str(target)),
+                    repr(target),
                     repr(cell["format"]),
                     crop=crop if baked else None,
                     **written,
                 )
             )
-        source, options = repr(str(target)), {}
+        source, options = repr(target), {}
+    options |= {name: repr(value) for name, value in _reaching(subject, cell).items()}
     lines.append("data = " + _call("fl.open", source, **options))
     transform = settings.transform
     keywords = {
@@ -128,4 +158,7 @@ def loader_code(subject: Subject, settings: Settings, cell: Entry, target: Path 
             "loader = " + _call("fl.bench.rival", repr(cell["consumer"]), "data", **keywords)
         )
     lines += ["for batch in loader:", "    ...  # Your training step."]
+    spawns = cell["consumer"] == "grain" or (cell["consumer"] == "pytorch" and cell["storage_library"])
+    if spawns and cell["workers"]:  # Each worker imports the script.
+        lines = ['if __name__ == "__main__":', textwrap.indent("\n".join(lines), "    ")]
     return "\n".join([*dict.fromkeys(imports), "", *lines, ""])

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.plain import PlainReader
 from feedline.bench.measure.disk import disk_use
 from feedline.bench.origin import Origin, is_reference, load_reference
+from feedline.bench.remote import describe_objects, is_remote
 from feedline.bench.settings import Settings
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
@@ -40,9 +43,18 @@ _PLAIN_EPOCH_SHARE = 0.012
 
 
 class Subject:
-    def __init__(self, origin: Origin, settings: Settings) -> None:
-        self.origin = origin
-        opened = origin.open()
+    """`cache` takes the place of the user's `cache_dir`, since cold rounds empty it."""
+
+    def __init__(self, origin: Origin, settings: Settings, cache: Path | None = None) -> None:
+        self.origin, self.cache = origin, cache
+        opened = (origin.changed(cache_dir=cache) if cache else origin).open()
+        self.remote = opened._view.source.remote
+        if self.remote and not origin.remote:
+            raise UsageError(
+                f"{origin.label} is open already, and lies in object storage. "
+                "Give the benchmark its URL, with the options that open it."
+            )
+        self._objects: dict[str, tuple[int, str | None]] = {}
         self.whole = _without_masks(opened)
         self.filled = [n for n, column in opened.schema.items() if column != self.whole.schema[n]]
         if not len(self.whole):
@@ -67,7 +79,7 @@ class Subject:
         self._indices = None if count == blocks.count else blocks.members(chosen)
         self.data = _part(self.whole, self._indices)
         self.files = sorted(set(view.source.paths(chosen)))
-        self.disk_bytes, self.file_count = disk_use(self.files)
+        self.disk_bytes, self.file_count = self._space(self.files)
         beside = np.setdiff1d(np.clip([chosen - 1, chosen + 1], 0, blocks.count - 1), chosen)
         shared = set(self.files) & set(view.source.paths(beside))
         self.disk_is_share = bool(shared)
@@ -77,8 +89,16 @@ class Subject:
             if len(everything) < len(probed) or len(probed) == blocks.count:
                 self.disk_bytes, shared = 0, everything
             else:
-                self.disk_bytes -= disk_use(shared)[0]
-            self.disk_bytes += disk_use(shared)[0] * len(self.data) // len(self.whole)
+                self.disk_bytes -= self._space(shared)[0]
+            self.disk_bytes += self._space(shared)[0] * len(self.data) // len(self.whole)
+
+    def _space(self, paths: Collection[str]) -> tuple[int, int]:
+        if not self.remote:
+            return disk_use(paths)
+        unknown = [path for path in paths if path not in self._objects]
+        self._objects |= describe_objects(unknown, self.origin.storage)
+        sizes = [self._objects[path][0] for path in paths if path in self._objects]
+        return sum(sizes), len(sizes)
 
     def _choose(self, count: int) -> Indices:
         """Random blocks. Within a file they come in runs, since read-ahead around scattered rows
@@ -123,6 +143,16 @@ class Subject:
         )
         return max(1 << int(np.log2(max(1, samples)) + 0.5), int(min(shareable, *limits)))
 
+    def remote_options(self, library: str | None) -> dict[str, Any]:
+        """What `feedline.open` needs to read an object store through this library."""
+        options = {"storage_options": self.origin.storage_through(library), "cache_dir": self.cache}
+        return options | {n: v for n, v in self.origin.options.items() if n == "cache_size"}
+
+    def through(self, library: str | None) -> Callable[[], Dataset]:
+        """Opens the subset anew, with another storage library."""
+        origin = self.origin.changed(**self.remote_options(library))
+        return functools.partial(_reopened, origin, self._indices)
+
     def opener(self) -> Callable[[], Dataset]:
         """Gives the subset in another process, without listing the files again."""
         if is_reference(self.origin.source):  # The user's object need not pickle.
@@ -143,8 +173,10 @@ class Subject:
         digest = hashlib.sha256(
             f"{self.data._view.fingerprint()} {self.data.schema} {self.crop!r}".encode()
         )
-        digest.update(repr(sorted(self.origin.options.items())).encode())
-        for path in self.files:
+        digest.update(repr(sorted(self.origin.shown_options.items())).encode())
+        if self.remote:
+            digest.update(ascii([(path, self._objects.get(path)) for path in self.files]).encode())
+        for path in () if self.remote else self.files:
             with contextlib.suppress(FileNotFoundError):
                 status = os.stat(path)
                 digest.update(b"%b %d %d" % (os.fsencode(path), status.st_size, status.st_mtime_ns))

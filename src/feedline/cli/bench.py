@@ -14,6 +14,7 @@ from rich.console import Console
 from feedline.bench.consumers import CONSUMERS
 from feedline.bench.job import measure
 from feedline.bench.origin import Origin
+from feedline.stores.remote.settings import LIBRARIES
 from feedline.bench.report.terminal import print_results
 from feedline.bench.results import NAME, Results
 from feedline.bench.settings import DEFAULT_BUDGET, DEFAULT_CONSUMERS, Settings
@@ -48,6 +49,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         metavar="NAME",
         help=f"of {', '.join(CONSUMERS.names())} (default: {', '.join(DEFAULT_CONSUMERS)})",
+    )
+    add(
+        "--storage-libraries",
+        nargs="+",
+        metavar="NAME",
+        help=f"for URLs, of {', '.join(LIBRARIES)} (default: {LIBRARIES[0]})",
     )
     add("--batch-size", type=int, metavar="N", help="default: 32")
     add(
@@ -111,7 +118,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--scratch",
         metavar="DIR",
-        help="for the conversions (default: TMP_DATA_DIRECTORY, or else your cache folder)",
+        help="a folder or URL for the conversions "
+        "(default: TMP_DATA_DIRECTORY, or else your cache folder)",
     )
     switch: dict[str, Any] = {"action": Spelled, "nargs": 0, "dest": "keep_conversions"}
     add(

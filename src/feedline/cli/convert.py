@@ -8,6 +8,7 @@ from pathlib import Path
 
 from feedline.api.writing import write
 from feedline.bench.measure.disk import disk_use, files_below
+from feedline.bench.remote import is_remote, space_below
 from feedline.cli.progress import progress_bar
 from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of, parse_options
 from feedline.core.arguments import format_bytes, printable
@@ -19,7 +20,7 @@ from feedline.vision.crops import parse_crop
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
-    parser.add_argument("target", metavar="TARGET", help="the folder to make")
+    parser.add_argument("target", metavar="TARGET", help="the folder or URL to make")
     parser.add_argument("--to", required=True, metavar="FORMAT", help=", ".join(writable_names()))
     parser.add_argument(
         "--crop", metavar="SPEC", help='store cropped pixels, as in "CenterCrop(224, resize=256)"'
@@ -40,7 +41,10 @@ def run(arguments: argparse.Namespace) -> int:
     options = parse_options(arguments.write_option)
     for name in options.keys() & {"data", "target", "format", "crop", "overwrite", "progress"}:
         raise UsageError(f"{name} is no option of a format. See `feedline convert --help`.")
-    data = origin_of(arguments).open()
+    origin, remote = origin_of(arguments), is_remote(arguments.target)
+    data = origin.open()
+    if remote:
+        options.setdefault("storage_options", origin.storage)
     started = time.monotonic()
     with progress_bar(len(data)) as update:
         write(
@@ -52,9 +56,13 @@ def run(arguments: argparse.Namespace) -> int:
             progress=lambda done: update(done, f"{done:,} of {len(data):,} samples"),
             **options,
         )
-    used, _ = disk_use(files_below(Path(local_path(arguments.target))))
+    seconds = time.monotonic() - started
+    if remote:
+        used, _ = space_below(arguments.target, options["storage_options"])
+    else:
+        used, _ = disk_use(files_below(Path(local_path(arguments.target))))
     print(
         f"Wrote {len(data):,} samples to {printable(arguments.target)} as {arguments.to}: "
-        f"{format_bytes(used)} in {time.monotonic() - started:.1f} s."
+        f"{format_bytes(used)} in {seconds:.1f} s."
     )
     return 0

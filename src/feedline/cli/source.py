@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline.bench.origin import Origin
+from feedline.bench.remote import NUMERIC_OPTIONS
 from feedline.core.errors import UsageError
 
-SOURCE_HELP = "files, folders or globs, or module:object for a Python data set"
+SOURCE_HELP = "files, folders, globs or URLs, or module:object for a Python data set"
 _WORDS = {"true": True, "false": False, "null": None}
 
 
@@ -25,6 +26,14 @@ def add_open_flags(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="an option of feedline.open, such as fill=0",
     )
+    group.add_argument(
+        "--storage-option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="for URLs, such as storage_library=minio or endpoint_url=http://localhost:9000",
+    )
+    group.add_argument("--cache-dir", metavar="DIR", help="keep what is fetched from URLs here")
 
 
 def parse_options(pairs: Sequence[str]) -> dict[str, Any]:
@@ -41,9 +50,30 @@ def parse_options(pairs: Sequence[str]) -> dict[str, Any]:
     return options
 
 
+def _storage_options(pairs: Sequence[str]) -> dict[str, Any]:
+    """Values stay text, since a key may look like a number. Each endpoint has a flag of its own."""
+    options: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals or not name.isidentifier():  # It is not shown, since it may be a secret.
+            raise UsageError("A storage option is written as KEY=VALUE, without spaces.")
+        if name == "endpoint_url" and name in options:
+            before = options[name]
+            options[name] = [*([before] if isinstance(before, str) else before), text]
+        elif name in NUMERIC_OPTIONS:
+            options |= parse_options([pair])
+        else:
+            options[name] = _WORDS.get(text.lower(), text)
+    return options
+
+
 def open_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    flags = {"format": arguments.format, "columns": arguments.columns}
-    return {name: value for name, value in flags.items() if value} | parse_options(arguments.option)
+    flags = {name: getattr(arguments, name) for name in ("format", "columns", "cache_dir")}
+    options = {name: value for name, value in flags.items() if value}
+    options |= parse_options(arguments.option)
+    if storage := _storage_options(arguments.storage_option):
+        options["storage_options"] = {**Origin(None, options).storage, **storage}
+    return options
 
 
 def origin_of(arguments: argparse.Namespace) -> Origin:

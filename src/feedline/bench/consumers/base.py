@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from feedline.api.dataset import Dataset
+from feedline.bench.remote import is_remote
 from feedline.core.schema import Schema
 from feedline.vision.crops import Crop
 from feedline.vision.schema import decoded_schema
@@ -21,7 +23,7 @@ SHAPES = "#shape"
 class Work:
     """One cell's work. `format` is the cell's: "raw", or what `data` was converted to.
 
-    `folder` holds the conversion, and is None for "raw". `scratch` is a folder for a consumer's
+    `folder` holds a local conversion, or is None. `scratch` is a folder for a consumer's
     own files, such as indexes. `return_type` is what a sample is made into before it is batched.
     """
 
@@ -38,6 +40,11 @@ class Work:
     folder: Path | None = None
     scratch: Path | None = None
     timed_with_transform: bool = False
+
+    @property
+    def remote(self) -> bool:
+        """Whether the data lies in object storage."""
+        return self.data._view.source.remote
 
     @property
     def schema(self) -> Schema:
@@ -66,6 +73,9 @@ class Consumer(ABC):
     return_types: ClassVar[tuple[str, ...]] = ()
     """Which of "python", "pytorch" and "tensorflow" it takes. Empty where that has no meaning."""
     devices: ClassVar[tuple[str, ...]] = ("cpu",)
+    reads_urls: ClassVar[bool] = False
+    """Whether it takes data in object storage. It must then read through `work.data`, so that
+    its requests are counted, and never fork a process that has read."""
 
     reader: str = ""
     """What reads the files, in a few words. It may be set in `__init__`."""

@@ -41,6 +41,7 @@ class Grain(Consumer):
 
     imports = ("grain",)
     extra = "peers"
+    reads_urls = True
 
     def __init__(self, work: Work) -> None:
         super().__init__(work)

@@ -14,6 +14,7 @@ from feedline.bench.consumers.pytorch import cuda_device
 
 class Feedline(Consumer):
     devices = ("cpu", "gpu")
+    reads_urls = True
     reader = "Feedline"
 
     def __init__(self, work: Work) -> None:

@@ -38,6 +38,7 @@ class Pool:
 
 class Python(Consumer):
     return_types = ("python", "pytorch", "tensorflow")
+    reads_urls = True
 
     def __init__(self, work: Work) -> None:
         super().__init__(work)

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import functools
+import multiprocessing
+import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import cloudpickle
+
+from feedline.bench.measure.processes import COMMON_IMPORTS
+from feedline.stores.remote.settings import LIBRARIES
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
 from feedline.bench.consumers.collate import stack
 from feedline.bench.consumers.plain import PlainReader, is_numeric, torch_tensor
@@ -37,12 +43,39 @@ def _collate(schema: Schema, samples: Sequence[Sample]) -> dict[str, Any]:
     return _tensors(rest) | {n: default_collate([_tensors(s)[n] for s in samples]) for n in large}
 
 
+def _remade(make: Callable[..., Any], arguments: bytes) -> Any:
+    return make(*cloudpickle.loads(arguments))
+
+
 class _Samples:
     def __init__(self, plain: PlainReader) -> None:
         self._plain = plain
 
+    def __reduce__(self) -> Any:  # A transform may be a lambda.
+        return _remade, (_Samples, cloudpickle.dumps([self._plain]))
+
     def __getitem__(self, key: tuple[int, int]) -> Sample:
         return self._plain.sample(*key)
+
+
+def _block_batches(plain: PlainReader, workers: int) -> Any:
+    from torch.utils.data import IterableDataset, get_worker_info
+
+    class Batches(IterableDataset[Any]):
+        """Each worker takes its share of the blocks. It counts epochs in its own copy."""
+
+        epoch = -1
+
+        def __reduce__(self) -> Any:
+            return _remade, (_block_batches, cloudpickle.dumps([plain, workers]))
+
+        def __iter__(self) -> Iterator[Any]:
+            self.epoch += 1
+            worker = get_worker_info()
+            blocks = plain.order(self.epoch)[worker.id if worker else 0 :: max(1, workers)]
+            return plain.batches(plain.block(block, self.epoch) for block in blocks)
+
+    return Batches()
 
 
 class _Keys:
@@ -62,9 +95,10 @@ class PyTorch(Consumer):
     extra = "torch"
     return_types = ("python", "pytorch")
     devices = ("cpu", "gpu")
+    reads_urls = True
 
     def __init__(self, work: Work) -> None:
-        from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+        from torch.utils.data import DataLoader
 
         super().__init__(work)
         self._device = cuda_device() if work.device == "gpu" else None
@@ -74,7 +108,9 @@ class PyTorch(Consumer):
         workers = work.workers or 0
         options: dict[str, Any] = {"num_workers": workers, "pin_memory": self._device is not None}
         if workers:
-            options |= {"persistent_workers": True, "multiprocessing_context": "fork"}
+            # Clients of object stores hang, or return wrong bytes, after a fork.
+            start = "forkserver" if work.remote else "fork"
+            options |= {"persistent_workers": True, "multiprocessing_context": start}
         samples: Any = _Samples(plain)
         if plain.by_sample:
             collate = functools.partial(_collate, {} if work.transform else plain.schema)
@@ -82,24 +118,21 @@ class PyTorch(Consumer):
                 samples, batch_sampler=self._keys, collate_fn=collate, **options
             )
             return
-
-        class Batches(IterableDataset[Any]):
-            """Each worker takes its share of the blocks. It counts epochs in its own copy."""
-
-            epoch = -1
-
-            def __iter__(self) -> Iterator[Any]:
-                self.epoch += 1
-                worker = get_worker_info()
-                blocks = plain.order(self.epoch)[worker.id if worker else 0 :: max(1, workers)]
-                return plain.batches(plain.block(block, self.epoch) for block in blocks)
-
-        self._loader = DataLoader(Batches(), batch_size=None, collate_fn=_tensors, **options)
+        batches = _block_batches(plain, workers)
+        self._loader = DataLoader(batches, batch_size=None, collate_fn=_tensors, **options)
 
     @classmethod
     def prepare(cls, work: Work) -> None:
         # Asking for more workers than cores is part of tuning.
         warnings.filterwarnings("ignore", "This DataLoader will create")
+        if work.remote and work.workers:
+            # The server does the workers' imports now, outside the clock, and reads nothing.
+            context = multiprocessing.get_context("forkserver")
+            loaded = [name for name in (*COMMON_IMPORTS, *LIBRARIES) if name in sys.modules]
+            context.set_forkserver_preload(["torch", __name__, *loaded])
+            first = context.Process(target=int)
+            first.start()
+            first.join()
 
     @classmethod
     def worker_counts(cls, cores: int) -> list[int | None]:

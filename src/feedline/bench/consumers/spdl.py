@@ -87,6 +87,7 @@ class Spdl(Consumer):
     imports = ("spdl.pipeline", "spdl.io")
     extra = "peers"
     devices = ("cpu", "gpu")
+    reads_urls = True
 
     def __init__(self, work: Work) -> None:
         super().__init__(work)

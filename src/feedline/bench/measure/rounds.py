@@ -9,6 +9,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from feedline.bench.consumers.python import Pool
 from feedline.bench.measure import disk, verify
 from feedline.bench.measure.processes import Tell
 from feedline.bench.measure.resources import Usage, own_usage
+from feedline.bench.measure.traffic import Counted
 from feedline.core.errors import UsageError
 from feedline.core.source import spread
 from feedline.core.workers import available_cores
@@ -114,9 +116,15 @@ def check(
 class _Clock:
     """Adds up the time and resources of several spells."""
 
-    def __init__(self, tell: Tell) -> None:
-        self._tell = tell
+    def __init__(self, work: Work, tell: Tell) -> None:
+        self._source, self._tell = work.data._view.source, tell
         self.reset()
+
+    def _usage(self) -> Usage:
+        if not isinstance(self._source, Counted):
+            return own_usage()
+        requests, received = self._source.totals()
+        return Usage(own_usage().cpu, received, requests)
 
     def reset(self) -> None:
         self.seconds, self.epochs = 0.0, 0
@@ -126,11 +134,11 @@ class _Clock:
     def running(self) -> Iterator[None]:
         self._tell("start")
         # Looking for workers reads and computes too, so that much is taken off.
-        idle, before = own_usage(), own_usage()
+        idle, before = self._usage(), self._usage()
         started = time.perf_counter()
         yield
         self.seconds += time.perf_counter() - started
-        self._spells += [(before, own_usage()), (before, idle)]
+        self._spells += [(before, self._usage()), (before, idle)]
         self._tell("stop")
 
     def each_epoch(self, name: str) -> Any:
@@ -157,17 +165,21 @@ def _drain(consumer: Consumer, number: int, samples: int) -> float:
     return first
 
 
-def warm_round(kind: type[Consumer], make: MakeWork, least_seconds: float, tell: Tell) -> Round:
-    """Whole epochs for at least `least_seconds`, after the workers have started."""
+def warm_round(kind: type[Consumer], make: MakeWork, least_seconds: float, cache: Path | None, tell: Tell) -> Round:
+    """Whole epochs for at least `least_seconds`, after the workers have started.
+
+    `cache` is the benchmark's own `cache_dir`, if data in object storage is read through one.
+    """
     work = make()
     kind.prepare(work)
-    clock, samples = _Clock(tell), len(work.data)
+    clock, samples = _Clock(work, tell), len(work.data)
     with clock.running():
         started = time.perf_counter()
         consumer = kind(work)
         first = _drain(consumer, 0, samples) - started
         clock.epochs = 1
-    was_cold = (clock.each_epoch("bytes_read") or 0) > 1 << 20
+    read = clock.each_epoch("bytes_read") or 0
+    was_cold = bool(cache and read) if work.remote else read > 1 << 20
     if clock.seconds < max(least_seconds, first / _START_SHARE) or was_cold:
         clock.reset()
         tell("again")
@@ -180,22 +192,24 @@ def warm_round(kind: type[Consumer], make: MakeWork, least_seconds: float, tell:
     return clock.result(first)
 
 
-def cold_round(kind: type[Consumer], make: MakeWork, least_seconds: float, tell: Tell) -> Round:
+def cold_round(kind: type[Consumer], make: MakeWork, least_seconds: float, cache: Path | None, tell: Tell) -> Round:
     """Each epoch has a new consumer, because files that old workers have mapped stay cached."""
     work = make()
     kind.prepare(work)
     source = work.data._view.source
-    paths = set(source.paths(np.arange(source.blocks.count)))
+    paths = set() if work.remote else set(source.paths(np.arange(source.blocks.count)))
     # Indexes, lazy imports and a framework's first operations are paid once, not in each epoch.
     with contextlib.closing(kind(work)) as consumer:
         next(iter(consumer.epoch(0)))
-    clock = _Clock(tell)
+    clock = _Clock(work, tell)
     firsts: list[float] = []
     give_up = time.perf_counter() + 4 * least_seconds
     while not firsts or (clock.seconds < least_seconds and time.perf_counter() < give_up):
         source.close()
         gc.collect(1)
         disk.evict(paths)
+        for path in disk.files_below(cache) if cache else ():
+            Path(path).unlink(missing_ok=True)
         with clock.running():
             started = time.perf_counter()
             consumer = kind(work)

@@ -76,7 +76,7 @@ def _times(saved: Saved, by_key: bool) -> dict[str, list[float]]:
     for cache in ("warm", "cold"):
         for cell in ranked(saved.results["cells"], cache):
             words = (storage_name(cell), cell["consumer"], cell["device"], cell["return_type"])
-            name = " ".join([*filter(None, words), cache])
+            name = " ".join(filter(None, [*words, cell.get("storage_library"), cache]))
             times[name] = [seconds / cell["samples"] for seconds in cell["seconds"]]
     return times
 

@@ -17,7 +17,7 @@ from feedline.bench.report.scales import figure, short
 from feedline.bench.results import Entry, Results, consumer_name, ranked, storage_name, workers_name
 from feedline.core.arguments import format_bytes, printable
 
-_IDENTITY = ("format", "options", "consumer", "device", "return_type", "cache")
+_IDENTITY = ("format", "options", "consumer", "device", "return_type", "cache", "storage_library")
 _SLOW, _MIDDLE, _FAST = (238, 246, 240), (112, 192, 178), (14, 74, 110)
 
 
@@ -25,7 +25,7 @@ def render_page(results: Results) -> str:
     cells, advice = results["cells"], results["recommendation"]
     tables = {cache: rows for cache in charts.CACHES if (rows := ranked(cells, cache))}
     recommended = advice and next(
-        (cell for cell in cells if all(cell[part] == advice[part] for part in _IDENTITY)), None
+        (cell for cell in cells if all(cell.get(part) == advice.get(part) for part in _IDENTITY)), None
     )
     deciding = tables.get(advice["cache"], []) if advice else []
     script = _asset("page.js")
@@ -35,6 +35,7 @@ def render_page(results: Results) -> str:
         recommended=recommended,
         ties=[cell for cell in deciding if cell["rank"] == 1 and cell is not recommended],
         tables=tables,
+        remote=any(cell.get("storage_library") for cell in cells),
         sharing={cache: Counter(cell["rank"] for cell in rows) for cache, rows in tables.items()},
         unranked=_unranked(cells, {id(cell) for rows in tables.values() for cell in rows}),
         cropped={cell["format"] for cell in cells if cell["images"] == "cropped pixels"},

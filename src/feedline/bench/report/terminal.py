@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -65,13 +64,18 @@ def _table(cells: list[Entry], cache: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
     for title in (cache, "format", "consumer"):
         table.add_column(title, no_wrap=True)
-    last = "disk" if cache == "warm" else "read"
-    for title in ("workers", "samples/s", "±", "1st batch", "CPU", "memory", last):
+    remote = any(cell.get("storage_library") for cell in cells)
+    last = ["disk"] * (cache == "warm") + ["read"] * (cache == "cold" or remote) + ["requests"] * remote
+    for title in ("workers", "samples/s", "±", "1st batch", "CPU", "memory", *last):
         table.add_column(title, justify="right", no_wrap=True)
     sharing = Counter(cell["rank"] for cell in cells)
     for cell in cells:
         rate, interval = cell["samples_per_second"], cell["interval"]
-        size: Any = cell["disk_bytes"] if cache == "warm" else cell["bytes_read"]
+        amounts = {
+            "disk": format_bytes(cell["disk_bytes"]),
+            "read": "" if cell["bytes_read"] is None else format_bytes(cell["bytes_read"]),
+            "requests": f"{cell['requests']:,}" if cell.get("storage_library") else "local",
+        }
         texts = (
             f"{cell['rank']}{'=' * (sharing[cell['rank']] > 1)}",
             storage_name(cell) + "*" * (cell["images"] == "cropped pixels"),
@@ -82,7 +86,7 @@ def _table(cells: list[Entry], cache: str) -> Table:
             f"{cell['first_batch_seconds'] * 1000:,.0f} ms",
             f"{cell['cpu_seconds'] / statistics.fmean(cell['seconds']):.1f}",
             format_bytes(cell["peak_memory_bytes"]),
-            "" if size is None else format_bytes(size),
+            *(amounts[title] for title in last),
         )
         table.add_row(
             *(Text(printable(text)) for text in texts), style="bold" if cell["rank"] == 1 else ""

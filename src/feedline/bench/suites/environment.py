@@ -7,6 +7,7 @@ import os
 import re
 from pathlib import Path
 
+from feedline.bench.remote import is_remote
 from feedline.bench.suites.text import read_text
 from feedline.core.errors import UsageError
 
@@ -15,6 +16,12 @@ _NAME = "TMP_DATA_DIRECTORY"
 
 def tmp_data_directory() -> str | None:
     """An empty value counts as none. `os.environ` stays as it is."""
+    if is_remote(value := _value()):
+        raise UsageError(f"{_NAME} must be a local folder. Name a URL with --scratch.")
+    return value
+
+
+def _value() -> str | None:
     if value := os.environ.get(_NAME):
         return value
     file = Path(".env").absolute()

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.compat.dlio.pending import store_for
+from feedline.stores.place import store_for
 from feedline.compat.dlio.workload import Phase, Workload
 from feedline.core.blocks import Blocks
 from feedline.core.derived import Wrapped
@@ -45,6 +45,7 @@ class Metered(ParquetSource):
 
     def __init__(self, files: Files, columns: list[str] | None) -> None:
         super().__init__(Request(_Chosen(files.store, [files.base], files.base, files), columns))
+        self.remote = files.store.remote
         self.file_rows = np.diff(self._file_starts)
         self.block_files = self._groups[:, 0]
         self._fetched: deque[int] = deque()

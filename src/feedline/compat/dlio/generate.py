@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.compat.dlio.pending import store_for
+from feedline.stores.place import store_for
 from feedline.compat.dlio.workload import Field, Phase, Workload
 from feedline.core.arguments import format_bytes
 from feedline.core.errors import DataError, StorageError, UsageError, explain
@@ -102,9 +102,9 @@ def _write(workload: Workload, fields: Sequence[Field], store: Any, top: str, na
         if store.remote:
             with tempfile.TemporaryDirectory() as folder:
                 _write_local(workload, fields, name, draft := Path(folder, "data"))
-                store.put(path, str(draft))
+                store.put(path, draft)
                 return draft.stat().st_size
-        target = Path(path.removeprefix("direct://"))
+        target = Path(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{target.name}.{os.getpid()}{UNFINISHED}")
         try:

@@ -16,7 +16,7 @@ import psutil
 from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
 from feedline.compat.dlio.data import FilesShuffled, Metered, open_phase
-from feedline.compat.dlio.pending import traffic
+from feedline.stores.remote import traffic
 from feedline.compat.dlio.workload import Duration, Phase, Workload
 from feedline.core.batch import Batch
 from feedline.core.errors import UsageError

@@ -72,6 +72,8 @@ def _field(name: str, column: Column, layout: Layout) -> Field:
 def fields_of(work: Work) -> list[Field]:
     """Raises NotNative for work that takes Python code for each sample."""
     crop, schema = work.crop, work.data.schema
+    if work.remote:
+        raise NotNative("its reader is given only local files")
     if work.transform is not None or work.timed_with_transform:
         raise NotNative("its reader cannot run a Python transform")
     if crop is not None and crop.random:

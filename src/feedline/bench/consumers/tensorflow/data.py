@@ -36,6 +36,7 @@ class TensorFlow(Consumer):
     extra = "tensorflow"
     return_types = ("python", "pytorch", "tensorflow")
     devices = ("cpu", "gpu")
+    reads_urls = True
 
     def __init__(self, work: Work) -> None:
         import tensorflow as tf

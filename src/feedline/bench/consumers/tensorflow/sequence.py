@@ -33,6 +33,7 @@ class TensorFlowSequence(Consumer):
     extra = "tensorflow"
     return_types = ("python", "pytorch", "tensorflow")
     devices = ("cpu", "gpu")
+    reads_urls = True
 
     def __init__(self, work: Work) -> None:
         super().__init__(work)

@@ -1,0 +1,63 @@
+"""Data in object storage: its libraries, its objects, and the secrets that reach it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from feedline.stores.place import store_for
+from feedline.stores.ranged import each
+
+NUMERIC_OPTIONS = ("max_requests", "retries", "timeout")
+_PUBLIC = (
+    *("storage_library", "endpoint_url", "region", "profile", "anonymous", "ca_bundle"),
+    *("account_name", *NUMERIC_OPTIONS),
+)
+
+Options = Mapping[str, Any]
+
+
+def is_remote(path: object) -> bool:
+    return isinstance(path, str) and bool(re.match(r"(?i)(?!file:|direct:)[a-z][\w+.-]+://", path))
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def public(options: Options) -> dict[str, Any]:
+    """The storage options that may be shown. One that is not known counts as a secret."""
+    return {k: v for k, v in options.items() if k in _PUBLIC and not re.search("[@?]", str(v))}
+
+
+def without_secrets(text: str, options: Options) -> str:
+    """Servers and libraries quote keys in their errors."""
+    for name in options.keys() - public(options).keys():
+        if isinstance(secret := options[name], str) and len(secret) > 3:
+            text = text.replace(secret, f"<{name}>")
+    return text
+
+
+def describe_objects(urls: Sequence[str], options: Options) -> dict[str, tuple[int, str | None]]:
+    """The size and version of each that exists. Zarr need not store every chunk."""
+    if not urls:
+        return {}
+    store = store_for(urls[0], options)[0]
+    sizes = each(store.size, urls, remote=True)
+    files = (store.file(url) for url, size in zip(urls, sizes, strict=True) if size is not None)
+    return {file.path: (file.size, file.version) for file in files}
+
+
+def space_below(url: str, options: Options) -> tuple[int, int]:
+    """The objects' bytes, and their count."""
+    store: Any
+    store, folder = store_for(url, options)
+    sizes = [size for _, size in store.sizes(folder)]
+    return sum(sizes), len(sizes)
+
+
+def remove_below(url: str, options: Options) -> None:
+    store: Any
+    store, folder = store_for(url, options)
+    store.remove([f"{folder}/{name}" for name, _ in store.sizes(folder)])

@@ -1,0 +1,53 @@
+"""Conversions in object storage, under a prefix that no one else uses."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from feedline.bench.cells import Storage
+from feedline.bench.conversions import Conversions
+from feedline.bench.remote import is_inside, remove_below, space_below
+from feedline.bench.subject import Subject
+from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError
+from feedline.stores.place import store_for
+
+
+class RemoteConversions(Conversions):
+    """They lie in `<scratch>/feedline-run-<random>/<format>`. `own` is a local folder."""
+
+    remote = True
+
+    def __init__(self, subject: Subject, scratch: str) -> None:
+        self._options = subject.origin.storage
+        self._prefix = f"{scratch.rstrip('/')}/feedline-run-{secrets.token_hex(8)}"
+        store, path = store_for(self._prefix, self._options)
+        if any(is_inside(path, root) for root in subject.whole._roots):
+            raise UsageError(
+                f"{scratch} lies inside the data, which is never written to. "
+                "Name another prefix with --scratch."
+            )
+        store.kind(path)  # A missing bucket or wrong credentials show now, and not in each cell.
+        super().__init__(subject, None, None, keep=False)
+
+    def _make(self, name: str, convert: Callable[..., float]) -> Any:
+        target = f"{self._prefix}/{name}"
+        took = convert(target, storage_options=self._options)
+        return target, took, *space_below(target, self._options)
+
+    def discard(self, storage: Storage) -> None:
+        if conversion := self._done.pop(storage, None):
+            with contextlib.suppress(FeedlineError):  # `close` tries again.
+                remove_below(str(conversion.folder), self._options)
+
+    def close(self) -> None:
+        self._done.clear()
+        super().close()
+        try:
+            remove_below(self._prefix, self._options)
+        except FeedlineError as error:
+            message = f"The conversions in {self._prefix} remain. Remove them yourself. {error}"
+            warnings.warn(message, FeedlineWarning, stacklevel=1)

@@ -1,0 +1,41 @@
+"""The benchmark on images with boxes."""
+
+import numpy as np
+import pytest
+
+import feedline as fl
+from feedline.bench import Work
+from feedline.bench.consumers.native.fields import NotNative, fields_of
+from feedline.bench.consumers.plain import PlainReader
+from tests.support import consumers
+
+QUICK = {"workers": [1], "rounds": 1, "cache": ["warm"], "round_seconds": 0.01, "samples": 16}
+
+
+def test_coco_verifies_with_boxes_and_labels_and_leaving_either_unmoved_fails(shared):
+    source = shared / "coco" / "coco2017"
+    faulty = [consumers.LeavesBoxes, consumers.LeavesLabels]
+    results = fl.bench.run(
+        source, formats=["raw", "hdf5", "parquet"], consumers=["feedline", "python", *faulty], **QUICK
+    )
+    assert {"boxes", "labels"} <= set(results["data"]["schema"])
+    for cell in results["cells"]:
+        # HDF5 stores the cropped pixels with their boxes, so nothing is left to move.
+        sound = cell["consumer"] in ("feedline", "python") or cell["format"] == "hdf5"
+        assert (cell["status"], cell["verified"]) == (("ok", True) if sound else ("failed", False))
+        assert sound or "differ from the source" in cell["reason"]
+
+
+def test_the_reference_moves_boxes_as_arithmetic_says_and_native_readers_decline():
+    data = fl.open(
+        {
+            "image": np.zeros((1, 40, 80, 3), np.uint8),
+            "boxes": np.array([[[0, 0, 10, 10], [30, 10, 40, 20]]], np.float32),
+            "labels": np.array([[5, 7]]),
+        }
+    )
+    work = Work(data, 1, crop=fl.vision.CenterCrop(20, resize=20))
+    sample = PlainReader(work).sample(0, 0)
+    assert (sample["boxes"].tolist(), sample["labels"].tolist()) == ([[5, 5, 15, 10]], [7])
+    with pytest.raises(NotNative, match="boxes"):
+        fields_of(work)
