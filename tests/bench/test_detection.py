@@ -16,7 +16,10 @@ def test_coco_verifies_with_boxes_and_labels_and_leaving_either_unmoved_fails(sh
     source = shared / "coco" / "coco2017"
     faulty = [consumers.LeavesBoxes, consumers.LeavesLabels]
     results = fl.bench.run(
-        source, formats=["raw", "hdf5", "parquet"], consumers=["feedline", "python", *faulty], **QUICK
+        source,
+        formats=["raw", "hdf5", "parquet"],
+        consumers=["feedline", "python", *faulty],
+        **QUICK,
     )
     assert {"boxes", "labels"} <= set(results["data"]["schema"])
     for cell in results["cells"]:

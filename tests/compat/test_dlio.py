@@ -390,3 +390,69 @@ def test_the_reader_returns_rows_and_keeps_the_latest_groups(tmp_path):
     reader.finalize()
     with pytest.raises(fl.UsageError, match="Use ParquetReader,"):
         ParquetReaderS3Iterable(config)
+
+
+@pytest.fixture(scope="module")
+def my_bucket(s3, tmp_path_factory):
+    folder = tables(tmp_path_factory.mktemp("bucket") / "train", [1024, 1024])
+    s3.client.make_bucket("my-bucket")
+    for file in folder.iterdir():
+        s3.client.fput_object("my-bucket", f"train/{file.name}", str(file))
+    return folder
+
+
+@pytest.mark.parametrize("library", ["s3dlio", "minio", "s3torchconnector"])
+def test_the_s3_example_runs_with_each_library(s3, my_bucket, tmp_path, monkeypatch, library):
+    monkeypatch.chdir(tmp_path)
+    text = S3_EXAMPLE.replace("ENDPOINT", s3.options["endpoint_url"])
+    Path("w.yaml").write_text(text.replace("library: s3dlio", f"library: {library}"))
+    environment = os.environ | s3.environment | {"AWS_ENDPOINT_URL": "the file wins"}
+    if library == "minio":
+        environment["MINIO_ACCESS_KEY"] = environment.pop("AWS_ACCESS_KEY_ID")
+        environment["MINIO_SECRET_KEY"] = environment.pop("AWS_SECRET_ACCESS_KEY")
+    # In a process of its own, since s3dlio keeps its first settings.
+    command = [sys.executable, "-m", "feedline", "dlio", "--config-file", "w.yaml"]
+    with s3.watching() as log:
+        subprocess.run(command, env=environment, check=True)
+    metric, needed = summary()["metric"], chunk_bytes(my_bucket, {"feature1", "label"})
+    assert metric["train_steps"] == [2048]
+    # The server's last answers are the epoch's. Those before them are the listing and the footers.
+    [requests], [received] = metric["train_io_requests"], metric["train_io_bytes"]
+    assert received == sum(each.bytes for each in log[-requests:])
+    assert 0.8 * needed < received <= 1.1 * needed
+
+
+def test_accelerators_generate_and_train_on_s3_and_no_secret_is_shown(dlio, s3):
+    url = s3.url()
+    config = yaml.safe_load((EXAMPLES / "small.yaml").read_text())
+    config["storage"] = {"storage_type": "s3", "storage_options": s3.options}
+    config["dataset"] |= {"data_folder": url, "num_files_train": 2, "num_files_eval": 1}
+    status, out = dlio(config, "--accelerators", 2, "++train.epochs=1")
+    assert status == 0
+    names = ["train/img_0_of_2.parquet", "train/img_1_of_2.parquet", "valid/img_0_of_1.parquet"]
+    assert s3.keys(url) == names
+    assert summary()["metric"]["train_io_bytes"] == [pytest.approx(512 * 16384, rel=0.02)]
+    assert s3.options["secret_access_key"] not in out + json.dumps(summary())
+    status, out = dlio(config, "++dataset.num_samples_per_file=9", "++workflow.generate_data=no")
+    assert (status, "has 256 rows" in out) == (1, True)
+
+
+def test_the_s3_reader_fetches_a_row_group_once(s3, my_bucket):
+    config = yaml.safe_load(S3_EXAMPLE)
+    config["dataset"]["storage_options"] |= s3.options | {"storage_library": "minio"}
+    reader = ParquetReaderS3Iterable(config)
+    reader.open("train/part-1.parquet")
+    with s3.watching() as log:
+        labels = [reader.get_sample("train/part-1.parquet", n)["label"] for n in range(256, 512)]
+    assert labels == list(range(1280, 1536))
+    assert 0 < len(log) <= 2
+
+
+def test_direct_fs_reads_past_the_page_cache(dlio, tmp_path):
+    if not os.major(tmp_path.stat().st_dev) and tmp_path.stat().st_blocks == 0:
+        pytest.skip("the temporary folder lies in memory")
+    tables(tmp_path / "d", [2048])
+    status, out = dlio({"dataset": {"data_folder": "d", "storage_type": "direct_fs"}})
+    metric = summary()["metric"]
+    assert (status, "page cache" in out) == (0, False)
+    assert metric["train_io_storage_bytes"][0] >= metric["train_io_bytes"][0] > 2048 * 400

@@ -143,7 +143,9 @@ def _earlier_results(out: Path | None, settings: Settings) -> Results | None:
 
 def _resume(lab: Laboratory, head: Results, earlier: Results) -> None:
     changed = [name for name in _SAME_WORK if head["settings"][name] != earlier["settings"][name]]
-    changed += ["the scratch"] * (head["settings"]["remote_scratch"] != earlier["settings"].get("remote_scratch"))
+    changed += ["the scratch"] * (
+        head["settings"]["remote_scratch"] != earlier["settings"].get("remote_scratch")
+    )
     changed += ["the data"] * (head["data"]["stamp"] != earlier["data"]["stamp"] and not changed)
     changed += [f"the {part}" for part in ("machine", "libraries") if head[part] != earlier[part]]
     if changed:

@@ -21,13 +21,12 @@ from feedline.bench.measure.disk import can_evict
 from feedline.bench.measure.processes import Servers, TaskFailed, Tell, TimedOut, Watcher
 from feedline.bench.measure.resources import Monitor
 from feedline.bench.measure.traffic import counted
-from feedline.bench.remote import without_secrets
 from feedline.bench.measure.verify import Digest, Mismatch
+from feedline.bench.remote import without_secrets
 from feedline.bench.settings import Settings
 from feedline.bench.subject import Subject, loaded
 from feedline.core.errors import DataError, FeedlineError, UsageError
 from feedline.core.workers import available_cores
-
 
 
 class OutOfTime(Exception):

@@ -12,8 +12,8 @@ from typing import Any
 
 import psutil
 
-from feedline.stores.remote.settings import LIBRARIES
 from feedline.core.workers import available_cores
+from feedline.stores.remote.settings import LIBRARIES
 from feedline.version import __version__
 
 _LIBRARIES = (

@@ -13,8 +13,8 @@ from typing import Any
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.bench.remote import Options, is_remote, public
-from feedline.stores.remote.settings import LIBRARIES
 from feedline.core.errors import FeedlineError, UsageError, explain
+from feedline.stores.remote.settings import LIBRARIES
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from feedline.bench import snippets
+from feedline.bench.remote import public
 from feedline.bench.results import Entry, consumer_name, ranked, storage_name
 from feedline.bench.settings import Settings
 from feedline.bench.statistics import speedup
 from feedline.bench.subject import Subject
 from feedline.core.arguments import format_bytes
 from feedline.core.errors import listing
-from feedline.bench.remote import public
 
 
 def recommend(

@@ -138,7 +138,11 @@ class Recorder:
             found.append("The data is synthetic. Run on your own data before you decide anything.")
         found += self._remote_notes(cells)
         devices = {os.stat(path).st_dev for path in subject.files[:1] if os.path.exists(path)}
-        if lab.converted and not lab.conversions.remote and devices - {os.stat(lab.conversions.own).st_dev}:
+        if (
+            lab.converted
+            and not lab.conversions.remote
+            and devices - {os.stat(lab.conversions.own).st_dev}
+        ):
             found.append(
                 "The conversions lay on another device than your data, so cold figures compare "
                 "devices as well as formats. Use --scratch to put them on the same one."

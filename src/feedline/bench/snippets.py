@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from feedline.bench.origin import is_reference, load_reference, needs_call
-from feedline.stores.place import store_for
 from feedline.bench.remote import is_remote, public
 from feedline.bench.results import Entry
 from feedline.bench.settings import Settings
 from feedline.bench.subject import Subject
+from feedline.stores.place import store_for
 from feedline.vision.crops import is_built_in
 
 
@@ -158,7 +158,9 @@ def loader_code(subject: Subject, settings: Settings, cell: Entry, target: str |
             "loader = " + _call("fl.bench.rival", repr(cell["consumer"]), "data", **keywords)
         )
     lines += ["for batch in loader:", "    ...  # Your training step."]
-    spawns = cell["consumer"] == "grain" or (cell["consumer"] == "pytorch" and cell["storage_library"])
+    spawns = cell["consumer"] == "grain" or (
+        cell["consumer"] == "pytorch" and cell["storage_library"]
+    )
     if spawns and cell["workers"]:  # Each worker imports the script.
         lines = ['if __name__ == "__main__":', textwrap.indent("\n".join(lines), "    ")]
     return "\n".join([*dict.fromkeys(imports), "", *lines, ""])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import itertools
 import os
 import pickle
 import time
@@ -22,7 +21,7 @@ from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.plain import PlainReader
 from feedline.bench.measure.disk import disk_use
 from feedline.bench.origin import Origin, is_reference, load_reference
-from feedline.bench.remote import describe_objects, is_remote
+from feedline.bench.remote import describe_objects
 from feedline.bench.settings import Settings
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices

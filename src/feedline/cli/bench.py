@@ -14,7 +14,6 @@ from rich.console import Console
 from feedline.bench.consumers import CONSUMERS
 from feedline.bench.job import measure
 from feedline.bench.origin import Origin
-from feedline.stores.remote.settings import LIBRARIES
 from feedline.bench.report.terminal import print_results
 from feedline.bench.results import NAME, Results
 from feedline.bench.settings import DEFAULT_BUDGET, DEFAULT_CONSUMERS, Settings
@@ -25,6 +24,7 @@ from feedline.cli.progress import progress_bar
 from feedline.cli.source import SOURCE_HELP, add_open_flags, open_options, origin_of
 from feedline.core.arguments import printable
 from feedline.formats.registry import writable_names
+from feedline.stores.remote.settings import LIBRARIES
 
 _DEFAULT_OUT = "feedline-results"
 

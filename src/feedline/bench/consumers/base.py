@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from feedline.api.dataset import Dataset
-from feedline.bench.remote import is_remote
 from feedline.core.schema import Schema
 from feedline.vision.crops import Crop
 from feedline.vision.schema import decoded_schema

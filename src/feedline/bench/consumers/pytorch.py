@@ -11,13 +11,13 @@ from typing import Any
 
 import cloudpickle
 
-from feedline.bench.measure.processes import COMMON_IMPORTS
-from feedline.stores.remote.settings import LIBRARIES
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
 from feedline.bench.consumers.collate import stack
 from feedline.bench.consumers.plain import PlainReader, is_numeric, torch_tensor
+from feedline.bench.measure.processes import COMMON_IMPORTS
 from feedline.core.rows import Sample
 from feedline.core.schema import Schema
+from feedline.stores.remote.settings import LIBRARIES
 
 
 def cuda_device() -> Any:

@@ -165,7 +165,9 @@ def _drain(consumer: Consumer, number: int, samples: int) -> float:
     return first
 
 
-def warm_round(kind: type[Consumer], make: MakeWork, least_seconds: float, cache: Path | None, tell: Tell) -> Round:
+def warm_round(
+    kind: type[Consumer], make: MakeWork, least_seconds: float, cache: Path | None, tell: Tell
+) -> Round:
     """Whole epochs for at least `least_seconds`, after the workers have started.
 
     `cache` is the benchmark's own `cache_dir`, if data in object storage is read through one.
@@ -192,7 +194,9 @@ def warm_round(kind: type[Consumer], make: MakeWork, least_seconds: float, cache
     return clock.result(first)
 
 
-def cold_round(kind: type[Consumer], make: MakeWork, least_seconds: float, cache: Path | None, tell: Tell) -> Round:
+def cold_round(
+    kind: type[Consumer], make: MakeWork, least_seconds: float, cache: Path | None, tell: Tell
+) -> Round:
     """Each epoch has a new consumer, because files that old workers have mapped stay cached."""
     work = make()
     kind.prepare(work)

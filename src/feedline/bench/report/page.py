@@ -25,7 +25,8 @@ def render_page(results: Results) -> str:
     cells, advice = results["cells"], results["recommendation"]
     tables = {cache: rows for cache in charts.CACHES if (rows := ranked(cells, cache))}
     recommended = advice and next(
-        (cell for cell in cells if all(cell.get(part) == advice.get(part) for part in _IDENTITY)), None
+        (cell for cell in cells if all(cell.get(part) == advice.get(part) for part in _IDENTITY)),
+        None,
     )
     deciding = tables.get(advice["cache"], []) if advice else []
     script = _asset("page.js")

@@ -136,7 +136,9 @@ def _results_flaw(results: own.Results) -> str | None:
         flaw = _flaw(cell, _CELL)
         if flaw := flaw or _flaw(cell, _MEASURED if cell["status"] == "ok" else {"reason": str}):
             return f"cells[{number}]{flaw}"
-        remote = {"storage_library": _word} | ({"requests": _amount} if cell["status"] == "ok" else {})
+        remote = {"storage_library": _word} | (
+            {"requests": _amount} if cell["status"] == "ok" else {}
+        )
         if cell.get("storage_library") is not None and (flaw := _flaw(cell, remote)):
             return f"cells[{number}]{flaw}"
     return None

@@ -65,7 +65,11 @@ def _table(cells: list[Entry], cache: str) -> Table:
     for title in (cache, "format", "consumer"):
         table.add_column(title, no_wrap=True)
     remote = any(cell.get("storage_library") for cell in cells)
-    last = ["disk"] * (cache == "warm") + ["read"] * (cache == "cold" or remote) + ["requests"] * remote
+    last = (
+        ["disk"] * (cache == "warm")
+        + ["read"] * (cache == "cold" or remote)
+        + ["requests"] * remote
+    )
     for title in ("workers", "samples/s", "±", "1st batch", "CPU", "memory", *last):
         table.add_column(title, justify="right", no_wrap=True)
     sharing = Counter(cell["rank"] for cell in cells)

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from feedline.stores.place import store_for
 from feedline.compat.dlio.workload import Phase, Workload
 from feedline.core.blocks import Blocks
 from feedline.core.derived import Wrapped
@@ -24,7 +23,7 @@ from feedline.formats.detect import PARQUET_SUFFIXES
 from feedline.formats.parquet.read import ParquetSource
 from feedline.order.permutation import shuffled
 from feedline.stores.names import Names
-from feedline.stores.place import Files, Place
+from feedline.stores.place import Files, Place, store_for
 
 _GENERATE = "Check the path, or make the files with ++workload.workflow.generate_data=True."
 

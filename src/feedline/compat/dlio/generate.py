@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from feedline.stores.place import store_for
 from feedline.compat.dlio.workload import Field, Phase, Workload
 from feedline.core.arguments import format_bytes
 from feedline.core.errors import DataError, StorageError, UsageError, explain
@@ -23,6 +22,7 @@ from feedline.core.workers import Workers, available_cores
 from feedline.formats.detect import PARQUET_SUFFIXES
 from feedline.formats.parquet.footer import Footer
 from feedline.order.permutation import derive
+from feedline.stores.place import store_for
 from feedline.stores.staging import UNFINISHED
 
 _MARK = b"feedline.synthetic"

@@ -16,7 +16,6 @@ import psutil
 from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
 from feedline.compat.dlio.data import FilesShuffled, Metered, open_phase
-from feedline.stores.remote import traffic
 from feedline.compat.dlio.workload import Duration, Phase, Workload
 from feedline.core.batch import Batch
 from feedline.core.errors import UsageError
@@ -25,6 +24,7 @@ from feedline.core.source import Source
 from feedline.core.view import View
 from feedline.core.workers import Workers, available_cores
 from feedline.order.permutation import derive
+from feedline.stores.remote import traffic
 
 _SHUFFLE_SAMPLES = 1024
 _SHUFFLE_BYTES = 256 << 20

@@ -14,10 +14,10 @@ import numpy as np
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.compat.dlio.data import require_rows
-from feedline.stores.place import store_for
 from feedline.compat.dlio.workload import read_workload
 from feedline.core.errors import PositionError, UsageError
 from feedline.core.rows import Rows, Sample
+from feedline.stores.place import store_for
 
 
 class ParquetReader:
@@ -44,7 +44,12 @@ class ParquetReader:
         name, workload = os.fspath(filename), self._workload
         if (data := self._open.get(name)) is None:
             url = self._find(name)
-            data = open_data(url, format="parquet", columns=workload.columns, storage_options=workload.storage.options)
+            data = open_data(
+                url,
+                format="parquet",
+                columns=workload.columns,
+                storage_options=workload.storage.options,
+            )
             require_rows(workload, url, len(data))
             self._open[name] = data
         return data
