@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from feedline.compat.dlio.pending import store_for
 from feedline.compat.dlio.workload import Phase, Workload
 from feedline.core.blocks import Blocks
 from feedline.core.derived import Wrapped
@@ -24,7 +23,7 @@ from feedline.formats.detect import PARQUET_SUFFIXES
 from feedline.formats.parquet.read import ParquetSource
 from feedline.order.permutation import shuffled
 from feedline.stores.names import Names
-from feedline.stores.place import Files, Place
+from feedline.stores.place import Files, Place, store_for
 
 _GENERATE = "Check the path, or make the files with ++workload.workflow.generate_data=True."
 
@@ -45,6 +44,7 @@ class Metered(ParquetSource):
 
     def __init__(self, files: Files, columns: list[str] | None) -> None:
         super().__init__(Request(_Chosen(files.store, [files.base], files.base, files), columns))
+        self.remote = files.store.remote
         self.file_rows = np.diff(self._file_starts)
         self.block_files = self._groups[:, 0]
         self._fetched: deque[int] = deque()

@@ -72,12 +72,16 @@ def _field(name: str, column: Column, layout: Layout) -> Field:
 def fields_of(work: Work) -> list[Field]:
     """Raises NotNative for work that takes Python code for each sample."""
     crop, schema = work.crop, work.data.schema
+    if work.remote:
+        raise NotNative("its reader is given only local files")
     if work.transform is not None or work.timed_with_transform:
         raise NotNative("its reader cannot run a Python transform")
     if crop is not None and crop.random:
         raise NotNative("its reader cannot draw the same random crops as the other consumers")
     if crop is not None and not is_built_in(crop):
         raise NotNative(f"its reader does not know the crop {type(crop).__name__}")
+    if crop is not None and "boxes" in schema:
+        raise NotNative("its reader would not move the boxes with the crop")
     if not all(schema[name].encoded for name in image_columns(schema, crop)):
         raise NotNative("its reader crops only images that it decodes")
     layouts = _layouts(work.data)
