@@ -1,7 +1,9 @@
 """`feedline inspect` on boxes, pictures and pipes."""
 
 import json
+import os
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -99,3 +101,20 @@ def test_a_preview_is_refused_among_the_data_or_without_images(tmp_path, inspect
     np.save(tmp_path / "a.npy", np.zeros(3))
     assert "draws images" in inspect(tmp_path / "a.npy", "--preview", tmp_path / "a.png")[1]
     assert "cannot be written" in inspect(file, "--preview", tmp_path / "no" / "a.png")[1]
+
+
+@pytest.mark.parametrize(("flags", "samples"), [([], None), (["--check"], 5)])
+def test_a_pipe_has_no_length_until_it_is_checked(tmp_path, inspect, flags, samples):
+    fl.write({"values": np.ones((5, 3), np.float32)}, tmp_path / "data", "recordio")
+    (file,) = (path for path in (tmp_path / "data").iterdir() if path.suffix != ".json")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    results = []
+    for form in (["--json"], []):
+        writer = threading.Thread(target=pipe.write_bytes, args=[file.read_bytes()])
+        writer.start()
+        results.append(inspect(pipe, *flags, *form))
+        writer.join()
+    (status, facts), (_, text) = results
+    assert (status, facts["samples"], facts["blocks"]) == (0, samples, None)
+    assert f"samples  {samples or 'unknown'}" in text
+    assert "a pipe" in text
