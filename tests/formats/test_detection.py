@@ -269,6 +269,23 @@ def test_coco_asks_which_split_and_finds_its_images_among_equal_names(tmp_path):
     assert len(fl.open(tmp_path / "annotations" / "instances_*.json")) == 6
 
 
+def test_a_coco_file_is_parsed_once_until_it_changes(tmp_path, monkeypatch):
+    file, whole = detection.coco(tmp_path), []
+    real = LocalStore.read
+    monkeypatch.setattr(LocalStore, "read", lambda s, path: whole.append(path) or real(s, path))
+    for _ in range(2):
+        assert_scenes(fl.open(file))
+    assert whole.count(str(file)) == 1
+    put(file, file.read_text().replace('"dog"', '"fox"'))
+    assert fl.open(file).classes == ["bird", "cat", "fox"]
+
+
+def test_coco_without_annotations_is_all_negatives(tmp_path):
+    file, content = detection.coco(tmp_path), detection.coco_content()
+    put(file, json.dumps({"images": content["images"]}))
+    assert_scenes(fl.open(file), [(size, []) for size, _ in SCENES])
+
+
 def test_coco_takes_what_labelling_tools_write(tmp_path):
     file, content = detection.coco(tmp_path), detection.coco_content()
     for image in content["images"]:

@@ -55,6 +55,7 @@ def test_a_missing_or_damaged_image_is_a_bad_sample(tmp_path, format, place, in_
         ("coco", "    4,\n", "    NaN,\n", 'annotations[0], sample 0: a value of "bbox" is nan'),
         ("coco", "    4,\n", "", 'annotations[0], sample 0: "bbox" is [6, 20, 10]'),
         ("coco", '"0.jpg"', '"a\\u0000"', "images[0], sample 0: the image's name"),
+        pytest.param("tt100k", "0.jpg", "a" * 5000, "sample 0: the image's name", id="long name"),
         ("coco", '"width": 64', '"width": 66', "images[0], sample 0: it says 66 x 48 pixels"),
         ("widerface", "\n2\n", "\n3\n", "line 2, sample 0: it counts 3 faces, and 2 follow"),
         ("widerface", "30 20", "30 x", "line 4, sample 0: a value of the box is 'x'"),

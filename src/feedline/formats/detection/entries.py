@@ -30,7 +30,8 @@ class Entry:
     """A path, encoded bytes or pixels."""
     size: tuple[int, int] = (0, 0)
     """(height, width), or zeros where it is not stated."""
-    boxes: list[Box] = field(default_factory=list)
+    boxes: Any = field(default_factory=list)
+    """A list of x, y, w, h, or such an array."""
     labels: list[Any] = field(default_factory=list)
     """Names, or numbers."""
     columns: dict[str, Any] = field(default_factory=dict)
@@ -80,8 +81,9 @@ def number(value: Any, what: str) -> float:
 def four_numbers(values: Any, what: str) -> Box:
     if not isinstance(values, list | tuple) or len(values) != 4:
         raise ValueError(f"{what} is {shown(values)}, and must be four numbers")
-    x, y, w, h = (number(value, f"a value of {what}") for value in values)
-    return x, y, w, h
+    x, y, w, h = values
+    what = f"a value of {what}"
+    return number(x, what), number(y, what), number(w, what), number(h, what)
 
 
 def between_corners(corners: Mapping[str, Any], extra: float = 0) -> Box:
@@ -103,16 +105,20 @@ def flag(value: Any) -> bool:
     return str(value).strip().lower() in ("1", "1.0", "true", "yes")
 
 
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str) and 0 < len(value.strip()) <= 1024 and not _NO_NAME.search(value)
+
+
 def image_name(value: Any) -> str:
-    if not isinstance(value, str) or not value.strip() or _NO_NAME.search(value):
+    if not _is_name(value):
         raise ValueError(f"the image's name is {shown(value)}, which names no file")
-    return value.replace("\\", "/").removeprefix("./")
+    return str(value).replace("\\", "/").removeprefix("./")
 
 
 def class_name(value: Any) -> str:
-    if not isinstance(value, str) or not value.strip() or _NO_NAME.search(value):
+    if not _is_name(value):
         raise ValueError(f"the class is {shown(value)}, and must be a name")
-    return value.strip()
+    return str(value).strip()
 
 
 def text_of(data: bytes) -> str:

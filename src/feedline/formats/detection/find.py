@@ -86,7 +86,8 @@ def likely_files(place: Place, names: Sequence[str], format: str) -> Iterator[st
         if format == "widerface":
             found = name.endswith("_bbx_gt.txt") or bool(_WIDER.match(_head(place, name)))
         else:
-            found = _json_format(place.store, posixpath.join(place.files.base, name)) == format
+            path = posixpath.join(place.files.base, name)
+            found = _json_format(place.store, path, alone=len(place.files) == 1) == format
         if found:
             yield name
 
@@ -101,7 +102,7 @@ def _head(place: Place, name: str) -> str:
     return text_of(place.store.file(path).read(0, min(size, 4096))) if size else ""
 
 
-def _json_format(store: Store, path: str) -> str | None:
+def _json_format(store: Store, path: str, alone: bool) -> str | None:
     # An export that failed must not turn its folder into plain images.
     if not (size := store.size(path)):
         return "coco" if _TELLING_NAME.search(stem(path)) else None
@@ -120,4 +121,4 @@ def _json_format(store: Store, path: str) -> str | None:
     # Captions and whole-image labels come in the same frame, without boxes.
     boxed = has("bbox", "category_id", "image_id") and not has("segments_info")
     empty = re.search(rb'"annotations"\s*:\s*\[\s*\]', text) or not text.rstrip().endswith(b"}")
-    return "coco" if boxed or (empty and has("images", "file_name")) else None
+    return "coco" if boxed or ((empty or alone) and has("images", "file_name")) else None

@@ -54,8 +54,7 @@ class Table:
             if entry.fault:
                 self.faults[index] = entry.fault
                 continue
-            for box in entry.boxes:
-                boxes.extend(box)
+            boxes.frombytes(np.asarray(entry.boxes, np.float64).tobytes())
             labels.extend([codes[label] for label in entry.labels])
             for name, value in entry.columns.items():
                 if name in parsed.box_columns:

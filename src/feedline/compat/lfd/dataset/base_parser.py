@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from feedline.compat.lfd.dataset.sample import Sample, with_boxes
 from feedline.formats.detection.entries import Entry
 
@@ -25,7 +27,7 @@ def sample_of(entry: Entry, numbers: Mapping[Any, int], least: float = 0) -> Sam
         raise entry.fault
     kept = [
         (box, numbers[label])
-        for box, label in zip(entry.boxes, entry.labels, strict=True)
+        for box, label in zip(np.asarray(entry.boxes).tolist(), entry.labels, strict=True)
         if label in numbers and min(box[:2]) >= 0 and min(box[2:]) > least
     ]
     return with_boxes({}, [box for box, _ in kept], [label for _, label in kept])
