@@ -16,6 +16,7 @@ _BUILT_IN = {
     "pickle": "pickles:PICKLE",
     "hdf5": "hdf5:HDF5",
     "zarr": "zarr:ZARR",
+    "csv": "csv:CSV",
     "parquet": "parquet:PARQUET",
     "arrow": "arrow:ARROW",
     "tfrecord_single": "tfrecord:TFRECORD_SINGLE",
