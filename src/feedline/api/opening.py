@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
@@ -12,21 +13,26 @@ import numpy as np
 from feedline.api.dataset import Dataset
 from feedline.core import arguments
 from feedline.core.derived import Joined
-from feedline.core.errors import DataError, UsageError
+from feedline.core.errors import DataError, UsageError, listing
 from feedline.core.schema import choose
 from feedline.core.source import Source
 from feedline.core.view import View
 from feedline.formats import options
 from feedline.formats.base import Request
-from feedline.formats.detect import detect
+from feedline.formats.detect import detect, detect_pipe
 from feedline.formats.python import ArrayDict, Items
-from feedline.formats.registry import get_format
+from feedline.formats.registry import format_names, get_format
 from feedline.formats.stored import manifest as manifests
 from feedline.formats.stored.layout import Restored, stored_schema
-from feedline.stores.place import Place, resolve
+from feedline.stores.memory import MemoryFile, MemoryStore
+from feedline.stores.pipes import pipes_at
+from feedline.stores.place import Place, local_path, resolve
+from feedline.stores.remote.block_cache import BlockCache
+from feedline.stores.remote.settings import timeout_of
 from feedline.stores.staging import UNFINISHED
+from feedline.stores.streams import OpenFile, Stream
 
-_GENERAL = ("format", "columns", "decode", "fill")
+_GENERAL = ("format", "columns", "storage_options", "cache_dir", "cache_size", "decode", "fill")
 
 
 def open(
@@ -34,39 +40,91 @@ def open(
     *,
     format: str | None = None,
     columns: Sequence[str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    cache_size: int | str = "10GiB",
     decode: bool = True,
     fill: Any = None,
     **format_options: Any,
 ) -> Dataset:
     """Open a data set. Only metadata is read, and nothing is written beside the data.
 
-    `source` is a file, a folder, a glob or a list of them, a dict of arrays, or any object with
-    `__len__` and `__getitem__`. `decode=False` keeps images as bytes. `fill` replaces missing
-    values: one value for all integer and boolean columns, or a dict by column.
+    `source` is a file, a folder, a glob, a URL or a list of them, a pipe, bytes, a dict of arrays,
+    or any object with `__len__` and `__getitem__`. `decode=False` keeps images as bytes. `fill`
+    replaces missing values: one value for all integer and boolean columns, or a dict by column.
+    `cache_dir` keeps up to `cache_size` of what is fetched from an object store on local disk.
     """
     wanted = None if columns is None else arguments.names("columns", columns)
     if wanted == []:
         raise UsageError("columns is empty. Name at least one column, or pass None for all.")
     if isinstance(source, Dataset):
-        if format or wanted or not decode or fill is not None or format_options:
+        if any(
+            [
+                format,
+                wanted,
+                storage_options,
+                cache_dir,
+                not decode,
+                fill is not None,
+                format_options,
+            ]
+        ):
             raise UsageError("This data set is already open. Pass the options where it was opened.")
         return source
-    paths = [source] if isinstance(source, str | os.PathLike) else source
+    if not isinstance(storage_options, Mapping | None):
+        raise UsageError(f"storage_options must be a dict, not a {type(storage_options).__name__}.")
+    found = _locate(source, storage_options or {}, _cache(cache_dir, cache_size))
     roots: Any = ()
-    if (
-        isinstance(paths, list | tuple)
-        and paths
-        and all(isinstance(p, str | os.PathLike) for p in paths)
-    ):
-        place = resolve(paths)
-        label, roots = place.label, place.roots
-        name, opened = _open_files(place, format, wanted, format_options)
+    if isinstance(found, Place):
+        label, roots = found.label, found.roots
+        name, opened = _open_files(found, format, wanted, format_options)
+        opened.remote = found.store.remote
+    elif found:
+        label = found[0].name
+        name, opened = _open_pipes(found, format, wanted, format_options)
     else:
         label = type(source).__name__
         name, opened = _open_object(source, format, wanted, format_options)
     if fill is not None:
         opened = options.Filled(opened, fill, label)
     return Dataset(View(opened if decode else options.undecoded(opened)), name, roots)
+
+
+def _cache(folder: str | os.PathLike[str] | None, size: int | str) -> BlockCache | None:
+    limit = arguments.byte_count("cache_size", size)
+    return None if folder is None else BlockCache(local_path(folder), limit)
+
+
+def _locate(
+    source: Any, storage_options: Mapping[str, Any], cache: BlockCache | None
+) -> Place | Sequence[Stream]:
+    """Files or pipes. No pipes at all means that the source is a Python object."""
+    paths = [source] if isinstance(source, str | os.PathLike) else source
+    if isinstance(paths, list | tuple) and paths:
+        if not all(isinstance(path, str | os.PathLike) for path in paths):
+            return []
+        return pipes_at(paths, timeout_of(storage_options)) or resolve(
+            paths, storage_options, cache
+        )
+    if isinstance(source, bytes | bytearray | memoryview | io.BytesIO):
+        file = MemoryFile(source.getvalue() if isinstance(source, io.BytesIO) else source)
+        return Place(MemoryStore(file), [file.path], file.path)
+    return [OpenFile(source)] if hasattr(source, "read") and not hasattr(source, "__len__") else []
+
+
+def _open_pipes(
+    streams: Sequence[Stream], format: str | None, wanted: list[str] | None, given: dict[str, Any]
+) -> tuple[str, Source]:
+    chosen = get_format(format or detect_pipe(streams[0]))
+    label = streams[0].name
+    if chosen.open_pipes is None:
+        able = listing(name for name in format_names() if get_format(name).open_pipes)
+        raise UsageError(
+            f"{label} can only be read from start to end, which does not do for {chosen.name}. "
+            f"Pass a file's path. These formats read pipes: {able}."
+        )
+    arguments.check_options(chosen.open_pipes, given, f"{label} ({chosen.name})", _GENERAL)
+    return chosen.name, chosen.open_pipes(streams, wanted, **given)
 
 
 def _open_object(
@@ -78,6 +136,11 @@ def _open_object(
         data = {"data": data}
     elif hasattr(data, "columns") and hasattr(data, "iloc"):  # A pandas DataFrame.
         data = dict(data.items())
+    if hasattr(data, "__iter__") and not hasattr(data, "__getitem__"):
+        from feedline.formats.detection.samples import from_samples
+
+        arguments.check_options(from_samples, given, type(data).__name__, _GENERAL)
+        return "python", from_samples(data, wanted, **given)
     if isinstance(data, bytes) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
         raise UsageError(
             f"A {type(data).__name__} is no data set. Pass a path, a dict of arrays, or an "
