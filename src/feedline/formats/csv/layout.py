@@ -1,0 +1,228 @@
+"""Finding the delimiter and the header in a file's first rows."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from feedline.core.errors import DataError
+from feedline.formats.csv.cutting import Piece
+from feedline.formats.csv.dialect import Dialect
+from feedline.formats.csv.fields import fields_of, raw_fields
+from feedline.formats.csv.inference import NULLS
+from feedline.formats.csv.options import Options
+from feedline.formats.csv.splitting import Records
+from feedline.formats.csv.times import ORDERS
+
+_ROWS = 100
+_BYTES = 32 << 10
+_NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?|true|false", re.I)
+_YEAR = re.compile(r"(19|20)[0-9][0-9]")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The first `skip` rows are no samples. `header` is empty where there is none."""
+
+    encoding: str
+    dialect: Dialect
+    skip: int
+    header: tuple[str, ...]
+    header_line: int
+    width: int
+    first: tuple[str, ...] = ()
+    """The first sample."""
+    doubt: str = ""
+
+
+def _rows(head: bytes, dialect: Dialect, more: int = 0) -> list[tuple[int, str]]:
+    """The first rows' lines and text. A row with an unclosed quote ends with its first line."""
+    size = _BYTES
+    while True:
+        records = Records(Piece.of(head[:size]), dialect)
+        count = len(records) - (size < len(head))
+        if count >= 20 + more or size >= len(head):
+            break
+        size *= 8
+    rows = [(int(records.lines[n]), records.text(n)) for n in range(min(count, _ROWS + more))]
+    return [
+        (line, re.split("[\r\n]", text)[0] if n in records.faults else text)
+        for n, (line, text) in enumerate(rows)
+    ]
+
+
+def _is_value(field: str) -> bool:
+    field = field.strip()
+    return bool(_NUMBER.fullmatch(field)) or any(p.fullmatch(field) for p in ORDERS.values())
+
+
+def _is_word(field: str) -> bool:
+    return field.strip() not in NULLS and not _is_value(field)
+
+
+def _usual_width(widths: list[int]) -> int:
+    counts = Counter(widths)
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _score(head: bytes, dialect: Dialect) -> tuple[float, ...]:
+    """Even rows count most. Then whether quotes stand at the fields' edges, then the numbers."""
+    rows = [raw_fields(text, dialect) for _, text in _rows(head, dialect)]
+    widths = [len(row) for row in rows]
+    wide = [width for width in widths if width > 1]
+    if not wide:
+        return (0,)
+    width = _usual_width(wide)
+    table = widths[next(n for n, own in enumerate(widths) if own >= width) :]
+    fitting = [row for row in rows if len(row) == width]
+    titled = len(table) < len(widths)
+    # Below a header of one name, the marks within values are no delimiters.
+    if titled and (len(table) < 2 or not all(_is_word(f.strip('"')) for f in fitting[0] if f)):
+        first = rows[len(widths) - len(table)]
+        if len(table) < 2 or (width == 2 or not any(map(_is_word, first))):
+            return (0,)
+    if 2 * sum(own > 1 for own in table) < len(table) and titled:
+        return (0,)
+    fields = [field.strip() for row in fitting[:8] for field in row[:50]]
+    stray = sum('"' in field and not field[0] == field[-1] == '"' for field in fields)
+    values = sum(map(_is_value, fields)) / len(fields)
+    even = max(len(fitting), len(wide) / 2) / len(widths)
+    return (
+        round(even, 2) - stray / len(fields),
+        values > 0,
+        dialect.delimiter == "\t",
+        values,
+        width,
+    )
+
+
+def find_dialect(head: bytes, options: Options, name: str) -> Dialect:
+    delimiter = options.delimiter
+    if delimiter is None and (told := re.match(rb'"?sep=([ -~\t])"?[\r\n]', head)):
+        delimiter = told[1].decode()
+    if delimiter is None:
+        usual = "\t" if re.search(r"(?i)\.(tsv|tab)(\.\w+)?$", name) else ","
+        start = head[: 8 * _BYTES]
+        present = [mark for mark in (",", ";", "\t", "|") if mark.encode() in start]
+        scores = {mark: _score(head, options.dialect(mark)) for mark in present}
+        # Commas abound within values, so they lose a tie of the rows.
+        ranks = {
+            mark: (*s[:2], mark == usual != ",", *s[2:]) for mark, s in scores.items() if s[0] > 0
+        }
+        delimiter = max(ranks, key=ranks.__getitem__, default=None)
+        delimiter = delimiter or next(
+            (m for m in (usual, ";", "\t", "|") if m not in present), usual
+        )
+    dialect = options.dialect(delimiter)
+    if options.quote == "auto" and delimiter == "\t" and b'"' in head[:_BYTES]:
+        # Many tab-separated files know no quoting, and their text may start with a quote.
+        bare = replace(dialect, quote=None)
+        rows = [raw_fields(text, bare) for _, text in _rows(head, bare)]
+        opened = [f for row in rows for f in row if f.startswith('"')]
+        if len(set(map(len, rows))) == 1 and any(f == '"' or f[-1] != '"' for f in opened):
+            dialect = bare
+    if options.trim is None and delimiter != " ":
+        trimmed = replace(dialect, trim=True)
+        rows = [raw_fields(text, trimmed) for _, text in _rows(head, trimmed)]
+        later = [field for row in rows[len(rows) > 1 :] for field in row[1:] if field]
+        if later and all(f[0] == " " for f in later) and all(f[:1] in " " for f in rows[0][1:]):
+            dialect = trimmed
+    return dialect
+
+
+def _first_of_table(rows: list[list[str]]) -> int:
+    """Titles, notes and group names are narrower or emptier than the header below them."""
+    width = _usual_width([len(row) for row in rows[len(rows) // 2 :]])
+    filled = [sum(bool(field.strip()) for field in row) for row in rows]
+    fullest = max(n for n, row in zip(filled, rows, strict=True) if len(row) == width)
+    for number, row in enumerate(rows):
+        note = row[0].startswith("# ") and not any(map(_is_value, [*rows, [""]][number + 1]))
+        if (
+            note
+            or len(row) < width
+            or (filled[number] < fullest - 1)
+            or 2 * filled[number] <= fullest
+        ):
+            continue
+        above = [n for n in range(number) if not rows[n][0].startswith("#")]
+        words = sum(map(_is_word, row))
+        if words and not any(_is_value(f) and not _YEAR.fullmatch(f) for f in row):
+            # Below a header that is one name short, a row of text is a sample.
+            short = number == 1 and above and filled[0] == len(rows[0]) == width - 1 > 1
+            return 0 if short else number
+        if not above or all(len(rows[n]) == 1 and _is_word(rows[n][0]) for n in above):
+            return number
+        return above[-1] if number < 3 and not any(map(_is_value, rows[above[-1]])) else above[0]
+    return 0
+
+
+def _is_header(first: list[str], below: list[list[str]]) -> tuple[bool, bool]:
+    """Whether the row holds names, and whether that is sure."""
+    numeric = [n for n, field in enumerate(first) if _is_value(field)]
+    if not numeric:
+        return True, True
+    under = [
+        [row[n].strip() for row in below if n < len(row) and row[n].strip() not in NULLS]
+        for n in range(len(first))
+    ]
+    words = [n for n, field in enumerate(first) if _is_word(field)]
+    if any(2 * sum(map(_is_value, under[n])) > len(under[n]) for n in words):
+        return True, True
+    labels = [first[n].strip() for n in numeric]
+    counted = len(labels) > 1 and labels == [str(n) for n in range(len(labels))]
+    years = all(map(_YEAR.fullmatch, labels))
+    others = [field for n in numeric for field in under[n]]
+    if years and others and not any(map(_YEAR.fullmatch, others)):
+        return True, True
+    if counted and len(numeric) + (first[0] == "") == len(first):
+        fractions = all(any(not field.lstrip("-").isdigit() for field in under[n]) for n in numeric)
+        return fractions or first[0] == "", fractions or first[0] == "" or len(labels) < 3
+    return False, not words or any(first[n].strip() in under[n] for n in words)
+
+
+def find_layout(
+    head: bytes, encoding: str, dialect: Dialect, options: Options, name: str
+) -> Layout:
+    """`head` is the file's start as UTF-8. A file without rows has the width 0."""
+    number = options.header if isinstance(options.header, int) else 0
+    lines = _rows(head, dialect, number)
+    rows = [fields_of(text, dialect) for _, text in lines]
+    if not rows:
+        return Layout(encoding, dialect, 0, (), 0, 0)
+    if number >= len(rows):
+        raise DataError(f"{name} has {len(rows)} rows, so header={number} is past its end.")
+    is_header, sure = options.header is not None, True
+    if options.header == "auto":
+        number = _first_of_table(rows)
+        is_header, sure = _is_header(rows[number], rows[number + 1 :])
+        if options.names is not None and not any(map(_is_value, rows[number])):
+            typed = any(_is_value(field) for row in rows[number + 1 :] for field in row)
+            is_header = typed or [field.strip() for field in rows[number]] == options.names
+            sure = is_header
+    line, text = lines[number]
+    if is_header and 0 in (
+        faults := Records(Piece.of(text.encode(errors="replace")), dialect).faults
+    ):
+        cure = (
+            "Raise max_line_bytes" if faults[0].kind == "long" else "Close it, or pass quote=None"
+        )
+        cause = "is too long" if faults[0].kind == "long" else "has a quote that is never closed"
+        raise DataError(f"{name}, line {line}: the header {cause}. {cure}.")
+    if is_header and re.search("[\udc80-\udcff]", text):
+        raise DataError(f"{name}, line {line}: the header is not {encoding}. Pass encoding=.")
+    header = [field.strip() for field in rows[number]] if is_header else []
+    if header and header[0].startswith("# ") and len(header) > 1:  # As NumPy writes it.
+        header[0] = header[0][2:]
+    below = rows[number + is_header :]
+    width = len(header) or _usual_width([len(row) for row in below])
+    if header and below and all(len(row) == width + 1 and not row[-1].strip() for row in below):
+        header, width = [*header, ""], width + 1
+    doubt = (
+        f"{name}, line {line}: {text[:40]!r} is read as a sample, and may be a header. "
+        "Pass header=True or header=False."
+    )
+    first = tuple(below[0]) if below else ()
+    return Layout(
+        encoding, dialect, number + is_header, tuple(header), line, width, first, doubt * (not sure)
+    )

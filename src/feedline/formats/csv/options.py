@@ -1,0 +1,104 @@
+"""What the user says about CSV files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline.core import arguments
+from feedline.core.errors import UsageError, unknown
+from feedline.formats.csv.dialect import MAX_LINE_BYTES, Dialect
+from feedline.formats.csv.encoding import codec_name
+from feedline.formats.csv.times import UNITS
+
+_ALIASES = {"str": "string", "text": "string", "object": "string", "datetime": "datetime64[us]"}
+_TYPES = (
+    "string",
+    "bool",
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *(f"float{bits}" for bits in (16, 32, 64)),
+    *(f"datetime64[{unit}]" for unit in UNITS),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """None and "auto" mean that it is detected. `header=None` means that there is none."""
+
+    delimiter: str | None = None
+    quote: str | None = "auto"
+    comment: str | None = None
+    encoding: str | None = None
+    header: int | bool | str | None = "auto"
+    names: Any = None
+    types: Any = None
+    null_values: Any = ()
+    decimal: str | None = None
+    day_first: bool | None = None
+    trim: bool | None = None
+    skip_blank_rows: bool = True
+    fill_short_rows: bool = False
+    max_line_bytes: int | str = MAX_LINE_BYTES
+
+    def __post_init__(self) -> None:
+        def settle(name: str, value: object) -> None:
+            object.__setattr__(self, name, value)
+
+        if self.delimiter == r"\t":  # As a shell passes it.
+            settle("delimiter", "\t")
+        if self.encoding is not None:
+            settle("encoding", codec_name(self.encoding))
+        if isinstance(self.header, bool):
+            settle("header", 0 if self.header else None)
+        elif self.header not in (None, "auto"):
+            settle("header", arguments.integer("header", self.header))
+        if self.names is not None:
+            settle("names", arguments.names("names", self.names))
+        if isinstance(self.types, Mapping):
+            settle("types", {str(name): _type_name(kind) for name, kind in self.types.items()})
+        elif self.types is not None:
+            settle("types", _type_name(self.types))
+        words = self.null_values
+        words = words if isinstance(words, list | tuple | set | frozenset) else [words]
+        settle("null_values", frozenset(str(word) for word in words if word is not None))
+        if self.decimal is not None:
+            arguments.choice("decimal", self.decimal, (".", ","))
+        for name in ("day_first", "trim", "skip_blank_rows", "fill_short_rows"):
+            if (value := getattr(self, name)) not in (None, True, False):
+                raise UsageError(f"{name} must be True or False, not {value!r}.")
+        settle("max_line_bytes", arguments.byte_count("max_line_bytes", self.max_line_bytes))
+        self.dialect("," if self.delimiter is None else self.delimiter)
+
+    def dialect(self, delimiter: str) -> Dialect:
+        return Dialect(
+            delimiter,
+            '"' if self.quote == "auto" else self.quote,
+            self.comment,
+            skip="blank" if self.skip_blank_rows else "nothing",
+            trim=bool(self.trim),
+            after_quote="literal",
+            fill_short_rows=self.fill_short_rows,
+            max_line_bytes=int(self.max_line_bytes),
+        )
+
+    def type_of(self, column: str) -> str | None:
+        kind: str | None = self.types.get(column) if isinstance(self.types, dict) else self.types
+        return kind
+
+
+def _type_name(kind: Any) -> str:
+    """One of `_TYPES`, with "?" if values may be missing, or a pattern of `strptime`."""
+    if isinstance(kind, str) and "%" in kind:
+        return kind
+    optional = "?" if isinstance(kind, str) and kind.endswith("?") else ""
+    name = kind.removesuffix("?") if isinstance(kind, str) else kind
+    try:
+        name = "datetime64[D]" if name == "date" else _ALIASES.get(name) or np.dtype(name).name
+    except (TypeError, ValueError, SyntaxError):
+        name = str(name)
+    if (name := _ALIASES.get(name, name)) not in _TYPES:
+        raise unknown("type", kind, [*_TYPES[:13], "date", "datetime", "int64?", "%d/%m/%y"])
+    return f"{name}{optional}"

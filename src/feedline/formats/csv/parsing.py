@@ -1,0 +1,203 @@
+"""From a piece to columns of values."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import threading
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline.core import columns
+from feedline.core.ragged import Indices
+from feedline.formats.csv.cutting import Piece
+from feedline.formats.csv.dialect import Dialect, Fault
+from feedline.formats.csv.fields import texts
+from feedline.formats.csv.splitting import Records, split
+from feedline.formats.csv.values import Converted, Type
+
+KERNEL_BYTES = 16 << 20
+"""Loading the cached kernel takes about 0.25 s, which two epochs over this much repay."""
+SKIPPED, TEXT, INTEGER, FLOAT64, FLOAT32 = range(5)
+
+_INT64 = np.iinfo(np.int64)
+_loading = threading.Lock()
+_loaded: list[Any] = []
+
+
+def _kernel() -> Any:
+    """None if it cannot be had. Nobody waits for it, since a forked child would wait for ever."""
+    if not _loaded and _loading.acquire(blocking=False):
+        try:
+            _loaded.append(importlib.import_module("feedline.formats.csv.kernel"))
+        except Exception:
+            _loaded.append(None)
+        finally:
+            _loading.release()
+    return _loaded[0] if _loaded else None
+
+
+class Parsed(NamedTuple):
+    """`columns` by their position in the file. A row in `faults` holds nothing of meaning."""
+
+    columns: dict[int, Any]
+    size: int
+    faults: dict[int, Fault]
+
+
+class _Group(NamedTuple):
+    """The columns of one type. The kernel writes them to the slots from `first` on."""
+
+    type: Type
+    positions: list[int]
+    kind: int
+    first: int
+
+
+class Parser:
+    """Reads the columns in `types` from rows of `width` fields. It is thread-safe and pickles.
+
+    The kernel is loaded once the `expected` bytes and those parsed so far are worth it.
+    """
+
+    def __init__(
+        self, dialect: Dialect, width: int, types: Mapping[int, Type], expected: int = 0
+    ) -> None:
+        self.dialect, self.width, self.types = dialect, width, dict(types)
+        self._bytes = expected
+        by_type: dict[Type, list[int]] = {}
+        for position in sorted(types):
+            by_type.setdefault(types[position], []).append(position)
+        self._groups: list[_Group] = []
+        self._plan = np.zeros((width, 5), np.int64)
+        self._owners, self._ranks = np.zeros((2, width), np.int32)
+        self._slots = 0
+        for number, (type_, positions) in enumerate(by_type.items()):
+            kind, decimal, least, most = _kernel_rule(type_, dialect)
+            self._groups.append(_Group(type_, positions, kind, self._slots))
+            self._plan[positions] = kind, self._slots, decimal, least, most
+            self._owners[positions], self._ranks[positions] = number, range(len(positions))
+            self._plan[positions, 1] += self._ranks[positions]
+            self._slots += len(positions) * (kind != TEXT)
+        self._settings = _kernel_settings(dialect)
+
+    def parse(self, piece: Piece) -> Parsed:
+        self._bytes += len(piece.data)
+        worthwhile = self._bytes >= KERNEL_BYTES and self._settings is not None
+        kernel = _kernel() if worthwhile and not piece.fault else None
+        parsed = self._by_kernel(kernel, piece) if kernel else None
+        return parsed or self._by_arrays(piece)
+
+    def _by_arrays(self, piece: Piece) -> Parsed:
+        table = split(piece, self.dialect, self.width)
+        size, out, misfits = len(table.lines), dict[int, Any](), []
+        for group in self._groups:
+            count = len(group.positions)
+            starts, ends = (e[:, group.positions].ravel() for e in (table.starts, table.ends))
+            found, bad = self._convert(group.type, piece, starts, ends)
+            misfits += [(n // count, group.positions[n % count], text) for n, text in bad]
+            values, missing = (
+                None if part is None else np.ascontiguousarray(part.reshape(size, count).T)
+                for part in found[:2]
+            )
+            out |= _by_position(group, values, missing)
+        return Parsed(out, size, _faults(misfits, table.lines) | table.faults)
+
+    def _by_kernel(self, kernel: Any, piece: Piece) -> Parsed | None:
+        room = min(piece.breaks, len(piece.data) // self.width) + 1
+        room += -room % 8  # So that every column is aligned.
+        numbers = columns.empty((self._slots, room), np.dtype(np.int64))
+        left = columns.empty((room * len(self.types), 4), np.dtype(np.int32))
+        size, count = kernel.parse(piece.data, self._settings, self._plan, numbers, left)
+        if size < 0:
+            return None
+        out, misfits, left = dict[int, Any](), [], left[:count]
+        owners = self._owners[left[:, 1]]
+        for number, group in enumerate(self._groups):
+            values = _values(group, numbers, size)
+            missing = np.zeros(values.shape, bool) if group.type.column.nullable else None
+            if count and len(own := left[owners == number]):
+                rows, positions, starts, ends = own.T
+                found, bad = self._convert(group.type, piece, starts, ends)
+                values[self._ranks[positions], rows] = found.values
+                if missing is not None and found.missing is not None:
+                    missing[self._ranks[positions], rows] = found.missing
+                misfits += [(int(rows[n]), int(positions[n]), text) for n, text in bad]
+            out |= _by_position(group, values, missing)
+        faults = _faults(misfits, Records(piece, self.dialect).lines) if misfits else {}
+        return Parsed(out, size, faults)
+
+    def _convert(
+        self, type_: Type, piece: Piece, starts: Indices, ends: Indices
+    ) -> tuple[Converted, list[tuple[int, str | None]]]:
+        """With the number and text of each misfit. One that is not UTF-8 has no text."""
+        strings, quoted, invalid = texts(piece.data, starts, ends, self.dialect)
+        found = type_.convert(strings, quoted)
+        bad: dict[int, str | None] = {}
+        if found.misfits is not None and len(numbers := np.flatnonzero(found.misfits)):
+            bad = dict(zip(numbers.tolist(), strings.take(numbers).to_pylist(), strict=True))
+        return found, list((bad | dict.fromkeys(invalid)).items())
+
+
+def _kernel_rule(type_: Type, dialect: Dialect) -> tuple[int, int, int, int]:
+    """A column's kind, decimal mark and range."""
+    dtype, decimal = type_.dtype, type_.kernel_decimal
+    if decimal is None or dtype == np.float16:
+        return TEXT, 0, 0, 0
+    mark = -1 if decimal in (dialect.delimiter, dialect.quote) else ord(decimal)
+    if dtype.kind == "f":
+        return FLOAT64 if dtype.itemsize == 8 else FLOAT32, mark, 0, 0
+    return INTEGER, mark, np.iinfo(dtype).min, min(np.iinfo(dtype).max, _INT64.max)
+
+
+def _kernel_settings(dialect: Dialect) -> Indices | None:
+    delimiter, quote = dialect.delimiter.encode(), (dialect.quote or "").encode()
+    if len(delimiter) > 1 or set(delimiter + quote) & set(b"0123456789+-eE"):
+        return None
+    if sys.byteorder != "little":
+        return None
+    return np.array(
+        [
+            delimiter[0],
+            quote[0] if quote else -1,
+            dialect.comment.encode()[0] if dialect.comment else -1,
+            dialect.quoted_newlines,
+            ("nothing", "empty", "blank").index(dialect.skip),
+            dialect.trim,
+            dialect.max_line_bytes,
+        ],
+        np.int64,
+    )
+
+
+def _values(group: _Group, numbers: Any, size: int) -> Any:
+    """The group's columns, with what the kernel has read."""
+    count, dtype = len(group.positions), group.type.dtype
+    if group.kind == TEXT:
+        return np.empty((count, size), dtype)
+    values = numbers[group.first : group.first + count]
+    values = values if group.kind == INTEGER else values.view(np.float64)
+    if dtype.itemsize == 8:
+        return values.view(dtype)[:, :size]
+    narrow = columns.empty(values.shape, dtype)
+    with np.errstate(all="ignore"):  # The slots of the fields that were left hold anything.
+        np.copyto(narrow, values, "unsafe")
+    return narrow[:, :size]
+
+
+def _by_position(group: _Group, values: Any, missing: Any) -> dict[int, Any]:
+    if group.type.column.nullable and group.type.dtype.kind != "O":
+        values = map(np.ma.MaskedArray, values, missing)
+    return dict(zip(group.positions, values, strict=True))
+
+
+def _faults(misfits: list[tuple[int, int, str | None]], lines: Indices) -> dict[int, Fault]:
+    """The first of each row."""
+    faults: dict[int, Fault] = {}
+    for row, position, text in sorted(misfits, key=lambda misfit: misfit[:2]):
+        if row not in faults:
+            line = int(lines[row])
+            faults[row] = Fault("encoding" if text is None else "value", line, position, text or "")
+    return faults

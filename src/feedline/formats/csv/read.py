@@ -1,0 +1,181 @@
+"""CSV files and pipes as a source. A block is a piece of about 1 MiB."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.core.blocks import Blocks
+from feedline.core.lazy import Lazy
+from feedline.core.ragged import Indices, edges
+from feedline.core.rows import Rows, Sample
+from feedline.core.source import Piped, Source, spread
+from feedline.formats.base import Request
+from feedline.formats.csv.cutting import Piece
+from feedline.formats.csv.layout import Layout
+from feedline.formats.csv.options import Options
+from feedline.formats.csv.parsing import Parser
+from feedline.formats.csv.sheet import ROWS, Sheet
+from feedline.formats.csv.splitting import Records
+from feedline.formats.csv.survey import BLOCKS, HEAD, WHOLE_BYTES, Survey, look
+from feedline.stores.place import Files
+from feedline.stores.streams import FileStream, Stream
+
+_SUFFIXES = tuple(
+    f".{ending}{packed}"
+    for ending in ("csv", "tsv", "tab", "psv")
+    for packed in ("", ".gz", ".bz2", ".zst", ".zstd", ".zip")
+)
+_PROBED_FILES = 16
+_MOST_SMALL_FILES = 1024
+
+
+class _Sheets:
+    """What the files and the pipes share. A sheet is looked at when it is first needed."""
+
+    def __init__(self, survey: Survey, expected: int) -> None:
+        self.schema = {name: kind.column for name, kind in survey.types.items()}
+        self.sample_bytes = survey.sample_bytes
+        self.details = survey.details
+        self._survey, self._expected = survey, expected
+        self._parsers: dict[Any, Parser] = {}
+
+    def _sheet_of(self, stream: Stream) -> Sheet:
+        survey = self._survey
+        layout: Layout | None = survey.layouts.get(stream.name)
+        layout = layout or survey.layout_of(look(stream, survey.options, HEAD, BLOCKS // 8))
+        key = layout.dialect, layout.header
+        if key not in self._parsers:
+            types = survey.types_in(layout, stream.name)
+            self._parsers[key] = Parser(layout.dialect, layout.width, types, self._expected)
+        return Sheet(stream, layout, survey, self._parsers[key])
+
+    def decode(self, fetched: Sequence[tuple[Sheet, Piece]]) -> Rows:
+        return Rows.join([sheet.decode(piece) for sheet, piece in fetched])
+
+
+class CsvFiles(_Sheets, Source):  # type: ignore[misc]
+    indexed = False
+
+    def __init__(self, files: Files, columns: Sequence[str] | None, options: Options) -> None:
+        self._files, self._sheets = files, dict[int, Sheet]()
+        numbers = spread(len(files), _PROBED_FILES)
+        streams = [self._stream(number) for number in numbers]
+        expected = sum(stream.file.size for stream in streams) * len(files) // len(streams)
+        few = len(files) <= _MOST_SMALL_FILES and not files.store.remote
+        if few and expected <= 2 * WHOLE_BYTES and len(files) > len(streams):
+            everything = [self._stream(number) for number in range(len(files))]
+            if (expected := sum(stream.file.size for stream in everything)) <= WHOLE_BYTES:
+                streams = everything
+        looks, left = [], WHOLE_BYTES
+        for number, stream in enumerate(streams):
+            share = left if expected <= WHOLE_BYTES else left // (len(streams) - number)
+            blocks = max(2, BLOCKS // len(streams))
+            looks.append(look(stream, options, max(share, HEAD // 8), blocks))
+            left -= len(looks[-1].head)
+        super().__init__(Survey(looks, len(streams) == len(files), columns, options), expected)
+        self._records = Lazy(self._record_cache)
+
+    def _stream(self, number: int) -> FileStream:
+        return FileStream(self._files.store.file(self._files.path(number)))
+
+    def _sheet(self, number: int) -> Sheet:
+        if number not in self._sheets:
+            self._sheets[number] = self._sheet_of(self._stream(number))
+        return self._sheets[number]
+
+    def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
+        for number in range(len(self._files)):
+            sheet = self._sheets.get(number) or self._sheet_of(self._stream(number))
+            for piece in sheet.pieces():
+                yield [(sheet, piece)]
+
+    @functools.cached_property
+    def _sizes(self) -> list[Indices]:
+        return [self._sheet(number).entries[:, ROWS] for number in range(len(self._files))]
+
+    @functools.cached_property
+    def _first_blocks(self) -> Indices:
+        return edges([len(sizes) for sizes in self._sizes])
+
+    @functools.cached_property
+    def blocks(self) -> Blocks:  # type: ignore[override]
+        return Blocks.of_sizes(np.concatenate(self._sizes))
+
+    def _find(self, block: int) -> tuple[Sheet, int]:
+        number = int(np.searchsorted(self._first_blocks, block, "right")) - 1
+        return self._sheet(number), block - int(self._first_blocks[number])
+
+    def _find_row(self, index: int) -> tuple[int, int]:
+        block = self.blocks.holding(np.array([index]))
+        return int(block[0]), index - int(self.blocks.starts(block)[0])
+
+    def fetch(self, blocks: Indices) -> Any:
+        return [(sheet, sheet.piece(own)) for sheet, own in map(self._find, blocks.tolist())]
+
+    def _record_cache(self) -> Any:
+        @functools.lru_cache(self.cached_blocks)
+        def records(block: int) -> tuple[Sheet, Records]:
+            sheet, own = self._find(block)
+            return sheet, sheet.records(own)
+
+        return records
+
+    def read_plain(self, index: int) -> Sample:
+        block, row = self._find_row(index)
+        sheet, records = self._records.get()(block)
+        sample: Sample = sheet.sample(records, row)
+        return sample
+
+    def read_plain_block(self, block: int) -> Rows:
+        sheet, own = self._find(block)
+        return sheet.plain_rows(sheet.piece(own))
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        block, row = self._find_row(index)
+        sheet, records = self._records.get()(block)
+        return sheet.stream.name, f"line {records.lines[row]}"
+
+    def fingerprint(self) -> str:
+        return f"{self._files.fingerprint()} {sorted(self.schema)}"
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        return (self._find(block)[0].stream.name for block in blocks.tolist())
+
+    def close(self) -> None:
+        self._records.drop()
+
+
+class CsvPipes(_Sheets, Piped):  # type: ignore[misc]
+    def __init__(
+        self, streams: Sequence[Stream], columns: Sequence[str] | None, options: Options
+    ) -> None:
+        Piped.__init__(self, streams[0].name)
+        # The next pass may bring other rows, so no look is ever of all of them.
+        survey = Survey([look(streams[0], options, WHOLE_BYTES)], False, columns, options)
+        survey.layouts.clear()
+        super().__init__(survey, 0)
+        self._streams = streams
+
+    def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
+        for stream in self._streams:
+            sheet = self._sheet_of(stream)
+            for piece in sheet.pieces(preview):
+                yield [(sheet, piece)]
+
+
+def open_files(request: Request, **options: Any) -> Source:
+    return CsvFiles(request.files("CSV", _SUFFIXES), request.columns, Options(**options))
+
+
+def open_pipes(streams: Sequence[Stream], columns: Sequence[str] | None, **options: Any) -> Source:
+    return CsvPipes(streams, columns, Options(**options))
+
+
+# `check_options` reads the options' names from the signatures.
+open_files.__signature__ = inspect.signature(Options)  # type: ignore[attr-defined]
+open_pipes.__signature__ = inspect.signature(Options)  # type: ignore[attr-defined]
