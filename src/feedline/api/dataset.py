@@ -22,6 +22,7 @@ from feedline.core.source import Source, Times, read
 from feedline.core.view import View
 from feedline.loader.recipe import Recipe
 from feedline.order.permutation import Permutation, derive
+from feedline.vision.crops import Crop
 
 
 class Dataset:
@@ -133,6 +134,12 @@ class Dataset:
             self.subset(np.sort(order.between(a, b)))
             for a, b in zip([0, *stops], stops, strict=False)
         ]
+
+    def to_ray(self, *, crop: Crop | None = None) -> Any:
+        """A `ray.data.Dataset` that reads the blocks in parallel. docs/ray.md gives its columns."""
+        from feedline.api.to_ray import to_ray
+
+        return to_ray(self, crop)
 
     def _positions(self, given: Any) -> Indices:
         positions = np.array(

@@ -3,35 +3,31 @@
 from __future__ import annotations
 
 import contextlib
-import errno
-import itertools
+import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
-from feedline.api.targets import target_for
-from feedline.core.arguments import check_options
-from feedline.core.errors import DataError, StorageError, explain, unknown
-from feedline.core.rows import Rows
-from feedline.core.source import spread
-from feedline.formats.base import Format, Output
+from feedline.api.shards import SHARD_OPTIONS, Conversion, cut, explained
+from feedline.api.streaming import decoded_sample_bytes, sight_of, source_paths
+from feedline.api.targets import Target, target_for
+from feedline.core.arguments import check_options, integer
+from feedline.core.errors import DataError, StorageError, UsageError, listing, unknown
+from feedline.formats.base import Format
 from feedline.formats.registry import get_format, writable_names
 from feedline.formats.stored import manifest as manifests
-from feedline.formats.stored.layout import plan_layouts, stored_schema
-from feedline.loader.engine import Engine, Handover
-from feedline.loader.epochs import Epochs
-from feedline.loader.policy import ErrorPolicy
+from feedline.formats.stored.layout import plan_layouts
 from feedline.loader.recipe import Recipe
-from feedline.order.plan import EachOnce, Epoch
-from feedline.order.steps import Leg
+from feedline.stores.place import store_for
+from feedline.version import __version__
 from feedline.vision.crops import Crop
 
+if TYPE_CHECKING:
+    from feedline.cluster.tasks import Cluster
+
 _CHUNK_BYTES = 8 << 20
-_WINDOW_BYTES = 256 << 20
 
 
 def write(
@@ -43,6 +39,8 @@ def write(
     overwrite: bool = False,
     progress: Callable[[int], object] | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
     **format_options: Any,
 ) -> Dataset:
     """Write a data set into the folder or URL `target`, which appears whole or not at all.
@@ -50,65 +48,44 @@ def write(
     With `crop`, images are stored as the cropped pixels. Without it, containers such as Parquet
     keep their original bytes, and array formats store their pixels. `overwrite` replaces only
     what Feedline wrote. `progress` is called with the number of samples written so far.
-    Returns the written data set.
+
+    Shards are written by `workers` processes, or on the Ray cluster at the address `ray`. After
+    an interruption, the same call continues with the missing shards. Returns the written data set.
     """
     chosen = writer_for(format)
-    assert chosen.write is not None
-    check_options(chosen.write, format_options, f"Writing {format}", ("crop", "overwrite"))
-    dataset = (
-        data if isinstance(data, Dataset) else open_data(data, storage_options=storage_options)
-    )
-    if not len(dataset):
-        raise DataError("The data set has no samples, so there is nothing to write.")
-    place = target_for(target, storage_options)
-    recipe = recipe_for(dataset, chosen, crop)
-    layouts = plan_layouts(recipe.decoded, chosen.holds, format)
-    sample_bytes = written_sample_bytes(dataset, recipe)
-    size = 1 << (max(1, _CHUNK_BYTES // sample_bytes).bit_length() - 1)
+    workers = None if workers is None else integer("workers", workers) or None
+    options = _writer_options(chosen, format_options, apart=bool(workers) or ray is not None)
+    with contextlib.ExitStack() as stack:
+        cluster = None if ray is None else stack.enter_context(_cluster_at(ray))
+        dataset = (
+            data if isinstance(data, Dataset) else open_data(data, storage_options=storage_options)
+        )
+        if not len(dataset):
+            raise DataError("The data set has no samples, so there is nothing to write.")
+        store, path = store_for(target, storage_options)
+        view, recipe = dataset._view, recipe_for(dataset, chosen, crop)
+        layouts = plan_layouts(recipe.decoded, chosen.holds, format)
+        sample_bytes = decoded_sample_bytes(view, recipe)
+        size = 1 << (max(1, _CHUNK_BYTES // sample_bytes).bit_length() - 1)
+        apart = store.remote or bool(workers or cluster)
+        limits = cut(chosen, len(dataset), sample_bytes, layouts, format_options, apart)
+        plan = Conversion(view, recipe, chosen, options, layouts, sample_bytes, size, limits)
+        key = None
+        if plan.count > 1:
+            from feedline.api.identity import identity
 
-    def chunks(batches: Iterator[Any]) -> Iterator[Rows]:
-        done = 0
-        for batch in batches:
-            yield Rows(
-                dict(p for name, v in layouts.items() for p in v.split(batch[name])), batch.size
-            )
-            done += batch.size
-            if progress is not None:
-                progress(done)
-
-    try:
-        place.require_free(_source_paths(dataset), overwrite)
-        with (
-            place.staged() as draft,
-            contextlib.closing(_batches(dataset, recipe, size)) as batches,
-        ):
-            output = Output(
-                draft, stored_schema(layouts), len(dataset), sample_bytes, chunks(batches)
-            )
-            chosen.write(output, **format_options)
-            entries = sum(1 for _ in os.scandir(draft))
-            manifest = manifests.Manifest(
-                format,
-                len(dataset),
-                sample_bytes,
-                layouts,
-                dataset.classes,
-                entries,
-                manifests.contents_digest(manifests.file_sizes(draft)),
-            )
-            (draft / manifests.NAME).write_text(manifest.to_json(), encoding="utf-8")
-            place.require_free(
-                _source_paths(dataset), overwrite
-            )  # The conversion may have taken hours.
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        cure = "Free some space, or choose another disk" if full else "Choose another target"
-        cause = error.strerror or explain(error)
-        raise StorageError(
-            f"{target} cannot be written: {cause}. Nothing was kept. {cure}."
-        ) from error
-    except UnicodeEncodeError as error:
-        raise DataError(f"Some text is no valid Unicode, and cannot be written: {error}.") from None
+            key = identity(view, __version__, format, sorted(options.items()), crop, limits)
+        place = target_for(store, path, key, list(source_paths(dataset)), overwrite)
+        with explained(place):
+            place.require_free()
+            with place.drafting():
+                if plan.count > 1 or workers or cluster:
+                    plan = plan.rehearsed()
+                if cluster is not None:
+                    cluster.check(sight_of(dataset))
+                    cluster.check(place.require_sight)
+                _write_shards(plan, place, workers, cluster, progress or id)
+                _finish(plan, place, dataset.classes)
     return open_data(place.path, storage_options=storage_options)
 
 
@@ -122,32 +99,93 @@ def recipe_for(data: Dataset, format: Format, crop: Crop | None) -> Recipe:
     return Recipe(data.schema, crop, keep_encoded=format.container and crop is None)
 
 
-def written_sample_bytes(data: Dataset, recipe: Recipe) -> int:
-    """About how large a sample is in memory, as it goes to the writer."""
-    if all(column.form == "dense" for column in recipe.decoded.values()):
-        return max(1, sum(column.nbytes for column in recipe.decoded.values()))
-    with contextlib.closing(_batches(data, recipe, 16, workers=0)) as batches:
-        first = next(batches)
-    return max(1, Rows(first, first.size).nbytes // first.size)
+def _writer_options(format: Format, given: Mapping[str, Any], apart: bool) -> dict[str, Any]:
+    assert format.write is not None
+    if apart and format.shards is None:
+        able = listing((name for name in writable_names() if get_format(name).shards), 30)
+        raise UsageError(
+            f"{format.name} is written by one process, so leave out workers and ray. "
+            f"These formats are written in shards: {able}."
+        )
+    ours = () if format.shards is None else SHARD_OPTIONS
+    options = {name: value for name, value in given.items() if name not in ours}
+    general = ("crop", "overwrite", "workers", "ray", *ours)
+    check_options(format.write, options, f"Writing {format.name}", general)
+    return options
 
 
-def _batches(data: Dataset, recipe: Recipe, size: int, workers: int | None = None) -> Any:
-    """All samples in order, whatever rank this process has."""
-    engine = Engine(data._view, recipe, ErrorPolicy(), Handover(), workers, size)
-    epoch = Epoch(0, 0, False, max(1, _WINDOW_BYTES // max(16, data._view.source.sample_bytes)))
-    return iter(
-        Epochs(
-            engine,
-            EachOnce(data._view, engine.read_samples),
-            epoch,
-            Leg(1, size, "short"),
-            0,
-            False,
+@contextlib.contextmanager
+def _cluster_at(address: str) -> Iterator[Cluster]:
+    from feedline.cluster.connection import connected
+    from feedline.cluster.tasks import Cluster
+
+    with connected(address) as ray:
+        yield Cluster(ray)
+
+
+def _write_shards(
+    plan: Conversion,
+    place: Target,
+    workers: int | None,
+    cluster: Cluster | None,
+    progress: Callable[[int], object],
+) -> None:
+    finished = place.finished()
+    missing = [number for number in range(plan.count) if number not in finished]
+    done = sum(map(plan.size, finished))
+
+    def advance(samples: int) -> None:
+        nonlocal done
+        done += samples
+        progress(done)
+
+    if done:
+        advance(0)
+    if not missing or not (workers or cluster):
+        for number in missing:
+            with place.scratch() as folder:
+                plan.write(number, folder, None, advance)
+                if number == missing[0]:  # Only now, so that an early failure changes nothing.
+                    place.begin()
+                place.accept(number, folder)
+        return
+    place.begin()
+    with contextlib.closing(_elsewhere(plan, place, missing, workers, cluster)) as sizes:
+        for samples in sizes:
+            advance(samples)
+
+
+def _elsewhere(
+    plan: Conversion,
+    place: Target,
+    missing: Sequence[int],
+    workers: int | None,
+    cluster: Cluster | None,
+) -> Any:
+    from feedline.cluster.local import each_in_processes
+
+    task = functools.partial(plan.deliver, place)
+    if cluster is not None:
+        return cluster.each(task, missing, workers)
+    return each_in_processes(task, missing, workers or 1)
+
+
+def _finish(plan: Conversion, place: Target, classes: Sequence[str] | None) -> None:
+    finished = place.finished()
+    if lost := [str(number) for number in range(plan.count) if number not in finished]:
+        raise StorageError(
+            f"{place.path} lacks shard {listing(lost)}, which was written. "
+            "Check that nothing else writes there, and convert again."
+        )
+    sizes = [pair for files in finished.values() for pair in files.items()]
+    place.commit(
+        manifests.Manifest(
+            plan.format.name,
+            plan.limits[-1],
+            plan.sample_bytes,
+            plan.layouts,
+            classes,
+            len({name.partition("/")[0] for name, _ in sizes}),
+            manifests.contents_digest(sizes),
         )
     )
-
-
-def _source_paths(data: Dataset) -> Iterator[str]:
-    """The roots, and some files too, since links may lead anywhere."""
-    blocks = np.array(spread(data._view.source.blocks.count, 16), np.int64)
-    return itertools.chain(data._roots, data._view.source.paths(blocks))

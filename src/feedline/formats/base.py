@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from feedline.core.errors import DataError
-from feedline.core.rows import Rows
+from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, Schema
 from feedline.core.source import Source
 from feedline.formats.detect import belongs
@@ -41,10 +41,29 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Shard:
+    """The `number`-th of `count` parts. It starts at sample `first` of `total`.
+
+    `example` is sample 0 of the whole, for what all shards must agree on. A lone shard has none.
+    """
+
+    number: int
+    count: int
+    first: int
+    total: int
+    example: Sample | None = None
+
+    def named(self, stem: str, suffix: str) -> str:
+        middle = f"-{self.number:05}-of-{self.count:05}" if self.count > 1 else ""
+        return stem + middle + suffix
+
+
+@dataclass(frozen=True)
 class Output:
     """What to write: `samples` samples, which `chunks` gives in order, into the empty `folder`.
 
-    All chunks but the last have the same size, a power of two.
+    All chunks but the last have the same size, a power of two. For a format without
+    `shards`, the one `shard` is the whole.
     """
 
     folder: Path
@@ -52,6 +71,7 @@ class Output:
     samples: int
     sample_bytes: int
     chunks: Iterator[Rows]
+    shard: Shard
 
 
 @dataclass(frozen=True)
@@ -62,6 +82,10 @@ class Format:
     columns that it does hold (see `formats.stored`). A `container` keeps images as their
     original bytes, and other formats store the pixels. A format that can read pipes has
     `open_pipes(streams, columns)`, with options as `open` has them.
+
+    With `shards`, `write` is called once for each shard, in any order and on any machine, and no
+    two shards may write the same file. `shards(samples, sample_bytes, schema)` is how many there
+    are unless the user says otherwise.
     """
 
     name: str
@@ -70,6 +94,11 @@ class Format:
     holds: Callable[[Column], bool] = lambda column: False
     container: bool = False
     open_pipes: Callable[..., Source] | None = None
+    shards: Callable[[int, int, Schema], int] | None = None
+
+
+def one_shard(samples: int, sample_bytes: int, schema: Schema) -> int:
+    return 1
 
 
 def file_name(column: str) -> str:

@@ -15,7 +15,7 @@ import numpy as np
 from feedline.core.errors import DataError
 from feedline.core.rows import Sample
 from feedline.core.schema import Column, choose
-from feedline.formats.base import Format, Output, Request, file_name
+from feedline.formats.base import Format, Output, Request, file_name, one_shard
 from feedline.formats.npy_header import parse_array
 from feedline.formats.sample_files import SampleFiles, numbered_samples
 from feedline.stores.names import Names
@@ -88,4 +88,4 @@ def holds(column: Column) -> bool:
     return column.kind in ("array", "ragged") and not column.nullable
 
 
-NPY = Format("npy", NpyFiles, write, holds)
+NPY = Format("npy", NpyFiles, write, holds, shards=one_shard)

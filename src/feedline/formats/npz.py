@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, explain
 from feedline.core.rows import Sample
-from feedline.formats.base import Format, Output, Request
+from feedline.formats.base import Format, Output, Request, one_shard
 from feedline.formats.npy import holds, npy_bytes
 from feedline.formats.npy_header import parse_array
 from feedline.formats.sample_files import SampleFiles, numbered_samples
@@ -64,4 +64,4 @@ def write(output: Output, *, compress: bool = True) -> None:
         (output.folder / f"{stem}.npz").write_bytes(out.getvalue())
 
 
-NPZ = Format("npz", NpzFiles, write, holds)
+NPZ = Format("npz", NpzFiles, write, holds, shards=one_shard)

@@ -10,7 +10,7 @@ from feedline.core.collate import as_sample
 from feedline.core.rows import Sample
 from feedline.core.schema import Column
 from feedline.formats import npy
-from feedline.formats.base import Format, Output, Request
+from feedline.formats.base import Format, Output, Request, one_shard
 from feedline.formats.detect import PICKLE_SUFFIXES
 from feedline.formats.sample_files import SampleFiles, numbered_samples
 from feedline.formats.unpickle import unpickle
@@ -41,4 +41,4 @@ def holds(column: Column) -> bool:
     return npy.holds(column) or column.kind in ("text", "bytes")
 
 
-PICKLE = Format("pickle", PickleFiles, write, holds)
+PICKLE = Format("pickle", PickleFiles, write, holds, shards=one_shard)

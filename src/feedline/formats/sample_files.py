@@ -144,6 +144,6 @@ class SampleFiles(Source):
 
 def numbered_samples(output: Output) -> Iterator[tuple[str, Sample]]:
     """Each sample with its file's stem, padded so that every tool sorts the files alike."""
-    width = len(str(max(0, output.samples - 1)))
+    width = len(str(output.shard.total - 1))
     samples = (rows.sample(row) for rows in output.chunks for row in range(rows.size))
-    return ((f"{number:0{width}}", sample) for number, sample in enumerate(samples))
+    return ((f"{n:0{width}}", sample) for n, sample in enumerate(samples, output.shard.first))

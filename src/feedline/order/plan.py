@@ -54,22 +54,29 @@ class Order(Protocol):
 
 @dataclass(frozen=True)
 class EachOnce:
-    """Every sample once, stored or shuffled. One read holds about `read_samples` samples."""
+    """Every sample once, stored or shuffled. One read holds about `read_samples` samples.
+
+    With `span`, an epoch is only those slots.
+    """
 
     view: View
     read_samples: int
+    span: Span | None = None
+
+    def _slots(self) -> Slots:
+        start, stop = self.span or (0, len(self.view.source))
+        return Slots([(start, stop)] if start < stop else [])
 
     def length(self, epoch: Epoch, leg: Leg) -> int:
-        return steps.step_count(len(self.view.source), leg)
+        return steps.step_count(self._slots().total, leg)
 
     def plan(self, epoch: Epoch, legs: Sequence[Leg], rank: int) -> Plan:
-        count, leg = len(self.view.source), legs[-1]
-        slots = Slots([(0, count)] if count else [])
+        slots, leg = self._slots(), legs[-1]
         for earlier in legs[:-1]:
             slots = slots.left_after(earlier)
         forced = steps.needs_filler(slots.total, leg)
         if forced and len(legs) == 1:
-            raise steps.uneven(f"{count} samples", leg)
+            raise steps.uneven(f"{slots.total} samples", leg)
         start, stop = steps.borders(slots.total, leg.world_size)[rank : rank + 2].tolist()
         delivered, runs = steps.after(steps.runs(slots.total, stop - start, leg), leg.steps)
         start += delivered

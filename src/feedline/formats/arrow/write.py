@@ -28,7 +28,7 @@ def write(output: Output, *, compression: str | None = None, batch_rows: int | N
     schema = to_table(Rows.filler(output.schema, 0), output.schema).schema
     options = pa.ipc.IpcWriteOptions(compression=None if codec == "none" else codec)
     with (
-        (output.folder / "data.arrow").open("xb") as file,
+        (output.folder / output.shard.named("data", ".arrow")).open("xb") as file,
         pa.ipc.new_file(file, schema, options=options) as writer,
     ):
         for rows in regroup(output.chunks, size):

@@ -1,8 +1,8 @@
 """`parquet`: files, or folders with Hive partitions. A block is a row group."""
 
-from feedline.formats.base import Format
+from feedline.formats.base import Format, one_shard
 from feedline.formats.parquet.read import ParquetSource
 from feedline.formats.parquet.write import write
 from feedline.formats.tables.arrow_columns import holds
 
-PARQUET = Format("parquet", ParquetSource, write, holds, container=True)
+PARQUET = Format("parquet", ParquetSource, write, holds, container=True, shards=one_shard)

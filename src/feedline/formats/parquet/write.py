@@ -29,7 +29,7 @@ def write(
         name for name, c in output.schema.items() if c.kind == "text" or c.dtype.kind in "iu"
     ]
     with (
-        (output.folder / "data.parquet").open("xb") as file,
+        (output.folder / output.shard.named("data", ".parquet")).open("xb") as file,
         pq.ParquetWriter(file, schema, compression=codec, use_dictionary=repetitive) as writer,
     ):
         for rows in regroup(output.chunks, size):

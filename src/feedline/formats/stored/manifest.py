@@ -48,13 +48,17 @@ class Manifest:
 
 
 class UnfinishedError(DataError):
-    """A conversion into an object store has begun and not ended. `names` are its files."""
+    """A conversion into an object store has begun and not ended.
+
+    `plan` is its key, and `names` are the files of earlier conversions that it removes.
+    """
 
     names: Sequence[str] = ()
+    plan: str = ""
 
 
-def unfinished_json(names: Sequence[str]) -> str:
-    return json.dumps({"version": VERSION, "unfinished": list(names)})
+def unfinished_json(names: Sequence[str], plan: str) -> str:
+    return json.dumps({"version": VERSION, "unfinished": list(names), "plan": plan})
 
 
 def file_sizes(folder: Path) -> Iterator[tuple[str, int]]:
@@ -88,6 +92,7 @@ def read_manifest(store: Store, folder: str) -> Manifest | None:
         if "unfinished" in fields:
             left = UnfinishedError(f"{folder} is an unfinished conversion. Convert the data again.")
             left.names = [str(name) for name in fields["unfinished"]]
+            left.plan = str(fields.get("plan", ""))
             raise left
         return Manifest(
             format=str(fields["format"]),

@@ -5,15 +5,12 @@ from __future__ import annotations
 import contextlib
 import gzip
 import io
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from feedline.core.arguments import choice
-from feedline.core.errors import UsageError
 from feedline.core.rows import Sample
 from feedline.formats.base import Output
-from feedline.formats.records import shard_sizes
 from feedline.formats.sample_files import numbered_samples
 from feedline.formats.tfrecord.example import example_class
 from feedline.formats.tfrecord.features import Feature
@@ -21,32 +18,15 @@ from feedline.formats.tfrecord.framing import framed
 from feedline.formats.tfrecord.layout import stem_for
 
 
-def write_single(
-    output: Output,
-    *,
-    compression: str | None = None,
-    shard_size: int | None = None,
-    shards: int | None = None,
-) -> None:
-    sizes = shard_sizes(output.samples, shard_size, shards)
-    _write_shards(output, {"data": _features(output)}, sizes, _suffix(compression))
+def write_single(output: Output, *, compression: str | None = None) -> None:
+    _write_shard(output, {"data": _features(output)}, _suffix(compression))
 
 
-def write_multi(
-    output: Output,
-    *,
-    per: str = "feature",
-    compression: str | None = None,
-    shard_size: int | None = None,
-    shards: int | None = None,
-) -> None:
+def write_multi(output: Output, *, per: str = "feature", compression: str | None = None) -> None:
     features, suffix = _features(output), _suffix(compression)
     if choice("per", per, ("feature", "sample")) == "feature":
-        groups = {stem_for(feature.name): [feature] for feature in features}
-        _write_shards(output, groups, shard_sizes(output.samples, shard_size, shards), suffix)
+        _write_shard(output, {stem_for(feature.name): [feature] for feature in features}, suffix)
         return
-    if shard_size is not None or shards is not None:
-        raise UsageError('per="sample" writes no shards. Leave out shard_size and shards.')
     for stem, sample in numbered_samples(output):
         with _created(output.folder / f"{stem}{suffix}") as file:
             file.write(_record(features, sample))
@@ -61,18 +41,13 @@ def _suffix(compression: str | None) -> str:
     return ".tfrecord.gz" if zipped else ".tfrecord"
 
 
-def _write_shards(
-    output: Output, groups: Mapping[str, Sequence[Feature]], sizes: Sequence[int], suffix: str
-) -> None:
-    samples = numbered_samples(output)
-    for number, size in enumerate(sizes):
-        ending = f"-{number:05}-of-{len(sizes):05}{suffix}" if len(sizes) > 1 else suffix
-        with contextlib.ExitStack() as stack:
-            files = [stack.enter_context(_created(output.folder / (s + ending))) for s in groups]
-            for _, sample in itertools.islice(samples, size):
-                for file, features in zip(files, groups.values(), strict=True):
-                    file.write(_record(features, sample))
-    next(samples, None)  # So that the last chunk is reported as progress.
+def _write_shard(output: Output, groups: Mapping[str, Sequence[Feature]], suffix: str) -> None:
+    with contextlib.ExitStack() as stack:
+        paths = [output.folder / output.shard.named(stem, suffix) for stem in groups]
+        files = [stack.enter_context(_created(path)) for path in paths]
+        for _, sample in numbered_samples(output):
+            for file, features in zip(files, groups.values(), strict=True):
+                file.write(_record(features, sample))
 
 
 @contextlib.contextmanager

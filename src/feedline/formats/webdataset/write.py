@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 import tarfile
 from collections import Counter
@@ -10,7 +9,6 @@ from collections import Counter
 from feedline.core.rows import Sample
 from feedline.core.schema import Schema
 from feedline.formats.base import Output, file_name
-from feedline.formats.records import shard_sizes
 from feedline.formats.sample_files import numbered_samples
 from feedline.formats.webdataset import members
 from feedline.formats.webdataset.tar import BLOCK
@@ -18,23 +16,21 @@ from feedline.formats.webdataset.tar import BLOCK
 _SHARD_BYTES = 1 << 30
 
 
-def write(output: Output, *, shard_size: int | None = None, shards: int | None = None) -> None:
-    if shard_size is None and shards is None:
-        each = output.sample_bytes + 2 * BLOCK * len(output.schema)
-        shards = -(-output.samples * each // _SHARD_BYTES)
-    samples = numbered_samples(output)
+def shards(samples: int, sample_bytes: int, schema: Schema) -> int:
+    return -(-samples * (sample_bytes + 2 * BLOCK * len(schema)) // _SHARD_BYTES)
+
+
+def write(output: Output) -> None:
     extensions: dict[str, str] = {}
-    for number, size in enumerate(shard_sizes(output.samples, shard_size, shards)):
-        with (output.folder / f"data-{number:06}.tar").open("xb") as file:
-            for key, sample in itertools.islice(samples, size):
-                extensions = extensions or _extensions(output.schema, sample)
-                for name, column in output.schema.items():
-                    data = members.encode(column, sample[name])
-                    header = tarfile.TarInfo(f"{key}.{extensions[name]}")
-                    header.size = len(data)
-                    file.writelines([header.tobuf(), data, bytes(-len(data) % BLOCK)])
-            file.write(bytes(2 * BLOCK))
-    next(samples, None)  # So that the last chunk is reported as progress.
+    with (output.folder / f"data-{output.shard.number:06}.tar").open("xb") as file:
+        for key, sample in numbered_samples(output):
+            extensions = extensions or _extensions(output.schema, output.shard.example or sample)
+            for name, column in output.schema.items():
+                data = members.encode(column, sample[name])
+                header = tarfile.TarInfo(f"{key}.{extensions[name]}")
+                header.size = len(data)
+                file.writelines([header.tobuf(), data, bytes(-len(data) % BLOCK)])
+        file.write(bytes(2 * BLOCK))
 
 
 def _extensions(schema: Schema, first: Sample) -> dict[str, str]:

@@ -1,0 +1,80 @@
+"""What it costs one rank to plan an epoch at the size of a large cluster."""
+
+from __future__ import annotations
+
+import functools
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from benchmarks.compare import TIMEOUT
+from feedline.bench.measure.processes import Servers, Tell, Watcher
+from feedline.core.blocks import Blocks
+from feedline.core.source import READ_BYTES, Source
+from feedline.core.view import View
+from feedline.order.plan import EachOnce, Epoch
+from feedline.order.steps import Leg, after
+
+SAMPLES, BLOCKS, RANKS, BATCH = 10**9, 10**6, 1024, 256
+SAMPLE_BYTES = 1024
+CASES = {
+    "a new epoch": [Leg(RANKS, BATCH, "short")],
+    "an epoch resumed from 1,000 ranks": [
+        Leg(1000, BATCH, "short", 100),
+        Leg(RANKS, BATCH, "short"),
+    ],
+}
+
+
+class _Sizes(Source):
+    """Only block sizes, which are uneven, so that nothing can be worked out by division."""
+
+    def __init__(self) -> None:
+        shifts = np.random.default_rng(0).integers(0, 500, BLOCKS // 2)
+        self.blocks = Blocks.of_sizes(SAMPLES // BLOCKS + np.concatenate([shifts, -shifts]))
+
+    def _refuse(self, *arguments: Any) -> Any:
+        raise AssertionError("planning must not touch the data")
+
+    fetch = decode = read_plain = locate = fingerprint = _refuse
+
+
+def _plan(legs: list[Leg], rank: int, tell: Tell) -> tuple[float, int]:
+    """Seconds until every sample of the rank has its turn, and the process's peak memory."""
+    started = time.perf_counter()
+    order = EachOnce(View(_Sizes()), READ_BYTES // SAMPLE_BYTES)
+    plan = order.plan(Epoch(3, 0, True, (256 << 20) // SAMPLE_BYTES), legs, rank)
+    samples = []
+    for window in plan.windows:
+        members = window.members
+        samples.append(members if window.order is None else members[window.order])
+        if window.turns is not None:
+            samples[-1] = np.empty_like(members)
+            samples[-1][window.turns.between(0, len(members))] = members
+    seconds = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    assert len(np.unique(np.concatenate(samples))) == after(plan.runs, plan.steps)[0] > 900_000
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+
+
+def planning(servers: Servers, rounds: int) -> Iterator[dict[str, Any]]:
+    for name, legs in CASES.items():
+        found = [
+            servers.get().run(functools.partial(_plan, legs, rank), TIMEOUT, Watcher())
+            for rank in np.linspace(0, RANKS - 1, max(2, rounds), dtype=int).tolist()
+        ]
+        seconds, memory = zip(*found, strict=True)
+        yield {
+            "name": "planning",
+            "holds": max(seconds) < 2 and max(memory) < 500 << 20,
+            "text": (
+                f"one of {RANKS:,} ranks plans {name}, of a billion samples in a million blocks, "
+                f"in {statistics.median(seconds):.2f} s (at most {max(seconds):.2f}), in a process "
+                f"of {max(memory) / 2**20:.0f} MiB; under 2 s and 500 MiB"
+            ),
+        }

@@ -1,0 +1,189 @@
+"""Calls on Ray's nodes. Ray sees only bytes and returned values, so it has nothing to log."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import pickle
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from feedline.core.errors import FeedlineError, UsageError, WorkerError, explain
+from feedline.version import __version__
+
+_CHECK_SECONDS = 120.0
+_MOST_PENDING = 4096
+_RETRIES = 5
+_CANCEL_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    host: str
+    cores: int
+
+    def __str__(self) -> str:
+        return f"{self.host} ({self.id[:8]})"
+
+
+def packed(function: Callable[..., Any]) -> bytes:
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(function))
+    except Exception as error:
+        raise UsageError(
+            f"Other processes need a pickle of the data set and the crop: {explain(error)}. "
+            "Open files and locks on first use."
+        ) from error
+
+
+def attempt(function: bytes, arguments: Sequence[Any]) -> tuple[Any, Exception | None]:
+    try:
+        return pickle.loads(function)(*arguments), None
+    except FeedlineError as error:
+        return None, error
+    except Exception as error:
+        return None, WorkerError(f"A task failed: {explain(error)}.")
+
+
+def _entry() -> Callable[..., tuple[str | None, bytes | None]]:
+    """A closure travels as code, so it also runs where Feedline is missing or of another age."""
+
+    def feedline_task(wanted: str, function: bytes, *arguments: Any) -> Any:
+        import importlib
+        import pickle
+
+        try:
+            version = importlib.import_module("feedline").__version__
+        except (ImportError, AttributeError):
+            return None, None
+        if version != wanted:
+            return version, None
+        tasks = importlib.import_module("feedline.cluster.tasks")
+        return version, pickle.dumps(tasks.attempt(function, arguments))
+
+    return feedline_task
+
+
+def _opened(answer: tuple[str | None, bytes | None], who: str) -> Any:
+    version, outcome = answer
+    if outcome is None:
+        has = "no Feedline" if version is None else f"Feedline {version}"
+        raise WorkerError(
+            f"{who} has {has}, and this process has {__version__}. "
+            "Install the same version on every node."
+        )
+    value, error = pickle.loads(outcome)
+    if error is not None:
+        raise error
+    return value
+
+
+class Cluster:
+    """`nodes` are those with CPUs for tasks. A head without any need not see the data."""
+
+    def __init__(self, ray: Any) -> None:
+        self.ray = ray
+        self._task = ray.remote(_entry())
+        found = (
+            Node(n["NodeID"], n["NodeManagerHostname"], int(n["Resources"].get("CPU", 0)))
+            for n in ray.nodes()
+            if n["Alive"]
+        )
+        self.nodes = sorted((n for n in found if n.cores), key=lambda n: (n.host, n.id))
+
+    def pinned(self, node: Node) -> dict[str, Any]:
+        """Options for work that runs on this node at once, however busy it is."""
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        return {
+            "num_cpus": 0,
+            "scheduling_strategy": NodeAffinitySchedulingStrategy(node.id, False),
+        }
+
+    def check(self, probe: Callable[[], object]) -> None:
+        """Run `probe` on every node, and name the first on which it or the version fails."""
+        ray = self.ray
+        function = ray.put(packed(probe))
+        calls = [
+            self._task.options(**self.pinned(node)).remote(__version__, function)
+            for node in self.nodes
+        ]
+        deadline = time.monotonic() + _CHECK_SECONDS
+        with self._cancelling(calls):
+            for node, call in zip(self.nodes, calls, strict=True):
+                who = f"Ray node {node}"
+                try:
+                    answer = ray.get(call, timeout=max(0.1, deadline - time.monotonic()))
+                except ray.exceptions.RayError as error:
+                    raise WorkerError(
+                        f"{who} does not run tasks ({_brief(error)}). Check `ray status`."
+                    ) from None
+                try:
+                    _opened(answer, who)
+                except FeedlineError as error:
+                    if answer[1] is None:
+                        raise
+                    raise WorkerError(f"On {who}: {error}") from None
+
+    def each(
+        self, function: Callable[[Any], Any], items: Iterable[Any], most: int | None = None
+    ) -> Iterator[Any]:
+        """The results as they come. A call whose process or node dies is made again elsewhere."""
+        ray, waiting = self.ray, iter(items)
+        shared = ray.put(packed(function))
+        task = self._task.options(num_cpus=1, max_retries=_RETRIES, scheduling_strategy="SPREAD")
+        calls: list[Any] = []
+        with self._cancelling(calls):
+            while True:
+                room = itertools.islice(waiting, (most or _MOST_PENDING) - len(calls))
+                calls += [task.remote(__version__, shared, item) for item in room]
+                if not calls:
+                    return
+                (ready,), calls[:] = ray.wait(calls)
+                yield self.result(ready)
+
+    def together(self, function: Callable[[int], Any], nodes: Sequence[Node]) -> list[Any]:
+        """`function(n)` on the n-th of `nodes`, all at once. The first failure ends the others."""
+        shared = self.ray.put(packed(function))
+        ordered = [
+            self._task.options(**self.pinned(node), max_retries=0, max_calls=1).remote(
+                __version__, shared, number
+            )
+            for number, node in enumerate(nodes)
+        ]
+        calls, results = list(ordered), {}
+        with self._cancelling(calls):
+            while calls:
+                (ready,), calls[:] = self.ray.wait(calls)
+                results[ready] = self.result(ready)
+        return [results[call] for call in ordered]
+
+    def result(self, call: Any) -> Any:
+        try:
+            answer = self.ray.get(call)
+        except self.ray.exceptions.RayError as error:
+            raise WorkerError(
+                f"A Ray task was lost ({_brief(error)}). Check `ray status`, and the nodes' memory."
+            ) from None
+        return _opened(answer, "A Ray node")
+
+    @contextlib.contextmanager
+    def _cancelling(self, calls: list[Any]) -> Iterator[None]:
+        """Nothing may still write once the caller has cleaned up."""
+        try:
+            yield
+        except BaseException:
+            with contextlib.suppress(Exception):  # The cluster may be what failed.
+                for call in calls:
+                    self.ray.cancel(call, force=True)
+                self.ray.wait(calls, num_returns=len(calls), timeout=_CANCEL_SECONDS)
+            raise
+
+
+def _brief(error: BaseException) -> str:
+    return explain(error)[:300]
