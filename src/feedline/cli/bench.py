@@ -24,6 +24,7 @@ from feedline.cli.progress import progress_bar
 from feedline.cli.source import SOURCE_HELP, add_open_flags, open_options, origin_of
 from feedline.core.arguments import printable
 from feedline.formats.registry import writable_names
+from feedline.stores.remote.settings import LIBRARIES
 
 _DEFAULT_OUT = "feedline-results"
 
@@ -48,6 +49,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         metavar="NAME",
         help=f"of {', '.join(CONSUMERS.names())} (default: {', '.join(DEFAULT_CONSUMERS)})",
+    )
+    add(
+        "--storage-libraries",
+        nargs="+",
+        metavar="NAME",
+        help=f"for URLs, of {', '.join(LIBRARIES)} (default: {LIBRARIES[0]})",
     )
     add("--batch-size", type=int, metavar="N", help="default: 32")
     add(
@@ -111,7 +118,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--scratch",
         metavar="DIR",
-        help="for the conversions (default: TMP_DATA_DIRECTORY, or else your cache folder)",
+        help="a folder or URL for the conversions "
+        "(default: TMP_DATA_DIRECTORY, or else your cache folder)",
     )
     switch: dict[str, Any] = {"action": Spelled, "nargs": 0, "dest": "keep_conversions"}
     add(
