@@ -24,8 +24,8 @@ from feedline.core.view import View
 from feedline.stores.ranged import each
 
 _BLOCKS_AT_ONCE = 4096
-_CONNECTIONS = ("RemoteStore", "Requests", "BlockCache")
-"""Credentials and caches may change between two runs. By name, since their import is slow."""
+_PASSING = ("RemoteStore", "Requests", "BlockCache", "Alike", "Varied")
+"""Classes that hold credentials, caches or hints for speed. By name, to spare their import."""
 
 
 class _UnknownError(Exception):
@@ -85,7 +85,7 @@ class _Digest:
             items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
             for item in itertools.chain(*value.items()) if isinstance(value, Mapping) else items:
                 self.add(item)
-        elif kind.__name__ in _CONNECTIONS or isinstance(value, Lazy):
+        elif kind.__name__ in _PASSING or isinstance(value, Lazy):
             self._store = value if hasattr(value, "sizes") else self._store
         elif id(value) not in self._seen:
             self._seen[id(value)] = value

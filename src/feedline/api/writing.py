@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from feedline.api.dataset import Dataset
@@ -56,7 +56,11 @@ def write(
     workers = None if workers is None else integer("workers", workers) or None
     options = _writer_options(chosen, format_options, apart=bool(workers) or ray is not None)
     with contextlib.ExitStack() as stack:
-        cluster = None if ray is None else stack.enter_context(_cluster_at(ray))
+        cluster = None
+        if ray is not None:
+            from feedline.cluster.tasks import cluster_at
+
+            cluster = stack.enter_context(cluster_at(ray))
         dataset = (
             data if isinstance(data, Dataset) else open_data(data, storage_options=storage_options)
         )
@@ -114,15 +118,6 @@ def _writer_options(format: Format, given: Mapping[str, Any], apart: bool) -> di
     return options
 
 
-@contextlib.contextmanager
-def _cluster_at(address: str) -> Iterator[Cluster]:
-    from feedline.cluster.connection import connected
-    from feedline.cluster.tasks import Cluster
-
-    with connected(address) as ray:
-        yield Cluster(ray)
-
-
 def _write_shards(
     plan: Conversion,
     place: Target,
@@ -150,24 +145,16 @@ def _write_shards(
                 place.accept(number, folder)
         return
     place.begin()
-    with contextlib.closing(_elsewhere(plan, place, missing, workers, cluster)) as sizes:
-        for samples in sizes:
-            advance(samples)
-
-
-def _elsewhere(
-    plan: Conversion,
-    place: Target,
-    missing: Sequence[int],
-    workers: int | None,
-    cluster: Cluster | None,
-) -> Any:
-    from feedline.cluster.local import each_in_processes
-
     task = functools.partial(plan.deliver, place)
     if cluster is not None:
-        return cluster.each(task, missing, workers)
-    return each_in_processes(task, missing, workers or 1)
+        sizes = cluster.each(task, missing, workers)
+    else:
+        from feedline.cluster.local import each_in_processes
+
+        sizes = each_in_processes(task, missing, workers or 1)
+    with contextlib.closing(sizes):
+        for samples in sizes:
+            advance(samples)
 
 
 def _finish(plan: Conversion, place: Target, classes: Sequence[str] | None) -> None:

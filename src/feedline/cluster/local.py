@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 from feedline.cluster.tasks import packed
@@ -15,7 +16,7 @@ from feedline.loader.processes import ProcessPool
 
 def each_in_processes(
     function: Callable[[Any], Any], items: Sequence[Any], workers: int
-) -> Iterator[Any]:
+) -> Generator[Any, None, None]:
     count = min(workers, len(items))
     with contextlib.ExitStack() as stack:
         pool = ProcessPool()
@@ -23,18 +24,10 @@ def each_in_processes(
         # The processes end first, which frees the threads that wait for them.
         for end in (results.close, pool.close, results.cancel):
             stack.callback(end)
-        pool.install(_Packed(function), count)
+        pool.install(functools.partial(_call, packed(function)), count)
         yield from results
 
 
-class _Packed:
-    """Pickled here, so that a failure does not speak of the Loader's options."""
-
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self._bytes = packed(function)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (self._bytes,)
-
-    def __call__(self, item: Any) -> Any:
-        return pickle.loads(self._bytes)(item)
+def _call(function: bytes, item: Any) -> Any:
+    """It was pickled beforehand, so that a failure does not speak of the Loader's options."""
+    return pickle.loads(function)(item)

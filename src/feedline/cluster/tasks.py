@@ -6,10 +6,12 @@ import contextlib
 import itertools
 import pickle
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from feedline.cluster.connection import connected
+from feedline.cluster.meeting import Meeting, Room
 from feedline.core.errors import FeedlineError, UsageError, WorkerError, explain
 from feedline.version import __version__
 
@@ -17,6 +19,7 @@ _CHECK_SECONDS = 120.0
 _MOST_PENDING = 4096
 _RETRIES = 5
 _CANCEL_SECONDS = 10.0
+_NEWS_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class Cluster:
     """`nodes` are those with CPUs for tasks. A head without any need not see the data."""
 
     def __init__(self, ray: Any) -> None:
-        self.ray = ray
+        self._ray = ray
         self._task = ray.remote(_entry())
         found = (
             Node(n["NodeID"], n["NodeManagerHostname"], int(n["Resources"].get("CPU", 0)))
@@ -96,7 +99,7 @@ class Cluster:
         )
         self.nodes = sorted((n for n in found if n.cores), key=lambda n: (n.host, n.id))
 
-    def pinned(self, node: Node) -> dict[str, Any]:
+    def _pinned(self, node: Node) -> dict[str, Any]:
         """Options for work that runs on this node at once, however busy it is."""
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -105,12 +108,12 @@ class Cluster:
             "scheduling_strategy": NodeAffinitySchedulingStrategy(node.id, False),
         }
 
-    def check(self, probe: Callable[[], object]) -> None:
+    def check(self, probe: Callable[[], object] = int) -> None:
         """Run `probe` on every node, and name the first on which it or the version fails."""
-        ray = self.ray
+        ray = self._ray
         function = ray.put(packed(probe))
         calls = [
-            self._task.options(**self.pinned(node)).remote(__version__, function)
+            self._task.options(**self._pinned(node)).remote(__version__, function)
             for node in self.nodes
         ]
         deadline = time.monotonic() + _CHECK_SECONDS
@@ -132,9 +135,9 @@ class Cluster:
 
     def each(
         self, function: Callable[[Any], Any], items: Iterable[Any], most: int | None = None
-    ) -> Iterator[Any]:
+    ) -> Generator[Any, None, None]:
         """The results as they come. A call whose process or node dies is made again elsewhere."""
-        ray, waiting = self.ray, iter(items)
+        ray, waiting = self._ray, iter(items)
         shared = ray.put(packed(function))
         task = self._task.options(num_cpus=1, max_retries=_RETRIES, scheduling_strategy="SPREAD")
         calls: list[Any] = []
@@ -145,32 +148,67 @@ class Cluster:
                 if not calls:
                     return
                 (ready,), calls[:] = ray.wait(calls)
-                yield self.result(ready)
+                yield self._result(ready)
 
-    def together(self, function: Callable[[int], Any], nodes: Sequence[Node]) -> list[Any]:
-        """`function(n)` on the n-th of `nodes`, all at once. The first failure ends the others."""
-        shared = self.ray.put(packed(function))
+    def spread(self, count: int) -> list[Node]:
+        """A node for each of `count` processes. Any first few lie as far apart as they can."""
+        if not self.nodes:
+            raise WorkerError("The Ray cluster has no node with a CPU. Start its workers first.")
+        return [self.nodes[number % len(self.nodes)] for number in range(count)]
+
+    def together(
+        self,
+        function: Callable[[Meeting, int], Any],
+        count: int,
+        tell: Callable[[str], None],
+        patience: float | None = None,
+    ) -> list[Any]:
+        """Call `function(meeting, n)` for each n below `count` at once, spread over the nodes.
+
+        The first failure ends the others, and so do `patience` seconds without a meeting.
+        """
+        ray, nodes = self._ray, self.spread(count)
+        room = ray.remote(Room).options(**self._pinned(nodes[0]), max_concurrency=count + 8)
+        host = room.remote(count)
+        shared = ray.put(packed(function))
         ordered = [
-            self._task.options(**self.pinned(node), max_retries=0, max_calls=1).remote(
-                __version__, shared, number
+            self._task.options(**self._pinned(node), max_retries=0).remote(
+                __version__, shared, Meeting(host), number
             )
             for number, node in enumerate(nodes)
         ]
         calls, results = list(ordered), {}
-        with self._cancelling(calls):
-            while calls:
-                (ready,), calls[:] = self.ray.wait(calls)
-                results[ready] = self.result(ready)
+        try:
+            with self._cancelling(calls):
+                while calls:
+                    ready, calls[:] = ray.wait(calls, timeout=_NEWS_SECONDS)
+                    results |= {call: self._result(call) for call in ready}
+                    if not ready:
+                        self._hear(host, tell, patience)
+        finally:
+            ray.kill(host)
         return [results[call] for call in ordered]
 
-    def result(self, call: Any) -> Any:
+    def _hear(self, host: Any, tell: Callable[[str], None], patience: float | None) -> None:
+        words, silence = self._get(host.news.remote())
+        if patience is not None and silence > patience:
+            raise WorkerError(
+                f"A process on the cluster has not answered for {patience:g} s. "
+                "Check the storage, or raise the time-out."
+            )
+        if words:
+            tell(words)
+
+    def _result(self, call: Any) -> Any:
+        return _opened(self._get(call), "A Ray node")
+
+    def _get(self, call: Any) -> Any:
         try:
-            answer = self.ray.get(call)
-        except self.ray.exceptions.RayError as error:
+            return self._ray.get(call)
+        except self._ray.exceptions.RayError as error:
             raise WorkerError(
                 f"A Ray task was lost ({_brief(error)}). Check `ray status`, and the nodes' memory."
             ) from None
-        return _opened(answer, "A Ray node")
 
     @contextlib.contextmanager
     def _cancelling(self, calls: list[Any]) -> Iterator[None]:
@@ -180,9 +218,15 @@ class Cluster:
         except BaseException:
             with contextlib.suppress(Exception):  # The cluster may be what failed.
                 for call in calls:
-                    self.ray.cancel(call, force=True)
-                self.ray.wait(calls, num_returns=len(calls), timeout=_CANCEL_SECONDS)
+                    self._ray.cancel(call, force=True)
+                self._ray.wait(calls, num_returns=len(calls), timeout=_CANCEL_SECONDS)
             raise
+
+
+@contextlib.contextmanager
+def cluster_at(address: str) -> Iterator[Cluster]:
+    with connected(address) as ray:
+        yield Cluster(ray)
 
 
 def _brief(error: BaseException) -> str:
