@@ -1,11 +1,9 @@
 """The benchmark on images with boxes."""
 
 import numpy as np
-import pytest
 
 import feedline as fl
 from feedline.bench import Work
-from feedline.bench.consumers.native.fields import NotNative, fields_of
 from feedline.bench.consumers.plain import PlainReader
 from tests.support import consumers
 
@@ -29,7 +27,14 @@ def test_coco_verifies_with_boxes_and_labels_and_leaving_either_unmoved_fails(sh
         assert sound or "differ from the source" in cell["reason"]
 
 
-def test_the_reference_moves_boxes_as_arithmetic_says_and_native_readers_decline():
+def test_a_reader_that_would_leave_boxes_is_skipped_with_the_reason(shared):
+    source, cells = shared / "coco" / "coco2017", {"formats": ["raw"]}
+    [cell] = fl.bench.run(source, consumers=[consumers.Native], **cells, **QUICK)["cells"]
+    reason = "its reader would not move the boxes with the crop"
+    assert (cell["status"], cell["reason"]) == ("skipped", reason)
+
+
+def test_the_reference_moves_boxes_as_arithmetic_says():
     data = fl.open(
         {
             "image": np.zeros((1, 40, 80, 3), np.uint8),
@@ -40,5 +45,3 @@ def test_the_reference_moves_boxes_as_arithmetic_says_and_native_readers_decline
     work = Work(data, 1, crop=fl.vision.CenterCrop(20, resize=20))
     sample = PlainReader(work).sample(0, 0)
     assert (sample["boxes"].tolist(), sample["labels"].tolist()) == ([[5, 5, 15, 10]], [7])
-    with pytest.raises(NotNative, match="boxes"):
-        fields_of(work)

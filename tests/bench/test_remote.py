@@ -90,6 +90,21 @@ def test_nothing_is_written_to_the_store_without_a_scratch_prefix(s3, table):
         run(s3, {"x": [1]}, storage_libraries=["minio"])
 
 
+def test_short_rows_that_memory_would_hold_do_not_flatter_a_format(s3):
+    [cell] = run(s3, {"x": np.zeros((256, 8))}, formats=["npy_single"], scratch=s3.url())["cells"]
+    assert cell["bytes_read"] >= 256 * 8 * 8
+
+    class Large:
+        def __len__(self):
+            return 10**7
+
+        def __getitem__(self, index):
+            return {"x": np.zeros(8)}
+
+    [cell] = run(s3, Large(), formats=["npy_single"], scratch=s3.url(), samples=64)["cells"]
+    assert (cell["status"], "one by one" in cell["reason"]) == ("skipped", True)
+
+
 def test_scratch_keeps_what_was_there_and_the_advice_runs_without_holding_a_secret(
     s3, table, tmp_path, monkeypatch, capsys
 ):

@@ -12,6 +12,7 @@ import numpy as np
 import feedline as fl
 from feedline.bench import Consumer
 from feedline.bench.consumers.collate import densify
+from feedline.bench.consumers.native.fields import fields_of
 
 
 class Honest(Consumer):
@@ -116,6 +117,14 @@ class LeavesBoxes(Consumer):
 
 class LeavesLabels(LeavesBoxes):
     column = "labels"
+
+
+class Native(Honest):
+    """Asks what the frameworks' own readers ask."""
+
+    @classmethod
+    def prepare(cls, work):
+        fields_of(work)
 
 
 class Slow(Honest):

@@ -204,7 +204,8 @@ class Laboratory:
             yield
         except (CannotRun, TaskFailed, FeedlineError) as error:
             cause = getattr(error, "error", None) or error
-            said = without_secrets(str(error), self.subject.origin.storage)
+            text = str(cause if isinstance(cause, CannotRun) else error)
+            said = without_secrets(text, self.subject.origin.storage)
             if trial is not None and cell.status == "ok":
                 cell.rejected[trial] = said
             elif not isinstance(cause, CannotRun):

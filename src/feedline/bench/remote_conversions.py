@@ -9,11 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from feedline.bench.cells import Storage
+from feedline.bench.consumers.base import CannotRun
 from feedline.bench.conversions import Conversions
 from feedline.bench.remote import is_inside, remove_below, space_below
 from feedline.bench.subject import Subject
 from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError
 from feedline.stores.place import store_for
+from feedline.stores.remote.file import _MOST_HELD_BYTES, _SHORT_ROW_BYTES
+from feedline.vision.crops import Crop
 
 
 class RemoteConversions(Conversions):
@@ -32,6 +35,16 @@ class RemoteConversions(Conversions):
             )
         store.kind(path)  # A missing bucket or wrong credentials show now, and not in each cell.
         super().__init__(subject, None, None, keep=False)
+
+    def _require_possible(self, storage: Storage, crop: Crop | None, seconds: float | None) -> None:
+        subject = self._subject
+        short = sum(c.nbytes for c in subject.schema.values() if c.nbytes < _SHORT_ROW_BYTES)
+        fits = [short * len(data) <= _MOST_HELD_BYTES for data in (subject.data, subject.whole)]
+        if storage.format in ("npy_single", "hdf5") and fits == [True, False]:
+            raise CannotRun(
+                "the subset's short rows would be fetched at once, and the whole data's one by one"
+            )
+        super()._require_possible(storage, crop, seconds)
 
     def _make(self, name: str, convert: Callable[..., float]) -> Any:
         target = f"{self._prefix}/{name}"

@@ -188,6 +188,8 @@ def warm_round(
         with clock.running():
             started = time.perf_counter()
             while not clock.epochs or time.perf_counter() - started < least_seconds:
+                if work.remote:  # Short rows stay in memory, and an epoch would fetch nothing.
+                    work.data._view.source.close()
                 clock.epochs += 1
                 _drain(consumer, clock.epochs, samples)
     consumer.close()
