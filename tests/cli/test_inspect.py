@@ -11,7 +11,8 @@ from PIL import Image
 
 import feedline as fl
 from feedline.cli.main import main
-from tests.support import detection
+from feedline.formats.csv.sheet import Sheet
+from tests.support import detection, recordio
 from tests.support.detection import SCENES, put
 from tests.support.images import encoded, image_folder, picture
 
@@ -118,3 +119,26 @@ def test_a_pipe_has_no_length_until_it_is_checked(tmp_path, inspect, flags, samp
     assert (status, facts["samples"], facts["blocks"]) == (0, samples, None)
     assert f"samples  {samples or 'unknown'}" in text
     assert "a pipe" in text
+
+
+def test_a_csv_shows_what_was_detected_and_is_indexed_once(tmp_path, inspect, monkeypatch):
+    scans, scan = [], Sheet._scan
+    monkeypatch.setattr(Sheet, "_scan", lambda sheet: scans.append(sheet) or scan(sheet))
+    monkeypatch.setenv("FEEDLINE_CACHE", str(put(tmp_path / "no folder", "") / "cache"))
+    file = put(tmp_path / "a.csv", "a;b\n" + "1;x\n" * 500)
+    status, facts = inspect(file, "--check", "--json")
+    assert (status, facts["samples"], facts["details"]["delimiter"]) == (0, 500, "';'")
+    assert len(scans) == 1
+    assert "delimiter     ';'" in inspect(file)[1]
+
+
+def test_the_preview_of_a_pipe_takes_nothing_from_its_check(tmp_path, inspect):
+    image = encoded(np.full((8, 8, 3), 77, np.uint8))
+    content = recordio.image_record(image) * 20
+    os.mkfifo(pipe := tmp_path / "pipe")
+    writer = threading.Thread(target=pipe.write_bytes, args=[content])
+    writer.start()
+    status, facts = inspect(pipe, "--check", "--json", "--preview", tmp_path / "out.png")
+    writer.join()
+    assert (status, facts["samples"]) == (0, 20)
+    assert Image.open(tmp_path / "out.png").getpixel((1400, 1500)) == (77, 77, 77)

@@ -94,7 +94,8 @@ def _layout(facts: dict[str, Any]) -> str:
     if largest == 1:
         return "single samples are cheap to read, so shuffles are full"
     size = format_bytes(largest * facts["sample_bytes"])
-    return f"{facts['blocks']:,} blocks of up to {largest:,} samples (about {size} in memory)"
+    blocks = f"{facts['blocks']:,} block{'s' * (facts['blocks'] != 1)}"
+    return f"{blocks} of up to {largest:,} samples (about {size} in memory)"
 
 
 def _as_text(facts: dict[str, Any], data: Dataset) -> str:
