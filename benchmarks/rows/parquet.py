@@ -128,7 +128,7 @@ ROWS = [
             Peer(
                 "pyarrow.dataset",
                 arrow_on_s3,
-                [(8, 8 << 10), (64, 8 << 10), (64, 4 << 20)],
+                [(8, 8 << 10), (64, 8 << 10), (192, 8 << 10)],
                 ["pyarrow.dataset", "pyarrow.fs"],
             ),
             Peer("Polars", polars_on_s3, FRAMES, ["polars"]),
