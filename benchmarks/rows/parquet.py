@@ -89,7 +89,7 @@ def fetch_only(place: Remote) -> None:
     each(source.fetch, np.arange(source.blocks.count)[:, None], remote=True)
 
 
-KERNEL = ["feedline.formats.parquet.kernel"]
+KERNEL = ["feedline.formats.parquet.kernel", "feedline.loader.kernel"]
 PYARROW = [Peer("iter_batches", iter_batches, ("threads", "serial", "serial, mapped"))]
 FRAMES = (1 << 15, 1 << 17)
 table_row = functools.partial(Row, data=data.parquet_table, ceiling=decode_only, imports=KERNEL)

@@ -144,7 +144,9 @@ def belongs(store: Store, path: str, beside: str) -> bool:
 
 
 def _family(place: Place, files: Files) -> str:
-    if len(files) == 1 and (name := _by_content(place.store.file(files.path(0)))):
+    # Where a look costs a round trip, Parquet's ending is trusted: its reader checks the content.
+    trusted = place.store.remote and _by_name(files.names[0]) == "parquet"
+    if len(files) == 1 and not trusted and (name := _by_content(place.store.file(files.path(0)))):
         return name
     found = Counter(map(_by_name, files.names))
     known = {name: count for name, count in found.most_common() if name}

@@ -23,7 +23,7 @@ from feedline.core.view import View
 from feedline.core.workers import TunedWorkers, Workers, available_cores
 from feedline.loader import study
 from feedline.loader.assemble import Assembler, Made, Task
-from feedline.loader.jobs import Grouping, Job, Loaded, cut, cut_flow
+from feedline.loader.jobs import Grouping, Job, Loaded, Ready, cut, cut_flow
 from feedline.loader.policy import ErrorPolicy
 from feedline.loader.recipe import Recipe
 from feedline.loader.windows import Fill, decode_piece, filled, fills, numbered, timed
@@ -196,7 +196,7 @@ class Pass:
         self._maps.append(reader)
         return cut_flow(plan.arrange(numbered(reader, self.times)), plan.leg, engine.grouping)
 
-    def _windows(self, plan: Plan) -> Iterator[Loaded]:
+    def _windows(self, plan: Plan) -> Iterator[Ready]:
         engine, source = self.engine, self.engine.view.source
         if source.blocks.single:
             return (Loaded(window.members, window.size) for window in plan.windows)

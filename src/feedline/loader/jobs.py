@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -14,14 +15,28 @@ from feedline.order.steps import Leg, Run
 from feedline.order.steps import runs as runs_of
 
 
+class Ready(Protocol):
+    """A window from which jobs take their samples."""
+
+    @property
+    def size(self) -> int: ...
+
+    def take(self, span: slice) -> tuple[Indices, Rows | None]:
+        """The indices of the samples with these turns, and their rows if it holds them."""
+
+
 @dataclass(frozen=True)
 class Loaded:
-    """A window that is ready. Without `rows`, each job reads its own samples."""
+    """A window by column. Without `rows`, each job reads its own samples."""
 
     members: Indices
     size: int
     order: Indices | None = None
     rows: Rows | None = None
+
+    def take(self, span: slice) -> tuple[Indices, Rows | None]:
+        picked = span if self.order is None else self.order[span]
+        return self.members[picked], None if self.rows is None else self.rows.take(picked)
 
 
 @dataclass(frozen=True)
@@ -31,7 +46,7 @@ class Job:
     run: Run
     step: int
     offset: int
-    parts: Sequence[tuple[Loaded, slice]]
+    parts: Sequence[tuple[Ready, slice]]
 
     @property
     def samples(self) -> int:
@@ -39,13 +54,10 @@ class Job:
 
     def contents(self) -> tuple[Indices, Rows | None]:
         """The samples' indices, and their rows if their windows hold them."""
-        indices, pieces = [np.empty(0, np.int64)], []
-        for window, span in self.parts:
-            picked = span if window.order is None else window.order[span]
-            indices.append(window.members[picked])
-            if window.rows is not None:
-                pieces.append(window.rows.take(picked))
-        return np.concatenate(indices), Rows.join(pieces) if pieces else None
+        taken = [window.take(span) for window, span in self.parts]
+        indices = np.concatenate([np.empty(0, np.int64), *(own for own, _ in taken)])
+        pieces = [rows for _, rows in taken if rows is not None]
+        return indices, Rows.join(pieces) if pieces else None
 
 
 class Grouping:
@@ -76,9 +88,9 @@ class Grouping:
 
 
 def cut(
-    runs: Sequence[Run], windows: Iterator[Loaded], step: int, grouping: Grouping
+    runs: Sequence[Run], windows: Iterator[Ready], step: int, grouping: Grouping
 ) -> Iterator[Job]:
-    nothing = Loaded(np.empty(0, np.int64), 0)
+    nothing: Ready = Loaded(np.empty(0, np.int64), 0)
     window, at, offset = nothing, 0, 0
     for run in runs:
         left = run.steps

@@ -15,7 +15,8 @@ from feedline.core.ragged import edges
 from feedline.core.rows import Rows
 from feedline.core.schema import Schema
 from feedline.core.source import Source, Times, read
-from feedline.loader.jobs import Loaded
+from feedline.loader import packed
+from feedline.loader.jobs import Loaded, Ready
 from feedline.order.flow import Stretch
 from feedline.order.windows import Window
 
@@ -78,7 +79,7 @@ class Fill:
     """One read, and where in its tank it goes."""
 
     source: Source
-    tank: Tank
+    tank: Tank | packed.PackedTank
     request: Read
     offset: int
 
@@ -90,13 +91,14 @@ class Fill:
 
 def fills(source: Source, windows: Iterable[Window]) -> Iterator[Fill]:
     for window in windows:
-        tank, offset = Tank(source.schema, window), 0
+        kind = packed.PackedTank if window.turns is not None and packed.suits(source) else Tank
+        tank, offset = kind(source.schema, window), 0
         for request in window.reads:
             yield Fill(source, tank, request, offset)
             offset += request.size
 
 
-def filled(done: Iterator[tuple[Fill, Times]], times: Times) -> Iterator[Loaded]:
+def filled(done: Iterator[tuple[Fill, Times]], times: Times) -> Iterator[Ready]:
     """Each window, once all of its fills are done."""
     for fill, spent in done:
         times.add(spent)

@@ -29,7 +29,7 @@ _PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNR
 _RETRY_WAITS = (0.05, 0.25, 1.0)
 _SHORT_RUN_BYTES = 16 * 1024
 """Below this, a system call for each run of rows costs more than one gather from a mapping."""
-_MADV_POPULATE_READ = 22
+_MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23
 
 
 def _retried(path: str, action: Callable[..., T], *arguments: Any) -> T:
@@ -202,7 +202,7 @@ class LocalFile:
         def load(descriptor: int) -> Any:
             mapping = np.frombuffer(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
             for offset, length in spans:
-                _populate(mapping.ctypes.data + offset, length)
+                populate(mapping.ctypes.data + offset, length)
             return mapping
 
         return self.with_descriptor(load)
@@ -230,11 +230,12 @@ def _madvise() -> Any:
     return function
 
 
-def _populate(address: int, length: int) -> None:
-    """Read mapped pages now, in one call. `mmap.madvise` would hold the GIL for the I/O."""
+def populate(address: int, length: int, write: bool = False) -> None:
+    """Bring mapped pages in now, in one call. `mmap.madvise` would hold the GIL for the I/O."""
     if sys.platform == "linux":
         slack = address % mmap.PAGESIZE
-        failed = _madvise()(address - slack, length + slack, _MADV_POPULATE_READ)
+        advice = _MADV_POPULATE_WRITE if write else _MADV_POPULATE_READ
+        failed = _madvise()(address - slack, length + slack, advice)
         # Kernels before 5.14 answer EINVAL, and then the pages come when they are touched.
         if failed and ctypes.get_errno() == errno.EFAULT:
             raise OSError(errno.EIO, os.strerror(errno.EIO))

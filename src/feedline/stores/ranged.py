@@ -15,6 +15,7 @@ from feedline.core.ordered import OrderedMap
 from feedline.core.ragged import Indices, edges
 from feedline.core.store import require_inside
 from feedline.core.workers import Workers
+from feedline.stores.local import populate
 from feedline.stores.seekable import reader_of
 
 T = TypeVar("T")
@@ -110,6 +111,7 @@ class RangedFile(ABC):
         pieces = self._pieces(offsets, lengths, _VIEW_GAP_BYTES, _VIEW_WASTE)
         buffer = _address_space(self.size)
         for offset, piece in zip(offsets.tolist(), pieces, strict=True):
+            populate(buffer.ctypes.data + offset, len(piece), write=True)
             buffer[offset : offset + len(piece)] = np.frombuffer(piece, np.uint8)
         return buffer
 
