@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import hashlib
 import os
 import posixpath
@@ -12,7 +14,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from feedline.core.errors import UsageError
+from feedline.core.errors import StorageError, UsageError
 from feedline.core.source import spread
 from feedline.core.store import File, Store, is_hidden
 from feedline.stores.direct import DirectStore
@@ -175,8 +177,12 @@ def resolve(
     store = store_for(sources[0], storage_options, cache)[0]
     if len({_scheme(os.fspath(source)) or "file" for source in sources}) > 1:
         raise UsageError("The sources lie in different kinds of store. Open those of one kind.")
-    if store.remote:  # It keeps the answers.
-        each(store.kind, map(path_of, sources), remote=True)
+    if store.remote:  # It keeps the answers, so these round trips overlap.
+        questions = [functools.partial(store.kind, path_of(source)) for source in sources]
+        folder, name = posixpath.split(path_of(sources[0]))
+        if "." in name and "://" in folder:
+            questions.append(functools.partial(_look_for, store, f"{folder}/feedline.json"))
+        each(lambda ask: ask(), questions, remote=True)
 
     def roots() -> Iterator[str]:
         for source in sources:
@@ -195,6 +201,11 @@ def resolve(
 
     label = os.fspath(sources[0]) + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
     return Place(store, Names(roots()), label)
+
+
+def _look_for(store: Store, path: str) -> Any:
+    with contextlib.suppress(StorageError):  # Whoever needs the file will ask again.
+        store.size(path)
 
 
 def _matches(store: Store, pattern: str) -> Iterator[str]:

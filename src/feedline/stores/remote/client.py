@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import importlib
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from feedline.core.errors import StorageError, UsageError
+from feedline.core.lazy import Lazy
 from feedline.stores.remote.settings import Settings, key_variables
 
 _HANGS_AFTER_FORK = ("obstore", "s3dlio")
+_MOST_CLIENTS = 64
 _first_used_by: dict[str, int] = {}
 _exported_keys: list[Mapping[str, str]] = []
 
@@ -25,7 +28,10 @@ class Entry(NamedTuple):
 
 
 class Client(Protocol):
-    """One bucket at one endpoint. A call is tried once, and raises the library's own errors."""
+    """One bucket at one endpoint. A call is tried once, and raises the library's own errors.
+
+    It may also have `get_async`, which spares a thread for each request.
+    """
 
     def head(self, key: str) -> Entry: ...
 
@@ -40,7 +46,28 @@ class Client(Protocol):
     def delete(self, key: str) -> None: ...
 
 
-def connect(settings: Settings, bucket: str, endpoint: str | None) -> Client:
+class _Clients:
+    """Data sets with the same settings share their connections."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.made: dict[object, Client] = {}
+
+
+_clients = Lazy(_Clients)
+
+
+def client_for(settings: Settings, bucket: str, endpoint: str | None) -> Client:
+    clients, key = _clients.get(), (settings, bucket, endpoint)
+    with clients.lock:
+        if key not in clients.made:
+            clients.made[key] = _connect(settings, bucket, endpoint)
+            if len(clients.made) > _MOST_CLIENTS:
+                del clients.made[next(iter(clients.made))]
+        return clients.made[key]
+
+
+def _connect(settings: Settings, bucket: str, endpoint: str | None) -> Client:
     library = settings.library
     if (
         _first_used_by.setdefault(library, os.getpid()) != os.getpid()

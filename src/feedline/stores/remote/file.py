@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
 from feedline.stores.memory import MemoryFile
-from feedline.stores.ranged import RangedFile, each
+from feedline.stores.ranged import RangedFile
 from feedline.stores.remote.block_cache import BlockCache
 from feedline.stores.remote.client import Entry
-from feedline.stores.remote.requests import Requests
+from feedline.stores.remote.requests import Requests, Wanted
 
 _PART_BYTES = 8 << 20
 """One connection is slower than several, and a failure costs only one part."""
@@ -67,11 +67,9 @@ class RemoteFile(RangedFile):
             [(first, min(stop, first + _PART_BYTES)) for first in range(start, stop, _PART_BYTES)]
             for start, stop in spans
         ]
-        got = iter(each(self._get, (part for own in parts for part in own), remote=True))
+        wanted = [Wanted(self.path, part, self._entry) for own in parts for part in own]
+        got = iter(self._requests.get_all(wanted))
         return [next(got) if len(own) == 1 else b"".join(next(got) for _ in own) for own in parts]
-
-    def _get(self, span: tuple[int, int]) -> Any:
-        return self._requests.get(self.path, span, self._entry)
 
     def gather(
         self, start: int, count: int, firsts: Indices, lengths: Indices, out: NDArray[Any]

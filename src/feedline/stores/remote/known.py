@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sqlite3
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,6 +24,7 @@ class Known:
         )
         self.whole: set[str] = set()
         """Folders of which every object is here."""
+        self.absent: deque[str] = deque(maxlen=256)
 
     def _ask(self, query: str, *values: Any) -> list[Any]:
         with self._lock:
@@ -38,6 +40,10 @@ class Known:
 
     def covers(self, url: str) -> bool:
         return any(url[: slash.end()] in self.whole for slash in re.finditer("/", url))
+
+    def lacks(self, url: str) -> bool:
+        """For a URL that `get` does not find: whether it is known not to be there."""
+        return self.covers(url) or url in tuple(self.absent)
 
     def below(self, folder: str, page: int = 1000) -> Iterator[Entry]:
         """`folder` ends in "/", which "0" follows."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import itertools
 import os
@@ -9,14 +10,16 @@ import random
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from feedline.core.errors import FeedlineError, StorageError
 from feedline.core.lazy import Lazy
 from feedline.core.ordered import check_cancelled
-from feedline.stores.remote.client import Client, Entry, connect
+from feedline.stores.ranged import each
+from feedline.stores.remote.client import Client, Entry, client_for
 from feedline.stores.remote.settings import Settings
 
 T = TypeVar("T")
@@ -24,6 +27,7 @@ T = TypeVar("T")
 _FIRST_WAIT, _LONGEST_WAIT = 0.1, 5.0
 _RETRIES_BEFORE_CONTACT = 2
 _PAGE = 1000
+_MOST_AT_ONCE = 64
 # The libraries share no error classes, and two have a single one, so their words have to tell.
 _MISSING = re.compile(
     r"code: NoSuchKey|error: (NoSuchKey|NotFound|The (object was not|key does not))"
@@ -74,13 +78,40 @@ def split(url: str) -> tuple[str, str]:
     return bucket, key
 
 
+class Wanted(NamedTuple):
+    """The bytes from start to stop of an object, or all of it."""
+
+    url: str
+    span: tuple[int, int] | None
+    known: Entry | None
+
+    @property
+    def version(self) -> str | None:
+        return None if self.known is None else self.known.version
+
+    def checked(self, data: Any) -> Any:
+        _traffic.get().add(0, len(data))
+        size = self.span[1] - self.span[0] if self.span else self.known and self.known.size
+        if size is not None and len(data) != size:
+            raise StorageError(
+                f"{self.url} gave {len(data):,} bytes where {size:,} were asked for. Either it has "
+                "changed since it was opened, or the server ignores Range headers."
+            )
+        return data
+
+
+def _in_event_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False
+
+
 class _Session:
     """What belongs to one process."""
 
     def __init__(self, most: int) -> None:
-        self.lock = threading.Lock()
         self.slots = threading.Semaphore(most)
-        self.clients: dict[tuple[str, str | None], Client] = {}
         # Ranks start at different endpoints.
         self.turns = itertools.count(os.getpid())
         self.contact = False
@@ -97,12 +128,8 @@ class Requests:
         return _Session(self.settings.max_requests)
 
     def _client(self, url: str, turn: int) -> Client:
-        session, endpoints = self._session.get(), self.settings.endpoints
-        place = split(url)[0], endpoints[turn % len(endpoints)]
-        with session.lock:
-            if place not in session.clients:
-                session.clients[place] = connect(self.settings, *place)
-            return session.clients[place]
+        endpoints = self.settings.endpoints
+        return client_for(self.settings, split(url)[0], endpoints[turn % len(endpoints)])
 
     def _run(self, url: str, verb: str, action: Callable[[Client, str], T]) -> T:
         session = self._session.get()
@@ -154,21 +181,49 @@ class Requests:
         except MissingError:
             return None
 
-    def get(self, url: str, span: tuple[int, int] | None, known: Entry | None) -> Any:
-        """A buffer of exactly the length asked for, or for all of it the length that is known."""
-        size = span[1] - span[0] if span else known and known.size
-
+    def get(self, wanted: Wanted) -> Any:
         def fetch(client: Client, key: str) -> Any:
-            data = client.get(key, span, known and known.version)
-            _traffic.get().add(0, len(data))
-            if size is not None and len(data) != size:
-                raise StorageError(
-                    f"{url} gave {len(data):,} bytes where {size:,} were asked for. Either it has "
-                    "changed since it was opened, or the server ignores Range headers."
-                )
-            return data
+            return wanted.checked(client.get(key, wanted.span, wanted.version))
 
-        return self._run(url, "read", fetch)
+        return self._run(wanted.url, "read", fetch)
+
+    def get_all(self, wanted: Sequence[Wanted]) -> list[Any]:
+        """Side by side. What fails among the others is tried again by itself."""
+        found: list[Any] = [None] * len(wanted)
+        if len(wanted) > 1 and self.settings.library == "obstore" and not _in_event_loop():
+            # Not `asyncio.run`, which would replace the loop that the user has set for a thread.
+            with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+                found = runner.run(self._try_all(wanted))
+        failed = [number for number, data in enumerate(found) if data is None]
+        for number, data in zip(failed, each(self.get, [wanted[n] for n in failed], True), strict=True):
+            found[number] = data
+        return found
+
+    async def _try_all(self, wanted: Sequence[Wanted]) -> list[Any]:
+        session, found = self._session.get(), [None] * len(wanted)
+        waiting = deque(enumerate(wanted))
+
+        async def work() -> None:
+            while waiting:
+                number, one = waiting.popleft()
+                client: Any = self._client(one.url, next(session.turns))
+                _traffic.get().add(1)
+                try:
+                    data = await client.get_async(split(one.url)[1], one.span, one.version)
+                except Exception:
+                    waiting.clear()  # The rest go one by one, with their waits and retries.
+                else:
+                    found[number] = one.checked(data)
+
+        session.slots.acquire()
+        taken = 1
+        try:
+            while taken < min(len(wanted), _MOST_AT_ONCE) and session.slots.acquire(blocking=False):
+                taken += 1
+            await asyncio.gather(*(work() for _ in range(taken)))
+        finally:
+            session.slots.release(taken)
+        return found
 
     def listing(self, folder: str, deep: bool) -> Iterator[Entry]:
         """`folder` ends in "/". A listing that breaks off starts again, and skips what was seen."""

@@ -36,7 +36,7 @@ class Settings:
     library: str
     endpoints: tuple[str | None, ...]
     region: str
-    credentials: Mapping[str, str] = field(repr=False)
+    credentials: Mapping[str, str] = field(repr=False, hash=False)
     profile: str | None
     anonymous: bool
     ca_bundle: str | None
@@ -98,7 +98,7 @@ def settings_of(scheme: str, options: Mapping[str, Any]) -> Settings:
         profile=profile,
         anonymous=anonymous,
         ca_bundle=os.path.expanduser(chosen["ca_bundle"]) if "ca_bundle" in chosen else None,
-        max_requests=arguments.integer("max_requests", given.get("max_requests", 64), 1),
+        max_requests=arguments.integer("max_requests", given.get("max_requests", 256), 1),
         retries=arguments.integer("retries", given.get("retries", 6)),
         timeout=timeout_of(given),
     )

@@ -17,7 +17,7 @@ from feedline.stores.remote.block_cache import BlockCache
 from feedline.stores.remote.client import Entry
 from feedline.stores.remote.file import RemoteFile
 from feedline.stores.remote.known import Known
-from feedline.stores.remote.requests import MissingError, Requests, split
+from feedline.stores.remote.requests import MissingError, Requests, Wanted, split
 from feedline.stores.remote.settings import Settings
 
 _GLANCE = 1000
@@ -60,10 +60,12 @@ class RemoteStore:
         entry = known.get(path)
         if entry is not None and entry.size is not None:
             return entry
-        if (entry is None and known.covers(path)) or not split(path)[1] or path.endswith("/"):
+        if (entry is None and known.lacks(path)) or not split(path)[1] or path.endswith("/"):
             return None
         if entry := self._requests.head(path):
             known.add([entry := entry._replace(key=path)])
+        else:
+            known.absent.append(path)
         return entry
 
     def _is_folder(self, path: str) -> bool:
@@ -124,16 +126,21 @@ class RemoteStore:
         if self._cache is not None:
             file = self.file(path)
             return file.read(0, file.size)
-        return bytes(self._requests.get(path, None, self._known.get().get(path)))
+        return bytes(self._requests.get(self._whole(path)))
+
+    def _whole(self, path: str) -> Wanted:
+        return Wanted(path, None, self._known.get().get(path))
 
     def read_all(self, paths: Sequence[str]) -> list[bytes]:
-        return each(self.read, paths, remote=True)
+        if self._cache is not None:
+            return each(self.read, paths, remote=True)
+        return list(map(bytes, self._requests.get_all(list(map(self._whole, paths)))))
 
     def read_if_present(self, path: str) -> bytes | None:
         known = self._known.get()
         if known.get(path):
             return self.read(path)
-        if known.covers(path) or not split(path)[1]:
+        if known.lacks(path) or not split(path)[1]:
             return None
         try:
             return self.read(path)

@@ -21,6 +21,10 @@ def _entry(found: Any) -> Entry:
     return Entry(found["path"], found["size"], found["e_tag"])
 
 
+def _options(span: tuple[int, int] | None, version: str | None) -> Any:
+    return {name: value for name, value in (("range", span), ("if_match", version)) if value}
+
+
 class Client:
     def __init__(self, settings: Settings, bucket: str, endpoint: str | None) -> None:
         wait = timedelta(seconds=settings.timeout)
@@ -50,8 +54,11 @@ class Client:
         return _entry(obstore.head(self._store, key))
 
     def get(self, key: str, span: tuple[int, int] | None, version: str | None) -> Any:
-        options: Any = {n: v for n, v in (("range", span), ("if_match", version)) if v}
-        return memoryview(obstore.get(self._store, key, options=options).bytes())
+        return memoryview(obstore.get(self._store, key, options=_options(span, version)).bytes())
+
+    async def get_async(self, key: str, span: tuple[int, int] | None, version: str | None) -> Any:
+        answer = await obstore.get_async(self._store, key, options=_options(span, version))
+        return memoryview(await answer.bytes_async())
 
     def list(self, prefix: str, deep: bool) -> Iterator[Entry]:
         if not deep:
