@@ -94,9 +94,9 @@ def lfd_order(folder: Path, threads: int) -> Batches:
     samples = _parse(folder)
 
     def load(first: int) -> dict[str, Any]:
-        normalize, params = A.Normalize((0.5,) * 3, (0.5,) * 3), A.BboxParams("coco", ["labels"])
+        normalize, params = A.Normalize(0.5, 0.5), A.BboxParams("coco", ["labels"])
         batch = {"image": np.empty((BATCH, 3, SIDE, SIDE), np.float32), "boxes": [], "labels": []}
-        pipelines = [A.Compose([*flip, normalize], params) for flip in ([], [A.HorizontalFlip(1)])]
+        pipelines = [A.Compose([A.HorizontalFlip(p), normalize], params) for p in (0, 1)]
         for number, out in enumerate(batch["image"], first):
             path, boxes, labels = samples[number]
             draws = generator(0, 0, number, "crop").random(5).tolist()

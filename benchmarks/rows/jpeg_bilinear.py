@@ -15,14 +15,16 @@ def files(folder: Path) -> list[Path]:
     return sorted(folder.iterdir(), key=lambda path: int(path.stem))
 
 
-def window(height: Any, width: Any, numbers: Any = np) -> tuple[Any, Any, Any, Any]:
-    """Top, left, height and width of what resizing to 256 and cropping to 224 would keep."""
+def window(height: Any, width: Any, numbers: Any = np, shrink: int = 1) -> tuple[Any, Any, Any, Any]:
+    """Top, left, height and width of what resizing to 256 and cropping to 224 would keep,
+    in whole pixels of the image at 1/`shrink`."""
     shorter = numbers.minimum(height, width)
     starts, lengths = [], []
     for side in (height, width):
         scaled = numbers.floor(256 * side / shorter + 1e-4)
-        starts.append(numbers.round(numbers.round((scaled - 224) / 2) * side / scaled))
-        lengths.append(numbers.round(224 * side / scaled))
+        first, step = numbers.round((scaled - 224) / 2), side / scaled / shrink
+        starts.append(numbers.round(first * step))
+        lengths.append(numbers.round((first + 224) * step) - starts[-1])
     return starts[0], starts[1], lengths[0], lengths[1]
 
 
@@ -59,7 +61,7 @@ def dali(folder: Path, setting: tuple[int, bool]) -> Batches:
 
         @staticmethod
         def round(value: Any) -> Any:
-            return fn.cast(fn.cast(value, dtype=types.INT32), dtype=types.FLOAT)
+            return value + 2.0**23 - 2.0**23  # Halves go to the even number, unlike in a cast.
 
     @pipeline_def(batch_size=32, num_threads=threads, device_id=None)
     def pipeline() -> Any:
@@ -89,9 +91,9 @@ def _by_simplejpeg(paths: list[Path]) -> dict[str, Any]:
     for path, out in zip(paths, images, strict=True):
         content = path.read_bytes()
         size = simplejpeg.decode_jpeg_header(content)[:2]
-        half = [-(-side // 2) for side in size] if min(size) >= 512 else (0, 0)
-        image = simplejpeg.decode_jpeg(content, "RGB", True, True, *half)
-        top, left, height, width = (round(n * len(image) / size[0]) for n in window(*size))
+        shrink = 2 if min(size) >= 512 else 1
+        image = simplejpeg.decode_jpeg(content, "RGB", True, True, *(-(-n // shrink) for n in size))
+        top, left, height, width = map(int, window(*size, shrink=shrink))
         cv2.resize(image[top : top + height, left : left + width], (224, 224), out)
     return {"image": images}
 
@@ -99,8 +101,15 @@ def _by_simplejpeg(paths: list[Path]) -> dict[str, Any]:
 def _by_ffmpeg(paths: list[Path]) -> dict[str, Any]:
     import spdl.io
 
-    side = "'round(min(iw,ih)*224/256)'"
-    filters = f"crop={side}:{side}:exact=1,scale=224:224:flags=fast_bilinear,format=rgb24"
+    # As `window`. FFmpeg rounds halves up, so the even number is found by hand.
+    scaled = [f"trunc(256*{side}/min(iw,ih))" for side in ("iw", "ih")]
+    steps = [f"{side}/{size}" for side, size in zip(("iw", "ih"), scaled, strict=True)]
+    firsts = [f"(trunc({size}/2)-112+eq(mod({size},4),3))" for size in scaled]
+    starts = [f"round({first}*{step})" for first, step in zip(firsts, steps, strict=True)]
+    sides = [f"round(({f}+224)*{s})-{at}" for f, s, at in zip(firsts, steps, starts, strict=True)]
+    crop = ":".join(f"'{number}'" for number in (*sides, *starts))
+    # fast_bilinear saves under a tenth, and its pixels fail the check.
+    filters = f"crop={crop}:exact=1,scale=224:224:flags=bilinear,format=rgb24"
     demux = spdl.io.demux_config(format="jpeg_pipe")
     buffer = spdl.io.load_image_batch(
         list(map(str, paths)), width=None, height=None, filter_desc=filters, demux_config=demux
