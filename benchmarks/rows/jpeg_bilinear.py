@@ -15,7 +15,9 @@ def files(folder: Path) -> list[Path]:
     return sorted(folder.iterdir(), key=lambda path: int(path.stem))
 
 
-def window(height: Any, width: Any, numbers: Any = np, shrink: int = 1) -> tuple[Any, Any, Any, Any]:
+def window(
+    height: Any, width: Any, numbers: Any = np, shrink: int = 1
+) -> tuple[Any, Any, Any, Any]:
     """Top, left, height and width of what resizing to 256 and cropping to 224 would keep,
     in whole pixels of the image at 1/`shrink`."""
     shorter = numbers.minimum(height, width)

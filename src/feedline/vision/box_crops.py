@@ -28,8 +28,8 @@ def _whole(draw: float, one: float, other: float) -> int:
 
 
 def _target(boxes: Any, draw: float) -> list[float] | None:
-    usable = [] if boxes is None else ((boxes[:, 2] > 0) & (boxes[:, 3] > 0)).nonzero()[0]
-    return boxes[usable[int(draw * len(usable))]].tolist() if len(usable) else None
+    usable = [] if boxes is None else [box for box in boxes.tolist() if box[2] > 0 and box[3] > 0]
+    return usable[int(draw * len(usable))] if usable else None
 
 
 def _window(

@@ -93,17 +93,22 @@ def moved(boxes: Boxes, region: Region, image_size: tuple[int, int]) -> tuple[Bo
     rows, cols = region.size
     across, down = cols / region.width, rows / region.height
     left, top = region.x * across, region.y * down
-    right, bottom = image_size[1] * across - left, image_size[0] * down - top
-    scaled = boxes * (across, down, across, down)
-    starts, sides = scaled[:, :2] - (left, top), scaled[:, 2:]
-    ends = np.minimum(starts + sides, (min(cols, right), min(rows, bottom)))
-    np.maximum(starts, (max(0.0, -left), max(0.0, -top)), out=starts)
-    ends -= starts
-    # A box that was as small before the cut stays.
-    shown = (ends > np.minimum(sides - 1e-3, _SLIVER)) & (ends > 0)
-    kept = (shown[:, 0] & shown[:, 1]).nonzero()[0]
-    return np.concatenate([starts, ends], axis=1)[kept], kept
+    least_x, most_x = max(0.0, -left), min(cols, image_size[1] * across - left)
+    least_y, most_y = max(0.0, -top), min(rows, image_size[0] * down - top)
+    shown, kept = [], []
+    # For the usual few boxes, a loop holds the GIL for less time than NumPy's calls do.
+    for number, (x, y, w, h) in enumerate(boxes.tolist()):
+        x, y, w, h = x * across - left, y * down - top, w * across, h * down
+        x_cut, y_cut = max(x, least_x), max(y, least_y)
+        w_cut, h_cut = min(x + w, most_x) - x_cut, min(y + h, most_y) - y_cut
+        # A box that was as small before the cut stays.
+        if w_cut > max(0, min(w - 1e-3, _SLIVER)) and h_cut > max(0, min(h - 1e-3, _SLIVER)):
+            shown.append((x_cut, y_cut, w_cut, h_cut))
+            kept.append(number)
+    return np.array(shown).reshape(-1, 4), np.array(kept, np.int64)
 
 
 def mirrored(boxes: Boxes, width: int) -> Boxes:
-    return np.concatenate([width - boxes[:, :1] - boxes[:, 2:3], boxes[:, 1:]], axis=1)
+    """In place."""
+    boxes[:, 0] = width - boxes[:, 0] - boxes[:, 2]
+    return boxes

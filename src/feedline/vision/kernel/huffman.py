@@ -23,7 +23,7 @@ from feedline.vision.kernel.memory import (
     up,
 )
 
-_AC_BITS, _DC_BITS = 12, 8
+_AC_BITS, _DC_BITS = 11, 8
 _END, _LONG = 128, 192
 """Advances that mean the end of the block, and a code that the lookup does not hold."""
 
