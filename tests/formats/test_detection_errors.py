@@ -11,6 +11,8 @@ from tests.support import detection
 from tests.support.detection import WRITERS, put, turned_file
 from tests.support.images import encoded, picture
 
+ROUNDS = 60
+
 
 def errors_of(source, **options):
     loader = fl.Loader(fl.open(source, **options), 3, on_error="skip", workers=0)
@@ -93,6 +95,15 @@ def test_cut_json_is_an_error_with_its_line_and_no_plain_image_folder(tmp_path, 
         fl.open(tmp_path)
 
 
+@pytest.mark.parametrize("format", ["coco", "tt100k", "widerface"])
+@pytest.mark.parametrize("text", ["", "// A comment\n{}"])
+def test_an_empty_or_commented_file_does_not_pass_for_plain_images(tmp_path, format, text):
+    file = WRITERS[format](tmp_path)
+    put(file, text.format(file.read_text()))
+    with pytest.raises(fl.DataError, match=rf"{file.name}, line 1|has no images"):
+        fl.open(tmp_path)
+
+
 def test_coco_reports_repeated_ids_and_annotations_without_an_image(tmp_path):
     file, content = detection.coco(tmp_path), detection.coco_content()
     content["annotations"][2]["image_id"] = 7
@@ -138,14 +149,14 @@ def mutated(data, rng):
 
 
 @pytest.mark.parametrize("format", WRITERS)
-def test_damage_gives_only_our_own_errors(tmp_path, format, rounds=60):
+def test_damage_gives_only_our_own_errors(tmp_path, format):
     file, rng = WRITERS[format](tmp_path), random.Random(0)
     sound, noticed = file.read_bytes(), 0
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         put(file, mutated(sound, rng))
         try:
             with warnings.catch_warnings(action="ignore", category=fl.FeedlineWarning):
                 noticed += bool(errors_of(tmp_path, format=format))
         except fl.FeedlineError:
             noticed += 1
-    assert noticed > rounds // 3
+    assert noticed > ROUNDS // 3

@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from feedline.core.workers import available_cores
+from feedline.stores.remote.settings import LIBRARIES
 from feedline.version import __version__
 
 _LIBRARIES = (
@@ -28,6 +29,7 @@ _LIBRARIES = (
     ),
     *("deflate", "protobuf", "torch", "tensorflow", "tensorflow-cpu", "keras", "grain", "spdl"),
     *("nvidia-dali-cuda120", "nvidia-dali-cuda130"),
+    *LIBRARIES,
 )
 
 
