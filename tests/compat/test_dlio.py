@@ -99,7 +99,6 @@ def test_the_local_example_runs_and_reports_the_bytes_of_its_columns(dlio, tmp_p
     assert found["metric"]["train_steps"] == [2048]
     assert found["metric"]["train_io_bytes"] == [chunk_bytes(folder, {"feature1", "label"})]
     assert "no effect" not in out
-    assert "page cache" in out
 
 
 def delivered(config, epoch, ranks):
@@ -164,7 +163,8 @@ def test_accelerators_generate_train_and_evaluate(dlio):
     overrides = "train.epochs=3 train.computation_time=1e-3 evaluation.epochs_between_evals=2"
     overrides += " train.total_training_steps=5 dataset.num_subfolders_train=2"
     words = [f"++workload.{each}" for each in overrides.split()]
-    assert dlio(config, *words[:2], "--accelerators", 2, *words[2:])[0] == 0
+    status, out = dlio(config, *words[:2], "--accelerators", 2, *words[2:])
+    assert (status, "came from the page cache" in out) == (0, True)
     found = summary()
     assert [found[f"num_{k}"] for k in ("accelerators", "hosts", "files_eval")] == [2, 1, 2]
     metric = found["metric"]
