@@ -45,7 +45,7 @@ def torch_arrays(path: Path, workers: int) -> Batches:
 
 
 def read_only(path: Path) -> None:
-    """The file's bytes in order. Each thread reads into one buffer as large as a batch of planes."""
+    """The file's bytes in order. Each thread reads into one buffer, the size of 32 planes."""
     buffers = threading.local()
 
     def read(offset: int) -> None:

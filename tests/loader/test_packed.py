@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import feedline as fl
 from feedline.core.rows import Rows
 from feedline.core.schema import array_column
-from feedline.loader import packed
 from feedline.core.view import View
+from feedline.loader import packed
 from tests.support.sources import Numbers
 
 KINDS = [("u1", ()), ("f2", ()), ("i4", ()), ("M8[s]", ()), ("f4", (3,)), ("c16", (2, 2))]
@@ -39,7 +39,9 @@ class Table(Numbers):
     window=st.integers(90, 300),
     workers=st.sampled_from([0, 2]),
 )
-def test_rows_are_shuffled_exactly_as_columns_are(sizes, kinds, damaged, batch_size, window, workers):
+def test_rows_are_shuffled_exactly_as_columns_are(
+    sizes, kinds, damaged, batch_size, window, workers
+):
     source = Table(sizes, kinds, damaged)
 
     def epoch(least_values):

@@ -49,7 +49,7 @@ def data_bytes(log):
 
 
 def test_opening_lists_once_and_fetches_only_footers(s3, table):
-    footers = sum(pq.read_metadata(path).serialized_size + 16 for path in table[1].iterdir())
+    footers = sum(pq.read_metadata(path).serialized_size + 8 for path in table[1].iterdir())
     with s3.watching() as log:
         assert len(fl.open(table[0], storage_options=s3.options)) == FILES * GROUPS * ROWS
     assert len(log) == 1 + 2 * FILES
@@ -253,7 +253,7 @@ def test_worker_processes_read_for_themselves(s3):
 def test_a_library_that_is_not_installed_names_its_extra(s3, table, monkeypatch):
     monkeypatch.setitem(sys.modules, "feedline.stores.remote.with_minio", None)
     with pytest.raises(fl.UsageError, match="extra `minio`"):
-        fl.open(table[0], storage_options=s3.options | {"storage_library": "minio"})
+        fl.open(table[0], storage_options=s3.options | {"storage_library": "minio", "timeout": 9})
 
 
 def test_a_write_that_breaks_off_does_not_open_and_is_replaced(s3):

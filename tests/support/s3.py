@@ -18,6 +18,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 import minio
+import urllib3
 
 KEY, SECRET, BUCKET = "testkey", "testsecret", "bucket"
 TOOLS = Path(sys.prefix, "tools")
@@ -129,10 +130,19 @@ class S3:
         keys = {"region": "us-east-1", "access_key_id": KEY, "secret_access_key": SECRET}
         self.options = keys | {"endpoint_url": proxy.endpoint}
         self.direct_options = keys | {"endpoint_url": f"http://127.0.0.1:{port}"}
+        # Its own retries would wait the minute that a server asks for while it starts.
+        once = urllib3.PoolManager(maxsize=4, retries=False)
         self.client = minio.Minio(
-            f"127.0.0.1:{port}", KEY, SECRET, secure=False, region="us-east-1"
+            f"127.0.0.1:{port}", KEY, SECRET, secure=False, region="us-east-1", http_client=once
         )
-        self.client.make_bucket(BUCKET)
+        for tries_left in reversed(range(600)):
+            try:
+                self.client.make_bucket(BUCKET)
+                break
+            except (minio.error.MinioException, urllib3.exceptions.HTTPError):
+                if not tries_left:
+                    raise
+                time.sleep(0.05)
         self._numbers = itertools.count()
 
     @property

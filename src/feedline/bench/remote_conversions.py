@@ -15,7 +15,7 @@ from feedline.bench.remote import is_inside, remove_below, space_below
 from feedline.bench.subject import Subject
 from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError
 from feedline.stores.place import store_for
-from feedline.stores.remote.file import _MOST_HELD_BYTES, _SHORT_ROW_BYTES
+from feedline.stores.remote.file import MOST_HELD_BYTES, SHORT_ROW_BYTES
 from feedline.vision.crops import Crop
 
 
@@ -38,8 +38,8 @@ class RemoteConversions(Conversions):
 
     def _require_possible(self, storage: Storage, crop: Crop | None, seconds: float | None) -> None:
         subject = self._subject
-        short = sum(c.nbytes for c in subject.schema.values() if c.nbytes < _SHORT_ROW_BYTES)
-        fits = [short * len(data) <= _MOST_HELD_BYTES for data in (subject.data, subject.whole)]
+        short = sum(c.nbytes for c in subject.schema.values() if c.nbytes < SHORT_ROW_BYTES)
+        fits = [short * len(data) <= MOST_HELD_BYTES for data in (subject.data, subject.whole)]
         if storage.format in ("npy_single", "hdf5") and fits == [True, False]:
             raise CannotRun(
                 "the subset's short rows would be fetched at once, and the whole data's one by one"

@@ -78,7 +78,9 @@ class PackedTank:
         _KERNEL.get().gather(self._table(starts[:-1] + memory.ctypes.data), rows)
         columns = {
             name: np.ndarray((count, *column.dims), column.dtype, memory, start)
-            for (name, column), start in zip(self._schema.items(), starts[1:].tolist(), strict=False)
+            for (name, column), start in zip(
+                self._schema.items(), starts[1:].tolist(), strict=False
+            )
         }
         bad = {t - span.start: e for t, e in self._bad.items() if span.start <= t < span.stop}
         return np.ndarray(count, np.int64, memory), Rows(columns, count, bad)

@@ -185,9 +185,10 @@ class LocalFile:
             return
 
         def read_runs(descriptor: int) -> None:
-            limits = itertools.pairwise([*edges(lengths)[runs].tolist(), len(out)])
+            flat = out.reshape(-1).data
+            limits = itertools.pairwise([*(edges(lengths)[runs] * width).tolist(), out.size])
             for (first, stop), row in zip(limits, firsts[runs].tolist(), strict=True):
-                rest, offset = out[first:stop].reshape(-1).data, start + row * width
+                rest, offset = flat[first:stop], start + row * width
                 while rest:
                     done = os.preadv(descriptor, [rest], offset)
                     if not done:

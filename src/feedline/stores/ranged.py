@@ -25,7 +25,7 @@ _MOST_AT_ONCE = 32
 _GAP_BYTES = 32 << 10
 """Fetching and dropping this much costs less than another request."""
 _VIEW_GAP_BYTES = 1 << 20
-_VIEW_WASTE = 0.08
+_VIEW_WASTE = 0.05
 
 
 def each(function: Callable[[T], R], items: Iterable[T], remote: bool) -> list[R]:

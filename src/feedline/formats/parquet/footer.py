@@ -13,6 +13,7 @@ from feedline.core.schema import Column
 from feedline.core.store import File
 from feedline.formats.tables.arrow_columns import column_of, flat_fields
 
+_MOST_GUESSED = 512 << 10
 _KNOWN_CODEC = re.compile(rb"\x15[\0\2\4\6\x08\x0a\x0c\x0e](?:\x16[\x80-\xff]*[\0-\x7f]){3}")
 """In Thrift's compact protocol: a chunk's codec, and its count and two sizes that follow."""
 
@@ -37,13 +38,15 @@ class Footer:
         import pyarrow.parquet as pq
 
         self.file = file
-        tail = file.read(max(0, file.size - 8), min(8, file.size))
-        length = int.from_bytes(tail[:4], "little") + 8
-        if tail[4:] != b"PAR1" or length + 4 > file.size:
-            what = "encrypted" if tail[4:] == b"PARE" else "no Parquet file, or is cut off"
+        # A guess at the footer's size often saves a round trip, and wastes at most a thousandth.
+        guess = min(file.size, max(8, file.remote * min(_MOST_GUESSED, file.size // 1024)))
+        tail = file.read(file.size - guess, guess)
+        length = int.from_bytes(tail[-8:-4], "little") + 8
+        if tail[-4:] != b"PAR1" or length + 4 > file.size:
+            what = "encrypted" if tail[-4:] == b"PARE" else "no Parquet file, or is cut off"
             raise DataError(f"{file.path} is {what}. Write it again, or leave it out.")
         try:
-            encoded = file.read(file.size - length, length)
+            encoded = file.read(file.size - length, max(0, length - guess)) + tail[-length:]
             reader = pq.ParquetFile(pa.BufferReader(encoded))
             self.metadata, schema = reader.metadata, reader.schema_arrow
         except (pa.ArrowException, OSError, ValueError) as error:
@@ -128,5 +131,6 @@ class Footer:
         import pyarrow.parquet as pq
 
         tops = list(dict.fromkeys(self.fields[n].path[0] for n in names if n in self.fields))
-        with pq.ParquetFile(self.file.native(), metadata=self.metadata, pre_buffer=False) as file:
+        native, joined = self.file.native(), self.file.remote
+        with pq.ParquetFile(native, metadata=self.metadata, pre_buffer=joined) as file:
             return file.read_row_group(group, tops, use_threads=False)

@@ -20,9 +20,9 @@ from feedline.stores.remote.requests import Requests, Wanted
 
 _PART_BYTES = 8 << 20
 """One connection is slower than several, and a failure costs only one part."""
-_SHORT_ROW_BYTES = 16 << 10
+SHORT_ROW_BYTES = 16 << 10
 _SCATTERED = 4
-_MOST_HELD_BYTES = 256 << 20
+MOST_HELD_BYTES = 256 << 20
 
 
 class _Tables:
@@ -39,7 +39,7 @@ class _Tables:
             own = self.held.setdefault(file, {})
             if start not in own:
                 used = sum(table.size for tables in self.held.values() for table in tables.values())
-                if used + size <= _MOST_HELD_BYTES:
+                if used + size <= MOST_HELD_BYTES:
                     own[start] = MemoryFile(file.read(start, size))
             return own.get(start)
 
@@ -76,7 +76,7 @@ class RemoteFile(RangedFile):
     ) -> None:
         runs = 1 + np.count_nonzero(firsts[1:] != (firsts + lengths)[:-1])
         table = None
-        if runs >= _SCATTERED and out.size < _SHORT_ROW_BYTES * runs:
+        if runs >= _SCATTERED and out.size < SHORT_ROW_BYTES * runs:
             table = _tables.get().get(self, start, count * out.shape[1])
         if table is None:
             super().gather(start, count, firsts, lengths, out)

@@ -195,7 +195,9 @@ class Requests:
             with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
                 found = runner.run(self._try_all(wanted))
         failed = [number for number, data in enumerate(found) if data is None]
-        for number, data in zip(failed, each(self.get, [wanted[n] for n in failed], True), strict=True):
+        for number, data in zip(
+            failed, each(self.get, [wanted[n] for n in failed], True), strict=True
+        ):
             found[number] = data
         return found
 
