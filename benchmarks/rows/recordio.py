@@ -82,6 +82,6 @@ def row(number: int, work: str, count: int, sparse: bool, must_reach: float, goa
 
 
 ROWS = [
-    row(13, "RecordIO-protobuf, 100 dense float32", 1 << 18, False, must_reach=60, goal=110),
+    row(13, "RecordIO-protobuf, 100 dense float32", 1 << 19, False, must_reach=60, goal=110),
     row(14, "RecordIO-protobuf, about 40 sparse keys", 1 << 18, True, must_reach=11, goal=23),
 ]

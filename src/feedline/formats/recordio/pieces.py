@@ -19,6 +19,8 @@ from feedline.formats.records import Fetched
 from feedline.stores.streams import FileStream, Stream
 
 _PREVIEW_BYTES = 64 << 10
+_MAPPED_BYTES = 8 << 20
+"""Records decode at the speed of a copy, so that a smaller piece is mostly overhead."""
 _LARGEST_READ = 16 << 20
 
 
@@ -127,8 +129,9 @@ def cut(
 def _cut(stream: Stream, most: int, preview: bool, remote: bool) -> Generator[Piece, None, None]:
     locate = functools.partial(_locate, stream.name)
     offset = number = 0
-    size = min(most, _PREVIEW_BYTES if preview else READ_BYTES)
     with _opened(stream, preview, remote) as content:
+        size = _MAPPED_BYTES if isinstance(content, _Mapped) else READ_BYTES
+        size = min(most, _PREVIEW_BYTES if preview else size)
         while len(data := content.window(offset, size)):
             limits = framing.limits_in(data)
             if len(limits) == 1:
