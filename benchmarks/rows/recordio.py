@@ -18,8 +18,26 @@ from feedline.bench.synthetic import cached
 from tests.support.recordio import framed, payload, record_class, tensor
 
 BATCH_SIZE = 1024
-FEATURES = 10_000
+FEATURES = 1000
 """The width of a sparse record."""
+
+
+class Checkable:
+    """The check of the outputs takes sparse columns as dense ones. Nothing timed calls `numpy`."""
+
+    def __init__(self, values: fl.Sparse) -> None:
+        self._values = values
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def numpy(self) -> Any:
+        return self._values.to_dense()
+
+
+class SparseRow(Row):
+    def ours(self, path: Path, workers: int | None = None) -> Batches:
+        return (b | {"values": Checkable(b["values"])} for b in super().ours(path, workers))
 
 
 def records(count: int, sparse: bool) -> Path:
@@ -34,7 +52,7 @@ def records(count: int, sparse: bool) -> Path:
                     values = tensor(rng.random(100).tolist())
                 file.write(framed(payload({"values": values}, {"values": tensor([label])})))
 
-    return cached(f"benchmark-recordio-{count}-{sparse}", write) / "data.pbr"
+    return cached(f"benchmark-recordio-{count}-{FEATURES * sparse}", write) / "data.pbr"
 
 
 def _messages(path: Path) -> Iterator[Any]:
@@ -55,11 +73,12 @@ def protobuf_loop(sparse: bool, path: Path, setting: object) -> Batches:
         if sparse:
             counts = np.array(list(map(len, values)))[:, None]
             keys = itertools.chain.from_iterable(each.keys[:] for each in tensors)
-            values = fl.Sparse(
+            found = fl.Sparse(
                 fl.Ragged(np.fromiter(keys, np.int64), counts),
                 fl.Ragged(np.fromiter(itertools.chain.from_iterable(values), np.float32), counts),
                 (FEATURES,),
             )
+            values = Checkable(found)
         else:
             values = np.array(values, np.float32)
         yield {"label_values": np.array(labels, np.float32), "values": values}
@@ -78,7 +97,8 @@ def row(number: int, work: str, count: int, sparse: bool, must_reach: float, goa
     data = functools.partial(records, count, sparse)
     loader = {"batch_size": BATCH_SIZE}
     imports = ["feedline.formats.recordio.kernel"] * sparse
-    return Row(number, work, data, loader, [peer], read_alone, must_reach, goal, imports=imports)
+    kind = SparseRow if sparse else Row
+    return kind(number, work, data, loader, [peer], read_alone, must_reach, goal, imports=imports)
 
 
 ROWS = [
