@@ -18,26 +18,8 @@ from feedline.bench.synthetic import cached
 from tests.support.recordio import framed, payload, record_class, tensor
 
 BATCH_SIZE = 1024
-FEATURES = 1000
+FEATURES = 10_000
 """The width of a sparse record."""
-
-
-class Checkable:
-    """The check of the outputs takes sparse columns as dense ones. Nothing timed calls `numpy`."""
-
-    def __init__(self, values: fl.Sparse) -> None:
-        self._values = values
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def numpy(self) -> Any:
-        return self._values.to_dense()
-
-
-class SparseRow(Row):
-    def ours(self, path: Path, workers: int | None = None) -> Batches:
-        return (b | {"values": Checkable(b["values"])} for b in super().ours(path, workers))
 
 
 def records(count: int, sparse: bool) -> Path:
@@ -73,15 +55,31 @@ def protobuf_loop(sparse: bool, path: Path, setting: object) -> Batches:
         if sparse:
             counts = np.array(list(map(len, values)))[:, None]
             keys = itertools.chain.from_iterable(each.keys[:] for each in tensors)
-            found = fl.Sparse(
+            values = fl.Sparse(
                 fl.Ragged(np.fromiter(keys, np.int64), counts),
                 fl.Ragged(np.fromiter(itertools.chain.from_iterable(values), np.float32), counts),
                 (FEATURES,),
             )
-            values = Checkable(found)
         else:
             values = np.array(values, np.float32)
         yield {"label_values": np.array(labels, np.float32), "values": values}
+
+
+def same_batches(ours: Batches, theirs: Batches) -> int:
+    """Exactly, and without making sparse columns dense."""
+
+    def arrays(values: Any) -> list[Any]:
+        if isinstance(values, fl.Sparse):
+            return [np.array(values.shape), values.coordinates(), values.values.values]
+        return [values]
+
+    samples = 0
+    for own, other in zip(ours, theirs, strict=True):
+        for name in {*own, *other}:
+            for pair in zip(arrays(own[name]), arrays(other[name]), strict=True):
+                np.testing.assert_array_equal(*pair, strict=True)
+        samples += len(own["values"])
+    return samples
 
 
 def read_alone(path: Path) -> None:
@@ -97,8 +95,9 @@ def row(number: int, work: str, count: int, sparse: bool, must_reach: float, goa
     data = functools.partial(records, count, sparse)
     loader = {"batch_size": BATCH_SIZE}
     imports = ["feedline.formats.recordio.kernel"] * sparse
-    kind = SparseRow if sparse else Row
-    return kind(number, work, data, loader, [peer], read_alone, must_reach, goal, imports=imports)
+    return Row(
+        number, work, data, loader, [peer], read_alone, must_reach, goal, {}, imports, same_batches
+    )
 
 
 ROWS = [

@@ -85,7 +85,8 @@ class Instances(Piped):
         """The same, while noting where each store starts."""
         self._firsts, self._stores = [], []
         for stretch in stretches:
-            assert isinstance(part := stretch.rows, Part)
+            part = stretch.rows
+            assert isinstance(part, Part)
             if self._stores[-1:] != [part.store]:
                 self._stores.append(part.store)
                 self._firsts.append(int(stretch.indices[0]))

@@ -116,8 +116,8 @@ class DenseTensor(Tensor, _Buffer):
             raise UsageError(f"The shape {tuple(shape)} needs {reach} elements, not {len(flat)}.")
         return _strided(flat, shape, [step * flat.itemsize for step in steps]).view(cls)
 
-    @property
-    def strides(self) -> tuple[int, ...]:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def strides(self) -> tuple[int, ...]:
         array = np.asarray(self)
         if array.flags.c_contiguous:
             return row_major(self.shape)

@@ -11,11 +11,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from feedline.formats.parquet.kernel.compiling import compiled, entry_point
-from feedline.formats.parquet.kernel.integers import little_endian, varint
-from feedline.formats.parquet.kernel.memory import BYTES as WRITABLE
-from feedline.formats.parquet.kernel.memory import Bytes, byte, copy
-from feedline.formats.recordio.framing import HEAD, LONGEST_PART
+from feedline.core.compiling import compiled, entry_point, inlined
+from feedline.formats.recordio.framing import HEAD, LONGEST_PART, Buffer
 from feedline.formats.recordio.varied import (
     BYTES,
     COUNT,
@@ -36,28 +33,38 @@ from feedline.formats.recordio.varied import (
 )
 
 
-@compiled
-def _field(data: Bytes, at: int, stop: int) -> tuple[int, int, int]:
+@inlined
+def _byte(data: Buffer, at: int) -> int:
+    """-1 outside the data. Unsigned positions spare Numba its handling of negative ones."""
+    return int(np.int64(data[np.uint64(at)])) if np.uint64(at) < np.uint64(len(data)) else -1
+
+
+@inlined
+def _field(data: Buffer, at: int, stop: int) -> tuple[int, int, int]:
     """The number of a field of bytes, or -1, and where its content starts and ends."""
-    tag = byte(data, at)
-    size, start = varint(data, at + 1)
-    if tag & 0x87 != 2 or tag < 8 or size < 0 or start + size > stop or start - at > 5:
+    tag = _byte(data, at)
+    start, size, shift, digit = at + 1, 0, 0, 128
+    while digit > 127 and shift < 28:
+        digit = _byte(data, start)
+        size |= (digit & 127) << shift
+        start, shift = start + 1, shift + 7
+    if tag & 0x87 != 2 or tag < 8 or digit > 127 or start + size > stop:
         return -1, stop, stop
     return tag >> 3, start, start + size
 
 
-@compiled
-def _equal(data: Bytes, at: int, stop: int, text: Bytes, start: int, end: int) -> bool:
+@inlined
+def _equal(data: Buffer, at: int, stop: int, text: Buffer, start: int, end: int) -> bool:
     if stop - at != end - start:
         return False
-    while at < stop and byte(data, at) == byte(text, start):
+    while at < stop and _byte(data, at) == _byte(text, start):
         at, start = at + 1, start + 1
     return at == stop
 
 
 @compiled
 def _tensor(
-    data: Bytes, at: int, stop: int, table: Any, text: Bytes, notes: Any, which: int, row: int
+    data: Buffer, at: int, stop: int, table: Any, text: Buffer, notes: Any, which: int, row: int
 ) -> bool:
     """Notes where the values and keys of a `Value` lie, if it fits the feature."""
     kind, at, end = _field(data, at, stop)
@@ -79,7 +86,7 @@ def _tensor(
     count = (values_end - values) // max(1, width)
     if not width:
         for place in range(values, values_end):
-            count -= byte(data, place) >> 7
+            count -= _byte(data, place) >> 7
     elif count * width != values_end - values:
         return False
     notes[which, VALUES, row], notes[which, VALUES_END, row] = values, values_end
@@ -94,7 +101,7 @@ def _tensor(
 
 @compiled
 def _record(
-    data: Bytes, at: int, stop: int, table: Any, text: Bytes, complete: bool, notes: Any, row: int
+    data: Buffer, at: int, stop: int, table: Any, text: Buffer, complete: bool, notes: Any, row: int
 ) -> bool:
     features, found, which = len(table), 0, 0
     while at < stop:
@@ -124,11 +131,11 @@ def _record(
 
 
 def _find(
-    data: Bytes,
+    data: Buffer,
     starts: Any,
     sizes: Any,
     table: Any,
-    text: Bytes,
+    text: Buffer,
     complete: bool,
     notes: Any,
     odd: Any,
@@ -137,7 +144,9 @@ def _find(
         for which in range(len(table)):
             notes[which, FOUND, row] = -1
         at = starts[row] + HEAD
-        length = little_endian(data, at - 4, 4)
+        length = 0
+        for place in range(1, 5):
+            length = length << 8 | _byte(data, at - place)
         whole = 0 <= length <= min(LONGEST_PART, sizes[row] - HEAD) and at + length <= len(data)
         if not (whole and _record(data, at, at + length, table, text, complete, notes, row)):
             odd[row] = True
@@ -146,25 +155,25 @@ def _find(
                     notes[which, note, row] = 0
 
 
-@compiled
-def _varints(data: Bytes, at: int, stop: int, limit: int, out: Any, to: int, end: int) -> bool:
+@inlined
+def _varints(data: Buffer, at: int, stop: int, limit: int, out: Any, to: int, end: int) -> bool:
     """With a `limit` that is not negative, all must be below it."""
     while to < end:
         value = shift = 0
         digit = 128
         while digit > 127 and shift < 70:
-            digit = byte(data, at)
+            digit = _byte(data, at)
             value |= (digit & 127) << shift
             at, shift = at + 1, shift + 7
         if at > stop or (shift == 70 and digit > 1) or (limit >= 0 and not 0 <= value < limit):
             return False
-        out[to] = value
+        out[np.uint64(to)] = value
         to += 1
     return at == stop
 
 
 def _fill(
-    data: Bytes, spans: Any, counts: Any, width: int, limit: int, out: Bytes, odd: Any
+    data: Buffer, spans: Any, counts: Any, width: int, limit: int, out: Buffer, odd: Any
 ) -> None:
     """Each row's values of `width` bytes, or else its varints: int32, or keys below `limit`."""
     to = 0
@@ -172,7 +181,9 @@ def _fill(
     for row in range(len(counts)):
         at, stop, end = spans[0, row], spans[1, row], to + counts[row]
         if width:
-            copy(out, to * width, data, at, stop - at)
+            target, source = out[to * width :], data[at:stop]
+            for place in range(len(source)):
+                target[np.uint64(place)] = source[np.uint64(place)]
         elif limit < 0:
             odd[row] |= not _varints(data, at, stop, limit, narrow, to, end)
         else:
@@ -181,8 +192,9 @@ def _fill(
 
 
 _READ = types.Array(types.uint8, 1, "C", readonly=True)
+_WRITE = types.Array(types.uint8, 1, "C")
 _LIST, _TABLE, _NOTES = (types.Array(types.int64, axes, "C") for axes in (1, 2, 3))
 _ODD, _INT = types.Array(types.boolean, 1, "C"), types.int64
 
 find = entry_point(_find, (_READ, _LIST, _LIST, _TABLE, _READ, types.boolean, _NOTES, _ODD))
-fill = entry_point(_fill, (_READ, _TABLE, _LIST, _INT, _INT, WRITABLE, _ODD))
+fill = entry_point(_fill, (_READ, _TABLE, _LIST, _INT, _INT, _WRITE, _ODD))

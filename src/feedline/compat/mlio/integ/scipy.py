@@ -20,7 +20,9 @@ def to_coo_matrix(tensor: CooTensor) -> Any:
         raise UsageError(f"{tensor!r} is no sparse tensor of one or two axes.")
     columns = np.asarray(tensor.indices(-1))
     rows = np.asarray(tensor.indices(0)) if len(tensor.shape) == 2 else np.zeros_like(columns)
-    return coo_matrix((np.asarray(tensor.data), (rows, columns)), (1, *tensor.shape)[-2:], copy=True)
+    return coo_matrix(
+        (np.asarray(tensor.data), (rows, columns)), (1, *tensor.shape)[-2:], copy=True
+    )
 
 
 def to_tensor(mtx: Any) -> CooTensor:
