@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,10 @@ from typing import Any
 import numpy as np
 
 import feedline.compat.mlio as mlio
-from benchmarks.compare import TIMEOUT, take_turns
+from benchmarks.compare import Finding, median
 from benchmarks.row import Batches, Row
 from benchmarks.rows import ROWS
+from benchmarks.timing import TIMEOUT, Contender, take_turns
 from feedline.bench.measure.processes import Servers, Tell
 from feedline.compat.mlio.integ.numpy import as_numpy
 from feedline.core.sparse import Sparse
@@ -45,20 +45,20 @@ def _check(row: Row, path: Path, tell: Tell) -> None:
                 np.testing.assert_array_equal(*pair, strict=True)
 
 
-def mlio_share(servers: Servers, rounds: int) -> Iterator[dict[str, Any]]:
+def mlio_share(servers: Servers, rounds: int) -> Iterator[Finding]:
     for row in (ROWS[number] for number in (12, 13, 14)):
         path = row.data()
         servers.get(row.imports).run(functools.partial(_check, row, path), TIMEOUT)
         contenders = {
-            "Loader": (row.imports, functools.partial(row.ours, path)),
-            "MLIO": (row.imports, functools.partial(examples, row, path)),
+            "Loader": Contender(row.imports, functools.partial(row.ours, path)),
+            "MLIO": Contender(row.imports, functools.partial(examples, row, path)),
         }
-        seconds = take_turns(servers, contenders, 3 * rounds)
-        share = statistics.median(seconds["Loader"]) / statistics.median(seconds["MLIO"])
+        timings = take_turns(servers, contenders, 3 * rounds)
+        share = median(timings["Loader"]) / median(timings["MLIO"])
         text = f"row {row.number}: MLIO's interface has {share:.0%} of the Loader's speed"
         yield {
             "name": "mlio",
             "holds": share >= 0.7,
             "text": f"{text}; must reach 70%",
-            "seconds": seconds,
+            "seconds": {name: [each.seconds for each in own] for name, own in timings.items()},
         }

@@ -195,7 +195,13 @@ def test_s3_objects_are_listed_by_prefix_and_read(s3, monkeypatch, tmp_path):
     mlio.initialize_aws_sdk()
     client = mlio.S3Client(KEY, SECRET, region="us-east-1", use_https=False)
     assert values(reader(mlio.list_s3_objects(client, f"{url}/train/"))) == [1, 2, 3]
-    assert values(reader(mlio.list_s3_objects(client, [f"{url}/v", f"{url}/tr"]))) == [5, 1, 2, 3, 4]
+    assert values(reader(mlio.list_s3_objects(client, [f"{url}/v", f"{url}/tr"]))) == [
+        5,
+        1,
+        2,
+        3,
+        4,
+    ]
     (found,) = mlio.list_s3_objects(client, url, "*/train/*", lambda uri: uri.endswith("0"))
     assert found == mlio.S3Object(client, f"{url}/train/10")
     s3.upload(tmp_path / "val", f"{url}/later")

@@ -3,6 +3,7 @@
 import sys
 
 from feedline.compat.mlio import integ
+from feedline.compat.mlio.csv import CsvReader, TextLineReader
 from feedline.compat.mlio.errors import (
     CorruptFooterError,
     CorruptHeaderError,
@@ -72,6 +73,7 @@ __all__ = [
     "CorruptHeaderError",
     "CorruptRecordError",
     "CsvParams",
+    "CsvReader",
     "CsvReaderParams",
     "DataReader",
     "DataReaderError",
@@ -112,6 +114,7 @@ __all__ = [
     "SchemaError",
     "StreamError",
     "Tensor",
+    "TextLineReader",
     "deallocate_aws_sdk",
     "initialize_aws_sdk",
     "install",
