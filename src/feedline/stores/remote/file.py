@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
 from feedline.stores.memory import MemoryFile
-from feedline.stores.ranged import RangedFile, each
+from feedline.stores.ranged import RangedFile
 from feedline.stores.remote.block_cache import BlockCache
 from feedline.stores.remote.client import Entry
-from feedline.stores.remote.requests import Requests
+from feedline.stores.remote.requests import Requests, Wanted
 
 _PART_BYTES = 8 << 20
 """One connection is slower than several, and a failure costs only one part."""
-_SHORT_ROW_BYTES = 16 << 10
+SHORT_ROW_BYTES = 16 << 10
 _SCATTERED = 4
-_MOST_HELD_BYTES = 256 << 20
+MOST_HELD_BYTES = 256 << 20
 
 
 class _Tables:
@@ -39,7 +39,7 @@ class _Tables:
             own = self.held.setdefault(file, {})
             if start not in own:
                 used = sum(table.size for tables in self.held.values() for table in tables.values())
-                if used + size <= _MOST_HELD_BYTES:
+                if used + size <= MOST_HELD_BYTES:
                     own[start] = MemoryFile(file.read(start, size))
             return own.get(start)
 
@@ -67,18 +67,16 @@ class RemoteFile(RangedFile):
             [(first, min(stop, first + _PART_BYTES)) for first in range(start, stop, _PART_BYTES)]
             for start, stop in spans
         ]
-        got = iter(each(self._get, (part for own in parts for part in own), remote=True))
+        wanted = [Wanted(self.path, part, self._entry) for own in parts for part in own]
+        got = iter(self._requests.get_all(wanted))
         return [next(got) if len(own) == 1 else b"".join(next(got) for _ in own) for own in parts]
-
-    def _get(self, span: tuple[int, int]) -> Any:
-        return self._requests.get(self.path, span, self._entry)
 
     def gather(
         self, start: int, count: int, firsts: Indices, lengths: Indices, out: NDArray[Any]
     ) -> None:
         runs = 1 + np.count_nonzero(firsts[1:] != (firsts + lengths)[:-1])
         table = None
-        if runs >= _SCATTERED and out.size < _SHORT_ROW_BYTES * runs:
+        if runs >= _SCATTERED and out.size < SHORT_ROW_BYTES * runs:
             table = _tables.get().get(self, start, count * out.shape[1])
         if table is None:
             super().gather(start, count, firsts, lengths, out)
