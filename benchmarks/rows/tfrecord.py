@@ -95,6 +95,7 @@ def row(
         must_reach,
         goal,
         options,
+        ["feedline.formats.tfrecord.kernel"],
     )
 
 

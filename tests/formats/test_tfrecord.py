@@ -1,5 +1,6 @@
 import gzip
 import os
+import platform
 import struct
 
 import numpy as np
@@ -9,11 +10,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import feedline as fl
-from feedline.formats.tfrecord import framing, record_spans
+from feedline.formats.tfrecord import framing, record_spans, wire
 from feedline.formats.tfrecord.decode import Decoder
 from feedline.stores.gzipped import Gzipped
 from feedline.stores.local import LocalFile
 from tests.support.values import assert_reads_as, assert_sample, ids, rows_of, samples_of
+
+
+@pytest.fixture(autouse=True, params=["numpy", "compiled"])
+def _either_way(request, monkeypatch, tmp_path_factory):
+    kernel = wire.KERNEL.get() if request.param == "compiled" else None
+    assert kernel or request.param == "numpy" or platform.machine() != "x86_64"
+    monkeypatch.setattr(wire.KERNEL, "get", lambda worthwhile=True: kernel)
+    monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path_factory.mktemp("indexes")))
 
 
 def example(**features):

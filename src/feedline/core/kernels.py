@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 import threading
 from typing import Any
 
@@ -15,9 +16,13 @@ class Kernel:
         self._loading = threading.Lock()
         self._loaded: list[Any] = []
 
-    def get(self) -> Any:
-        """None if it cannot be had. Nobody waits for it, or a forked child would wait for ever."""
-        if not self._loaded and self._loading.acquire(blocking=False):
+    def get(self, worthwhile: bool = True) -> Any:
+        """None if it cannot be had, or is neither `worthwhile` nor loaded already.
+
+        Nobody waits for another thread to load it, or a forked child would wait for ever.
+        """
+        wanted = worthwhile or self._module in sys.modules
+        if wanted and not self._loaded and self._loading.acquire(blocking=False):
             try:
                 self._loaded.append(importlib.import_module(self._module))
             except Exception:

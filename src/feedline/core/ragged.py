@@ -12,6 +12,11 @@ from numpy.typing import NDArray
 Indices: TypeAlias = NDArray[np.int64]
 
 
+def run_starts(starts: Indices, lengths: Indices) -> Indices:
+    """Which of these spans do not begin where the one before ends."""
+    return np.flatnonzero(np.append(True, starts[1:] != (starts + lengths)[:-1]))
+
+
 def ranges(starts: Indices, lengths: Indices) -> Indices:
     """`arange(start, start + length)` for each pair, joined."""
     ends = np.cumsum(lengths)

@@ -19,7 +19,7 @@ from feedline.core.blocks import Blocks
 from feedline.core.errors import BadSampleError, DataError, StorageError, UsageError, explain
 from feedline.core.lazy import Lazy
 from feedline.core.memory import empty
-from feedline.core.ragged import Indices, edges
+from feedline.core.ragged import Indices, edges, run_starts
 from feedline.core.source import spread
 from feedline.core.store import File
 from feedline.stores.forward import Forward
@@ -96,7 +96,7 @@ class _Shard:
         if self.gzipped is None:
             self.file.gather(0, self.file.size, offsets, sizes, out[:, None])
             return
-        runs = np.flatnonzero(np.append(True, offsets[1:] != (offsets + sizes)[:-1]))
+        runs = run_starts(offsets, sizes)
         limits = itertools.pairwise([*edges(sizes)[runs].tolist(), len(out)])
         for offset, (start, stop) in sorted(zip(offsets[runs].tolist(), limits, strict=True)):
             out.data[start:stop] = self.read(offset, stop - start)
@@ -151,13 +151,22 @@ class Records:
         owners = np.searchsorted(self._firsts, indices, "right") - 1
         return [(owner, np.flatnonzero(owners == owner)) for owner in np.unique(owners).tolist()]
 
-    def fetch(self, indices: Indices) -> Fetched:
+    def fetch(self, indices: Indices, writable: bool = True) -> Fetched:
+        """Unless it must be `writable`, the buffer may be a whole mapped file."""
         offsets, sizes, starts = np.empty((3, len(indices)), np.int64)
         owners = self._owners(indices) if len(indices) else []
         for owner, rows in owners:
             limits, own = self._shards[owner].index.table, indices[rows] - self._firsts[owner]
             offsets[rows] = limits[own]
             sizes[rows] = limits[own + 1] - offsets[rows]
+        bad = {row: self._damage(int(indices[row])) for row in np.flatnonzero(sizes == 0).tolist()}
+        if not writable and len(owners) == 1 and not self.files.store.remote:
+            shard = self._shards[owners[0][0]]
+            if shard.gzipped is None:
+                runs = run_starts(offsets, sizes)
+                lengths = np.add.reduceat(sizes, runs).tolist()
+                view = shard.file.view(list(zip(offsets[runs].tolist(), lengths, strict=True)))
+                return Fetched(indices, np.frombuffer(view, np.uint8), offsets, sizes, bad)
         buffer, filled = empty([int(sizes.sum())], np.dtype(np.uint8)), 0
         reads = []
         for owner, rows in owners:
@@ -167,7 +176,6 @@ class Records:
                 out = buffer[places[0] : filled]
                 reads.append((self._shards[owner], offsets[rows], sizes[rows], out))
         each(lambda read: _Shard.read_into(*read), reads, self.files.store.remote)
-        bad = {row: self._damage(int(indices[row])) for row in np.flatnonzero(sizes == 0).tolist()}
         return Fetched(indices, buffer, starts, sizes, bad)
 
     def _find(self, index: int) -> tuple[_Shard, int]:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
+from numpy.typing import NDArray
+
 from feedline.core.store import File
 from feedline.stores.ahead import reading_ahead
 from feedline.stores.gzipped import Gzipped
+from feedline.stores.local import LocalFile
 
 _FIRST_BYTES = 4096
 _MOST_BYTES = 4 << 20
@@ -17,7 +21,8 @@ class Forward:
         self.path = file.path
         self._file = file
         self._gzipped = Gzipped(file) if zipped else None
-        self._read = reading_ahead(file, 4 * _MOST_BYTES, near=1 << 20)
+        local = file.reader() if isinstance(file, LocalFile) else None
+        self._read = local or reading_ahead(file, 4 * _MOST_BYTES, near=1 << 20)
         self._data = b""
         self._start = 0
         self._ahead = _FIRST_BYTES
@@ -32,6 +37,16 @@ class Forward:
             more = self._read_up_to(max(offset, end), max(least, self._ahead))
             self._data, self._start = self._data[offset - self._start :] + more, offset
         return self._data, offset - self._start
+
+    def stretch(self, offset: int, length: int) -> NDArray[np.uint8]:
+        """Up to `length` bytes. A local file's are mapped, which spares a copy."""
+        if self._gzipped is None and not self._file.remote:
+            length = min(length, self._file.size - offset)
+            if length > 0:
+                mapped = self._file.view([(offset, length)])
+                return np.frombuffer(mapped, np.uint8, length, offset)
+        data, at = self.window(offset, length)
+        return np.frombuffer(data, np.uint8)[at : at + max(0, length)]
 
     def peek(self, offset: int, length: int) -> bytes:
         data, at = self.window(offset, length)

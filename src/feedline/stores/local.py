@@ -12,6 +12,7 @@ import os
 import stat
 import sys
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -20,7 +21,7 @@ from numpy.typing import NDArray
 
 from feedline.core.errors import StorageError
 from feedline.core.lazy import Lazy
-from feedline.core.ragged import Indices, edges, ranges
+from feedline.core.ragged import Indices, edges, ranges, run_starts
 from feedline.core.store import is_hidden, require_inside
 
 T = TypeVar("T")
@@ -165,6 +166,17 @@ class LocalFile:
     def read(self, offset: int, length: int) -> bytes:
         return self.read_many([offset], [length])[0]
 
+    def reader(self) -> Callable[[int, int], bytes]:
+        """`read` through one descriptor, for a pass of many small reads."""
+        descriptor = self.with_descriptor(os.dup)
+
+        def read(offset: int, length: int) -> bytes:
+            require_inside(self, offset + length)
+            return _retried(self.path, _read_at, descriptor, offset, length)
+
+        weakref.finalize(read, os.close, descriptor)
+        return read
+
     def read_many(self, offsets: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
         spans = list(zip(offsets, lengths, strict=True))
         require_inside(self, max((offset + length for offset, length in spans), default=0))
@@ -175,7 +187,7 @@ class LocalFile:
     ) -> None:
         width = out.shape[1]
         require_inside(self, start + count * width)
-        runs = np.flatnonzero(np.append(True, firsts[1:] != (firsts + lengths)[:-1]))
+        runs = run_starts(firsts, lengths)
         if out.size < _SHORT_RUN_BYTES * len(runs):
             # Touching a mapping past the end of a file that has shrunk would kill the process.
             self.native()

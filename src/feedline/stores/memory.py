@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.ragged import Indices, ranges
+from feedline.core.ragged import Indices, ranges, run_starts
 from feedline.core.store import require_inside
 from feedline.stores.seekable import reader_of
 
@@ -37,7 +37,7 @@ class MemoryFile:
         width = out.shape[1]
         require_inside(self, start + count * width)
         table = self._bytes[start : start + count * width].reshape(count, width)
-        if (firsts[1:] == (firsts + lengths)[:-1]).all():
+        if len(firsts) and len(run_starts(firsts, lengths)) == 1:
             out[:] = table[firsts[0] : firsts[0] + len(out)]
         else:
             table.take(ranges(firsts, lengths), axis=0, out=out, mode="clip")

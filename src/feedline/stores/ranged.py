@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.ordered import OrderedMap
-from feedline.core.ragged import Indices, edges
+from feedline.core.ragged import Indices, edges, run_starts
 from feedline.core.store import require_inside
 from feedline.core.workers import Workers
 from feedline.stores.local import populate
@@ -98,7 +98,7 @@ class RangedFile(ABC):
     ) -> None:
         width = out.shape[1]
         require_inside(self, start + count * width)
-        runs = np.flatnonzero(np.append(True, firsts[1:] != (firsts + lengths)[:-1]))
+        runs = run_starts(firsts, lengths)
         places = np.append(edges(lengths)[runs], len(out)) * width
         pieces = self._pieces(start + firsts[runs] * width, np.diff(places), _GAP_BYTES)
         flat = out.reshape(-1).data

@@ -12,7 +12,7 @@ import numpy as np
 from feedline.core import columns
 from feedline.core.errors import BadSampleError, FeedlineError, StorageError, explain
 from feedline.core.lazy import Lazy
-from feedline.core.ragged import Indices
+from feedline.core.ragged import Indices, run_starts
 from feedline.core.schema import Column
 from feedline.core.store import File
 
@@ -120,7 +120,7 @@ class LibraryArray(Array):
 
     def fetch(self, starts: Indices, counts: Indices) -> Any:
         stops = starts + counts
-        firsts = np.flatnonzero(np.append(True, starts[1:] != stops[:-1]))
+        firsts = run_starts(starts, counts)
         lasts = np.append(firsts[1:], len(starts)) - 1
         spans = zip(starts[firsts].tolist(), stops[lasts].tolist(), strict=True)
         return [self.read_plain(slice(start, stop)) for start, stop in spans]

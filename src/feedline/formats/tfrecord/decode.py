@@ -5,11 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Sequence
 
+from typing import Any
+
 import numpy as np
 
 from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError
 from feedline.core.lazy import Lazy
+from feedline.core.ragged import edges
 from feedline.core.rows import Rows, Sample
 from feedline.formats.records import Fetched, Records
 from feedline.formats.tfrecord import example, wire
@@ -45,13 +48,23 @@ class Decoder:
             )
         return sample
 
-    def rows(self, fetched: Fetched, records: Records) -> Rows:
-        count = len(fetched.starts)
-        if count <= _FEW or not all_sound(fetched):
+    def _find_compiled(self, fetched: Fetched, kernel: Any) -> tuple[dict[bytes, wire.Lists], Any]:
+        """It checks the checksums too, and takes a record with a wrong one for odd."""
+        count, names = len(fetched.starts), [name.encode() for name in self.features]
+        out, odd = np.zeros((len(names), 3, count), np.int64), np.empty(count, bool)
+        text, limits = np.frombuffer(b"".join(names), np.uint8), edges(list(map(len, names)))
+        kernel.find(fetched.buffer, fetched.starts, fetched.sizes, text, limits, self._complete, out, odd)
+        return {name: wire.Lists(*own) for name, own in zip(names, out, strict=True)}, odd
+
+    def rows(self, fetched: Fetched, records: Records, kernel: Any = None) -> Rows:
+        count, buffer, starts = len(fetched.starts), fetched.buffer, fetched.starts
+        if count <= _FEW or not (kernel or all_sound(fetched)):
             return self._one_by_one(fetched, records, range(count))
-        buffer, starts = fetched.buffer, fetched.starts
-        with _FINDING.get():
-            found, odd = wire.find(buffer, starts + HEAD, starts + fetched.sizes - TAIL)
+        if kernel:
+            found, odd = self._find_compiled(fetched, kernel)
+        else:
+            with _FINDING.get():
+                found, odd = wire.find(buffer, starts + HEAD, starts + fetched.sizes - TAIL)
         out = {}
         for name, feature in self.features.items():
             lists = found.pop(name.encode(), None) or wire.Lists.absent(count)

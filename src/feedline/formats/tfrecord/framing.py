@@ -14,6 +14,7 @@ from feedline.core.errors import BadSampleError, DataError
 from feedline.core.ragged import Indices
 from feedline.core.store import File
 from feedline.formats.records import Fetched, Framing
+from feedline.formats.tfrecord.wire import KERNEL
 from feedline.stores import gzipped
 from feedline.stores.forward import Forward
 from feedline.stores.indexes import Found
@@ -24,6 +25,10 @@ _HEADER = struct.Struct("<QI")
 _MASK = 0xA282EAD8
 _RESET = 0x9BE09BAB
 """A message, and then its CRC xor this, leave the CRC register as it was at the start."""
+LEAST_RECORDS = 100_000
+"""From this many on, the kernel repays its loading."""
+_SHORT_BYTES = 16 << 10
+_STRETCH_BYTES, _STRETCH_RECORDS = 16 << 20, 1 << 16
 _RUN = 8
 """After this many records of one length, those that follow are compared all at once."""
 
@@ -91,6 +96,12 @@ def _scan(content: Forward) -> Found:
     offset = repeats = size = 0
     previous = b""
     while True:
+        # Where headers are close together, a system call or a Python step for each is too much.
+        if 0 < size < _SHORT_BYTES and (kernel := KERNEL.get(len(limits) > LEAST_RECORDS)):
+            stretch = content.stretch(offset, min(_STRETCH_BYTES, _STRETCH_RECORDS * size))
+            ends = np.empty(_STRETCH_RECORDS, np.int64)
+            limits.frombytes((offset + ends[: kernel.walk(stretch, ends)]).tobytes())
+            offset = limits[-1]
         data, at = content.window(offset, HEAD)
         head = data[at : at + HEAD]
         if head == previous and head:

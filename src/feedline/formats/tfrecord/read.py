@@ -14,6 +14,7 @@ from feedline.core.source import Source, spread
 from feedline.formats.base import Request
 from feedline.formats.records import Records, blocks_of
 from feedline.formats.sample_files import SampleFiles
+from feedline.formats.tfrecord import framing, wire
 from feedline.formats.tfrecord.decode import Decoder
 from feedline.formats.tfrecord.features import Feature
 from feedline.formats.tfrecord.framing import FRAMING, HEAD, record_size
@@ -27,6 +28,7 @@ from feedline.stores.seekable import read_whole
 _SURVEYED_BYTES = 8 << 20
 _SURVEYED_RECORDS = 1 << 15
 _SURVEYED_FILES = 64
+_LEAST_KERNEL_BYTES = 512 << 20
 
 
 def open_single(
@@ -133,6 +135,7 @@ class TFRecordSource(Source):
         found = {n: f.column for _, decoder in self._parts for n, f in decoder.features.items()}
         self.schema = {name: found[name] for name in request.columns or found}
         self.blocks = blocks_of([records for records, _ in self._parts])
+        self._large = len(self) > framing.LEAST_RECORDS or every[0].nbytes > _LEAST_KERNEL_BYTES
         loose = sum(column.form != "dense" for column in self.schema.values())
         stored = sum(records.nbytes for records, _ in self._parts) // max(1, len(self))
         fixed = sum(column.nbytes for column in self.schema.values())
@@ -141,13 +144,14 @@ class TFRecordSource(Source):
 
     def fetch(self, blocks: Indices) -> Any:
         indices = self.blocks.members(blocks)
-        return [records.fetch(indices) for records, _ in self._parts]
+        kernel = wire.KERNEL.get(self._large)
+        return [(records.fetch(indices, kernel is None), kernel) for records, _ in self._parts]
 
     def decode(self, fetched: Any) -> Rows:
         found: dict[str, Any] = {}
         bad: dict[int, BadSampleError] = {}
-        for (records, decoder), own in zip(self._parts, fetched, strict=True):
-            rows = decoder.rows(own, records)
+        for (records, decoder), (own, kernel) in zip(self._parts, fetched, strict=True):
+            rows = decoder.rows(own, records, kernel)
             found, bad = found | rows.columns, rows.bad | bad
         return Rows({name: found[name] for name in self.schema}, rows.size, bad)
 

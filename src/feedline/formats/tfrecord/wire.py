@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.core.kernels import Kernel
+from feedline.core.memory import empty
 from feedline.core.ragged import Indices, edges, ranges
 
 Buffer: TypeAlias = NDArray[np.uint8]
@@ -20,6 +22,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 _FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A
 """The tags of fields 1 to 3, where they hold bytes or a message."""
 _MOST_NAMES = 4096
+KERNEL = Kernel("feedline.formats.tfrecord.kernel")
 
 
 @dataclass(frozen=True)
@@ -94,18 +97,18 @@ def _entry(
     sound &= tags == _FIRST
     tags, at, ends = _field(buffer, key_stops)
     sound &= (tags == _SECOND) & (ends == stops)
-    empty = at == stops
+    blank = at == stops
     kinds, at, ends = _field(buffer, at)
-    sound &= empty | (
+    sound &= blank | (
         (ends == stops) & ((kinds == _FIRST) | (kinds == _SECOND) | (kinds == _THIRD))
     )
-    empty |= at == stops
+    blank |= at == stops
     tags, at, ends = _field(buffer, at)
-    whole = (tags == _FIRST) & (ends == stops) & ~empty
-    empty |= whole & (at == stops) & (kinds != _FIRST)
+    whole = (tags == _FIRST) & (ends == stops) & ~blank
+    blank |= whole & (at == stops) & (kinds != _FIRST)
     numbers = (kinds >> 3).view(np.int8)
     numbers[~whole] = -1
-    numbers[empty] = 0
+    numbers[blank] = 0
     return sound, keys, key_stops - keys, Lists(numbers, at, (stops - at) * whole), stops
 
 
@@ -127,7 +130,12 @@ def table(buffer: Buffer, starts: Indices, width: int) -> Buffer:
     """`width` bytes from each start, as rows."""
     if not width or not len(starts):
         return np.zeros((len(starts), width), np.uint8)
-    rows: Buffer = _windows(buffer, width)[starts].view(np.uint8).reshape(-1, width)
+    rows: Buffer
+    if kernel := KERNEL.get(worthwhile=False):
+        rows = empty((len(starts), width), np.dtype(np.uint8))
+        kernel.copy_rows(buffer, np.ascontiguousarray(starts), rows)
+    else:
+        rows = _windows(buffer, width)[starts].view(np.uint8).reshape(-1, width)
     return rows
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.lazy import Lazy
-from feedline.core.ragged import Indices
+from feedline.core.ragged import Indices, run_starts
 from feedline.stores.memory import MemoryFile
 from feedline.stores.ranged import RangedFile
 from feedline.stores.remote.block_cache import BlockCache
@@ -74,7 +74,7 @@ class RemoteFile(RangedFile):
     def gather(
         self, start: int, count: int, firsts: Indices, lengths: Indices, out: NDArray[Any]
     ) -> None:
-        runs = 1 + np.count_nonzero(firsts[1:] != (firsts + lengths)[:-1])
+        runs = len(run_starts(firsts, lengths))
         table = None
         if runs >= _SCATTERED and out.size < SHORT_ROW_BYTES * runs:
             table = _tables.get().get(self, start, count * out.shape[1])
