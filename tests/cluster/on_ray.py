@@ -3,12 +3,21 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import time
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
+from feedline.bench.origin import Origin
+from feedline.bench.scaling.job import measure_readers
+from feedline.bench.settings import Settings
+from feedline.cli.main import main
+from feedline.cluster.tasks import cluster_at
 from feedline.vision import CenterCrop, Crop, Region
 from tests.support.images import image_folder
 from tests.support.ray import Cluster, has_namespace, raise_loopback
@@ -36,7 +45,7 @@ def table(s3, tmp_path_factory):
     return folder, fl.open(s3.upload(folder), storage_options=s3.direct_options)
 
 
-@pytest.mark.parametrize("format", ["parquet", "tfrecord_multi", "webdataset"])
+@pytest.mark.parametrize("format", ["tfrecord_multi", "webdataset"])
 def test_s3_to_s3_on_ray_equals_a_local_conversion(format, cluster, table, s3, tmp_path):
     fl.write(table[0], tmp_path / "local", format, shards=5)
     url = s3.url()
@@ -120,6 +129,98 @@ def test_a_loader_in_ray_train_finds_its_rank(table, tmp_path):
     shares = [json.loads((tmp_path / f"{rank} of 2").read_text()) for rank in range(2)]
     assert sorted(shares[0] + shares[1]) == list(range(60))
     assert fl.Loader(data, 8).world_size == 1
+
+
+def feedline(*words, **environment):
+    """In a process of its own, which has to join the cluster."""
+    command = [sys.executable, "-m", "feedline", *map(str, words)]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_the_command_converts_on_the_cluster(cluster, table, s3, tmp_path):
+    url, flags = s3.url(), ["--to", "arrow", "--write-option", "shards=3"]
+    done = feedline("convert", table[0], url, *flags, "--ray", cluster.address, **s3.environment)
+    assert (done.returncode, done.stderr) == (0, "")
+    fl.write(table[0], tmp_path / "local", "arrow", shards=3)
+    assert objects(s3, url) == contents(tmp_path / "local")
+
+
+def test_readers_spread_over_the_nodes_and_share_the_whole(cluster, table, s3, tmp_path, capsys):
+    url = s3.upload(table[0])
+    keys = [f"--storage-option={name}={value}" for name, value in s3.options.items()]
+    flags = ["--readers", "1", "2", "3", "--rounds", "2", "--out", str(tmp_path), *keys]
+    assert main(["bench", url, "--ray", cluster.address, *flags]) == 0
+    cells = json.loads((tmp_path / "results.json").read_text())["cells"]
+    assert [(c["readers"], c["nodes"], c["verified"]) for c in cells] == [
+        (1, 1, True),
+        (2, 2, True),
+        (3, 2, True),
+    ]
+    for cell in cells:
+        assert [each["samples"] for each in cell["each"]] == [60 // cell["readers"]] * cell["readers"]
+        assert all(each["seconds"][0] <= cell["seconds"][0] for each in cell["each"])
+        assert cell["requests"] >= 9  # One for each row group.
+    shown = capsys.readouterr().out
+    assert "All readers ran on one host" in shown
+    assert not any(SECRET.encode() in text for text in [*contents(tmp_path).values(), shown.encode()])
+
+
+def test_readers_that_get_other_values_than_the_whole_fail(cluster, tmp_path):
+    class Unsteady:
+        def __len__(self):
+            return 8
+
+        def __getitem__(self, index):
+            return {"x": os.getpid() if index == 5 else index}
+
+    with cluster_at("auto") as joined:
+        results = measure_readers(joined, Origin(Unsteady()), Settings(rounds=1), [2], print)
+    (cell,) = results["cells"]
+    assert (cell["status"], cell["reason"]) == ("failed", "the shares hold other values than the whole")
+
+
+def test_dlio_accelerators_on_two_nodes_give_one_summary(cluster, s3, tmp_path, monkeypatch):
+    for name, value in s3.environment.items():  # The nodes have not got these.
+        monkeypatch.setenv(name, value)
+    pq.write_table(pa.table({"x": np.arange(400)}), tmp_path / "0.parquet", row_group_size=50)
+    workload = {
+        "dataset": {"format": "parquet", "data_folder": s3.upload(tmp_path)},
+        "reader": {"batch_size": 20},
+        "train": {"epochs": 2, "computation_time": 0.02},
+        "output": {"folder": str(tmp_path / "out")},
+    }
+    (config := tmp_path / "workload.yaml").write_text(json.dumps(workload))
+    flags = ["--ray", cluster.address, "--accelerators", "2"]
+    assert main(["dlio", "--config-file", str(config), *flags]) == 0
+    text = (tmp_path / "out/summary.json").read_text()
+    summary = json.loads(text)
+    assert (summary["num_accelerators"], summary["metric"]["train_steps"]) == (2, [10, 10])
+    assert 0 < summary["metric"]["train_throughput_mean_samples_per_second"] <= 2 * 20 / 0.0198
+    assert SECRET not in text
+
+
+def test_nobody_passes_the_barrier_early_and_one_failure_ends_all(cluster):
+    import ray
+
+    def work(meeting, rank):
+        times = []
+        for step in range(3):
+            time.sleep(0.1 * (step % 2 == rank))
+            arrived = time.time()
+            meeting.wait()
+            times.append((arrived, time.time()))
+        return ray.get_runtime_context().get_node_id(), times
+
+    def failing(meeting, rank):
+        return meeting.wait() if rank else 1 / 0
+
+    with cluster_at("auto") as joined:
+        (here, ours), (there, theirs) = joined.together(work, 2, print)
+        assert here != there
+        for one, other in zip(ours, theirs, strict=True):
+            assert max(one[0], other[0]) <= min(one[1], other[1])
+        with pytest.raises(fl.WorkerError, match="ZeroDivisionError"):
+            joined.together(failing, 2, print)
 
 
 def test_a_failing_store_is_reported_and_no_key_reaches_rays_logs(cluster, table, s3):

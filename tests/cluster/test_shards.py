@@ -154,6 +154,26 @@ def test_data_is_the_same_whatever_was_read_or_cached_before(format, tmp_path, s
     assert None is not remote[0] == remote[1] != key
 
 
+IDENTITIES = """
+import sys, feedline as fl
+from feedline.api.identity import identity
+for path in sys.argv[1:]:
+    print(identity(fl.open(path)._view))
+"""
+
+
+def test_other_peoples_files_are_the_same_data_in_another_process(shared, tmp_path):
+    (tmp_path / "table.csv").write_text("a,b\n1,x\n2,-\n")
+    paths = [tmp_path / "table.csv", shared / "voc"]
+    keys = []
+    for data in map(fl.open, paths):
+        list(fl.Loader(data, 4, shuffle=True)), data[1]
+        keys.append(identity(data._view))
+    command = [sys.executable, "-c", IDENTITIES, *paths]
+    assert subprocess.check_output(command, text=True).split() == keys
+    assert identity(fl.open(paths[0], null_values=["-"])._view) != keys[0]
+
+
 class Counting:
     def __len__(self):
         return 12

@@ -177,7 +177,7 @@ class Cluster:
             )
             for number, node in enumerate(nodes)
         ]
-        calls, results = list(ordered), {}
+        calls, results = list(ordered), dict[Any, Any]()
         try:
             with self._cancelling(calls):
                 while calls:

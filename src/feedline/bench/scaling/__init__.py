@@ -1,0 +1,1 @@
+"""`feedline bench --ray`: how the throughput grows with readers on several machines."""
