@@ -34,7 +34,7 @@ def records(count: int, sparse: bool) -> Path:
                     values = tensor(rng.random(100).tolist())
                 file.write(framed(payload({"values": values}, {"values": tensor([label])})))
 
-    return cached(f"benchmark-recordio-{count}-{sparse}", write) / "data.pbr"
+    return cached(f"benchmark-recordio-{count}-{FEATURES * sparse}", write) / "data.pbr"
 
 
 def _messages(path: Path) -> Iterator[Any]:
@@ -65,6 +65,23 @@ def protobuf_loop(sparse: bool, path: Path, setting: object) -> Batches:
         yield {"label_values": np.array(labels, np.float32), "values": values}
 
 
+def same_batches(ours: Batches, theirs: Batches) -> int:
+    """Exactly, and without making sparse columns dense."""
+
+    def arrays(values: Any) -> list[Any]:
+        if isinstance(values, fl.Sparse):
+            return [np.array(values.shape), values.coordinates(), values.values.values]
+        return [values]
+
+    samples = 0
+    for own, other in zip(ours, theirs, strict=True):
+        for name in {*own, *other}:
+            for pair in zip(arrays(own[name]), arrays(other[name]), strict=True):
+                np.testing.assert_array_equal(*pair, strict=True)
+        samples += len(own["values"])
+    return samples
+
+
 def read_alone(path: Path) -> None:
     """Each byte is copied once out of the page cache."""
     step = 1 << 20
@@ -78,10 +95,12 @@ def row(number: int, work: str, count: int, sparse: bool, must_reach: float, goa
     data = functools.partial(records, count, sparse)
     loader = {"batch_size": BATCH_SIZE}
     imports = ["feedline.formats.recordio.kernel"] * sparse
-    return Row(number, work, data, loader, [peer], read_alone, must_reach, goal, imports=imports)
+    return Row(
+        number, work, data, loader, [peer], read_alone, must_reach, goal, {}, imports, same_batches
+    )
 
 
 ROWS = [
-    row(13, "RecordIO-protobuf, 100 dense float32", 1 << 18, False, must_reach=60, goal=110),
+    row(13, "RecordIO-protobuf, 100 dense float32", 1 << 19, False, must_reach=60, goal=110),
     row(14, "RecordIO-protobuf, about 40 sparse keys", 1 << 18, True, must_reach=11, goal=23),
 ]
