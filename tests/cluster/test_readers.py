@@ -91,7 +91,9 @@ def test_the_digest_notices_any_changed_value_and_no_batch_size():
     assert digest(mixed(9), 7) == expected
     for name, values in mixed(9).items():
         order = [0, 2, 1, *range(3, 9)]
-        swapped = [values[n] for n in order] if isinstance(values, list) else values[np.array(order)]
+        swapped = (
+            [values[n] for n in order] if isinstance(values, list) else values[np.array(order)]
+        )
         assert digest(mixed(9) | {name: swapped}) != expected, name
 
 

@@ -59,7 +59,6 @@ def isolated(command, timeout):
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{free_port()}/",
-            "RAY_AUTH_MODE": "disabled",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
         inherited = {n: v for n, v in os.environ.items() if not n.startswith(("RAY_", "PYTEST_"))}

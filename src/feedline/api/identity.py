@@ -9,7 +9,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
-import itertools
 import os
 import pickle
 import types
@@ -24,7 +23,7 @@ from feedline.core.view import View
 from feedline.stores.ranged import each
 
 _BLOCKS_AT_ONCE = 4096
-_PASSING = ("RemoteStore", "Requests", "BlockCache", "Alike", "Varied")
+_PASSING = ("RemoteStore", "Requests", "BlockCache", "Alike", "Varied", "Parser", "Sheet")
 """Classes that hold credentials, caches or hints for speed. By name, to spare their import."""
 
 
@@ -80,16 +79,22 @@ class _Digest:
             self._take("bytes", memoryview(value).cast("B"))
         elif isinstance(value, np.ndarray):
             self._array(value)
-        elif isinstance(value, list | tuple | set | frozenset | Mapping):
+        elif isinstance(value, Mapping):
+            self.add([pair for pair in value.items() if not self._passes(pair[1])])
+        elif isinstance(value, list | tuple | set | frozenset):
             self._take(f"{len(value)} items")
-            items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
-            for item in itertools.chain(*value.items()) if isinstance(value, Mapping) else items:
+            for item in sorted(value, key=repr) if isinstance(value, set | frozenset) else value:
                 self.add(item)
-        elif kind.__name__ in _PASSING or isinstance(value, Lazy):
-            self._store = value if hasattr(value, "sizes") else self._store
-        elif id(value) not in self._seen:
+        elif not self._passes(value) and id(value) not in self._seen:
             self._seen[id(value)] = value
             self._object(value)
+
+    def _passes(self, value: object) -> bool:
+        if type(value).__name__ == "RemoteStore":
+            self._store = value
+        return isinstance(value, Lazy) or (
+            type(value).__name__ in _PASSING and type(value).__module__.startswith("feedline.")
+        )
 
     def _array(self, array: Any) -> None:
         self._take(f"{array.dtype} {array.shape}")

@@ -58,7 +58,7 @@ class Subject:
         self.filled = [n for n, column in opened.schema.items() if column != self.whole.schema[n]]
         if not len(self.whole):
             raise DataError(f"{origin.label} has no samples, so there is nothing to measure.")
-        self.crop = _crop(self.whole, settings.crop)
+        self.crop = chosen_crop(self.whole, settings.crop)
         self.schema = decoded_schema(self.whole.schema, self.crop)
         self.images = image_columns(self.whole.schema, self.crop)
         self.transform = settings.transform
@@ -207,7 +207,7 @@ def _reopened(origin: Origin, indices: Indices | None) -> Dataset:
     return _part(_without_masks(origin.open()), indices)
 
 
-def _crop(data: Dataset, given: Crop | str | None) -> Crop | None:
+def chosen_crop(data: Dataset, given: Crop | str | None) -> Crop | None:
     if given == "auto":
         varying = any(c.kind == "image" and None in c.shape for c in data.schema.values())
         return CenterCrop(224, resize=256) if varying else None

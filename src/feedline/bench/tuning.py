@@ -30,9 +30,10 @@ _HOPELESS = 1.5
 
 def _ladders(format: str, sample_bytes: int, samples: int) -> Iterator[tuple[str, list[Any]]]:
     """Each option's values, in an order in which a hopeless one rules out those after it."""
-    write = writer_for(format).write
-    assert write is not None
-    for name in inspect.signature(write).parameters.keys() & _SIZES.keys():
+    writer = writer_for(format)
+    assert writer.write is not None
+    own = inspect.signature(writer.write).parameters.keys() & _SIZES.keys()
+    for name in own or ["shard_size"] * bool(writer.container and writer.shards):
         counts = (1 << (max(1, size // sample_bytes).bit_length() - 1) for size in _SIZES[name])
         yield name, [count for count in dict.fromkeys(counts) if count < samples]
     yield "compression", list(_CODECS.get(format, ()))

@@ -19,6 +19,7 @@ from feedline.bench.results import NAME, Results
 from feedline.bench.settings import DEFAULT_BUDGET, DEFAULT_CONSUMERS, Settings
 from feedline.bench.suites.environment import tmp_data_directory
 from feedline.bench.synthetic import demo_photos
+from feedline.cli.bench_ray import add_ray_flags, run_readers
 from feedline.cli.bench_suites import Spelled, add_suite_flags, run_suites, wants_suites
 from feedline.cli.progress import progress_bar
 from feedline.cli.source import SOURCE_HELP, add_open_flags, open_options, origin_of
@@ -130,6 +131,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         **switch,
     )
     add("--delete-conversions", "--delete_conversions", const=False, help="the default", **switch)
+    add_ray_flags(parser)
     add_suite_flags(parser)
     add_open_flags(parser)
 
@@ -138,6 +140,8 @@ def run(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
     names = [field.name for field in dataclasses.fields(Settings)]
     given: dict[str, Any] = {n: v for n in names if (v := getattr(arguments, n, None)) is not None}
+    if arguments.ray is not None or arguments.readers:
+        return run_readers(arguments, given)
     if wants_suites(arguments):
         return run_suites(arguments, given, lambda *job: exit_status(_measure_and_show(*job)))
     if "scratch" not in given:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,24 @@ from feedline.bench.results import NAME
 from feedline.bench.scaling.report import print_readers, saved_readers, write_readers
 from feedline.bench.settings import Settings
 from feedline.cli.progress import progress_bar
-from feedline.cli.source import origin_of
+from feedline.cli.source import RAY_HELP, origin_of
 from feedline.core.arguments import printable
-from feedline.core.errors import UsageError, listing
+from feedline.core.errors import DataError, UsageError, explain, listing
 from feedline.stores.place import local_path
 
-RAY_HELP = 'a Ray cluster: "auto", or HOST:PORT'
 _DEFAULT_OUT = "feedline-readers"
-_USED = "batch_size crop transform workers samples rounds cache timeout seed out".split()
+_USED = [
+    "batch_size",
+    "crop",
+    "transform",
+    "workers",
+    "samples",
+    "rounds",
+    "cache",
+    "timeout",
+    "seed",
+    "out",
+]
 
 
 def add_ray_flags(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +69,7 @@ def run_readers(arguments: argparse.Namespace, given: Mapping[str, Any]) -> int:
     _require_usable(arguments, given)
     settings = Settings.of({"out": _DEFAULT_OUT, **given})
     out = Path(local_path(str(settings.out)))
-    require_room(out)
+    _require_room(out)
     with cluster_at(arguments.ray) as cluster, progress_bar(None) as update:
         results = measure_readers(
             cluster, origin_of(arguments), settings, arguments.readers, lambda w: update(0, w)
@@ -70,7 +80,26 @@ def run_readers(arguments: argparse.Namespace, given: Mapping[str, Any]) -> int:
     return 0 if all(cell["verified"] for cell in results["cells"]) else 1
 
 
-def require_room(out: Path) -> None:
+def redraw_readers(paths: Sequence[Path], out: Path | None, console: Console) -> int:
+    """`feedline report`."""
+    from jinja2 import UndefinedError
+
+    results = saved_readers(paths[0])
+    if results is None or len(paths) > 1:
+        raise UsageError("A result of `bench --ray` cannot be compared. Name it alone.")
+    out = out or (paths[0] if paths[0].is_dir() else paths[0].parent)
+    if (out / NAME).exists() and saved_readers(out) != results:
+        raise UsageError(f"{out} holds another result. Name another folder with --out.")
+    try:
+        write_readers(results, out)
+    except (LookupError, TypeError, ValueError, ArithmeticError, UndefinedError) as error:
+        raise DataError(f"{paths[0]} is damaged ({explain(error)}). Measure again.") from None
+    print_readers(results, console)
+    print(f"\nReport: {printable(str(out / PAGE))}")
+    return 0
+
+
+def _require_room(out: Path) -> None:
     if (out / NAME).exists() and saved_readers(out) is None:
         raise UsageError(f"{out} holds another kind of result. Name another folder with --out.")
     nearest = next(folder for folder in (out, *out.parents) if folder.exists())

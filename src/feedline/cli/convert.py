@@ -10,7 +10,7 @@ from feedline.api.writing import write
 from feedline.bench.measure.disk import disk_use, files_below
 from feedline.bench.remote import is_remote, space_below
 from feedline.cli.progress import progress_bar
-from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of, parse_options
+from feedline.cli.source import RAY_HELP, SOURCE_HELP, add_open_flags, origin_of, parse_options
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import UsageError
 from feedline.formats.registry import writable_names
@@ -33,13 +33,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="an option of the target format, such as compression=zstd",
     )
+    parser.add_argument("--workers", type=int, metavar="N", help="write N shards at once")
+    parser.add_argument("--ray", metavar="ADDRESS", help=f"write the shards on {RAY_HELP}")
     add_open_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     crop = None if arguments.crop is None else parse_crop(arguments.crop)
     options = parse_options(arguments.write_option)
-    for name in options.keys() & {"data", "target", "format", "crop", "overwrite", "progress"}:
+    ours = {"data", "target", "format", "crop", "overwrite", "progress", "workers", "ray"}
+    for name in options.keys() & ours:
         raise UsageError(f"{name} is no option of a format. See `feedline convert --help`.")
     origin, remote = origin_of(arguments), is_remote(arguments.target)
     data = origin.open()
@@ -54,6 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
             crop=crop,
             overwrite=arguments.overwrite,
             progress=lambda done: update(done, f"{done:,} of {len(data):,} samples"),
+            workers=arguments.workers,
+            ray=arguments.ray,
             **options,
         )
     seconds = time.monotonic() - started

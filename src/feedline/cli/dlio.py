@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import os
 import time
@@ -13,8 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from feedline.cli.progress import progress_bar
+from feedline.cli.source import RAY_HELP
+from feedline.cluster.tasks import Cluster, cluster_at
 from feedline.compat.dlio.generate import generate
 from feedline.compat.dlio.local import run_locally
+from feedline.compat.dlio.on_ray import run_on_ray
 from feedline.compat.dlio.summary import NAME, summarise
 from feedline.compat.dlio.workload import Workload, read_workload
 from feedline.core.arguments import format_bytes, integer, printable
@@ -28,12 +32,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--config-file", required=True, metavar="FILE", help="the workload's YAML")
     add("--accelerators", type=int, default=1, metavar="N", help="one process each (default: 1)")
+    add("--ray", metavar="ADDRESS", help=f"spread the accelerators over {RAY_HELP}")
     add("overrides", nargs="*", metavar="++KEY=VALUE", help="such as ++workload.train.epochs=2")
 
 
 def run(arguments: argparse.Namespace) -> int:
     ranks = integer("--accelerators", arguments.accelerators, 1)
-    if ranks > _MOST_ACCELERATORS:
+    if ranks > _MOST_ACCELERATORS and arguments.ray is None:
         raise UsageError(f"--accelerators can be at most {_MOST_ACCELERATORS:,} on one machine.")
     workload = read_workload(arguments.config_file, arguments.overrides)
     measures = workload.train.enabled or workload.evaluation.enabled
@@ -45,6 +50,18 @@ def run(arguments: argparse.Namespace) -> int:
     target = Path(workload.output, NAME)
     if measures:
         _require_writable(target)
+    if arguments.ray is None:
+        _run(workload, ranks, None, measures, target)
+        return 0
+    with cluster_at(arguments.ray) as cluster:
+        cluster.check()
+        _run(workload, ranks, cluster, measures, target)
+    return 0
+
+
+def _run(
+    workload: Workload, ranks: int, cluster: Cluster | None, measures: bool, target: Path
+) -> None:
     if workload.generate:
         started = time.monotonic()
         with progress_bar(None) as update:
@@ -58,13 +75,13 @@ def run(arguments: argparse.Namespace) -> int:
     if measures:
         start = datetime.now().astimezone()
         with progress_bar(None) as update:
-            results = run_locally(workload, ranks, lambda words: update(0, words))
+            runner = run_locally if cluster is None else functools.partial(run_on_ray, cluster)
+            results = runner(workload, ranks, lambda words: update(0, words))
         summary = summarise(workload, results, start, datetime.now().astimezone())
         print(printable("\n".join(_lines(workload, summary))))
         target.parent.mkdir(parents=True, exist_ok=True)
         replace_file(target, json.dumps(summary, indent=2) + "\n")
         print(f"\nFigures: {printable(str(target))}")
-    return 0
 
 
 def _require_writable(target: Path) -> None:

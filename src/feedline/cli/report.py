@@ -16,6 +16,8 @@ from feedline.bench.report.reading import Saved, read_saved
 from feedline.bench.report.tables import print_comparisons, print_dsi
 from feedline.bench.report.terminal import print_results
 from feedline.bench.results import NAME
+from feedline.bench.scaling.report import saved_readers
+from feedline.cli.bench_ray import redraw_readers
 from feedline.core.arguments import printable
 from feedline.core.errors import UsageError
 from feedline.stores.place import local_path
@@ -41,9 +43,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    first, *others = [read_saved(Path(local_path(word))) for word in arguments.results]
+    paths = [Path(local_path(word)) for word in arguments.results]
     out = None if arguments.out is None else Path(local_path(arguments.out))
     console = Console(highlight=False)
+    if any(map(saved_readers, paths)):
+        return redraw_readers(paths, out, console)
+    first, *others = map(read_saved, paths)
     if others:
         return _compare(first, others, out, console)
     if first.results is None:

@@ -12,6 +12,7 @@ from feedline.bench.remote import NUMERIC_OPTIONS
 from feedline.core.errors import UsageError
 
 SOURCE_HELP = "files, folders, globs or URLs, or module:object for a Python data set"
+RAY_HELP = "a Ray cluster: auto, or HOST:PORT"
 _WORDS = {"true": True, "false": False, "null": None}
 
 

@@ -32,11 +32,11 @@ class Node:
         return f"{self.host} ({self.id[:8]})"
 
 
-def packed(function: Callable[..., Any]) -> bytes:
+def packed(value: object) -> bytes:
     import cloudpickle
 
     try:
-        return bytes(cloudpickle.dumps(function))
+        return bytes(cloudpickle.dumps(value))
     except Exception as error:
         raise UsageError(
             f"Other processes need a pickle of the data set and the crop: {explain(error)}. "

@@ -54,7 +54,7 @@ def _canonical(array: NDArray[Any]) -> NDArray[Any]:
     return np.ascontiguousarray(array)
 
 
-def _row_hashes(array: NDArray[Any]) -> NDArray[np.uint64]:
+def row_hashes(array: NDArray[Any]) -> NDArray[np.uint64]:
     width = array.nbytes // len(array)
     words = np.zeros((len(array), -(-width // 8)), np.uint64)
     words.view(np.uint8)[:, :width] = (
@@ -134,7 +134,7 @@ def _digest_batch(
             elif column.form == "ragged":
                 hashes = [derive(*s.shape, _hash(_canonical(s).tobytes())) for s in samples]
             else:
-                hashes = _row_hashes(samples)
+                hashes = row_hashes(samples)
         total += scramble(np.array(hashes, np.uint64) + np.uint64(derive(name)))
     return total, np.hstack(thumbnails)
 

@@ -29,7 +29,7 @@ def render_page(results: Results) -> str:
         None,
     )
     deciding = tables.get(advice["cache"], []) if advice else []
-    script = _asset("page.js")
+    script = asset("page.js")
     return _template().render(
         results=results,
         advice=advice,
@@ -43,19 +43,23 @@ def render_page(results: Results) -> str:
         heat_maps=charts.heat_maps(cells),
         scatter=charts.scatter(deciding),
         timelines=charts.timelines(deciding, recommended),
-        style=Markup(_asset("page.css")),
+        style=Markup(asset("page.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return importlib.resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
 @functools.cache
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
+    return environment().from_string(asset("page.html"))
+
+
+def environment() -> jinja2.Environment:
+    made = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -63,7 +67,7 @@ def _template() -> jinja2.Template:
         # File names may hold bytes that are no UTF-8, or marks that turn the text around.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters.update(
+    made.filters.update(
         bytes=format_bytes,
         colour=_colour,
         consumer=consumer_name,
@@ -72,7 +76,7 @@ def _template() -> jinja2.Template:
         storage=storage_name,
         workers=workers_name,
     )
-    return environment.from_string(_asset("page.html"))
+    return made
 
 
 def _colour(share: float) -> str:

@@ -97,9 +97,14 @@ def saturation(cells: Sequence[Entry]) -> dict[str, Any] | None:
             "readers": cell["readers"],
             "samples_per_second": cell["samples_per_second"],
             "limit": "cpu" if busy else "unknown" if cached else "storage",
-            "certain": all(interval and interval[1] < _GAIN**2 for _, interval in gains),
+            "certain": all(interval and interval[1] < _GAIN**2 for _, interval in gains)
+            and not _has_short_rounds([cell, *later]),
         }
     return None
+
+
+def _has_short_rounds(cells: Sequence[Entry]) -> bool:
+    return any(min(cell["seconds"]) < _SHORT_SECONDS for cell in cells)
 
 
 def notes(cells: Sequence[Entry]) -> Iterator[str]:
@@ -115,5 +120,5 @@ def notes(cells: Sequence[Entry]) -> Iterator[str]:
             "Too little was read from storage for a cold cache. The files may lie on tmpfs or on a "
             "mount with its own cache, or only a few columns were read."
         )
-    if min(min(cell["seconds"]) for cell in cells) < _SHORT_SECONDS:
+    if _has_short_rounds(cells):
         yield "Some rounds took under a second, which mostly measures starting. Use more samples."

@@ -67,9 +67,10 @@ def verdict(results: Results) -> list[str]:
             "The data may have come from a cache, so this says nothing of the storage.",
         ],
     }[found["limit"]]
-    return lines + ["The rounds vary too much to be sure. Use more --rounds."] * (
-        not found["certain"]
-    )
+    if not found["certain"]:
+        lines[0] = f"Probably, {lines[0][0].lower()}{lines[0][1:]}"
+        lines.append("The rounds are short or vary too much. Use more --samples or --rounds.")
+    return lines
 
 
 def _about(results: Results) -> str:

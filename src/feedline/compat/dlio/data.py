@@ -91,7 +91,7 @@ class FilesShuffled(Wrapped):
         return self.inner.locate(self._stored_index(index))
 
 
-def _files(workload: Workload, phase: Phase) -> Files:
+def files_of(workload: Workload, phase: Phase) -> Files:
     store, top = store_for(workload.storage.folder, workload.storage.options)
     folder = posixpath.join(top, phase.folder)
     if phase is workload.train and store.kind(folder) != "folder":
@@ -115,7 +115,7 @@ def _files(workload: Workload, phase: Phase) -> Files:
 
 
 def open_phase(workload: Workload, phase: Phase) -> Metered:
-    files = _files(workload, phase)
+    files = files_of(workload, phase)
     source = Metered(files, workload.columns)
     for path, rows in zip(files, source.file_rows.tolist(), strict=True):
         require_rows(workload, path, rows)
