@@ -17,6 +17,11 @@ _MARKS = {
     "utf-16-be": codecs.BOM_UTF16_BE,
 }
 _BROKEN = "feedline.broken"
+_WESTERN = re.compile(
+    r"[a-zA-Z][\xc0-\xff]+[a-zA-Z]?|[\xc0-\xff]+[a-zA-Z]|[àé]|"
+    r"[a-zA-Z]?[\xa0°µ£€©®™²³§±½…\u2013\u2014\u2018-\u201e]+[a-zA-Z]?"
+)
+"""Accented letters within words, and common signs."""
 
 
 def _as_surrogate(error: Any) -> tuple[str, int]:
@@ -107,3 +112,16 @@ def guess(head: bytes, more: list[bytes], name: str) -> str:
             '"gb18030" or "cp949".'
         )
     return "latin-1" if re.search(rb"[\x81\x8d\x8f\x90\x9d]", b"".join(runs)) else "cp1252"
+
+
+def doubt_about(text: bytes, encoding: str) -> str:
+    """Why a guess of a Western encoding may be wrong. `text` is what it gave, as UTF-8."""
+    if encoding not in ("cp1252", "latin-1") or text.isascii():
+        return ""
+    foreign = re.findall(
+        r"[a-zA-Z]?[^\x00-\x7f]+[a-zA-Z]?", text[: 1 << 20].decode(errors="ignore")
+    )
+    odd = [word for word in foreign if not _WESTERN.fullmatch(word)]
+    if 2 * len(odd) <= len(foreign):
+        return ""
+    return f"it is not UTF-8, and as {encoding} it holds {odd[0][:20]!r}. Pass encoding="

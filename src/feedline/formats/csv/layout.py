@@ -115,18 +115,21 @@ def find_dialect(head: bytes, options: Options, name: str) -> Dialect:
             (m for m in (usual, ";", "\t", "|") if m not in present), usual
         )
     dialect = options.dialect(delimiter)
+    if options.comment is None and head.startswith(b"```"):  # Copied from Markdown.
+        dialect = replace(dialect, comment="```")
     if options.quote == "auto" and delimiter == "\t" and b'"' in head[:_BYTES]:
         # Many tab-separated files know no quoting, and their text may start with a quote.
-        bare = replace(dialect, quote=None)
-        rows = [raw_fields(text, bare) for _, text in _rows(head, bare)]
+        unquoted = replace(dialect, quote=None)
+        rows = [raw_fields(text, unquoted) for _, text in _rows(head, unquoted)]
         opened = [f for row in rows for f in row if f.startswith('"')]
         if len(set(map(len, rows))) == 1 and any(f == '"' or f[-1] != '"' for f in opened):
-            dialect = bare
+            dialect = unquoted
     if options.trim is None and delimiter != " ":
         trimmed = replace(dialect, trim=True)
         rows = [raw_fields(text, trimmed) for _, text in _rows(head, trimmed)]
-        later = [field for row in rows[len(rows) > 1 :] for field in row[1:] if field]
-        if later and all(f[0] == " " for f in later) and all(f[:1] in " " for f in rows[0][1:]):
+        bare = [[f for f in row[1:] if f and f[0] != dialect.quote] for row in rows]
+        padded = [field[0] == " " for row in rows for field in row[1:] if field]
+        if any(padded) and all(field[0] == " " for row in bare for field in row):
             dialect = trimmed
     return dialect
 
@@ -150,7 +153,7 @@ def _first_of_table(rows: list[list[str]]) -> int:
         if words and not any(_is_value(f) and not _YEAR.fullmatch(f) for f in row):
             # Below a header that is one name short, a row of text is a sample.
             short = number == 1 and above and filled[0] == len(rows[0]) == width - 1 > 1
-            return 0 if short else number
+            return 0 if short and not any(_is_value(f) for r in rows[2:] for f in r) else number
         if not above or all(len(rows[n]) == 1 and _is_word(rows[n][0]) for n in above):
             return number
         return above[-1] if number < 3 and not any(map(_is_value, rows[above[-1]])) else above[0]
@@ -222,6 +225,13 @@ def find_layout(
         f"{name}, line {line}: {text[:40]!r} is read as a sample, and may be a header. "
         "Pass header=True or header=False."
     )
+    titles = [row for row in rows[:number] if not row[0].startswith(("#", "sep="))]
+    if options.header == "auto" and titles and not any(_is_value(f) for r in below for f in r):
+        # Without numbers below it, the header looks like any other row.
+        doubt = (
+            f"{name}: line {line} is taken for the header. Pass header={number}, or another row."
+        )
+        sure = False
     first = tuple(below[0]) if below else ()
     return Layout(
         encoding, dialect, number + is_header, tuple(header), line, width, first, doubt * (not sure)

@@ -59,14 +59,14 @@ class _Group(NamedTuple):
 class Parser:
     """Reads the columns in `types` from rows of `width` fields. It is thread-safe and pickles.
 
-    The kernel is loaded once the `expected` bytes and those parsed so far are worth it.
+    The kernel is loaded once the `expected` bytes, or those parsed so far, are worth it.
     """
 
     def __init__(
         self, dialect: Dialect, width: int, types: Mapping[int, Type], expected: int = 0
     ) -> None:
         self.dialect, self.width, self.types = dialect, width, dict(types)
-        self._bytes = expected
+        self._expected, self._bytes = expected, 0
         by_type: dict[Type, list[int]] = {}
         for position in sorted(types):
             by_type.setdefault(types[position], []).append(position)
@@ -85,7 +85,7 @@ class Parser:
 
     def parse(self, piece: Piece) -> Parsed:
         self._bytes += len(piece.data)
-        worthwhile = self._bytes >= KERNEL_BYTES and self._settings is not None
+        worthwhile = max(self._expected, self._bytes) >= KERNEL_BYTES and self._settings is not None
         kernel = _kernel() if worthwhile and not piece.fault else None
         parsed = self._by_kernel(kernel, piece) if kernel else None
         return parsed or self._by_arrays(piece)

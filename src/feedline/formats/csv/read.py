@@ -60,6 +60,7 @@ class _Sheets:
 
 class CsvFiles(_Sheets, Source):  # type: ignore[misc]
     indexed = False
+    plain_reader = "pyarrow.csv"
 
     def __init__(self, files: Files, columns: Sequence[str] | None, options: Options) -> None:
         self._files, self._sheets = files, dict[int, Sheet]()
@@ -133,7 +134,7 @@ class CsvFiles(_Sheets, Source):  # type: ignore[misc]
 
     def read_plain_block(self, block: int) -> Rows:
         sheet, own = self._find(block)
-        return sheet.plain_rows(sheet.piece(own))
+        return sheet.plain_rows(own)
 
     def locate(self, index: int) -> tuple[str, str | None]:
         block, row = self._find_row(index)

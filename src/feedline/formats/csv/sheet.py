@@ -23,6 +23,7 @@ from feedline.formats.csv.fields import raw_fields, unquote
 from feedline.formats.csv.inference import quoted
 from feedline.formats.csv.layout import Layout
 from feedline.formats.csv.parsing import Parser
+from feedline.formats.csv.plain import read_with_arrow
 from feedline.formats.csv.splitting import Records
 from feedline.formats.csv.survey import Survey, pieces_of
 from feedline.formats.csv.values import Flag, Nothing, Number
@@ -127,7 +128,10 @@ class Sheet:
             for name, value in sample.items()
         }
 
-    def plain_rows(self, piece: Piece) -> Rows:
+    def plain_rows(self, block: int) -> Rows:
+        piece, size = self.piece(block), int(self.entries[block, ROWS])
+        if found := read_with_arrow(piece, self._parser, size):
+            return Rows({name: found[self._positions[name]] for name in self._schema}, size)
         records = Records(piece, self._layout.dialect)
 
         def attempt(row: int) -> Sample | BadSampleError:

@@ -176,8 +176,10 @@ class Survey:
             f"{first.name}, column {quoted(name)} stays text: {doubt}."
             for name, doubt in inferred.doubts.items()
         ]
+        if not options.encoding and (doubt := encodings.doubt_about(first.head, first.encoding)):
+            doubts.insert(0, f"{first.name}: {doubt}.")
         if doubts := [doubt for doubt in doubts if doubt]:
-            rest = [f"{len(doubts) - 5} more columns stay text."] * (len(doubts) > 5)
+            rest = [f"{len(doubts) - 5} more warnings are left out."] * (len(doubts) > 5)
             warnings.warn("\n".join(doubts[:5] + rest), FeedlineWarning, stacklevel=2)
 
     def layout_of(self, seen: Look) -> Layout:
