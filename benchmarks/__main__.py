@@ -14,9 +14,8 @@ from benchmarks.compare import Finding, compare, compare_workers
 from benchmarks.costs import COSTS
 from benchmarks.gil import gil_share
 from benchmarks.rows import ROWS
-from feedline.bench.laboratory import COMMON_IMPORTS
 from feedline.bench.machine import describe_machine, library_versions
-from feedline.bench.measure.processes import Servers
+from feedline.bench.measure.processes import COMMON_IMPORTS, Servers
 
 
 def findings(names: list[str], rounds: int, measure: Callable[..., Finding]) -> Iterator[Finding]:

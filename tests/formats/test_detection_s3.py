@@ -32,9 +32,10 @@ def test_images_may_be_a_url(tmp_path, s3, monkeypatch):
     file = detection.coco(tmp_path)
     images = s3.upload(tmp_path / "train2017")
     assert_scenes(fl.open(s3.upload(file), images=f"{images}/", storage_options=s3.options))
+    assert_scenes(fl.open(file, images=images, storage_options=s3.options))
+    parsed = fl.open(iter([{"image": f"{images}/2.jpg"}]), storage_options=s3.options)
+    assert parsed[0]["image"].shape == (50, 80, 3)
     for name, value in s3.environment.items():
         monkeypatch.setenv(name, value)
-    assert_scenes(fl.open(file, images=images))
-    assert fl.open(iter([{"image": f"{images}/2.jpg"}]))[0]["image"].shape == (50, 80, 3)
     first = next(lfd.COCOParser(file, images).generate_sample())
     assert lfd.IdleRegionSampler()(first)["image"].shape == (48, 64, 3)

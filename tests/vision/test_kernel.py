@@ -163,7 +163,7 @@ def test_all_works_without_the_kernel(monkeypatch):
     options = {"crop": RandomBoxCrop(140, (0.8, 1.5)), "transform": [Flip(), Normalize(0, 1)]}
     data = {"image": [jpeg(seed, 150, 200, noise=0) for seed in range(6)]}
     compiled = fl.Loader(data, 6, **options).peek()["image"]
-    monkeypatch.setattr(fast, "_loaded", [None])
+    monkeypatch.setattr(fast.KERNEL, "_loaded", [None])
     assert 0 < np.abs(fl.Loader(data, 6, **options).peek()["image"] - compiled).mean() < 1 / 255
 
 

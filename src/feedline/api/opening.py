@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import os
 import posixpath
@@ -26,7 +27,7 @@ from feedline.formats.stored import manifest as manifests
 from feedline.formats.stored.layout import Restored, stored_schema
 from feedline.stores.memory import MemoryFile, MemoryStore
 from feedline.stores.pipes import pipes_at
-from feedline.stores.place import Place, local_path, resolve
+from feedline.stores.place import Place, StoreFor, local_path, resolve, store_for
 from feedline.stores.remote.block_cache import BlockCache
 from feedline.stores.remote.settings import timeout_of
 from feedline.stores.staging import UNFINISHED
@@ -73,18 +74,20 @@ def open(
         return source
     if not isinstance(storage_options, Mapping | None):
         raise UsageError(f"storage_options must be a dict, not a {type(storage_options).__name__}.")
-    found = _locate(source, storage_options or {}, _cache(cache_dir, cache_size))
+    cache = _cache(cache_dir, cache_size)
+    found = _locate(source, storage_options or {}, cache)
     roots: Any = ()
     if isinstance(found, Place):
         label, roots = found.label, found.roots
         name, opened = _open_files(found, format, wanted, format_options)
-        opened.remote = found.store.remote
+        opened.remote |= found.store.remote
     elif found:
         label = found[0].name
         name, opened = _open_pipes(found, format, wanted, format_options)
     else:
         label = type(source).__name__
-        name, opened = _open_object(source, format, wanted, format_options)
+        stores = functools.partial(store_for, storage_options=storage_options, cache=cache)
+        name, opened = _open_object(source, format, wanted, format_options, stores)
     if fill is not None:
         opened = options.Filled(opened, fill, label)
     return Dataset(View(opened if decode else options.undecoded(opened)), name, roots)
@@ -128,7 +131,7 @@ def _open_pipes(
 
 
 def _open_object(
-    data: Any, format: str | None, wanted: list[str] | None, given: dict[str, Any]
+    data: Any, format: str | None, wanted: list[str] | None, given: dict[str, Any], stores: StoreFor
 ) -> tuple[str, Source]:
     if format is not None:
         raise UsageError(f"format= is for files, and the source is a {type(data).__name__}.")
@@ -140,8 +143,8 @@ def _open_object(
         from feedline.formats.detection.samples import from_samples
 
         arguments.check_options(from_samples, given, type(data).__name__, _GENERAL)
-        return "python", from_samples(data, wanted, **given)
-    if isinstance(data, bytes) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        return "python", from_samples(data, wanted, stores, **given)
+    if not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
         raise UsageError(
             f"A {type(data).__name__} is no data set. Pass a path, a dict of arrays, or an "
             "object with __len__ and __getitem__."

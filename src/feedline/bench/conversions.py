@@ -25,7 +25,7 @@ from feedline.core.arguments import format_bytes
 from feedline.core.errors import StorageError, UsageError
 from feedline.formats.base import file_name
 from feedline.formats.stored.layout import plan_layouts, stored_schema
-from feedline.stores.cache import cache_folder
+from feedline.core.cache import cache_folder
 from feedline.version import __version__
 from feedline.vision.crops import Crop
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from feedline.core.errors import StorageError
 from feedline.core.ordered import OrderedMap
 from feedline.core.workers import Workers, available_cores
-from feedline.stores.cache import cache_folder
+from feedline.core.cache import cache_folder
 from feedline.stores.staging import staged_folder
 from feedline.vision.opencv import opencv
 

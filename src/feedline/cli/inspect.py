@@ -14,6 +14,8 @@ from feedline.api.loader import Loader
 from feedline.bench.measure.disk import disk_use
 from feedline.cli.inspect_boxes import box_facts, box_lines, has_boxes
 from feedline.cli.progress import progress_bar
+from feedline.bench.origin import Origin
+from feedline.bench.remote import describe_objects
 from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing
@@ -40,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         from feedline.cli.inspect_preview import draw_preview
 
         draw_preview(data, arguments.preview)
-    facts = {"source": origin.label} | _describe(data)
+    facts = {"source": origin.label} | _describe(data, origin)
     if has_boxes(data.schema) and not data._view.source.pipe:
         facts["boxes"] = box_facts(data, origin)
     if arguments.check:
@@ -49,11 +51,15 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if facts.get("bad_samples") else 0
 
 
-def _describe(data: Dataset) -> dict[str, Any]:
+def _describe(data: Dataset, origin: Origin) -> dict[str, Any]:
     """What a pipe cannot tell is None."""
     source = data._view.source
     blocks = None if source.pipe else source.blocks
-    used, files = disk_use(set(source.paths(np.arange(blocks.count))) if blocks else ())
+    paths = set(source.paths(np.arange(blocks.count))) if blocks else set()
+    urls = {path for path in paths if source.remote and "://" in path}
+    sizes = [size for size, _ in describe_objects(sorted(urls), origin.storage).values()]
+    used, files = disk_use(paths - urls)
+    used, files = used + sum(sizes), files + len(sizes)
     return {
         "format": data.format,
         "details": dict(source.details),

@@ -51,8 +51,8 @@ def _setter(kind: Any) -> Any:
     return instruction(NONE, INT, INT)(lambda b, at, value: store(b, b.trunc(value, kind), at))
 
 
-get8, get16, get64 = map(_getter, (I8, I16, I64))
-put8, put16, put64 = map(_setter, (I8, I16, I64))
+get8, get16, get32, get64 = map(_getter, (I8, I16, I32, I64))
+put8, put16, put32, put64 = map(_setter, (I8, I16, I32, I64))
 
 
 @instruction(INT, INT)
@@ -108,7 +108,6 @@ def address(_: Any, array: Any) -> Any:
     return INT(array), generate
 
 
-get32, put32 = _getter(I32), _setter(I32)
 
 
 @instruction(NONE, INT)

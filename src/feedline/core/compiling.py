@@ -14,6 +14,8 @@ import platformdirs
 from numba.core import caching
 from numba.extending import register_jitable
 
+from feedline.core.cache import cache_folder
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 if numba.config.DISABLE_JIT:
@@ -46,7 +48,8 @@ def entry_point(function: F, signature: Any) -> F:
 
 def _version(package: Path) -> str:
     """Numba itself would notice changes only in the entry point's own file."""
-    sources = [path.read_bytes() for path in [Path(__file__), *sorted(package.glob("*.py"))]]
+    shared = [Path(__file__), Path(__file__).with_name("addresses.py")]
+    sources = [path.read_bytes() for path in [*shared, *sorted(package.glob("*.py"))]]
     settings = numba.__version__, numba.config.BOUNDSCHECK
     return hashlib.sha256(repr((sources, settings)).encode()).hexdigest()[:16]
 
@@ -55,8 +58,7 @@ def _cache(function: Callable[..., Any]) -> Any:
     """These classes are Numba's internals. If they change, the only loss is the cache."""
     package = Path(function.__code__.co_filename).parent
     version = _version(package)
-    root = os.environ.get("FEEDLINE_CACHE") or platformdirs.user_cache_dir("feedline")
-    folder = str(Path(root, "kernels", f"{package.parent.name}-{version}").absolute())
+    folder = str(cache_folder() / "kernels" / f"{package.parent.name}-{version}")
 
     class Locator(caching.InTreeCacheLocator):  # type: ignore[misc]
         def get_cache_path(self) -> str:

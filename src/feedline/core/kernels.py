@@ -3,31 +3,39 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 import threading
 from typing import Any
 
 
 class Kernel:
-    """A module whose import compiles it, or loads what was compiled before."""
+    """A module whose import compiles it, or loads what was compiled before.
 
-    def __init__(self, module: str) -> None:
-        self._module = module
+    While one thread loads it, the others go the plain way, unless they must `wait` because that
+    way's results differ.
+    """
+
+    def __init__(self, module: str, wait: bool = False) -> None:
+        self.module = module
+        self._wait = wait
         self._loading = threading.Lock()
         self._loaded: list[Any] = []
+        os.register_at_fork(after_in_child=self._after_fork)
 
     def get(self, worthwhile: bool = True) -> Any:
-        """None if it cannot be had, or is neither `worthwhile` nor loaded already.
-
-        Nobody waits for another thread to load it, or a forked child would wait for ever.
-        """
-        wanted = worthwhile or self._module in sys.modules
-        if wanted and not self._loaded and self._loading.acquire(blocking=False):
+        """None if it cannot be had, or is neither `worthwhile` nor loaded already."""
+        wanted = not self._loaded and (worthwhile or self.module in sys.modules)
+        if wanted and self._loading.acquire(self._wait):
             try:
-                self._loaded.append(importlib.import_module(self._module))
+                self._loaded.append(importlib.import_module(self.module))
             except Exception:
                 # A Numba that does not fit NumPy or LLVM fails in many ways besides ImportError.
                 self._loaded.append(None)
             finally:
                 self._loading.release()
         return self._loaded[0] if self._loaded else None
+
+    def _after_fork(self) -> None:
+        if self._loading.locked():  # The child would wait for ever for another thread's import.
+            self._loaded.append(None)

@@ -20,6 +20,8 @@ ALIGNMENT = 64
 _LEAST_ALIGNED = 4096
 _LEAST_RECYCLED = 64 << 10
 _MOST_SPARE = 64 << 20
+"""Of small arrays. Larger ones are kept two of a size, and only while an epoch runs."""
+_MOST_LARGE_SIZES = 4
 
 # Leases end wherever the garbage collector runs, so only operations that need no lock are used.
 _spare: dict[int, deque[tuple[NDArray[np.uint8], int]]] = {}
@@ -33,14 +35,13 @@ class _Lease:
     def __init__(self, size: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         shelf = _spare.get(size)
         if shelf is None:
-            shelf = _spare[size] = deque(maxlen=_MOST_SPARE // size)
+            shelf = _spare[size] = deque(maxlen=_MOST_SPARE // size or 2)
         # Weakly, so that a shelf that was released collects nothing more.
         self._shelf = weakref.ref(shelf)
         try:
             self._block = shelf.pop()
         except IndexError:
-            if sum(each * len(kept) for each, kept in list(_spare.items())) > _MOST_SPARE:
-                release_spare()  # Sizes that are no longer asked for.
+            _forget_old_sizes()
             self._block = _allocate(size)
         data = (self._block[1], False)
         self.__array_interface__ = {
@@ -55,6 +56,13 @@ class _Lease:
             shelf.append(self._block)
 
 
+def _forget_old_sizes() -> None:
+    shelves = list(_spare.items())
+    small = sum(size * len(kept) for size, kept in shelves if size <= _MOST_SPARE)
+    if small > _MOST_SPARE or sum(size > _MOST_SPARE for size, _ in shelves) > _MOST_LARGE_SIZES:
+        release_spare()
+
+
 def _allocate(size: int) -> tuple[NDArray[np.uint8], int]:
     """Memory, and its first aligned address."""
     raw = np.empty(size + ALIGNMENT, np.uint8)
@@ -67,12 +75,17 @@ def empty(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     size = int(math.prod(shape)) * dtype.itemsize
     if size < _LEAST_ALIGNED or dtype.kind not in "biufcmM":
         return np.empty(shape, dtype)
-    if _LEAST_RECYCLED <= size <= _MOST_SPARE:
+    if size >= _LEAST_RECYCLED:
         step = 1 << (size.bit_length() - 3)  # Near sizes share their memory.
         return np.asarray(_Lease(-(-size // step) * step, tuple(map(int, shape)), dtype))
     raw, address = _allocate(size)
     start = address - raw.ctypes.data
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def release_large() -> None:
+    for size in [size for size in list(_spare) if size > _MOST_SPARE]:
+        _spare.pop(size, None)
 
 
 def release_spare() -> None:

@@ -15,6 +15,7 @@ import numpy as np
 
 from feedline.core.batch import Batch
 from feedline.core.errors import FeedlineError
+from feedline.core.memory import release_large
 from feedline.core.ordered import OrderedMap
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
@@ -268,6 +269,7 @@ class Pass:
             self.engine.end_processes()
         while self._maps:
             self._maps.pop().close()
+        release_large()
         if self._pieces is not None:
             with contextlib.suppress(ValueError):  # A thread is stuck in a read.
                 self._pieces.close()

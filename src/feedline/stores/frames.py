@@ -13,7 +13,7 @@ import numpy as np
 
 from feedline.core.errors import StorageError, explain
 from feedline.core.ragged import Indices
-from feedline.stores.cache import cache_folder
+from feedline.core.cache import cache_folder
 
 
 def _scratch() -> IO[bytes]:

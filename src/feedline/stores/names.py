@@ -19,7 +19,7 @@ from typing import IO
 
 from feedline.core.errors import StorageError
 from feedline.core.lazy import Lazy
-from feedline.stores.cache import cache_folder
+from feedline.core.cache import cache_folder
 
 IN_MEMORY = 50_000
 """Longer lists are sorted on disk and kept in the cache folder."""

@@ -9,7 +9,7 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from feedline.stores.remote.block_cache import BlockCache
 
 T = TypeVar("T")
+StoreFor = Callable[[Any], tuple[Store, str]]
 
 _REMOTE = ("s3", "gs", "az")
 _ALIASES = {"s3a": "s3", "gcs": "gs", "azure": "az"}
@@ -85,6 +86,8 @@ class Place:
     store: Store
     roots: Sequence[str] | Names
     label: str
+    store_for: StoreFor = field(default_factory=lambda: store_for, repr=False)
+    """With the user's options, for files that the data names elsewhere."""
 
     @cached_property
     def folder(self) -> str | None:
@@ -174,7 +177,8 @@ def resolve(
     cache: BlockCache | None = None,
 ) -> Place:
     """Paths, URLs and globs of one store. A path that exists is never taken for a glob."""
-    store = store_for(sources[0], storage_options, cache)[0]
+    find_store = functools.partial(store_for, storage_options=storage_options, cache=cache)
+    store = find_store(sources[0])[0]
     if len({_scheme(os.fspath(source)) or "file" for source in sources}) > 1:
         raise UsageError("The sources lie in different kinds of store. Open those of one kind.")
     if store.remote:  # It keeps the answers, so these round trips overlap.
@@ -200,7 +204,7 @@ def resolve(
             yield from matches
 
     label = os.fspath(sources[0]) + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
-    return Place(store, Names(roots()), label)
+    return Place(store, Names(roots()), label, find_store)
 
 
 def _look_for(store: Store, path: str) -> Any:

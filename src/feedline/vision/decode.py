@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,8 @@ def decode_cropped(
         image = _jpeg(value, bgr, upright) or _by_pillow(value, bgr, upright)
     is_jpeg = isinstance(image, _Jpeg)
     if crop is None:
-        return whole(turned(_jpeg_pixels(image), image.turn) if is_jpeg else image)
+        pixels = turned(_jpeg_pixels(image), image.turn) if is_jpeg else image
+        return whole(np.require(pixels, requirements="W"))
     size = image.shape[:2]
     region = _choose(crop, size, boxes, rng)
     shape, dtype = (*region.size, *image.shape[2:]), _BYTE if is_jpeg else image.dtype
@@ -76,7 +78,14 @@ def decode_cropped(
 
 
 def _by_pillow(data: bytes, bgr: bool, upright: bool) -> Pixels:
-    pixels = plain.decode_plain(data, upright)
+    # Raw pixels, as detection sets keep them in memory, need no decoder.
+    header = re.match(rb"P6\n(\d{1,9}) (\d{1,9})\n255\n", data)
+    pixels: Pixels
+    if header and len(data) - header.end() == 3 * int(header[1]) * int(header[2]) > 0:
+        pixels = np.frombuffer(data, _BYTE, offset=header.end())
+        pixels = pixels.reshape(int(header[2]), int(header[1]), 3)
+    else:
+        pixels = plain.decode_plain(data, upright)
     return opencv().cvtColor(pixels, opencv().COLOR_RGB2BGR) if bgr else pixels
 
 

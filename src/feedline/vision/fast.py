@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.core.kernels import Kernel
 from feedline.core.memory import empty
 from feedline.vision.crops import Region
 from feedline.vision.resample import Pixels
@@ -19,36 +20,15 @@ LEAST_PIXELS = 128 * 128
 _MOST_KEPT = 32 << 20
 _BYTE = np.dtype(np.uint8)
 
-_loading = threading.Lock()
-_loaded: list[Any] = []
+KERNEL = Kernel("feedline.vision.kernel", wait=True)
 _local = threading.local()
-
-
-def _kernel() -> Any:
-    """None if it cannot be had."""
-    if not _loaded:
-        with _loading:
-            try:
-                _loaded.append(importlib.import_module(f"{__package__}.kernel"))
-            except Exception:
-                # A Numba that does not fit NumPy or LLVM fails in many ways besides ImportError.
-                _loaded.append(None)
-    return _loaded[0]
-
-
-def _after_fork() -> None:
-    if _loading.locked():  # The child would wait for ever for another thread's import.
-        _loaded.append(None)
-
-
-os.register_at_fork(after_in_child=_after_fork)
 
 
 def decode_region(
     data: bytes, size: tuple[int, int], region: Region, antialias: bool, bgr: bool, out: Pixels
 ) -> bool:
     """Whether a grey or YCbCr JPEG's region, which lies inside it, is now in `out`."""
-    if size[0] * size[1] < LEAST_PIXELS or (kernel := _kernel()) is None:
+    if size[0] * size[1] < LEAST_PIXELS or (kernel := KERNEL.get()) is None:
         return False
     rows, cols = region.size
     assert (out.shape, out.strides[1:]) == ((rows, cols, 3), (3, 1))
@@ -73,7 +53,7 @@ def normalize(pixels: Pixels, lines: Pixels, out: Pixels) -> bool:
         return False
     mirror = pixels.strides[1] < 0
     stored = pixels[:, ::-1] if mirror else pixels
-    if stored.strides[1:] != (3, 1) or (kernel := _kernel()) is None:
+    if stored.strides[1:] != (3, 1) or (kernel := KERNEL.get()) is None:
         return False
     assert (out.shape, out.strides[2], lines.shape) == ((3, rows, cols), 4, (3, 2))
     kernel.normalize(stored, out, lines, mirror)

@@ -14,7 +14,7 @@ from feedline.formats.detect import IMAGE_SUFFIXES
 from feedline.formats.detection.entries import Entry
 from feedline.formats.detection.find import likely_files, stem
 from feedline.stores.names import natural_sort
-from feedline.stores.place import Place, path_of, store_for
+from feedline.stores.place import Place, StoreFor, path_of
 
 _FILES_AT_ONCE = 512
 
@@ -30,7 +30,7 @@ def above(path: str) -> str:
     return parent if len(parent) > len(scheme_of(path)) else path
 
 
-def image_folder(images: object, near: Place | None = None) -> tuple[Store, str]:
+def image_folder(images: object, store_for: StoreFor, near: Place | None = None) -> tuple[Store, str]:
     if not isinstance(images, str | os.PathLike):
         raise UsageError(f"images must be the path of a folder, not {images!r}.")
     path = path_of(images)
@@ -73,7 +73,7 @@ class Layout:
         self.split = None if split is None else str(split)
         self.store, self.folder = place.store, None
         if images is not None:
-            self.store, self.folder = image_folder(images, place)
+            self.store, self.folder = image_folder(images, place.store_for, place)
 
     def annotation_files(self, format: str, suffix: str) -> list[str]:
         """The files that were named, or the one that a folder holds."""

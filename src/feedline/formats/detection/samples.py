@@ -20,7 +20,7 @@ from feedline.formats.detection.layout import image_folder, scheme_of
 from feedline.formats.detection.source import Annotated
 from feedline.formats.detection.table import MOST_CLASSES
 from feedline.stores.local import LocalStore
-from feedline.stores.place import path_of, store_for
+from feedline.stores.place import StoreFor, path_of
 
 _OWN = ("image", "boxes", "labels", "height", "width")
 
@@ -28,6 +28,7 @@ _OWN = ("image", "boxes", "labels", "height", "width")
 def from_samples(
     samples: Iterable[Any],
     columns: Sequence[str] | None,
+    store_for: StoreFor,
     *,
     images: Any = None,
     classes: Sequence[str] | None = None,
@@ -37,13 +38,15 @@ def from_samples(
 ) -> Source:
     """Each sample is a dict with `image`, and with `boxes` and `labels` unless it has none."""
     label = getattr(samples, "__name__", type(samples).__name__)
-    store, folder = (LocalStore(), None) if images is None else image_folder(images)
+    store, folder = (LocalStore(), None) if images is None else image_folder(images, store_for)
     options = classes, unlisted, drawn_on, in_memory
-    return Annotated(lambda: _Parser(label, store, folder).parse(samples), label, columns, *options)
+    parser = _Parser(label, store, folder, store_for)
+    return Annotated(lambda: parser.parse(samples), label, columns, *options)
 
 
 class _Parser:
-    def __init__(self, label: str, store: Store, folder: str | None) -> None:
+    def __init__(self, label: str, store: Store, folder: str | None, store_for: StoreFor) -> None:
+        self._store_for = store_for
         self._label, self._store, self._folder = label, store, folder
         self._scheme = None if folder is None else scheme_of(folder)
 
@@ -107,7 +110,7 @@ class _Parser:
         if self._folder and not scheme_of(path):
             return posixpath.join(self._folder, path)
         if self._scheme is None:
-            self._store = store_for(path)[0]
+            self._store = self._store_for(path)[0]
         path = path_of(path)
         self._scheme = scheme_of(path) if self._scheme is None else self._scheme
         if scheme_of(path) != self._scheme:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.core import columns
+from feedline.core.kernels import Kernel
 from feedline.core.memory import ALIGNMENT
 from feedline.core.schema import Column, Schema
 from feedline.formats.parquet.footer import Footer
@@ -19,7 +20,7 @@ LEAST_VALUES = 50_000_000
 """Loading the cached kernel takes about 0.25 s, and it saves about 2.5 ns a value. So a data set
 of this many values repays the load in two epochs, and one of twice as many in its first."""
 
-_KERNEL = "feedline.formats.parquet.kernel"
+KERNEL = Kernel("feedline.formats.parquet.kernel")
 _PHYSICAL_TYPES = {
     "f4": "FLOAT",
     "f8": "DOUBLE",
@@ -29,22 +30,6 @@ _PHYSICAL_TYPES = {
 _TIME_UNITS = {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _IS_SNAPPY = {"UNCOMPRESSED": False, "SNAPPY": True}
 _BYTE = np.dtype(np.uint8)
-
-_loading = threading.Lock()
-_loaded: list[Any] = []
-
-
-def _kernel() -> Any:
-    """None if it cannot be had. Nobody waits for it, since a forked child would wait for ever."""
-    if not _loaded and _loading.acquire(blocking=False):
-        try:
-            _loaded.append(importlib.import_module(_KERNEL))
-        except Exception:
-            # A Numba that does not fit NumPy or LLVM fails in many ways besides ImportError.
-            _loaded.append(None)
-        finally:
-            _loading.release()
-    return _loaded[0] if _loaded else None
 
 
 class _Leaf(NamedTuple):
@@ -132,7 +117,7 @@ class FlatColumns:
                 chunks.append((start, length, size, width, leaf.optional, snappy))
                 size += rows * width + -(rows * width) % ALIGNMENT
                 largest = max(largest, snappy and chunk.total_uncompressed_size)
-        if not chunks or (kernel := _kernel()) is None:
+        if not chunks or (kernel := KERNEL.get()) is None:
             return {}
         out, taken = columns.empty((size,), _BYTE), np.zeros(len(chunks), bool)
         # A damaged footer may claim any size, and no sound dictionary and page need more.

@@ -19,7 +19,7 @@ from feedline.vision.kernel.lanes import (
     shuffle,
     transposed,
 )
-from feedline.vision.kernel.memory import I8, I16, INT, NONE, instruction, load, store
+from feedline.core.addresses import I8, I16, INT, NONE, instruction, load, store
 
 _ZIGZAG = sorted(np.ndindex(8, 8), key=lambda p: (p[0] + p[1], p[(p[0] + p[1] + 1) % 2]))
 PLACES = np.array([2 * (8 * col + row) for row, col in _ZIGZAG] + [128] * 192, np.uint8)

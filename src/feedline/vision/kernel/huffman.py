@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from feedline.core.compiling import compiled, inlined
 from feedline.vision.kernel.dct import PLACES
-from feedline.vision.kernel.memory import (
+from feedline.core.addresses import (
     address,
     clear,
     down,

@@ -8,7 +8,7 @@ from numba import types
 
 from feedline.core.compiling import compiled, inlined
 from feedline.vision.kernel import header, scan
-from feedline.vision.kernel.memory import FLOAT, INT, address, put_float
+from feedline.core.addresses import FLOAT, INT, address, put_float
 from feedline.vision.kernel.scale import Filter, columns_of, halved, make_filter, put_rows
 from feedline.vision.kernel.scan import Span
 

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 
 from feedline.vision.kernel.lanes import FLOATS, WORDS, Formula, row_at, shuffle, spread
-from feedline.vision.kernel.memory import I8, INT, NONE, address, instruction, load, store
+from feedline.core.addresses import I8, INT, NONE, address, instruction, load, store
 
 SIGNATURE = NONE(
     types.Array(types.uint8, 3, "A", readonly=True),

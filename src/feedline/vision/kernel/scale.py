@@ -23,7 +23,7 @@ from feedline.vision.kernel.lanes import (
     put_lanes,
     zeros,
 )
-from feedline.vision.kernel.memory import (
+from feedline.core.addresses import (
     I8,
     INT,
     NONE,

@@ -4,6 +4,7 @@ It takes only what it fully understands. Every function answers anything else, d
 with a refusal (False or -1), and then pyarrow gives the values or the error.
 """
 
-from feedline.formats.parquet.kernel import compiling, pages
+from feedline.core import compiling
+from feedline.formats.parquet.kernel import pages
 
 decode_chunks = compiling.entry_point(pages.decode_chunks, pages.SIGNATURE)

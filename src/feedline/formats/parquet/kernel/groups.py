@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from feedline.formats.parquet.kernel.compiling import compiled
+from feedline.core.compiling import compiled
 from feedline.formats.parquet.kernel.memory import Bytes, address
 
 _MOST_BITS = 28

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.formats.parquet.kernel.compiling import compiled
+from feedline.core.compiling import compiled
 from feedline.formats.parquet.kernel.integers import varint
 from feedline.formats.parquet.kernel.memory import Bytes, byte
 

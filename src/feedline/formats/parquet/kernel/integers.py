@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from feedline.formats.parquet.kernel.compiling import compiled
+from feedline.core.compiling import compiled
 from feedline.formats.parquet.kernel.memory import Bytes, byte
 
 

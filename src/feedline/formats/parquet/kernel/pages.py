@@ -7,7 +7,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from feedline.formats.parquet.kernel import header
-from feedline.formats.parquet.kernel.compiling import compiled
+from feedline.core.compiling import compiled
 from feedline.formats.parquet.kernel.integers import little_endian
 from feedline.formats.parquet.kernel.memory import BYTES, Bytes, copy, part
 from feedline.formats.parquet.kernel.runs import all_defined, look_up
