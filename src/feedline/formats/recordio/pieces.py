@@ -131,7 +131,7 @@ def _cut(stream: Stream, most: int, preview: bool, remote: bool) -> Generator[Pi
     offset = number = 0
     with _opened(stream, preview, remote) as content:
         size = _MAPPED_BYTES if isinstance(content, _Mapped) else READ_BYTES
-        size = min(most, _PREVIEW_BYTES if preview else size)
+        size = usual = min(most, _PREVIEW_BYTES if preview else size)
         while len(data := content.window(offset, size)):
             limits = framing.limits_in(data)
             if len(limits) == 1:
@@ -155,6 +155,9 @@ def _cut(stream: Stream, most: int, preview: bool, remote: bool) -> Generator[Pi
                 count -= count % (1 << max(0, count.bit_length() - 3))
             indices, limits = np.arange(number, number + count), limits[: count + 1]
             yield Piece(Fetched(indices, data, limits[:-1], np.diff(limits), {}), locate)
+            # Records of one size need no more than this again, and the rest would be read twice.
+            even = count > 1 and limits[-1] == count * limits[1] and 2 * limits[-1] > usual
+            size = int(limits[-1]) if even else usual
             offset, number = offset + int(limits[-1]), number + count
 
 
