@@ -22,10 +22,10 @@ from feedline.bench.measure.disk import disk_use, files_below
 from feedline.bench.measure.processes import Server, Tell, TimedOut
 from feedline.bench.subject import Subject
 from feedline.core.arguments import format_bytes
+from feedline.core.cache import cache_folder
 from feedline.core.errors import StorageError, UsageError
 from feedline.formats.base import file_name
 from feedline.formats.stored.layout import plan_layouts, stored_schema
-from feedline.core.cache import cache_folder
 from feedline.version import __version__
 from feedline.vision.crops import Crop
 

@@ -12,10 +12,10 @@ import numpy as np
 from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
 from feedline.bench.measure.disk import disk_use
-from feedline.cli.inspect_boxes import box_facts, box_lines, has_boxes
-from feedline.cli.progress import progress_bar
 from feedline.bench.origin import Origin
 from feedline.bench.remote import describe_objects
+from feedline.cli.inspect_boxes import box_facts, box_lines, has_boxes
+from feedline.cli.progress import progress_bar
 from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing

@@ -108,8 +108,6 @@ def address(_: Any, array: Any) -> Any:
     return INT(array), generate
 
 
-
-
 @instruction(NONE, INT)
 def prefetch(b: Any, at: Any) -> Any:
     """Any address will do, valid or not."""

@@ -11,9 +11,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from feedline.core.cache import cache_folder
 from feedline.core.errors import StorageError, explain
 from feedline.core.ragged import Indices
-from feedline.core.cache import cache_folder
 
 
 def _scratch() -> IO[bytes]:

@@ -17,11 +17,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from feedline.core.cache import cache_folder
 from feedline.core.errors import StorageError
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.store import File
-from feedline.core.cache import cache_folder
 from feedline.stores.place import file_fingerprint
 
 Found: TypeAlias = tuple[Indices, dict[str, Any]]

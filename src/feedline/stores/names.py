@@ -17,9 +17,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
+from feedline.core.cache import cache_folder
 from feedline.core.errors import StorageError
 from feedline.core.lazy import Lazy
-from feedline.core.cache import cache_folder
 
 IN_MEMORY = 50_000
 """Longer lists are sorted on disk and kept in the cache folder."""

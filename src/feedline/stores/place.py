@@ -86,7 +86,7 @@ class Place:
     store: Store
     roots: Sequence[str] | Names
     label: str
-    store_for: StoreFor = field(default_factory=lambda: store_for, repr=False)
+    store_for: StoreFor = field(default_factory=lambda: store_for, repr=False, kw_only=True)
     """With the user's options, for files that the data names elsewhere."""
 
     @cached_property
@@ -204,7 +204,7 @@ def resolve(
             yield from matches
 
     label = os.fspath(sources[0]) + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
-    return Place(store, Names(roots()), label, find_store)
+    return Place(store, Names(roots()), label, store_for=find_store)
 
 
 def _look_for(store: Store, path: str) -> Any:

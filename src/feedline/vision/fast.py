@@ -3,10 +3,7 @@ its pixels differ a little from libjpeg's and OpenCV's."""
 
 from __future__ import annotations
 
-import importlib
-import os
 import threading
-from typing import Any
 
 import numpy as np
 

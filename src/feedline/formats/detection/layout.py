@@ -30,7 +30,9 @@ def above(path: str) -> str:
     return parent if len(parent) > len(scheme_of(path)) else path
 
 
-def image_folder(images: object, store_for: StoreFor, near: Place | None = None) -> tuple[Store, str]:
+def image_folder(
+    images: object, store_for: StoreFor, near: Place | None = None
+) -> tuple[Store, str]:
     if not isinstance(images, str | os.PathLike):
         raise UsageError(f"images must be the path of a folder, not {images!r}.")
     path = path_of(images)

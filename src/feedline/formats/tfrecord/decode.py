@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Sequence
-
 from typing import Any
 
 import numpy as np
@@ -53,7 +52,9 @@ class Decoder:
         count, names = len(fetched.starts), [name.encode() for name in self.features]
         out, odd = np.zeros((len(names), 3, count), np.int64), np.empty(count, bool)
         text, limits = np.frombuffer(b"".join(names), np.uint8), edges(list(map(len, names)))
-        kernel.find(fetched.buffer, fetched.starts, fetched.sizes, text, limits, self._complete, out, odd)
+        kernel.find(
+            fetched.buffer, fetched.starts, fetched.sizes, text, limits, self._complete, out, odd
+        )
         return {name: wire.Lists(*own) for name, own in zip(names, out, strict=True)}, odd
 
     def rows(self, fetched: Fetched, records: Records, kernel: Any = None) -> Rows:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from feedline.core.addresses import I8, I16, INT, NONE, instruction, load, store
 from feedline.vision.kernel.lanes import (
     FLOATS,
     WORDS,
@@ -19,7 +20,6 @@ from feedline.vision.kernel.lanes import (
     shuffle,
     transposed,
 )
-from feedline.core.addresses import I8, I16, INT, NONE, instruction, load, store
 
 _ZIGZAG = sorted(np.ndindex(8, 8), key=lambda p: (p[0] + p[1], p[(p[0] + p[1] + 1) % 2]))
 PLACES = np.array([2 * (8 * col + row) for row, col in _ZIGZAG] + [128] * 192, np.uint8)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from feedline.core.addresses import clear, get8, get64, put64, put_float
 from feedline.core.compiling import compiled, inlined
 from feedline.vision.kernel import huffman
 from feedline.vision.kernel.dct import GAINS, PLACES
-from feedline.core.addresses import clear, get8, get64, put64, put_float
 
 # What `read` writes: for each of three components the addresses of its DC and its AC table,
 TABLES = 0

@@ -8,8 +8,6 @@ The reader is `bits`, whose `count` highest are unread, and the address `at` of 
 
 from __future__ import annotations
 
-from feedline.core.compiling import compiled, inlined
-from feedline.vision.kernel.dct import PLACES
 from feedline.core.addresses import (
     address,
     clear,
@@ -22,6 +20,8 @@ from feedline.core.addresses import (
     put64,
     up,
 )
+from feedline.core.compiling import compiled, inlined
+from feedline.vision.kernel.dct import PLACES
 
 _AC_BITS, _DC_BITS = 11, 8
 _END, _LONG = 128, 192

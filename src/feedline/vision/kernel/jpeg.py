@@ -6,9 +6,9 @@ from typing import Any
 
 from numba import types
 
+from feedline.core.addresses import FLOAT, INT, address, put_float
 from feedline.core.compiling import compiled, inlined
 from feedline.vision.kernel import header, scan
-from feedline.core.addresses import FLOAT, INT, address, put_float
 from feedline.vision.kernel.scale import Filter, columns_of, halved, make_filter, put_rows
 from feedline.vision.kernel.scan import Span
 

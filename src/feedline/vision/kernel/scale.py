@@ -11,18 +11,6 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from feedline.core.compiling import compiled, inlined
-from feedline.vision.kernel import lanes
-from feedline.vision.kernel.lanes import (
-    FLOATS,
-    LANES,
-    WORDS,
-    Formula,
-    add_bytes,
-    add_floats,
-    put_lanes,
-    zeros,
-)
 from feedline.core.addresses import (
     I8,
     INT,
@@ -36,6 +24,18 @@ from feedline.core.addresses import (
     put64,
     put_float,
     store,
+)
+from feedline.core.compiling import compiled, inlined
+from feedline.vision.kernel import lanes
+from feedline.vision.kernel.lanes import (
+    FLOATS,
+    LANES,
+    WORDS,
+    Formula,
+    add_bytes,
+    add_floats,
+    put_lanes,
+    zeros,
 )
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from feedline.core.addresses import clear, get8, get64, put8, put16, put64, trailing_zeros
 from feedline.core.compiling import compiled
 from feedline.vision.kernel.dct import BLOCK_BYTES, to_pixels
 from feedline.vision.kernel.header import FACTORS, TABLES
 from feedline.vision.kernel.huffman import MOST_BLOCK_BYTES, read_block
-from feedline.core.addresses import clear, get8, get64, put8, put16, put64, trailing_zeros
 
 SPARE_BYTES = BLOCK_BYTES + 64 + 6 * MOST_BLOCK_BYTES + 64
 """What `read` needs besides the data's length. Damage may lead it one unit past the end."""

@@ -6,8 +6,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from feedline.formats.parquet.kernel import header
 from feedline.core.compiling import compiled
+from feedline.formats.parquet.kernel import header
 from feedline.formats.parquet.kernel.integers import little_endian
 from feedline.formats.parquet.kernel.memory import BYTES, Bytes, copy, part
 from feedline.formats.parquet.kernel.runs import all_defined, look_up

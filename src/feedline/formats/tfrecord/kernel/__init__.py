@@ -24,7 +24,9 @@ _FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A
 
 def _crc_step(name: str, state: Any, data: Any) -> Any:
     def emit(b: Any, crc: Any, address: Any) -> Any:
-        function = cgutils.get_or_insert_function(b.module, ir.FunctionType(state, [state, data]), name)
+        function = cgutils.get_or_insert_function(
+            b.module, ir.FunctionType(state, [state, data]), name
+        )
         return b.zext(b.call(function, [b.trunc(crc, state), at.load(b, data, address)]), I64)
 
     return instruction(INT, INT, INT)(emit)
@@ -114,7 +116,7 @@ def _find_in(
         kind = size = 0
         if inside < place:
             tag, inside, end = _field(inside, place)
-            if end != place or not (tag == _FIRST or tag == _SECOND or tag == _THIRD):
+            if end != place or tag & 7 != 2 or not _FIRST <= tag <= _THIRD:
                 return False
             if inside < place:
                 piece_tag, inside, end = _field(inside, place)
@@ -125,7 +127,11 @@ def _find_in(
                     kind = 0
         number = _number_of(key, key_end - key, names, limits, max(0, number + 1))
         if number >= 0:
-            out[number, 0, row], out[number, 1, row], out[number, 2, row] = kind, inside - base, size
+            out[number, 0, row], out[number, 1, row], out[number, 2, row] = (
+                kind,
+                inside - base,
+                size,
+            )
         elif complete or number == -2:
             return False
     return True
@@ -159,7 +165,12 @@ walk = entry_point(_walk, (_BYTES, _NUMBERS))
 """Writes where each record with a sound header ends inside `data`, and returns their count."""
 find = entry_point(
     _find,
-    (*(_BYTES, _NUMBERS, _NUMBERS, _BYTES, _NUMBERS), types.boolean, types.int64[:, :, ::1], types.boolean[::1]),
+    (
+        *(_BYTES, _NUMBERS, _NUMBERS, _BYTES, _NUMBERS),
+        types.boolean,
+        types.int64[:, :, ::1],
+        types.boolean[::1],
+    ),
 )
-"""`out[name, :, record]` gets the kind, start and size of `wire.Lists`, unless the record is odd."""
+"""`out[name, :, record]` gets what `wire.Lists` holds, unless the record is odd."""
 copy_rows = entry_point(_copy_rows, (_BYTES, _NUMBERS, types.uint8[:, ::1]))
