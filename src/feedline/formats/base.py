@@ -14,6 +14,8 @@ from feedline.core.source import Source
 from feedline.formats.detect import belongs
 from feedline.stores.place import Files, Place
 
+_TAKEN = ("feedline.json", "zarr.json")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -104,7 +106,7 @@ def one_shard(samples: int, sample_bytes: int, schema: Schema) -> int:
 def file_name(column: str) -> str:
     """A column's name as one harmless part of a path. `urllib.parse.unquote` undoes it."""
     name = quote(column, safe=" ,+=@")
-    return f"%{ord(name[0]):02X}{name[1:]}" if name[0] in "._" else name
+    return f"%{ord(name[0]):02X}{name[1:]}" if name[0] in "._" or name in _TAKEN else name
 
 
 def is_vector(column: Column) -> bool:

@@ -31,6 +31,7 @@ from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate, u
 from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Format, Output, Request, file_name, is_plain_array, is_vector
 from feedline.formats.detect import HDF5_SUFFIXES
+from feedline.formats.room import require_room
 from feedline.stores.place import file_fingerprint
 
 _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3
@@ -197,7 +198,9 @@ def _array(file: File, root: Any, path: str) -> Array:
 
 def _chunk_table(file: File, path: str, grid: Grid) -> Any:
     """Each chunk's offset (-1 if it was never written), size and skipped filters."""
-    table = np.full((math.prod(grid.counts), 3), -1, np.int64)
+    count = math.prod(grid.counts)
+    require_room(24 * count, f"{file.path}: the list of {count:,} chunks", "use larger ones")
+    table = np.full((count, 3), -1, np.int64)
     strides = [math.prod(grid.counts[axis + 1 :]) for axis in range(len(grid.shape))]
     axes = list(zip(grid.chunks, strides, strict=True))
 

@@ -19,6 +19,8 @@ from feedline.core.store import File
 T = TypeVar("T")
 
 MOST_HEADER_BYTES = 1 << 16
+_MOST_AXES = 63
+"""NumPy has 64, and a batch needs one."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,11 @@ def _parse(text: bytes, length: int) -> Header:
         dtype = np.lib.format.descr_to_dtype(fields["descr"])
         shape = tuple(range(size).stop for size in fields["shape"])
         header = Header(shape, dtype, bool(fields["fortran_order"]), length)
-    except (SyntaxError, ValueError, TypeError, KeyError, RecursionError, MemoryError) as error:
+    except (SyntaxError, ValueError, TypeError, LookupError, RecursionError, MemoryError) as error:
         raise BadSampleError(f"its .npy header is damaged ({explain(error)})") from None
-    if min(shape, default=0) < 0:
+    # An empty axis lets the others be of any size, however short the file.
+    span = math.prod(size or 1 for size in shape) * (dtype.itemsize or 1)
+    if min(shape, default=0) < 0 or span >= 1 << 62 or len(shape) + dtype.ndim > _MOST_AXES:
         raise BadSampleError(f"its .npy header gives the shape {shape}")
     if dtype.hasobject:
         raise BadSampleError("it holds pickled objects, which could run code. Save plain arrays")

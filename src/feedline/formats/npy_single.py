@@ -9,7 +9,7 @@ import itertools
 import posixpath
 import struct
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -26,7 +26,8 @@ from feedline.formats.arrays.base import Array, ContiguousArray
 from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Format, Output, Request, file_name, is_plain_array, is_vector
 from feedline.formats.npy_header import MOST_HEADER_BYTES, Header, parse_header, read_header
-from feedline.formats.npz import ZIP_ERRORS, column_names
+from feedline.formats.npz import ZIP_ERRORS, column_names, member_info
+from feedline.formats.room import require_room
 
 _OFFSETS = "#offsets"
 """Beside a column of varying length, where each sample starts. `file_name` never gives a #."""
@@ -37,7 +38,7 @@ def open_arrays(request: Request) -> Source:
     label = request.place.label
     first = files.store.file(files.path(0))
     makers: dict[str, Callable[[], Array | None]]
-    if len(files) == 1 and first.read(0, min(2, first.size)) == b"PK":
+    if archived := len(files) == 1 and first.read(0, min(2, first.size)) == b"PK":
         makers = _archive_members(first)
     else:
         lone = len(files) == 1 and request.place.folder is None and request.stored is None
@@ -62,13 +63,18 @@ def open_arrays(request: Request) -> Source:
             raise DataError(f"{label}: {name!r} is a single value, with no axis of samples.")
         if array is not None:
             arrays[name] = array
+    if archived:
+        return _Archive(first, arrays, files.fingerprint)
     return ArraySource(
         first.path if len(files) == 1 else files.base, arrays, "numpy.memmap", files.fingerprint
     )
 
 
-def _npy_file(file: File, name: str, offset: int = 0) -> Array | None:
-    header = read_header(file, offset)
+def _npy_file(file: File, name: str) -> Array | None:
+    return _in_place(file, name, read_header(file), 0)
+
+
+def _in_place(file: File, name: str, header: Header, offset: int) -> Array | None:
     if not header.shape:
         return None
     if offset + header.end > file.size:
@@ -138,31 +144,58 @@ class _Vectors(Array):
         self._offsets.close()
 
 
-def _archive_members(file: File) -> dict[str, Callable[[], Array | None]]:
+class _Archive(ArraySource):
+    def __init__(
+        self, file: File, arrays: Mapping[str, Array], fingerprint: Callable[[], str]
+    ) -> None:
+        super().__init__(file.path, arrays, "numpy.memmap", fingerprint)
+        self._file = file
+
+    def doubts(self) -> Iterator[str]:
+        """Members that are read in place have one CRC each, which only a whole pass can check."""
+        with _archive(self._file) as archive:
+            if (member := archive.testzip()) is not None:
+                raise ValueError(f"the checksum of {member!r} is wrong")
+        return super().doubts()
+
+
+@contextlib.contextmanager
+def _archive(file: File) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(file.native()) as archive:
-            members = {n: archive.getinfo(m) for n, m in column_names(archive.namelist()).items()}
+            yield archive
     except ZIP_ERRORS as error:
         raise DataError(
             f"{file.path} is cut off or damaged ({explain(error)}). Copy it again."
         ) from None
+
+
+def _archive_members(file: File) -> dict[str, Callable[[], Array | None]]:
+    with _archive(file) as archive:
+        members = {n: member_info(archive, m) for n, m in column_names(archive.namelist()).items()}
     return {name: functools.partial(_member, file, name, info) for name, info in members.items()}
 
 
 def _member(file: File, name: str, info: zipfile.ZipInfo) -> Array | None:
     try:
-        if info.compress_type == zipfile.ZIP_STORED:
+        if stored := info.compress_type == zipfile.ZIP_STORED:
             extra = sum(struct.unpack("<HH", file.read(info.header_offset + 26, 4)))
-            return _npy_file(file, name, info.header_offset + 30 + extra)
-        with zipfile.ZipFile(file.native()) as archive, archive.open(info) as stream:
-            header = parse_header(stream.read(MOST_HEADER_BYTES))
+            header = read_header(file, start := info.header_offset + 30 + extra)
+        else:
+            with zipfile.ZipFile(file.native()) as archive, archive.open(info) as stream:
+                header = parse_header(stream.read(MOST_HEADER_BYTES))
+        if header.end != info.file_size:
+            raise ValueError(f"it has {info.file_size:,} bytes, and its header says {header.end:,}")
     except (BadSampleError, *ZIP_ERRORS) as error:
         raise DataError(
             f"{file.path}, {info.filename}: {getattr(error, 'cause', error)}."
         ) from None
+    if stored:
+        return _in_place(file, name, header, start)
     if not header.shape:
         return None
     # A compressed member can only be read from its start, so it is kept whole in memory.
+    require_room(header.end, f"{file.path}, {info.filename}", "save it without compression")
     whole = Lazy(functools.partial(_inflate_member, file, info.filename))
     return _Mapped(
         file.path, name, array_column(header.dtype, header.shape[1:]), header.shape[0], whole

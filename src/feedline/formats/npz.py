@@ -6,7 +6,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from feedline.core.rows import Sample
 from feedline.formats.base import Format, Output, Request, one_shard
 from feedline.formats.npy import holds, npy_bytes
 from feedline.formats.npy_header import parse_array
+from feedline.formats.room import fits
 from feedline.formats.sample_files import SampleFiles, numbered_samples
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError)
@@ -24,6 +25,25 @@ def column_names(members: Sequence[str]) -> dict[str, str]:
     """Each column's member. NumPy calls a lone unnamed array `arr_0`."""
     names = {member[:-4]: member for member in members if member.endswith(".npy")}
     return {"data": "arr_0.npy"} if list(names) == ["arr_0"] else names
+
+
+def member_info(archive: zipfile.ZipFile, member: str) -> zipfile.ZipInfo:
+    info = archive.getinfo(member)
+    if info.header_offset < 0:
+        raise ValueError(f"{member!r} starts before the file")
+    # zipfile inflates the other methods without a bound.
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{member!r} is compressed in a way that NumPy does not write")
+    return info
+
+
+def _member(archive: zipfile.ZipFile, member: str) -> Any:
+    size = member_info(archive, member).file_size
+    if not fits(size):
+        raise BadSampleError(f"{member!r} inflates to {size:,} bytes, more than memory holds")
+    with archive.open(member) as stream:
+        # Without a size, zipfile inflates all that there is before it compares.
+        return parse_array(stream.read(size))
 
 
 class NpzFiles(SampleFiles):
@@ -45,7 +65,7 @@ class NpzFiles(SampleFiles):
     def parse(self, group: int, data: bytes) -> Sample:
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                return {n: parse_array(archive.read(m)) for n, m in self._members(archive).items()}
+                return {n: _member(archive, m) for n, m in self._members(archive).items()}
         except ZIP_ERRORS as error:
             raise BadSampleError(f"the archive is cut off or damaged ({explain(error)})") from None
 

@@ -22,6 +22,7 @@ from feedline.core.memory import empty
 from feedline.core.ragged import Indices, edges, run_starts
 from feedline.core.source import spread
 from feedline.core.store import File
+from feedline.formats.room import fits, require_room
 from feedline.stores.forward import Forward
 from feedline.stores.gzipped import Gzipped
 from feedline.stores.indexes import Found, Index
@@ -167,7 +168,9 @@ class Records:
                 lengths = np.add.reduceat(sizes, runs).tolist()
                 view = shard.file.view(list(zip(offsets[runs].tolist(), lengths, strict=True)))
                 return Fetched(indices, np.frombuffer(view, np.uint8), offsets, sizes, bad)
-        buffer, filled = empty([int(sizes.sum())], np.dtype(np.uint8)), 0
+        if not fits(total := int(sizes.sum())):
+            self._refuse(int(indices[sizes.argmax()]), total)
+        buffer, filled = empty([total], np.dtype(np.uint8)), 0
         reads = []
         for owner, rows in owners:
             places = edges(sizes[rows]) + filled
@@ -188,7 +191,12 @@ class Records:
         start, stop = shard.index.table[number : number + 2].tolist()
         if start == stop:
             raise self._damage(index)
+        if not fits(stop - start):
+            self._refuse(index, stop - start)
         return shard.read(start, stop - start)
+
+    def _refuse(self, index: int, size: int) -> None:
+        require_room(size, ", ".join(self.locate(index)))
 
     def _damage(self, index: int) -> BadSampleError:
         return BadSampleError(self._find(index)[0].index.notes["damage"], *self.locate(index))

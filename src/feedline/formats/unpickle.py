@@ -15,6 +15,10 @@ from typing import Any
 import numpy as np
 
 from feedline.core.errors import BadSampleError, explain
+from feedline.formats.pickle_sizes import require_sound_sizes
+
+_MOST_REPEATED = 50_000_000
+"""Values beyond one for each byte. Lists that hold one list twice double at every level."""
 
 
 class _Dtype:
@@ -97,6 +101,10 @@ _ADMITTED: dict[tuple[str, str], Any] = {
 }
 
 
+_CONTAINERS = (dict, list, tuple)
+_HOLDERS = (*_CONTAINERS, _Array)
+
+
 class _Unpickler(pickle.Unpickler):
     dicts: Collection[tuple[str, str]] = ()
 
@@ -111,6 +119,19 @@ class _Unpickler(pickle.Unpickler):
             )
         make = _ADMITTED[module, name]
         return lambda *arguments: make(*arguments)
+
+
+def _count(value: Any, known: dict[int, int]) -> int:
+    """How many values there are once every shared part is spelled out."""
+    if isinstance(value, _Array):
+        value = value._state
+    if not isinstance(value, _CONTAINERS):
+        return 1
+    if id(value) not in known:
+        parts = value.values() if isinstance(value, dict) else value
+        inner = [_count(part, known) for part in parts if isinstance(part, _HOLDERS)]
+        known[id(value)] = len(value) + sum(inner)
+    return known[id(value)]
 
 
 def _finish(value: Any) -> Any:
@@ -131,7 +152,11 @@ def unpickle(data: bytes, dicts: Collection[tuple[str, str]] = ()) -> Any:
     unpickler = _Unpickler(stream)
     unpickler.dicts = dicts
     try:
-        value = _finish(unpickler.load())
+        require_sound_sizes(data)
+        value = unpickler.load()
+        if (count := _count(value, {})) > len(data) + _MOST_REPEATED:
+            raise BadSampleError(f"its shared parts make {count:,} values. Save them as arrays")
+        value = _finish(value)
     except BadSampleError:
         raise
     except Exception as error:

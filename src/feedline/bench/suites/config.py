@@ -22,6 +22,7 @@ SHIPPED = Path(__file__).with_name("configs")
 _NAME_KEYS = ("suite_name", "execution_name")
 _GENERAL = (*_NAME_KEYS, "dataset_type", "batch_size", "num_threads")
 _LEAST = {"synthetic_samples": 1, "amount": 0}
+_MOST_VALUES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -121,17 +122,29 @@ def _entries(file: Path) -> dict[str, Any]:
         line = content.count("\n", 0, stray.start()) + 1
         raise UsageError(f"{file}, line {line}: this is not UTF-8. Save the file as UTF-8.")
     try:
-        entries, tree = yaml.safe_load(content), yaml.compose(content, yaml.SafeLoader)
+        tree = yaml.compose(content, yaml.SafeLoader)
+        if _count(tree, {}) > _MOST_VALUES:
+            raise ValueError(f"with its aliases spelled out it has over {_MOST_VALUES:,} values")
+        entries = yaml.safe_load(content)
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
         raise UsageError(f"{file}{place}: this is no valid YAML ({cause}). Repair it.") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError) as error:
         raise UsageError(f"{file} is no valid YAML ({explain(error)}). Repair it.") from None
     if not isinstance(entries, dict):
         raise UsageError(f"{file} holds no suite. Write one `key: value` on each line.")
     _refuse_misreadings(file, tree)
     return {str(key): value for key, value in entries.items()}
+
+
+def _count(node: Any, known: dict[int, int]) -> int:
+    if id(node) not in known:
+        parts = node.value if isinstance(node, yaml.CollectionNode) else []
+        if isinstance(node, yaml.MappingNode):
+            parts = [part for pair in parts for part in pair]
+        known[id(node)] = 1 + sum(_count(part, known) for part in parts)
+    return known[id(node)]
 
 
 def _refuse_misreadings(file: Path, tree: Any) -> None:

@@ -17,9 +17,12 @@ from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import array_column
 from feedline.formats.arrays.base import Array
+from feedline.formats.room import require_room
 
 Cell: TypeAlias = tuple[int, ...]
 """A chunk's place in the grid."""
+_CELL_BYTES = 512
+"""About what the Python objects for one chunk of a block take."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,9 @@ class ChunkedArray(Array):
         super().__init__(
             path, name, array_column(grid.dtype, grid.shape[1:]), grid.shape[0], handle
         )
+        require_room(grid.chunk_bytes, f"{path}: a chunk of array {name!r}")
+        cells = math.prod(grid.counts[1:])
+        require_room(cells * _CELL_BYTES, f"{path}: a sample of {cells:,} chunks", "use larger ones")
         self.grid = grid
         self.chunk_rows = grid.chunks[0]
 

@@ -17,6 +17,7 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Source
 from feedline.formats.arrays.base import Array
+from feedline.formats.room import require_room
 
 _RESIDENT_BYTES = 256 << 20
 _LIGHT = 8
@@ -87,6 +88,10 @@ class ArraySource(Source):
         self.sample_bytes = sum(array.row_bytes for array in arrays.values())
         length = require_equal_lengths(path, {name: array.length for name, array in arrays.items()})
         rows, resident = plan_blocks(arrays, length)
+        block = "one sample" if rows == 1 else f"a block of {rows:,} samples"
+        require_room(rows * self.sample_bytes, f"{path}: {block}")
+        if length >= 1 << 60:
+            raise DataError(f"{path} is damaged: it claims {length:,} samples. Write it again.")
         self.blocks = Blocks(length, rows)
         self._resident = {
             name: Lazy(functools.partial(_read_whole, arrays[name])) for name in resident

@@ -90,9 +90,13 @@ class Footer:
     def null_count(self, group: int, name: str) -> int | None:
         """None if the file does not say. An empty list counts as a null here."""
         leaf = self.fields[name].leaves[0]
-        if not self.metadata.schema.column(leaf).max_definition_level:
+        declared = self.metadata.schema.column(leaf)
+        if not declared.max_definition_level:
             return 0
-        statistics = self.metadata.row_group(group).column(leaf).statistics
+        chunk = self.metadata.row_group(group).column(leaf)
+        if chunk.physical_type != declared.physical_type:  # Its `statistics` would abort too.
+            raise DataError(f"{self.file.path} has a damaged footer ({name!r} has two types).")
+        statistics = chunk.statistics
         return (
             statistics.null_count if statistics is not None and statistics.has_null_count else None
         )

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
+import math
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from feedline.core.arguments import integer
-from feedline.core.errors import DataError, explain
+from feedline.core.errors import DataError, UsageError, explain
 from feedline.core.schema import Column
 from feedline.core.store import Store
-from feedline.formats.stored.layout import Layout
+from feedline.formats.registry import get_format
+from feedline.formats.stored.layout import Layout, stored_schema
 
 NAME = "feedline.json"
 VERSION = 1
+_MOST_UNACCOUNTED_BYTES = 64 << 20
+"""`sample_bytes` is an estimate, so a small column may exceed it."""
+_MALFORMED = (
+    *(ValueError, TypeError, LookupError, AttributeError),
+    *(SyntaxError, OverflowError, RecursionError),
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,37 @@ def contents_digest(sizes: Iterable[tuple[str, int]]) -> str:
     return f"{total % 2**128:032x}"
 
 
+def _column(entry: Mapping[str, Any]) -> Column:
+    """Formats of records take a column on trust, so it must be one that can exist."""
+    column = Column.from_json(entry)
+    sizes = [integer("a size", size) for size in entry["shape"] if size is not None]
+    if column.kind in ("text", "bytes", "nested"):
+        sound = column.dtype == object and not column.shape
+    else:
+        varies = None in column.shape
+        sound = column.dtype.kind in "biufcmMV" and column.dtype.itemsize > 0
+        sound &= varies != (column.kind == "array") or column.kind in ("image", "sparse")
+    if not sound or column.dtype.shape or (column.encoded and column.kind != "image"):
+        raise ValueError(f"no column is {column}")
+    if math.prod(size or 1 for size in sizes) >> 63:
+        raise ValueError(f"no array has the shape {column.shape}")
+    return column
+
+
+def _consistent(manifest: Manifest) -> Manifest:
+    if not manifest.layouts:
+        raise ValueError("it lists no columns")
+    for column in (layout.column for layout in manifest.layouts.values()):
+        if column.nbytes > max(manifest.sample_bytes, _MOST_UNACCOUNTED_BYTES):
+            raise ValueError(f"{column} exceeds a sample of {manifest.sample_bytes:,} bytes")
+    with contextlib.suppress(UsageError):  # Only opening needs the plug-in, and says so itself.
+        holds = get_format(manifest.format).holds
+        for column in stored_schema(manifest.layouts).values():
+            if not holds(column):
+                raise ValueError(f"{manifest.format} cannot hold {column}")
+    return manifest
+
+
 def read_manifest(store: Store, folder: str) -> Manifest | None:
     path = posixpath.join(folder, NAME)
     text = store.read_if_present(path)
@@ -94,17 +135,18 @@ def read_manifest(store: Store, folder: str) -> Manifest | None:
             left.names = [str(name) for name in fields["unfinished"]]
             left.plan = str(fields.get("plan", ""))
             raise left
-        return Manifest(
+        manifest = Manifest(
             format=str(fields["format"]),
             samples=integer("samples", fields["samples"]),
             sample_bytes=integer("sample_bytes", fields["sample_bytes"], 1),
             layouts={
-                name: Layout.from_json(name, Column.from_json(entry), entry["stored"])
+                name: Layout.from_json(name, _column(entry), entry["stored"])
                 for name, entry in fields["columns"].items()
             },
-            classes=fields["classes"] and [str(name) for name in fields["classes"]],
+            classes=None if fields["classes"] is None else list(map(str, fields["classes"])),
             entries=integer("entries", fields["entries"]),
             contents=str(fields["contents"]),
         )
-    except (ValueError, TypeError, KeyError, AttributeError, SyntaxError, RecursionError) as error:
+        return _consistent(manifest)
+    except _MALFORMED as error:
         raise DataError(f"{path} is damaged ({explain(error)}). Convert the data again.") from None

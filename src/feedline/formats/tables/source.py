@@ -19,6 +19,7 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, Schema, choose
 from feedline.core.source import Source
 from feedline.formats.base import Request
+from feedline.formats.room import require_room
 from feedline.formats.tables.arrow_columns import from_arrow, pick
 from feedline.formats.tables.hive import partitions
 from feedline.formats.tables.schema import T, shared_schema
@@ -52,6 +53,7 @@ class TableSource(Source, Generic[T]):
         self.schema = {
             n: self._partitions[n].column if n in self._partitions else found[n] for n in names
         }
+        self._fixed_bytes = sum(column.nbytes for column in self.schema.values())
         sizes = [table.group_sizes() for table in tables]
         groups = [
             (n, group, rows)
@@ -87,6 +89,7 @@ class TableSource(Source, Generic[T]):
 
     def _decode_group(self, file: int, group: int, rows: int, buffer: Any) -> Rows:
         table = self._tables[file]
+        require_room(rows * self._fixed_bytes, f"{table.file.path}: group {group} of {rows:,} rows")
         with table.decoding(group):
             ready = self.decode_directly(file, group, rows, buffer)
             leaves = table.leaves([name for name in self._stored if name not in ready])

@@ -13,6 +13,7 @@ from feedline.core.schema import Schema, choose
 from feedline.core.source import Source, spread
 from feedline.formats.base import Request
 from feedline.formats.records import Records, blocks_of
+from feedline.formats.room import fits
 from feedline.formats.sample_files import SampleFiles
 from feedline.formats.tfrecord import framing, wire
 from feedline.formats.tfrecord.decode import Decoder
@@ -217,7 +218,9 @@ def _only_record(data: bytes) -> bytes:
             with gzip.GzipFile(fileobj=io.BytesIO(data)) as content:
                 head = content.read(HEAD)
                 # Deflate shrinks at most 1032-fold, whatever the header claims.
-                data = head + content.read(min(record_size(head) or 0, 1032 * len(data)))
+                if not fits(size := min(record_size(head) or 0, 1032 * len(data))):
+                    raise BadSampleError(f"it inflates to {size:,} bytes, more than memory holds")
+                data = head + content.read(size)
         except (OSError, EOFError, zlib.error):
             raise BadSampleError("its gzip stream is cut off or damaged") from None
     if len(data) > (record_size(data) or len(data)):

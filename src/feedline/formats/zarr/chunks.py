@@ -197,11 +197,29 @@ def _blosc(data: Any, size: int) -> Any:
     # Blosc trusts its header, and would read past the end of a chunk that is cut off.
     if len(data) < 16 or int.from_bytes(data[12:16], "little") != len(data):
         raise ValueError("it is cut off")
+    _require_at_most(data[4:8], size)
     return numcodecs.Blosc().decode(data)
 
 
-def _numcodecs(codec: Any, data: Any, size: int) -> Any:
+def _lz4(codec: Any, data: Any, size: int) -> Any:
+    _require_at_most(data[:4], size)
     return codec.decode(data)
+
+
+def _zstd(codec: Any, data: Any, size: int) -> Any:
+    flags = data[4]
+    single = flags >> 5 & 1
+    start, width = 6 - single + (0, 1, 2, 4)[flags & 3], (single, 2, 4, 8)[flags >> 6]
+    if not width:  # The frame does not say how much it holds.
+        return codec.decode(data, np.empty(size, np.uint8))
+    _require_at_most(data[start : start + width], size)
+    return codec.decode(data)
+
+
+def _require_at_most(field: Any, size: int) -> None:
+    """numcodecs allocates what a header claims."""
+    if (claimed := int.from_bytes(field, "little")) > size:
+        raise ValueError(f"it claims {claimed:,} bytes, and a chunk has {size:,}")
 
 
 def _decoder(name: str) -> Decoder | None:
@@ -212,8 +230,8 @@ def _decoder(name: str) -> Decoder | None:
         "zlib": inflate,
         "blosc": _blosc,
         "crc32c": _crc32c,
-        "zstd": functools.partial(_numcodecs, numcodecs.Zstd()),
-        "lz4": functools.partial(_numcodecs, numcodecs.LZ4()),
+        "zstd": functools.partial(_zstd, numcodecs.Zstd()),
+        "lz4": functools.partial(_lz4, numcodecs.LZ4()),
     }
     return known.get(name)
 
@@ -244,8 +262,8 @@ def fast_array(keys: Keys, node: Any, handle: Lazy[Any]) -> Array | None:
         )
         names = [codec["name"] for codec in codecs[:0:-1]]
     decoders = [decoder for name in names if (decoder := _decoder(name))]
-    # libdeflate needs the size of its output, which is only known for the innermost layer.
-    if len(decoders) < len(names) or {"gzip", "zlib"} & set(names[:-1]):
+    # Inflating needs the size of its output, which is only known for the innermost layer.
+    if len(decoders) < len(names) or set(names[:-1]) - {"crc32c"}:
         return None
     fill = 0 if node.fill_value is None else node.fill_value
     grid = Grid(node.shape, node.chunks, dtype, fill, meta.get("order") == "F")

@@ -130,6 +130,8 @@ def _open_one(store: Store, root: str, request: Request) -> Source:
 
 def _array(store: Store, root: str, node: Any, complete: bool) -> Array:
     _refuse_code(root, node.path, node.metadata.to_dict())
+    if node.size and not all(node.chunks):
+        raise ValueError(f"array {node.path!r} has chunks of the shape {node.chunks}")
     handle = Lazy(functools.partial(_open_node, store, root, node.path))
     column = array_column(node.dtype, node.shape[1:])
     if (

@@ -1,0 +1,39 @@
+"""Refusing what a file declares to be larger than memory, before any of it is allocated."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from pathlib import Path
+
+from feedline.core.arguments import format_bytes
+from feedline.core.errors import DataError
+
+
+@functools.cache
+def _memory() -> int:
+    """The machine's, unless a container or `ulimit -v` allows less."""
+    limits = [1 << 60]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with contextlib.suppress(ValueError, OSError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with contextlib.suppress(ImportError):
+        import resource
+
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)
+
+
+def fits(size: int) -> bool:
+    return size <= _memory()
+
+
+def require_room(size: int, what: str, cure: str = "write it in smaller pieces") -> None:
+    """`what` names the file, and the piece of it that is held whole."""
+    if not fits(size):
+        raise DataError(
+            f"{what} needs {format_bytes(min(size, 1 << 80))}, and this process has "
+            f"{format_bytes(_memory())} of memory. If the file is not damaged, {cure}."
+        )
