@@ -32,6 +32,8 @@ _UNSHARE = [
     "--kill-child",
     "--mount-proc",
 ]
+# Process 1 has to collect orphans, and a parent with that number looks like a dead one.
+_INIT = ["setsid", "sh", "-c", '"$@"; exit $?', "-"]
 _FAST_FAILURES = {
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 500,
@@ -65,7 +67,7 @@ def isolated(command, timeout):
         with (
             Path(home, "output").open("w+") as output,
             subprocess.Popen(
-                [*_UNSHARE * unshared, *command],
+                [*(_UNSHARE + _INIT) * unshared, *command],
                 env=inherited | settings,
                 stdout=output,
                 stderr=output,

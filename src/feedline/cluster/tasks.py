@@ -1,4 +1,8 @@
-"""Calls on Ray's nodes. Ray sees only bytes and returned values, so it has nothing to log."""
+"""Calls on Ray's nodes. Ray sees only bytes and returned values, so it has nothing to log.
+
+Nothing is cancelled: `ray.cancel` on a task that is just starting or ending can abort the calling
+process (Ray 2.61). So few tasks are submitted at a time, and those of a meeting end with its room.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +10,19 @@ import contextlib
 import itertools
 import pickle
 import time
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from feedline.cluster.connection import connected
 from feedline.cluster.meeting import Meeting, Room
-from feedline.core.errors import FeedlineError, UsageError, WorkerError, explain
+from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError, WorkerError, explain
 from feedline.version import __version__
 
 _CHECK_SECONDS = 120.0
-_MOST_PENDING = 4096
 _RETRIES = 5
-_CANCEL_SECONDS = 10.0
+_DRAIN_SECONDS = 10.0
 _NEWS_SECONDS = 1.0
 
 
@@ -117,38 +121,45 @@ class Cluster:
             for node in self.nodes
         ]
         deadline = time.monotonic() + _CHECK_SECONDS
-        with self._cancelling(calls):
-            for node, call in zip(self.nodes, calls, strict=True):
-                who = f"Ray node {node}"
-                try:
-                    answer = ray.get(call, timeout=max(0.1, deadline - time.monotonic()))
-                except ray.exceptions.RayError as error:
-                    raise WorkerError(
-                        f"{who} does not run tasks ({_brief(error)}). Check `ray status`."
-                    ) from None
-                try:
-                    _opened(answer, who)
-                except FeedlineError as error:
-                    if answer[1] is None:
-                        raise
-                    raise WorkerError(f"On {who}: {error}") from None
+        for node, call in zip(self.nodes, calls, strict=True):
+            who = f"Ray node {node}"
+            try:
+                answer = ray.get(call, timeout=max(0.1, deadline - time.monotonic()))
+            except ray.exceptions.RayError as error:
+                raise WorkerError(
+                    f"{who} does not run tasks ({_brief(error)}). Check `ray status`."
+                ) from None
+            try:
+                _opened(answer, who)
+            except FeedlineError as error:
+                if answer[1] is None:
+                    raise
+                raise WorkerError(f"On {who}: {error}") from None
 
     def each(
         self, function: Callable[[Any], Any], items: Iterable[Any], most: int | None = None
     ) -> Generator[Any, None, None]:
         """The results as they come. A call whose process or node dies is made again elsewhere."""
         ray, waiting = self._ray, iter(items)
+        if not self.nodes:  # An autoscaler may yet bring some.
+            message = "The Ray cluster has no node with a CPU, so the work waits for one."
+            warnings.warn(message, FeedlineWarning, stacklevel=1)
         shared = ray.put(packed(function))
         task = self._task.options(num_cpus=1, max_retries=_RETRIES, scheduling_strategy="SPREAD")
         calls: list[Any] = []
-        with self._cancelling(calls):
+        try:
             while True:
-                room = itertools.islice(waiting, (most or _MOST_PENDING) - len(calls))
+                # More than fit, so that no core idles and an autoscaler sees the demand.
+                limit = most or 2 * max(1, int(ray.cluster_resources().get("CPU", 0)))
+                room = itertools.islice(waiting, max(0, limit - len(calls)))
                 calls += [task.remote(__version__, shared, item) for item in room]
                 if not calls:
                     return
-                (ready,), calls[:] = ray.wait(calls)
+                (ready,), calls = ray.wait(calls)
                 yield self._result(ready)
+        finally:
+            with contextlib.suppress(Exception):  # The cluster may be what failed.
+                ray.wait(calls, num_returns=len(calls), timeout=_DRAIN_SECONDS)
 
     def spread(self, count: int) -> list[Node]:
         """A node for each of `count` processes. Any first few lie as far apart as they can."""
@@ -165,7 +176,7 @@ class Cluster:
     ) -> list[Any]:
         """Call `function(meeting, n)` for each n below `count` at once, spread over the nodes.
 
-        The first failure ends the others, and so do `patience` seconds without a meeting.
+        After a failure, or `patience` seconds without a meeting, the others end at their next.
         """
         ray, nodes = self._ray, self.spread(count)
         room = ray.remote(Room).options(**self._pinned(nodes[0]), max_concurrency=count + 8)
@@ -179,12 +190,11 @@ class Cluster:
         ]
         calls, results = list(ordered), dict[Any, Any]()
         try:
-            with self._cancelling(calls):
-                while calls:
-                    ready, calls[:] = ray.wait(calls, timeout=_NEWS_SECONDS)
-                    results |= {call: self._result(call) for call in ready}
-                    if not ready:
-                        self._hear(host, tell, patience)
+            while calls:
+                ready, calls = ray.wait(calls, timeout=_NEWS_SECONDS)
+                results |= {call: self._result(call) for call in ready}
+                if not ready:
+                    self._hear(host, tell, patience)
         finally:
             ray.kill(host)
         return [results[call] for call in ordered]
@@ -209,18 +219,6 @@ class Cluster:
             raise WorkerError(
                 f"A Ray task was lost ({_brief(error)}). Check `ray status`, and the nodes' memory."
             ) from None
-
-    @contextlib.contextmanager
-    def _cancelling(self, calls: list[Any]) -> Iterator[None]:
-        """Nothing may still write once the caller has cleaned up."""
-        try:
-            yield
-        except BaseException:
-            with contextlib.suppress(Exception):  # The cluster may be what failed.
-                for call in calls:
-                    self._ray.cancel(call, force=True)
-                self._ray.wait(calls, num_returns=len(calls), timeout=_CANCEL_SECONDS)
-            raise
 
 
 @contextlib.contextmanager
