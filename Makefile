@@ -7,19 +7,28 @@ TORCH := $(shell grep '^torch==' constraints.txt)
 TOOLS := $(abspath $(VENV))/tools
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint wheel benchmarks
 
 demo: $(VENV)/.demo
 	$(BIN)/feedline bench
 
 test: $(VENV)/.servers
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# As a user would: outside the checkout, in a clean environment, with no extra.
+wheel:
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; \
+	$(PYTHON) -m venv "$$folder/venv"; \
+	"$$folder/venv/bin/pip" wheel --quiet --no-deps --wheel-dir "$$folder" .; \
+	"$$folder/venv/bin/pip" install --quiet "$$folder"/*.whl; \
+	cd "$$folder"; test -f venv/lib/*/site-packages/feedline/py.typed; \
+	FEEDLINE_CACHE="$$folder/cache" venv/bin/feedline bench --budget 25 --out results
 
 benchmarks: $(VENV)/.servers
 	$(BIN)/python -m benchmarks $(ROWS)

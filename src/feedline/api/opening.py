@@ -7,7 +7,7 @@ import io
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,10 +28,11 @@ from feedline.formats.stored.layout import Restored, stored_schema
 from feedline.stores.memory import MemoryFile, MemoryStore
 from feedline.stores.pipes import pipes_at
 from feedline.stores.place import Place, StoreFor, local_path, resolve, store_for
-from feedline.stores.remote.block_cache import BlockCache
-from feedline.stores.remote.settings import timeout_of
 from feedline.stores.staging import UNFINISHED
 from feedline.stores.streams import OpenFile, Stream
+
+if TYPE_CHECKING:
+    from feedline.stores.remote.block_cache import BlockCache
 
 _GENERAL = ("format", "columns", "storage_options", "cache_dir", "cache_size", "decode", "fill")
 
@@ -95,7 +96,11 @@ def open(
 
 def _cache(folder: str | os.PathLike[str] | None, size: int | str) -> BlockCache | None:
     limit = arguments.byte_count("cache_size", size)
-    return None if folder is None else BlockCache(local_path(folder), limit)
+    if folder is None:
+        return None
+    from feedline.stores.remote.block_cache import BlockCache
+
+    return BlockCache(local_path(folder), limit)
 
 
 def _locate(
@@ -106,7 +111,8 @@ def _locate(
     if isinstance(paths, list | tuple) and paths:
         if not all(isinstance(path, str | os.PathLike) for path in paths):
             return []
-        return pipes_at(paths, timeout_of(storage_options)) or resolve(
+        timeout = arguments.seconds("timeout", storage_options.get("timeout") or 60)
+        return pipes_at(paths, timeout) or resolve(
             paths, storage_options, cache
         )
     if isinstance(source, bytes | bytearray | memoryview | io.BytesIO):

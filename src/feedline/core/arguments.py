@@ -23,6 +23,12 @@ def integer(name: str, value: object, least: int = 0) -> int:
     return int(value)
 
 
+def seconds(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) > 0:
+        raise UsageError(f"{name} must be a number of seconds above 0, not {value!r}.")
+    return float(value)
+
+
 def choice(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise unknown(name, value, choices)

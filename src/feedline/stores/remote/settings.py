@@ -50,15 +50,6 @@ class Settings:
         return re.sub(r"(?i)\b(sig|signature|credential|token)=[^&\s\"')]+", r"\1=***", text)
 
 
-def timeout_of(options: Mapping[str, Any]) -> float:
-    value = options.get("timeout")
-    if value is None:
-        return 60.0
-    if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
-        raise UsageError(f"timeout must be a number of seconds above 0, not {value!r}.")
-    return float(value)
-
-
 def settings_of(scheme: str, options: Mapping[str, Any]) -> Settings:
     """Options win over the environment, and that over the profile."""
     given = {name: value for name, value in options.items() if value not in (None, "")}
@@ -100,7 +91,7 @@ def settings_of(scheme: str, options: Mapping[str, Any]) -> Settings:
         ca_bundle=os.path.expanduser(chosen["ca_bundle"]) if "ca_bundle" in chosen else None,
         max_requests=arguments.integer("max_requests", given.get("max_requests", 256), 1),
         retries=arguments.integer("retries", given.get("retries", 6)),
-        timeout=timeout_of(given),
+        timeout=arguments.seconds("timeout", given.get("timeout", 60)),
     )
 
 
