@@ -121,6 +121,10 @@ class Loader:
         """The steps of a whole epoch, which are the same on every rank."""
         return len(self._epochs)
 
+    def __bool__(self) -> bool:
+        """`if loader:` must not count a file's rows, or fail on a pipe."""
+        return not self.data._view.source.indexed or len(self) > 0
+
     @property
     def epoch(self) -> int:
         """The epoch of the running loop, or else the one that the next loop delivers."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core import columns
+from feedline.core.kernels import Kernel
 from feedline.core.memory import empty
 from feedline.core.ragged import Ragged, edges
 from feedline.core.sparse import Sparse
@@ -31,20 +32,7 @@ VALUES, VALUES_END, KEYS, KEYS_END, FOUND = range(5)
 
 _FORMS = {"array": DENSE, "ragged": RAGGED, "sparse": SPARSE, "bytes": BYTES, "nested": NESTED}
 _INT64 = np.dtype(np.int64)
-_loading = threading.Lock()
-_loaded: list[Any] = []
-
-
-def _kernel() -> Any:
-    """None if it cannot be had. Nobody waits for it, since a forked child would wait for ever."""
-    if not _loaded and _loading.acquire(blocking=False):
-        try:
-            _loaded.append(importlib.import_module("feedline.formats.recordio.kernel"))
-        except Exception:
-            _loaded.append(None)
-        finally:
-            _loading.release()
-    return _loaded[0] if _loaded else None
+KERNEL = Kernel("feedline.formats.recordio.kernel")
 
 
 class Varied:
@@ -71,9 +59,7 @@ class Varied:
         """The columns, and the odd rows, which hold nothing of meaning and are left to protobuf."""
         count = len(fetched.starts)
         self._records += count
-        if not self._usable or (self._records < LEAST_RECORDS and not _loaded):
-            return None
-        if (kernel := _kernel()) is None:
+        if not self._usable or (kernel := KERNEL.get(self._records >= LEAST_RECORDS)) is None:
             return None
         data, odd = fetched.buffer, np.zeros(count, bool)
         notes = empty((len(self._features), 5, count), _INT64)
