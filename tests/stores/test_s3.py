@@ -5,6 +5,7 @@ import itertools
 import json
 import multiprocessing
 import os
+import pickle
 import sys
 import threading
 import traceback
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import zarr
 
 import feedline as fl
 from feedline.stores.place import store_for
@@ -68,7 +70,7 @@ def test_projection_fetches_only_the_chosen_chunks_and_joins_neighbours(
     with s3.watching() as log:
         assert sorted(ids(data, shuffle=shuffle)) == list(range(len(data)))
     assert chunks <= data_bytes(log) <= 1.1 * chunks
-    assert len(log) == 2 * len(groups)
+    assert sum(request.method == "GET" for request in log) == 2 * len(groups)
     assert np.subtract(traffic(), before).tolist() == [len(log), data_bytes(log)]
 
 
@@ -118,38 +120,67 @@ def test_shuffled_short_rows_are_fetched_once(s3, tmp_path):
     assert [request.bytes for request in log] == [400_000]
 
 
-@pytest.mark.parametrize("fault", ["busy", "cut"])
+@pytest.mark.parametrize("fault", ["busy", "cut", "reset", "stall"])
 def test_a_passing_fault_is_retried(s3, table, options, fault):
-    data = fl.open(table[0], columns=["id"], storage_options=options)
+    data = fl.open(table[0], columns=["id"], storage_options=options | {"timeout": 2})
     faults = iter([fault, None, fault])
-    with s3.watching(lambda method, path: next(faults, None)):
+    with s3.watching(lambda method, path: next(faults, None) if method == "GET" else None):
         assert ids(data) == list(range(len(data)))
 
 
-def test_a_lasting_fault_is_raised_and_is_no_bad_sample(s3, table, options):
-    data = fl.open(table[0], columns=["id"], storage_options=options | {"retries": 1})
-    with s3.watching(lambda *_: "busy"), pytest.raises(fl.StorageError, match="tried 2 times"):
-        ids(data, on_error="skip")
+@pytest.mark.parametrize("fault", ["busy", "stall"])
+def test_a_lasting_fault_is_raised_and_is_no_bad_sample(s3, table, options, fault):
+    data = fl.open(table[0], columns=["id"], storage_options=options | {"retries": 1, "timeout": 1})
+    with s3.watching(lambda *_: fault), pytest.raises(fl.StorageError, match="tried 2 times"):
+        ids(data.subset([0]), on_error="skip")
 
 
-def test_a_server_that_ignores_ranges_gives_no_wrong_bytes(s3, table):
-    for library in ("obstore", "s3dlio", "minio"):
-        options = s3.options | {"storage_library": library, "retries": 0}
-        file = store_for(table[0], options)[0].file(f"{table[0]}/0.parquet")
-        with s3.watching(lambda *_: "no range"), pytest.raises(fl.StorageError):
-            file.read(4, 8)
+def test_leaving_a_loop_ends_the_waits_for_a_stalled_server(s3, table, options):
+    data = fl.open(table[0], columns=["id"], storage_options=options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("feedline.loader.engine.READ_BYTES", 8 * 2 * ROWS)
+        loader = fl.Loader(data, ROWS, workers=4)
+    with s3.watching(lambda method, path: None if "/0.parquet" in path else "stall"), loader:
+        next(iter(loader))
+    assert not [thread for thread in threading.enumerate() if thread.name == "feedline-worker"]
 
 
-@pytest.mark.parametrize("library", ["obstore", "minio"])
-def test_an_object_that_changes_is_not_mixed_with_its_old_self(s3, tmp_path, library):
+def test_a_server_that_ignores_ranges_gives_no_wrong_bytes(s3, table, options):
+    file = store_for(table[0], options | {"retries": 0})[0].file(f"{table[0]}/0.parquet")
+    with s3.watching(lambda *_: "no range"), pytest.raises(fl.StorageError):
+        file.read_many([4, 500_000], [8, 8])
+
+
+def test_an_object_that_changes_is_not_mixed_with_its_old_self(s3, tmp_path, options):
     np.save(path := tmp_path / "x.npy", np.arange(9))
-    data = fl.open(
-        url := s3.upload(path), storage_options=s3.options | {"storage_library": library}
-    )
+    data = fl.open(url := s3.upload(path), storage_options=options)
     np.save(path, -np.arange(9))
     s3.upload(path, url.rpartition("/")[0])
     with pytest.raises(fl.StorageError, match="changed since it was opened"):
         data[3]
+
+
+def test_a_copy_notices_a_replaced_sample_and_a_removed_chunk(s3, tmp_path, monkeypatch):
+    monkeypatch.setattr("feedline.stores.remote.store._GLANCE", 2)
+    zarr.create_array(tmp_path / "x.zarr", data=np.ones(8), chunks=(1,))
+    fl.write({"x": np.ones(8)}, tmp_path / "npy", "npy")
+    url = s3.upload(tmp_path)
+    opened = [fl.open(f"{url}/{name}", storage_options=s3.options) for name in ("x.zarr", "npy")]
+    s3.client.remove_object(BUCKET, f"{url.split('/')[3]}/x.zarr/c/6")
+    np.save(tmp_path / "6.npy", np.float64(2))
+    s3.upload(tmp_path / "6.npy", f"{url}/npy/x")
+    for data in pickle.loads(pickle.dumps(opened)):
+        assert list(data[5].values()) == [1]
+        with pytest.raises(fl.StorageError, match=r"not there|has changed"):
+            data[6]
+
+
+def test_words_in_a_key_do_not_decide_what_an_error_means(s3, tmp_path):
+    (tmp_path / "Forbidden City").write_bytes(b"x")
+    store, url = store_for(s3.upload(tmp_path / "Forbidden City"), s3.options)
+    faults = iter(["busy"])
+    with s3.watching(lambda *_: next(faults, None)):
+        assert store.read(url) == b"x"
 
 
 def test_endpoints_take_turns_and_a_dead_one_is_passed_over(s3, table, options):
@@ -187,6 +218,7 @@ def test_what_is_wrong_is_named_with_its_cure_and_without_secrets(s3, table, opt
         ("s3://bucket/x", {"storage_library": "boto"}, "Choose from: obstore"),
         ("s3://bucket/x", {"secret_access_key": "hush"}, "Set both"),
         ("s3://bucket/x", {"profile": "none"}, "no AWS profile 'none'"),
+        ("s3://bucket/x?X-Amz-Signature=hush", {}, "s3://bucket/key"),
         ("ftp://key:hush@bucket/x", {}, "not supported"),
     ],
 )
@@ -257,14 +289,14 @@ def test_a_library_that_is_not_installed_names_its_extra(s3, table, monkeypatch)
 
 
 def test_a_write_that_breaks_off_does_not_open_and_is_replaced(s3):
-    url, data = s3.url(), {"id": np.arange(5)}
+    url, data = f"{s3.url()}/day=1", {"id": np.arange(5)}
     options = s3.options | {"retries": 0}
     with (
         s3.watching(lambda method, path: "busy" if path.endswith("3.pkl") else None),
         pytest.raises(fl.StorageError, match="marked as unfinished"),
     ):
         fl.write(data, url, "pickle", storage_options=options)
-    for source in (url, f"{url}/*.pkl"):
+    for source in (url, f"{url}/*.pkl", url.rpartition("/")[0]):
         with pytest.raises(fl.DataError, match="unfinished"):
             fl.open(source, storage_options=options)
     assert ids(fl.write(data, url, "parquet", storage_options=options)) == list(range(5))

@@ -7,6 +7,7 @@ import itertools
 import os
 import shutil
 import socket
+import struct
 import subprocess
 import sys
 import threading
@@ -81,6 +82,14 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         headers = {n: v for n, v in self.headers.items() if n.lower() != "expect"}
         if fault == "no range":
             headers = {n: v for n, v in headers.items() if n.lower() != "range"}
+        if fault in ("reset", "stall"):
+            if fault == "stall":
+                self.connection.settimeout(20)
+                self.connection.recv(1)  # Until the client hangs up.
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+            self.close_connection = True
+            return
         if fault == "busy":
             status, answered, data = 503, [("Content-Length", "0")], b""
         else:
@@ -104,7 +113,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Proxy(http.server.ThreadingHTTPServer):
-    """`fault(method, path)` may answer "busy", "cut" or "no range"."""
+    """`fault(method, path)` may answer "busy", "cut", "reset", "stall" or "no range"."""
 
     request_queue_size = 256
 

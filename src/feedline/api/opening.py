@@ -28,6 +28,7 @@ from feedline.formats.stored.layout import Restored, stored_schema
 from feedline.stores.memory import MemoryFile, MemoryStore
 from feedline.stores.pipes import pipes_at
 from feedline.stores.place import Place, StoreFor, local_path, resolve, store_for
+from feedline.stores.ranged import each
 from feedline.stores.staging import UNFINISHED
 from feedline.stores.streams import OpenFile, Stream
 
@@ -112,9 +113,7 @@ def _locate(
         if not all(isinstance(path, str | os.PathLike) for path in paths):
             return []
         timeout = arguments.seconds("timeout", storage_options.get("timeout") or 60)
-        return pipes_at(paths, timeout) or resolve(
-            paths, storage_options, cache
-        )
+        return pipes_at(paths, timeout) or resolve(paths, storage_options, cache)
     if isinstance(source, bytes | bytearray | memoryview | io.BytesIO):
         file = MemoryFile(source.getvalue() if isinstance(source, io.BytesIO) else source)
         return Place(MemoryStore(file), [file.path], file.path)
@@ -182,6 +181,7 @@ def _open_files(
     chosen = get_format(format or (manifest.format if manifest else detect(place)))
     arguments.check_options(chosen.open, given, f"{place.label} ({chosen.name})", _GENERAL)
     if manifest is None:
+        _refuse_unfinished_parts(place, chosen.name)
         return chosen.name, chosen.open(Request(place, wanted), **given)
     layouts = {
         name: manifest.layouts[name] for name in choose(manifest.layouts, wanted, place.label)
@@ -205,6 +205,15 @@ def _open_files(
     restored = Restored(inner, layouts)
     restored.classes = None if manifest.classes is None else tuple(manifest.classes)
     return chosen.name, restored
+
+
+def _refuse_unfinished_parts(place: Place, format: str) -> None:
+    """In an object store, a partition that is being written is not hidden."""
+    store: Any = place.store
+    if store.remote and format != "zarr" and len(place.files):
+        found = store.seen(place.files.base, manifests.NAME)
+        mine = [p for p in found if any(p.startswith(f"{root}/") for root in place.roots)]
+        each(lambda path: manifests.read_manifest(store, posixpath.dirname(path)), mine, True)
 
 
 def _find_manifest(place: Place) -> manifests.Manifest | None:

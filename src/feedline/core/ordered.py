@@ -1,9 +1,11 @@
-"""The ordered parallel map. Nothing else in the loading path starts a thread."""
+"""The ordered parallel map. No other module in the loading path starts a thread."""
 
 from __future__ import annotations
 
 import atexit
+import math
 import os
+import queue
 import threading
 import time
 import weakref
@@ -15,6 +17,7 @@ from feedline.core.workers import Workers
 T = TypeVar("T")
 R = TypeVar("R")
 
+POLL_SECONDS = 0.1
 _JOIN_SECONDS = 5.0
 _this_thread = threading.local()
 _open_maps: weakref.WeakSet[OrderedMap[Any, Any]] = weakref.WeakSet()
@@ -27,8 +30,35 @@ class Cancelled(BaseException):
 def check_cancelled() -> None:
     """Long tasks call this between samples, so that closing their map is quick."""
     owner = getattr(_this_thread, "map", None)
-    if owner is not None and owner._cancelled:
-        raise Cancelled
+    while owner is not None:
+        if owner._cancelled:
+            raise Cancelled
+        owner = owner._parent
+
+
+def within(seconds: float | None, function: Callable[[], R]) -> R:
+    """Call what may block in a native library, so that a time-out, Ctrl-C or cancelling ends the
+    wait. The call is then left behind."""
+    outcome: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
+
+    def call() -> None:
+        try:
+            outcome.put((function(), None))
+        except BaseException as error:
+            outcome.put((None, error))
+
+    threading.Thread(target=call, name="feedline-call", daemon=True).start()
+    deadline = time.monotonic() + (seconds or math.inf)
+    while time.monotonic() < deadline:
+        try:
+            result, error = outcome.get(timeout=POLL_SECONDS)
+        except queue.Empty:
+            check_cancelled()
+            continue
+        if error is not None:
+            raise error
+        return result  # type: ignore[no-any-return]
+    raise TimeoutError(f"there was no answer within {seconds:g} s")
 
 
 class OrderedMap(Generic[T, R]):
@@ -60,6 +90,7 @@ class OrderedMap(Generic[T, R]):
         self._drained = self._cancelled = self._finished = False
         self._threads: list[threading.Thread] = []
         self._pid = os.getpid()
+        self._parent = getattr(_this_thread, "map", None)
         workers.restart()
         _open_maps.add(self)
 

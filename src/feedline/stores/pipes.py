@@ -10,10 +10,9 @@ import time
 from collections.abc import Callable, Sequence
 
 from feedline.core.errors import StorageError, UsageError
-from feedline.core.ordered import check_cancelled
+from feedline.core.ordered import POLL_SECONDS, check_cancelled
 from feedline.stores.streams import OneWay
 
-_POLL_MILLISECONDS = 100
 _OPEN_TRIES = 3
 _next_fifo: dict[str, int] = {}
 _open_channels: set[str] = set()
@@ -41,7 +40,7 @@ class _Connection:
     def read(self, size: int) -> bytes:
         started = time.monotonic()
         # Until a writer comes, a read would report the end, and a poll reports nothing.
-        while not self._poll.poll(_POLL_MILLISECONDS):
+        while not self._poll.poll(1000 * POLL_SECONDS):
             check_cancelled()
             if self._timeout is not None and time.monotonic() - started > self._timeout:
                 raise StorageError(

@@ -144,7 +144,8 @@ def path_of(name: str | os.PathLike[str]) -> str:
     scheme, rest = _scheme(os.fspath(name)), os.fspath(name).partition("://")[2]
     if scheme not in _REMOTE:
         return local_path(name)
-    if not re.fullmatch(r"[\w.-]+", rest.partition("/")[0]):
+    signed = re.search(r"(?i)[?&][\w-]*(sig|signature|token|credential)=", rest)
+    if signed or not re.fullmatch(r"[\w.-]+", rest.partition("/")[0]):
         raise UsageError(
             f"A URL is written {scheme}://bucket/key. An endpoint and credentials go into "
             "storage_options or the environment."

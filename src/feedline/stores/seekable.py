@@ -8,14 +8,12 @@ from typing import Any, BinaryIO, cast
 from feedline.core.store import File
 from feedline.stores.ahead import reading_ahead
 
-_AHEAD_BYTES = 16 << 20
-
 
 class _Reader(io.RawIOBase):
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: File, ahead: int) -> None:
         self.name = file.path
         self._file = file
-        self._read = reading_ahead(file, _AHEAD_BYTES)
+        self._read = reading_ahead(file, ahead)
         self._at = 0
 
     def readable(self) -> bool:
@@ -49,9 +47,9 @@ class _Reader(io.RawIOBase):
         return len(data)
 
 
-def reader_of(file: File) -> BinaryIO:
-    """For one thread."""
-    return cast(BinaryIO, _Reader(file))
+def reader_of(file: File, ahead: int = 512 << 10) -> BinaryIO:
+    """For one thread. Of a remote file, it fetches up to `ahead` bytes before they are read."""
+    return cast(BinaryIO, _Reader(file, ahead))
 
 
 def read_whole(native: str | BinaryIO) -> bytes:

@@ -42,7 +42,7 @@ class FileStream(Stream):
         self.file = file
 
     def open_raw(self, preview: bool = False) -> BinaryIO:
-        return reader_of(self.file)
+        return reader_of(self.file, ahead=16 << 20)
 
 
 class OneWay(Stream):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 import math
@@ -45,7 +46,10 @@ class Keys:
             -(-size // max(1, each)) for size, each in zip(node.shape, sizes, strict=True)
         )
         pattern = node.metadata.encode_chunk_key((0,) * node.ndim).replace("0", "{}")
-        return cls(store, posixpath.join(root, node.path, ""), pattern, counts, sizes[0], complete)
+        folder = posixpath.join(root, node.path, "")
+        if store.remote:  # The store then knows a chunk that is lost or replaced later.
+            collections.deque(store.walk(folder), maxlen=0)
+        return cls(store, folder, pattern, counts, sizes[0], complete)
 
     def path(self, cell: Cell) -> str:
         return self.folder + self.pattern.format(*cell)
@@ -60,10 +64,7 @@ class Keys:
         return [self.path((band, *first)) for band in spread(self.counts[0], 3)]
 
     def absent(self, path: str) -> None:
-        store = self.store
-        described = any(store.kind(self.folder + name) for name in ("zarr.json", ".zarray"))
-        # A remote store remembers a file that it has seen, and lists afresh.
-        if not described or (store.remote and next(store.children(self.folder), None) is None):
+        if not any(self.store.kind(self.folder + name) for name in ("zarr.json", ".zarray")):
             raise StorageError(f"{self.folder} has gone since it was opened.")
         if self.complete:
             raise BadSampleError("this chunk is lost: feedline.json says that it was written", path)

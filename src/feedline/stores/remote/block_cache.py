@@ -44,7 +44,6 @@ class BlockCache:
         self._limit = limit
         self._warned = False
         try:
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)
             self._reserve(0)
         except OSError as error:
             raise UsageError(
@@ -105,6 +104,7 @@ class BlockCache:
 
     def _reserve(self, needed: int) -> bool:
         """Count these bytes in, after making room. The count errs upward until it is redone."""
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)  # It may be deleted at any time.
         with _opened(self._folder / "used", os.O_RDWR | os.O_CREAT) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             try:

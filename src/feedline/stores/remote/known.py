@@ -11,20 +11,31 @@ from typing import Any
 
 from feedline.stores.remote.client import Entry
 
+_MOST_SAVED = 200_000
+_ADD = """INSERT INTO objects VALUES (?, ?, ?) ON CONFLICT (url)
+    DO UPDATE SET size = excluded.size, version = excluded.version WHERE size IS NULL"""
+"""The version that was seen first stands."""
+
 
 class Known:
     """Keys are whole URLs. A nameless SQLite database moves to a temporary file as it grows."""
 
-    def __init__(self) -> None:
+    def __init__(self, entries: Iterable[Entry] = (), whole: Iterable[str] = ()) -> None:
         self._lock = threading.Lock()
         self._database = sqlite3.connect("", check_same_thread=False, isolation_level=None)
         self._database.execute("PRAGMA journal_mode = OFF")
         self._database.execute(
             "CREATE TABLE objects (url PRIMARY KEY, size, version) WITHOUT ROWID"
         )
-        self.whole: set[str] = set()
+        self.whole = set(whole)
         """Folders of which every object is here."""
         self.absent: deque[str] = deque(maxlen=256)
+        self.add(entries)
+
+    def saved(self) -> tuple[list[Entry], set[str]]:
+        """The arguments for a copy, which of very many objects has only some."""
+        entries = self._ask("SELECT * FROM objects LIMIT ?", _MOST_SAVED)
+        return entries, set(self.whole) if len(entries) < _MOST_SAVED else set()
 
     def _ask(self, query: str, *values: Any) -> list[Any]:
         with self._lock:
@@ -32,7 +43,7 @@ class Known:
 
     def add(self, entries: Iterable[Entry]) -> None:
         with self._lock:
-            self._database.executemany("REPLACE INTO objects VALUES (?, ?, ?)", entries)
+            self._database.executemany(_ADD, entries)
 
     def get(self, url: str) -> Entry | None:
         found = self._ask("SELECT * FROM objects WHERE url = ?", url)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import os
 import random
-import re
 import threading
 import time
 from collections import deque
@@ -17,35 +17,20 @@ from typing import Any, NamedTuple, TypeVar
 
 from feedline.core.errors import FeedlineError, StorageError
 from feedline.core.lazy import Lazy
-from feedline.core.ordered import check_cancelled
+from feedline.core.ordered import POLL_SECONDS, check_cancelled, within
 from feedline.stores.ranged import each
 from feedline.stores.remote.client import Client, Entry, client_for
+from feedline.stores.remote.failures import CHANGED, classify
 from feedline.stores.remote.settings import Settings
 
 T = TypeVar("T")
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.1, 5.0
-_RETRIES_BEFORE_CONTACT = 2
+_FIRST_RETRIES, _FIRST_CONTACT_SECONDS = 2, 8.0
 _PAGE = 1000
 _MOST_AT_ONCE = 64
-# The libraries share no error classes, and two have a single one, so their words have to tell.
-_MISSING = re.compile(
-    r"code: NoSuchKey|error: (NoSuchKey|NotFound|The (object was not|key does not))"
-)
-_FINAL = {
-    r"NoSuchBucket|bucket does not exist|ContainerNotFound": "Check the bucket and the endpoint",
-    r"Precondition ?(Error|Failed)|InvalidRange|code: 416|not satisfiable": (
-        "It has changed since it was opened. Open it again"
-    ),
-    r"redirect without|PermanentRedirect|AuthorizationHeaderMalformed|[Ww]rong region": (
-        'Pass the bucket\'s region: storage_options={"region": ...}'
-    ),
-    r"Forbidden|Unauthenticated|Unauthorized|AccessDenied|SignatureDoesNotMatch|InvalidAccessKeyId"
-    r"|ExpiredToken|[Nn]o (signing )?credentials": (
-        'Check the credentials. For a public bucket, pass storage_options={"anonymous": True}'
-    ),
-    r"InvalidPathError|UnknownConfigurationKey|invalid bucket name": "Check the URL",
-}
+_CANNOT_PIN = ("s3dlio", "s3torchconnector")
+"""These cannot ask for one version of an object."""
 
 
 class MissingError(StorageError):
@@ -114,7 +99,6 @@ class _Session:
         self.slots = threading.Semaphore(most)
         # Ranks start at different endpoints.
         self.turns = itertools.count(os.getpid())
-        self.contact = False
 
 
 class Requests:
@@ -122,26 +106,29 @@ class Requests:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._session = Lazy(self._new_session)
-
-    def _new_session(self) -> _Session:
-        return _Session(self.settings.max_requests)
+        self._session = Lazy(functools.partial(_Session, settings.max_requests))
+        self._contact = False
+        """An endpoint that has never answered is likelier to be mistyped than busy."""
 
     def _client(self, url: str, turn: int) -> Client:
         endpoints = self.settings.endpoints
         return client_for(self.settings, split(url)[0], endpoints[turn % len(endpoints)])
 
-    def _run(self, url: str, verb: str, action: Callable[[Client, str], T]) -> T:
-        session = self._session.get()
+    def _run(
+        self, url: str, verb: str, action: Callable[[Client, str], T], long: bool = False
+    ) -> T:
+        """A `long` action is many requests, and has no time-out as a whole."""
+        session, timeout = self._session.get(), self.settings.timeout
         turn, failures = next(session.turns), 0
         while True:
             check_cancelled()
+            seconds = timeout if self._contact else min(timeout, _FIRST_CONTACT_SECONDS)
             try:
-                client = self._client(url, turn + failures)
+                call = functools.partial(action, self._client(url, turn + failures), split(url)[1])
                 with session.slots:
                     _traffic.get().add(1)
-                    result = action(client, split(url)[1])
-                session.contact = True
+                    result = within(None if long else seconds, call)
+                self._contact = True
                 return result
             except FeedlineError:
                 raise
@@ -151,29 +138,25 @@ class Requests:
 
     def _pause_or_raise(self, url: str, verb: str, error: Exception, failures: int) -> None:
         """Raises without a cause, since a library's error may hold a signed URL or a key."""
-        settings, session = self.settings, self._session.get()
-        words = " ".join(f"{type(error).__name__}: {error}".partition("Debug source")[0].split())
-        words = words.replace(split(url)[1], "...") if len(split(url)[1]) > 8 else words
-        cure = next((cure for sign, cure in _FINAL.items() if re.search(sign, words)), None)
-        if cure is None and (isinstance(error, FileNotFoundError) or _MISSING.search(words)):
-            session.contact = True
+        settings, endpoints = self.settings, len(self.settings.endpoints)
+        failure = classify(error, split(url)[1])
+        if failure.missing:
+            self._contact = True
             raise MissingError(f"{url} is not there. Check that it was not removed.") from None
-        # An endpoint that has never answered is likelier to be mistyped than busy.
-        retries = (
-            settings.retries if session.contact else min(settings.retries, _RETRIES_BEFORE_CONTACT)
-        )
-        if cure is None and failures <= retries + len(settings.endpoints) - 1:
-            if failures % len(settings.endpoints) == 0:
-                wait = _FIRST_WAIT * 2 ** (failures // len(settings.endpoints) - 1)
-                time.sleep(min(wait, _LONGEST_WAIT) * random.SystemRandom().uniform(0.7, 1.3))
+        retries = min(settings.retries, settings.retries if self._contact else _FIRST_RETRIES)
+        if failure.cure is None and failures < retries + endpoints:
+            if failures % endpoints == 0:
+                wait = min(_FIRST_WAIT * 2 ** (failures // endpoints - 1), _LONGEST_WAIT)
+                until = time.monotonic() + wait * random.SystemRandom().uniform(0.7, 1.3)
+                while (left := until - time.monotonic()) > 0:
+                    check_cancelled()
+                    time.sleep(min(left, POLL_SECONDS))
             return
-        cure = cure or f"It was tried {failures} times. Check the endpoint and the credentials"
-        words = re.sub(
-            r"<\?xml.*?<Code>(.*?)</Code>(?:<Message>(.*?)</Message>)?.*", r"\1 \2", words
+        cure = (
+            failure.cure or f"It was tried {failures} times. Check the endpoint and the credentials"
         )
-        raise StorageError(
-            f"{url} cannot be {verb} ({settings.without_secrets(words)[:400].strip()}). {cure}."
-        ) from None
+        words = settings.without_secrets(failure.words)[:400].strip()
+        raise StorageError(f"{url} cannot be {verb} ({words}). {cure}.") from None
 
     def head(self, url: str) -> Entry | None:
         try:
@@ -181,7 +164,7 @@ class Requests:
         except MissingError:
             return None
 
-    def get(self, wanted: Wanted) -> Any:
+    def _get(self, wanted: Wanted) -> Any:
         def fetch(client: Client, key: str) -> Any:
             return wanted.checked(client.get(key, wanted.span, wanted.version))
 
@@ -195,11 +178,19 @@ class Requests:
             with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
                 found = runner.run(self._try_all(wanted))
         failed = [number for number, data in enumerate(found) if data is None]
-        for number, data in zip(
-            failed, each(self.get, [wanted[n] for n in failed], True), strict=True
-        ):
+        again = each(self._get, [wanted[number] for number in failed], remote=True)
+        for number, data in zip(failed, again, strict=True):
             found[number] = data
+        if self.settings.library in _CANNOT_PIN:
+            versions = {one.url: one.version for one in wanted if one.version}
+            each(self._require_version, versions.items(), remote=True)
         return found
+
+    def _require_version(self, known: tuple[str, str]) -> None:
+        """Asked after the reads, so that it vouches for all of them."""
+        entry = self.head(known[0])
+        if entry is None or (entry.version or "").strip('"') != known[1].strip('"'):
+            raise StorageError(f"{known[0]} cannot be read. {CHANGED}.")
 
     async def _try_all(self, wanted: Sequence[Wanted]) -> list[Any]:
         session, found = self._session.get(), [None] * len(wanted)
@@ -222,34 +213,37 @@ class Requests:
         try:
             while taken < min(len(wanted), _MOST_AT_ONCE) and session.slots.acquire(blocking=False):
                 taken += 1
-            await asyncio.gather(*(work() for _ in range(taken)))
+            everything = asyncio.gather(*(work() for _ in range(taken)), return_exceptions=True)
+            while not (await asyncio.wait([everything], timeout=POLL_SECONDS))[0]:
+                check_cancelled()
         finally:
             session.slots.release(taken)
+        for error in filter(None, everything.result()):
+            raise error
         return found
 
     def listing(self, folder: str, deep: bool) -> Iterator[Entry]:
         """`folder` ends in "/". A listing that breaks off starts again, and skips what was seen."""
         seen, running = 0, list[Iterator[Entry]]()
 
-        def next_page(client: Client, prefix: str) -> list[Entry]:
-            entries = (
-                running.pop()
-                if running
-                else itertools.islice(client.list(prefix, deep), seen, None)
-            )
-            page = list(itertools.islice(entries, _PAGE))
-            running.append(entries)
-            return page
+        def next_page(client: Client, prefix: str) -> tuple[list[Entry], Iterator[Entry]]:
+            fresh = itertools.islice(client.list(prefix, deep), seen, None)
+            entries = running.pop() if running else fresh
+            return list(itertools.islice(entries, _PAGE)), entries
 
+        whole_at_once = self.settings.library == "s3dlio"
+        if whole_at_once and not self._contact:
+            self.head(f"{folder}feedline.json")
         while True:
-            page = self._run(folder, "listed", next_page)
+            page, entries = self._run(folder, "listed", next_page, long=whole_at_once)
+            running.append(entries)
             yield from page
             if len(page) < _PAGE:
                 return
             seen += len(page)
 
     def put(self, url: str, path: Path) -> None:
-        self._run(url, "written", lambda client, key: client.put(key, path))
+        self._run(url, "written", lambda client, key: client.put(key, path), long=True)
 
     def delete(self, url: str) -> None:
         with contextlib.suppress(MissingError):

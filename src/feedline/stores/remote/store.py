@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import fnmatch
+import functools
 import io
 import itertools
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 from feedline.core.lazy import Lazy
 from feedline.core.store import is_hidden
@@ -34,8 +35,14 @@ class RemoteStore:
         self._cache = cache
         self._known = Lazy(Known)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy in another process holds each object to the same version."""
+        return self.__dict__ | {
+            "_known": Lazy(functools.partial(Known, *self._known.get().saved()))
+        }
+
     def forget(self) -> None:
-        self._known.drop()
+        self._known = Lazy(Known)
 
     def _below(self, folder: str) -> Iterator[Entry]:
         """Every object below, by its URL. Markers of folders are left out."""
@@ -94,7 +101,10 @@ class RemoteStore:
             names = (entry.key[len(prefix) :] for entry in known.below(prefix))
         else:
             cut = len(split(prefix)[1])
-            names = (entry.key[cut:] for entry in self._requests.listing(prefix, False))
+            entries = list(self._requests.listing(prefix, False))
+            names = (entry.key[cut:] for entry in entries)
+            files = (e for e in entries if e.key[cut:] and not e.key.endswith("/"))
+            known.add(entry._replace(key=prefix + entry.key[cut:]) for entry in files)
         found = (name.partition("/") for name in names if name)
         return (
             pair for pair, _ in itertools.groupby((name, bool(rest)) for name, rest, _ in found)
@@ -112,21 +122,28 @@ class RemoteStore:
         names = (entry.key[cut:] for entry in self._below(folder))
         return (name for name in names if not any(map(is_hidden, name.split("/"))))
 
+    def seen(self, folder: str, name: str) -> list[str]:
+        """The files of this name below, of those that listings have shown."""
+        found = self._known.get().below(posixpath.join(folder, ""))
+        return [entry.key for entry in found if entry.key.endswith(f"/{name}")]
+
     def glob(self, folder: str, pattern: str) -> Iterator[str]:
-        wanted, last = pattern.split("/"), None
-        for name in self.walk(folder):
-            parts = name.split("/")
-            # A pattern may end at a folder, unless it takes all files below anyway.
-            parts = parts if "**" in wanted else parts[: len(wanted)]
-            if parts != last and _fits(parts, wanted):
-                last = parts
-                yield posixpath.join(folder, *parts)
+        """A level at a time, so that no more than is needed is listed."""
+        first, _, rest = pattern.partition("/")
+        if first == "**":
+            names = (n for n in self.walk(folder) if _fits(n.split("/"), pattern.split("/")))
+            yield from (posixpath.join(folder, name) for name in names)
+            return
+        for name, is_folder in list(self.children(folder)):
+            if fnmatch.fnmatchcase(name, first) and (is_folder or not rest):
+                path = posixpath.join(folder, name)
+                yield from self.glob(path, rest) if rest else [path]
 
     def read(self, path: str) -> bytes:
         if self._cache is not None:
             file = self.file(path)
             return file.read(0, file.size)
-        return bytes(self._requests.get(self._whole(path)))
+        return bytes(self._requests.get_all([self._whole(path)])[0])
 
     def _whole(self, path: str) -> Wanted:
         return Wanted(path, None, self._known.get().get(path))

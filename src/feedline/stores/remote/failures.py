@@ -1,0 +1,42 @@
+"""What a library's error means."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+CHANGED = "It has changed since it was opened. Open it again"
+# The libraries share no error classes, and two have a single one, so their words have to tell.
+_MISSING = re.compile(
+    r"code: NoSuchKey|error: (NoSuchKey|NotFound|The (object was not|key does not))"
+)
+_FINAL = {
+    r"NoSuchBucket|bucket does not exist|ContainerNotFound": "Check the bucket and the endpoint",
+    r"Precondition ?(Error|Failed)|InvalidRange|code: 416|not satisfiable": (CHANGED),
+    r"redirect without|PermanentRedirect|AuthorizationHeaderMalformed|[Ww]rong region": (
+        'Pass the bucket\'s region: storage_options={"region": ...}'
+    ),
+    r"Forbidden|Unauthenticated|Unauthorized|AccessDenied|SignatureDoesNotMatch|InvalidAccessKeyId"
+    r"|ExpiredToken|[Nn]o (signing )?credentials": (
+        'Check the credentials. For a public bucket, pass storage_options={"anonymous": True}'
+    ),
+    r"InvalidPathError|UnknownConfigurationKey|invalid bucket name": "Check the URL",
+}
+
+
+class Failure(NamedTuple):
+    """One without a `cure` may pass, and is worth another try."""
+
+    words: str
+    cure: str | None
+    missing: bool
+
+
+def classify(error: Exception, key: str) -> Failure:
+    words = " ".join(f"{type(error).__name__}: {error}".partition("Debug source")[0].split())
+    words = re.sub(r"<\?xml.*?<Code>(.*?)</Code>(?:<Message>(.*?)</Message>)?.*", r"\1 \2", words)
+    # A key may hold any word.
+    telling = re.sub(r"https?://\S+", "", words.replace(key, "") if len(key) > 8 else words)
+    cure = next((cure for sign, cure in _FINAL.items() if re.search(sign, telling)), None)
+    missing = isinstance(error, FileNotFoundError) or bool(_MISSING.search(telling))
+    return Failure(words, cure, missing and cure is None)
