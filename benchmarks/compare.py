@@ -86,14 +86,13 @@ def _cold(servers: Servers, row: Row, peer: Peer, path: Path, rounds: int) -> Fi
 
 def compare(servers: Servers, row: Row, rounds: int) -> Finding:
     with row.placed() as place:
+        ceiling = Contender(row.imports, functools.partial(row.ceiling, place))
+        take_turns(servers, {"warm": ceiling}, 1)  # Or the first setting would meet a cold cache.
         tuned = {peer.name: _best_setting(servers, peer, place) for peer in row.peers}
         peers = {name: contender for name, (_, contender) in tuned.items()}
         samples = _verified_samples(servers, row, place, list(peers.values()))
         ours = Contender(row.imports, functools.partial(row.ours, place))
-        others = {
-            "one core": replace(ours, cores=1),
-            "ceiling": Contender(row.imports, functools.partial(row.ceiling, place)),
-        }
+        others = {"one core": replace(ours, cores=1), "ceiling": ceiling}
         timings = take_turns(servers, {"feedline": ours} | peers | others, rounds)
         best = min(peers, key=lambda name: median(timings[name]))
         memory = [peak_memory(servers, each) for each in (ours, peers[best])]

@@ -19,6 +19,8 @@ import psutil
 import feedline as fl
 from benchmarks import data
 from benchmarks.compare import Finding
+from benchmarks.mlio import mlio_share
+from benchmarks.planning import planning
 from benchmarks.rows.parquet import CHOSEN
 from benchmarks.timing import TIMEOUT
 from feedline.bench.measure.processes import Servers, Tell, Watcher
@@ -163,4 +165,11 @@ def projection(servers: Servers, rounds: int) -> Iterator[Finding]:
     yield {"name": "projection", "holds": share <= 1.1, "text": text}
 
 
-COSTS = {"import": import_time, "overhead": overhead, "scale": scale, "projection": projection}
+COSTS = {
+    "import": import_time,
+    "overhead": overhead,
+    "scale": scale,
+    "projection": projection,
+    "planning": planning,
+    "mlio": mlio_share,
+}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,19 +15,24 @@ from feedline.bench.synthetic import cached, field, write_photos
 SHARED = Path(os.environ.get("FEEDLINE_SHARED_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
-def photos(count: int = 2048) -> Path:
-    """Links to 50 public photos of about 640 x 480 pixels, or else synthetic ones."""
+def photos(count: int = 2048, copies: bool = False) -> Path:
+    """Links to 50 public photos of about 640 x 480 pixels, or else synthetic ones.
+
+    A cold cache needs `copies`, since all links to a file are warm once one has been read.
+    """
     real = [*SHARED.glob("photos/pixabay/*.jpg"), *SHARED.glob("coco/coco2017/images/*.jpg")]
     if not real:
         print("The public photos are absent, so this row runs on synthetic ones.")
         return cached(f"benchmark-photos-{count}", lambda folder: write_photos(folder, count))
     real = sorted(path.resolve() for path in real)
 
-    def link(folder: Path) -> None:
-        for number in range(count):
-            (folder / f"{number}.jpg").symlink_to(real[number % len(real)])
+    kind, place = ("copies", shutil.copyfile) if copies else ("links", os.symlink)
 
-    return cached(f"benchmark-links-{count}-{SHARED.resolve().stat().st_ino}", link)
+    def write(folder: Path) -> None:
+        for number in range(count):
+            place(real[number % len(real)], folder / f"{number}.jpg")
+
+    return cached(f"benchmark-{kind}-{count}-{SHARED.resolve().stat().st_ino}", write)
 
 
 def planes(count: int) -> Iterator[Any]:

@@ -71,12 +71,17 @@ def on_all_cores(function: Callable[[Any], object], items: Sequence[Any]) -> Non
         list(pool.map(work, range(CORES)))
 
 
-def torch_loader(dataset: Any, batch_size: int, workers: int, shuffle: bool) -> Any:
+def torch_loader(dataset: Any, batch_size: int, workers: int, shuffle: bool, **options: Any) -> Any:
     from torch.utils.data import DataLoader
 
     context = "fork" if workers else None
     return DataLoader(
-        dataset, batch_size, shuffle, num_workers=workers, multiprocessing_context=context
+        dataset,
+        batch_size,
+        shuffle,
+        num_workers=workers,
+        multiprocessing_context=context,
+        **options,
     )
 
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from feedline.bench.measure.disk import evict
 from feedline.bench.measure.processes import Servers, Tell
 from feedline.bench.measure.resources import Monitor, own_usage
+from feedline.core.memory import release_spare
 
 TIMEOUT = 600.0
 
@@ -34,16 +35,28 @@ class Timing(NamedTuple):
     bytes_read: int | None
 
 
+def _settle() -> None:
+    """Until threads that were reading ahead have stopped, for a second at most."""
+    for _ in range(40):
+        before = time.process_time()
+        time.sleep(0.025)
+        if time.process_time() - before < 0.003:
+            return
+
+
 def _timed(contender: Contender, tell: Tell) -> Timing:
     """From opening the data to the last batch. Shutting workers down is left out of the seconds.
 
     A first batch is made and dropped before, so that nobody's lazy imports are timed. Feedline's
-    cache folder is empty when the clock starts, so an index that it needs is timed too.
+    cache folder is empty when the clock starts, so an index that it needs is timed too, and it
+    has no batch memory left to recycle.
     """
     if contender.cores:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: contender.cores])
     next(iter(contender.work() or ()), None)
     gc.collect()
+    _settle()
+    release_spare()
     evict(contender.cold)
     with tempfile.TemporaryDirectory() as os.environ["FEEDLINE_CACHE"]:
         before, started = own_usage(), time.perf_counter()
@@ -60,8 +73,9 @@ def take_turns(
     servers: Servers, contenders: Mapping[Any, Contender], rounds: int
 ) -> dict[Any, list[Timing]]:
     timings: dict[Any, list[Timing]] = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, contender in contenders.items():
+    for number in range(rounds):
+        # Back and forth, so that nobody always inherits the same predecessor's warm caches.
+        for name, contender in list(contenders.items())[:: -1 if number % 2 else 1]:
             task = functools.partial(_timed, contender)
             timings[name].append(servers.get(contender.imports).run(task, TIMEOUT))
     return timings

@@ -11,21 +11,29 @@ from typing import Any
 import numpy as np
 
 from benchmarks import data
-from benchmarks.row import TORCH_WORKERS, Batches, Peer, Row, on_all_cores, torch_loader
+from benchmarks.row import CORES, Batches, Peer, Row, on_all_cores, torch_loader
 
 
 def open_array(path: Path) -> Any:
+    """HDF5's chunk cache and its sieve of 64 KiB only add work when the order is random."""
     import h5py
     import zarr
 
-    return h5py.File(path, "r")["x"] if path.suffix == ".h5" else zarr.open_array(path, mode="r")
+    if path.suffix != ".h5":
+        return zarr.open_array(path, mode="r")
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 0, 0, 0.75)
+    file = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, access)
+    return h5py.Dataset(h5py.h5d.open(file, b"x"), readonly=True)
 
 
 class Arrays:
-    """Each worker opens the array once, and keeps the handle."""
+    """Each worker opens the array once, and keeps the handle. A batch is "selected" in one call,
+    or its samples are read one by one and "stacked" by NumPy or "collated" by torch."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, way: str) -> None:
+        self.path, self.way = path, way
         self.name = "x" if path.suffix == ".h5" else "data"
         self.length = open_array(path).shape[0]
         self.array: Any = None
@@ -33,30 +41,40 @@ class Arrays:
     def __len__(self) -> int:
         return int(self.length)
 
-    def __getitem__(self, number: int) -> dict[str, Any]:
+    def __getitems__(self, numbers: list[int]) -> Any:
         if self.array is None:
             self.array = open_array(self.path)
-        return {self.name: self.array[number]}
+        if self.way == "selected":
+            return {self.name: self.array[np.sort(numbers)]}
+        if self.way == "stacked":
+            return {self.name: np.array([self.array[number] for number in numbers])}
+        return [{self.name: self.array[number]} for number in numbers]
 
 
-def torch_arrays(path: Path, workers: int) -> Batches:
-    batches: Batches = torch_loader(Arrays(path), 32, workers, shuffle=True)
+def torch_arrays(path: Path, setting: tuple[int, str]) -> Batches:
+    from torch.utils.data import default_collate, default_convert
+
+    workers, way = setting
+    collate = default_collate if way == "collated" else default_convert
+    batches: Batches = torch_loader(Arrays(path, way), 32, workers, True, collate_fn=collate)
     return batches
 
 
+def torch_with(library: str, *settings: tuple[int, str]) -> list[Peer]:
+    return [Peer(f"torch + {library}", torch_arrays, settings, ["torch"])]
+
+
 def read_only(path: Path) -> None:
-    """The file's bytes in order. Each thread reads into one buffer, the size of 32 planes."""
-    buffers = threading.local()
+    """The file's bytes in order. Each thread reads into one buffer, which stays in its cache."""
+    buffers, step = threading.local(), 256 << 10
 
     def read(offset: int) -> None:
-        os.preadv(file.fileno(), [vars(buffers).get("own") or new_buffer()], offset)
-
-    def new_buffer() -> Any:
-        buffers.own = np.empty(8 << 20, np.uint8).data
-        return buffers.own
+        if not hasattr(buffers, "own"):
+            buffers.own = bytearray(step)
+        os.preadv(file.fileno(), [buffers.own], offset)
 
     with path.open("rb") as file:
-        on_all_cores(read, range(0, path.stat().st_size, 8 << 20))
+        on_all_cores(read, range(0, path.stat().st_size, step))
 
 
 def inflate_only(path: Path) -> None:
@@ -82,15 +100,16 @@ def zstd_only(path: Path) -> None:
 
 
 SHUFFLED = {"batch_size": 32, "shuffle": True}
-H5PY = [Peer("torch + h5py", torch_arrays, TORCH_WORKERS, ["torch"])]
-ZARR = [Peer("torch + zarr", torch_arrays, TORCH_WORKERS, ["torch"])]
+INLINE = [(0, "selected"), (0, "stacked")]
+# In a worker, torch collates straight into shared memory.
+IN_WORKERS = [(CORES, "collated"), (2 * CORES, "collated")]
 ROWS = [
     Row(
         3,
         "HDF5, contiguous, 256x256 float32",
         functools.partial(data.hdf5_planes, 8192, None),
         SHUFFLED,
-        H5PY,
+        torch_with("h5py", *INLINE, *IN_WORKERS),
         read_only,
         must_reach=8,
         goal=15,
@@ -101,7 +120,7 @@ ROWS = [
         "HDF5, gzip, one sample a chunk",
         functools.partial(data.hdf5_planes, 2048, "gzip"),
         SHUFFLED,
-        H5PY,
+        torch_with("h5py", (0, "stacked"), (CORES, "stacked"), *IN_WORKERS),
         inflate_only,
         must_reach=1.5,
         goal=4,
@@ -111,7 +130,8 @@ ROWS = [
         "HDF5, contiguous, 70 float32",
         functools.partial(data.hdf5_rows, 200_000),
         SHUFFLED,
-        H5PY,
+        # Handing so small a batch over from a worker takes longer than reading it.
+        torch_with("h5py", *INLINE),
         read_only,
         must_reach=10,
         goal=30,
@@ -121,7 +141,7 @@ ROWS = [
         "Zarr v3, zstd, one sample a chunk",
         functools.partial(data.zarr_planes, 2048),
         SHUFFLED,
-        ZARR,
+        torch_with("zarr", (0, "selected"), (CORES, "selected"), *IN_WORKERS),
         zstd_only,
         must_reach=3,
         goal=6,

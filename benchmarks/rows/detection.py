@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks.row import CORES, Batches, Peer, Row, on_all_cores
 from benchmarks.rows.jpeg import KERNEL
 from feedline.bench.synthetic import cached, photo
+from feedline.core.memory import empty
 from feedline.loader.recipe import generator
 from feedline.vision import Crop, RandomBoxCrop, Region, preset
 from feedline.vision.decode import decode_cropped
@@ -85,7 +86,8 @@ def _resize_then_crop(image: Any, boxes: Any, draws: list[float]) -> tuple[Any, 
 
 
 def lfd_order(folder: Path, threads: int) -> Batches:
-    """Each thread makes whole batches. It uses Feedline's draws, so that the outputs compare."""
+    """Each thread makes whole batches. It uses Feedline's draws, so that the outputs compare, and
+    Feedline's recycled memory, so that the ratio is not one of page faults."""
     import albumentations as A
     import cv2
     import simplejpeg
@@ -95,7 +97,8 @@ def lfd_order(folder: Path, threads: int) -> Batches:
 
     def load(first: int) -> dict[str, Any]:
         normalize, params = A.Normalize(0.5, 0.5), A.BboxParams("coco", ["labels"])
-        batch = {"image": np.empty((BATCH, 3, SIDE, SIDE), np.float32), "boxes": [], "labels": []}
+        images = empty((BATCH, 3, SIDE, SIDE), np.dtype(np.float32))
+        batch = {"image": images, "boxes": [], "labels": []}
         pipelines = [A.Compose([A.HorizontalFlip(p), normalize], params) for p in (0, 1)]
         for number, out in enumerate(batch["image"], first):
             path, boxes, labels = samples[number]

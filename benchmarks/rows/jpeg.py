@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ KERNEL = ["feedline.vision.kernel"]
 
 
 class PillowPhotos:
-    """What torchvision's Resize and CenterCrop do to a Pillow image."""
+    """What torchvision's Resize and CenterCrop do to a Pillow image, in one step."""
 
     def __init__(self, folder: Path) -> None:
         self.files = files(folder)
@@ -34,9 +35,10 @@ class PillowPhotos:
             file.draft("RGB", (256, 256))
             image = file if file.mode == "RGB" else file.convert("RGB")
             width, height = (256 * side // min(image.size) for side in image.size)
-            image = image.resize((width, height), Image.Resampling.BILINEAR)
-        left, top = round((width - 224) / 2), round((height - 224) / 2)
-        return {"image": np.array(image.crop((left, top, left + 224, top + 224)))}
+            left, top = round((width - 224) / 2), round((height - 224) / 2)
+            across, down = image.width / width, image.height / height
+            box = (left * across, top * down, (left + 224) * across, (top + 224) * down)
+            return {"image": np.array(image.resize((224, 224), Image.Resampling.BILINEAR, box))}
 
 
 def torch_pillow(folder: Path, workers: int) -> Batches:
@@ -53,14 +55,14 @@ def decode_only(folder: Path) -> None:
 COUNTS = (CORES, 2 * CORES)
 BILINEAR_PEERS = [
     Peer("tf.data", rivals.tf_data, [(-1, 0), (CORES, 1), (2 * CORES, 1)], ["tensorflow"]),
-    Peer("DALI", rivals.dali, [*product(COUNTS, (False, True))], ["nvidia.dali"]),
+    Peer("DALI", rivals.dali, COUNTS, ["nvidia.dali"]),
     Peer(
         "SPDL",
         rivals.spdl,
         [*product(COUNTS, ("simplejpeg", "spdl.io"))],
         ["spdl.io", "spdl.pipeline"],
     ),
-    Peer("Grain", rivals.grain, [*product(COUNTS, ["threads"]), (CORES, "processes")], ["grain"]),
+    Peer("Grain", rivals.grain, COUNTS, ["grain"]),
 ]
 ROWS = [
     Row(
@@ -73,6 +75,7 @@ ROWS = [
         must_reach=1.1,
         goal=1.5,
         imports=KERNEL,
+        cold=functools.partial(data.photos, 512, copies=True),
     ),
     Row(
         2,

@@ -52,10 +52,9 @@ def tf_data(folder: Path, setting: tuple[int, int]) -> Batches:
     return images.batch(32).prefetch(-1).with_options(options)
 
 
-def dali(folder: Path, setting: tuple[int, bool]) -> Batches:
+def dali(folder: Path, threads: int) -> Batches:
     from nvidia.dali import fn, math, pipeline_def, types
 
-    threads, fast = setting
     paths = [str(path) for path in files(folder)]
 
     class Numbers:
@@ -74,7 +73,7 @@ def dali(folder: Path, setting: tuple[int, bool]) -> Batches:
             fn.cast(fn.stack(*p), dtype=types.INT32) for p in ((top, left), (height, width))
         )
         image = fn.decoders.image_slice(
-            content, start=start, shape=size, axes=[0, 1], use_fast_idct=fast
+            content, start=start, shape=size, axes=[0, 1], use_fast_idct=True
         )
         return fn.resize(image, size=[224, 224], antialias=False, interp_type=types.INTERP_LINEAR)
 
@@ -136,12 +135,9 @@ def spdl(folder: Path, setting: tuple[int, str]) -> Batches:
         yield from pipeline
 
 
-def grain(folder: Path, setting: tuple[int, str]) -> Batches:
+def grain(folder: Path, threads: int) -> Batches:
+    """No processes: the work releases the GIL, and each would import Grain on the clock."""
     import grain
 
-    count, kind = setting
     dataset = grain.MapDataset.source(_groups(folder)).map(_by_simplejpeg)
-    if kind == "threads":
-        return dataset.to_iter_dataset(grain.ReadOptions(count, 2 * count))
-    inline = dataset.to_iter_dataset(grain.ReadOptions(0, 0))
-    return inline.mp_prefetch(grain.MultiprocessingOptions(count, 2))
+    return dataset.to_iter_dataset(grain.ReadOptions(threads, 2 * threads))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,32 +14,36 @@ import feedline as fl
 from benchmarks import data
 from benchmarks.object_store import Remote, on_s3
 from benchmarks.row import Batches, Peer, Row, on_all_cores
-from feedline.stores.ranged import each
 
 SIZE = 1024
 CHOSEN = ["label", "x9", "x19"]
+FRAMES = (1 << 15, 1 << 17)
 
 
-def from_arrow(batches: Iterable[Any]) -> Batches:
-    names = None
-    for batch in batches:
-        names = names or batch.schema.names
-        yield {name: column.to_numpy() for name, column in zip(names, batch.columns, strict=True)}
-
-
-def from_frames(frames: Iterable[Any]) -> Batches:
-    """Large frames cut into views, which is several times quicker than small frames are."""
-    for frame in frames:
-        arrays = {column.name: column.to_numpy() for column in frame}
-        for start in range(0, frame.height, SIZE):
+def in_batches(tables: Iterable[dict[str, Any]]) -> Batches:
+    """Large tables cut into views, which is several times quicker than small tables are."""
+    for arrays in tables:
+        for start in range(0, len(arrays["label"]), SIZE):
             yield {name: array[start : start + SIZE] for name, array in arrays.items()}
 
 
-def iter_batches(path: Path, setting: str) -> Batches:
+def from_arrow(batches: Iterable[Any]) -> Batches:
+    return in_batches(
+        {name: c.to_numpy() for name, c in zip(batch.schema.names, batch.columns, strict=True)}
+        for batch in batches
+    )
+
+
+def from_frames(frames: Iterable[Any]) -> Batches:
+    return in_batches({column.name: column.to_numpy() for column in frame} for frame in frames)
+
+
+def iter_batches(path: Path, setting: tuple[int, str]) -> Batches:
     import pyarrow.parquet as pq
 
-    file = pq.ParquetFile(path, memory_map="mapped" in setting, pre_buffer=False)
-    return from_arrow(file.iter_batches(SIZE, use_threads="threads" in setting))
+    rows, way = setting
+    file = pq.ParquetFile(path, memory_map="mapped" in way, pre_buffer=False)
+    return from_arrow(file.iter_batches(rows, use_threads="threads" in way))
 
 
 def polars_streaming(path: Path, rows: int) -> Batches:
@@ -47,34 +52,44 @@ def polars_streaming(path: Path, rows: int) -> Batches:
     return from_frames(pl.scan_parquet(path).collect_batches(chunk_size=rows))
 
 
-def polars_on_s3(place: Remote, rows: int) -> Batches:
+def polars_on_s3(place: Remote, requests: int | None) -> Batches:
+    """With this many requests at once. Left alone, Polars goes by the number of cores."""
     import polars as pl
 
+    if requests:
+        for name in ("POLARS_CONCURRENCY_BUDGET", "POLARS_ROW_GROUP_PREFETCH_SIZE"):
+            os.environ[name] = str(requests)
     options = {f"aws_{name}": value for name, value in place.options.items()}
     scan = pl.scan_parquet(place.url, storage_options=options | {"aws_allow_http": "true"})
-    return from_frames(scan.select(CHOSEN).collect_batches(chunk_size=rows))
+    return from_frames(scan.select(CHOSEN).collect_batches(chunk_size=FRAMES[0]))
 
 
-def arrow_on_s3(place: Remote, setting: tuple[int, int]) -> Batches:
-    """With this many I/O threads, and holes of up to this many bytes read over."""
-    import pyarrow as pa
-    import pyarrow.dataset as ds
+@functools.cache
+def _arrow_client(**options: Any) -> Any:
+    """It outlives the warm-up, as Feedline's does."""
     import pyarrow.fs
 
-    pa.set_io_thread_count(setting[0])
-    files = pyarrow.fs.S3FileSystem(
-        access_key=place.options["access_key_id"],
-        secret_key=place.options["secret_access_key"],
-        region=place.options["region"],
-        endpoint_override=place.options["endpoint_url"],
+    return pyarrow.fs.S3FileSystem(
+        access_key=options["access_key_id"],
+        secret_key=options["secret_access_key"],
+        region=options["region"],
+        endpoint_override=options["endpoint_url"],
     )
-    ranges = pa.CacheOptions(hole_size_limit=setting[1], lazy=False)
+
+
+def arrow_on_s3(place: Remote, threads: int) -> Batches:
+    """As a fragment, since a whole dataset would fetch the footer twice."""
+    import pyarrow as pa
+    import pyarrow.dataset as ds
+
+    pa.set_io_thread_count(threads)
+    ranges = pa.CacheOptions(hole_size_limit=8 << 10, lazy=False)
     reading = ds.ParquetFragmentScanOptions(pre_buffer=True, cache_options=ranges)
-    table = ds.dataset(place.url.removeprefix("s3://"), filesystem=files, format="parquet")
-    groups = table.to_batches(columns=CHOSEN, fragment_scan_options=reading, batch_readahead=64)
-    for arrays in from_arrow(groups):
-        for start in range(0, len(arrays["label"]), SIZE):
-            yield {name: array[start : start + SIZE] for name, array in arrays.items()}
+    file = _arrow_client(**place.options).open_input_file(place.url.removeprefix("s3://"))
+    table = ds.ParquetFileFormat().make_fragment(file)
+    return from_arrow(
+        table.to_batches(columns=CHOSEN, fragment_scan_options=reading, batch_readahead=64)
+    )
 
 
 def decode_only(path: Path) -> None:
@@ -86,12 +101,12 @@ def decode_only(path: Path) -> None:
 
 def fetch_only(place: Remote) -> None:
     source = fl.open(place.url, columns=CHOSEN, storage_options=place.options)._view.source
-    each(source.fetch, np.arange(source.blocks.count)[:, None], remote=True)
+    source.fetch(np.arange(source.blocks.count))
 
 
 KERNEL = ["feedline.formats.parquet.kernel", "feedline.loader.kernel"]
-PYARROW = [Peer("iter_batches", iter_batches, ("threads", "serial", "serial, mapped"))]
-FRAMES = (1 << 15, 1 << 17)
+READS = [(1 << 17, "threads"), (1 << 17, "threads, mapped"), (1 << 19, "threads, mapped")]
+PYARROW = [Peer("iter_batches", iter_batches, READS)]
 table_row = functools.partial(Row, data=data.parquet_table, ceiling=decode_only, imports=KERNEL)
 ROWS = [
     table_row(
@@ -128,10 +143,10 @@ ROWS = [
             Peer(
                 "pyarrow.dataset",
                 arrow_on_s3,
-                [(8, 8 << 10), (64, 8 << 10), (192, 8 << 10)],
+                (64, 192),
                 ["pyarrow.dataset", "pyarrow.fs"],
             ),
-            Peer("Polars", polars_on_s3, FRAMES, ["polars"]),
+            Peer("Polars", polars_on_s3, (None, 64, 192), ["polars"]),
         ],
         fetch_only,
         must_reach=1,

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import mmap
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +35,12 @@ def records(count: int, shape: tuple[int, ...]) -> Path:
     return cached(f"benchmark-tfrecord-{count}-{np.prod(shape)}", write)
 
 
-def tf_data(shape: tuple[int, ...], batch_size: int, folder: Path, setting: str) -> Batches:
+def tf_data(
+    shape: tuple[int, ...], batch_size: int, folder: Path, setting: tuple[str, int | None]
+) -> Batches:
     import tensorflow as tf
 
+    way, buffer = setting
     spec = {"x": tf.io.FixedLenFeature([], tf.string), "label": tf.io.FixedLenFeature([], tf.int64)}
 
     def parse(batch: Any) -> dict[str, Any]:
@@ -46,14 +51,13 @@ def tf_data(shape: tuple[int, ...], batch_size: int, folder: Path, setting: str)
         }
 
     def read(paths: Any) -> Any:
-        buffer = 256 << 10 if "buffered" in setting else None
         return tf.data.TFRecordDataset(paths, buffer_size=buffer).batch(batch_size)
 
     paths = sorted(map(str, folder.iterdir()))
-    if "interleaved" in setting:
+    if way == "interleaved":
         shards = tf.data.Dataset.from_tensor_slices(paths)
         dataset = shards.interleave(
-            lambda path: read(path).map(parse), CORES, num_parallel_calls=CORES
+            lambda path: read(path).map(parse), CORES, num_parallel_calls=CORES, deterministic=False
         )
     else:
         dataset = read(paths).map(parse, num_parallel_calls=-1)
@@ -62,14 +66,15 @@ def tf_data(shape: tuple[int, ...], batch_size: int, folder: Path, setting: str)
 
 
 def read_and_checksum(folder: Path) -> None:
-    import google_crc32c
+    """Mapped, and with Feedline's checksum, which is faster than google-crc32c's."""
+    from benchmarks.checksum import checksum
 
-    def check(piece: tuple[Path, int]) -> None:
-        google_crc32c.value(np.fromfile(piece[0], np.uint8, 1 << 20, offset=piece[1]))
-
-    on_all_cores(
-        check, [(p, at) for p in folder.iterdir() for at in range(0, p.stat().st_size, 1 << 20)]
-    )
+    pieces = []
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            content = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        pieces += np.array_split(content, CORES)
+    on_all_cores(checksum, pieces)
 
 
 def row(
@@ -81,7 +86,9 @@ def row(
     must_reach: float,
     goal: float,
 ) -> Row:
-    settings = ("plain", "buffered", "interleaved", "interleaved, buffered")
+    # Only long records can gain by going without a buffer.
+    buffers = (None, 256 << 10, 0) if len(shape) > 1 else (None, 256 << 10)
+    settings = [*product(("in turn", "interleaved"), buffers)]
     peer = Peer("tf.data", functools.partial(tf_data, shape, batch_size), settings, ["tensorflow"])
     data = functools.partial(records, count, shape)
     options = {"raw": {"x": ("float32", shape)}}
@@ -95,7 +102,7 @@ def row(
         must_reach,
         goal,
         options,
-        ["feedline.formats.tfrecord.kernel"],
+        ["feedline.formats.tfrecord.kernel", "benchmarks.checksum"],
     )
 
 
