@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.streaming import batches, threads_for_one_core
-from feedline.api.targets import Target
+from feedline.api.targets.base import Target
 from feedline.core.errors import DataError, StorageError, explain
 from feedline.core.rows import Rows, Sample
 from feedline.core.view import View

@@ -12,7 +12,8 @@ from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.api.shards import SHARD_OPTIONS, Conversion, cut, explained
 from feedline.api.streaming import decoded_sample_bytes, sight_of, source_paths
-from feedline.api.targets import Target, target_for
+from feedline.api.targets import target_for
+from feedline.api.targets.base import Target
 from feedline.core.arguments import check_options, integer
 from feedline.core.errors import DataError, StorageError, UsageError, listing, unknown
 from feedline.formats.base import Format
