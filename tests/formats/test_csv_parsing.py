@@ -170,3 +170,35 @@ def test_short_rows_of_a_wide_table_make_short_pieces():
     pieces = list(cut(io.BytesIO(b"1\n" * 1000).read, Dialect(), most_lines=100))
     assert sum(piece.breaks for piece in pieces) == 1000
     assert max(piece.breaks for piece in pieces) <= 101
+
+
+@pytest.mark.parametrize("dtype", [F8, F4])
+def test_fractions_of_every_length_agree_with_the_plain_rule(dtype):
+    rng = random.Random(5)
+
+    def field():
+        whole, part = ("".join(rng.choices("0123456789", k=rng.randint(0, n))) for n in (10, 22))
+        whole = rng.choice([whole, whole[:1], "0"])
+        return (
+            rng.choice(["", "-"])
+            + whole
+            + rng.choices([".", "", "..", "-"], [30, 1, 1, 1])[0]
+            + part
+        )
+
+    content = "".join(f"{field()},{field()},1\n" for _ in range(5000)).encode()
+    assert agree(
+        content, Parser(Dialect(), 3, dict.fromkeys(range(3), Number(dtype, guessed=dtype == F8)))
+    )
+
+
+def test_line_ends_are_counted_alike_with_and_without_the_kernel(monkeypatch):
+    monkeypatch.setattr("feedline.formats.csv.loading._loaded", [])
+    rng = random.Random(6)
+    for size in range(400):
+        content = bytes(rng.choices(b'\r\n"a', k=size))
+        piece = Piece.of(content)
+        assert (
+            piece.breaks == kernel.count(piece.data, 10) == len((content + b"a").splitlines()) - 1
+        )
+        assert kernel.count(piece.data, 34) == content.count(b'"')

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from feedline.formats.csv.dialect import CR, LF, Bytes, Dialect, Fault
+from feedline.core.memory import empty
+from feedline.formats.csv.dialect import CR, LF, Bytes, Dialect, Fault, Mask
+from feedline.formats.csv.loading import loaded_kernel
 from feedline.formats.csv.quotes import Quotes, line_breaks
 
 PIECE_BYTES = 1 << 20
-_LINE_END = re.compile(rb"\r\n?|\n")
+Window: TypeAlias = Callable[[int, int], Bytes]
+"""Up to so many bytes from an offset, fewer only at the end. Offsets never go back."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,41 @@ class Piece:
         return Piece(self.data[size:], self.offset + size, self.line + gone, self.breaks - gone)
 
 
-def _count_breaks(data: Bytes, returns: bool = True) -> int:
-    feeds = data == LF
-    count = np.count_nonzero(feeds)
-    if returns:
-        lone = data == CR
-        np.greater(lone[:-1], feeds[1:], out=lone[:-1])
-        count += np.count_nonzero(lone)
-    return int(count)
+def _equal(data: Bytes, letter: int) -> Mask:
+    # One thread cuts at a time, and new memory would cost it more than the comparison.
+    found: Mask = np.equal(data, letter, out=empty(data.shape, np.dtype(bool)))
+    return found
+
+
+def _holds(data: Bytes, letter: int) -> bool:
+    kernel = loaded_kernel()
+    return bool(kernel.count(data, letter) if kernel else _equal(data, letter).any())
+
+
+def _count_breaks(data: Bytes) -> int:
+    if kernel := loaded_kernel():
+        return int(kernel.count(data, LF))
+    feeds, returns = _equal(data, LF), _equal(data, CR)
+    if not returns.any():
+        return int(np.count_nonzero(feeds))
+    np.greater(returns[:-1], feeds[1:], out=returns[:-1])
+    return int(np.count_nonzero(feeds) + np.count_nonzero(returns))
+
+
+def window_of(read: Callable[[int], bytes]) -> Window:
+    """`read(n)` gives fewer than n bytes only at the end."""
+    held, start, ended = np.empty(0, np.uint8), 0, False
+
+    def window(offset: int, length: int) -> Bytes:
+        nonlocal held, start, ended
+        held, start = held[offset - start :], offset
+        if len(held) < length and not ended:
+            more = np.frombuffer(read(length - len(held)), np.uint8)
+            held = np.concatenate([held, more], out=empty((len(held) + len(more),), held.dtype))
+            ended = len(held) < length
+        return held[:length]
+
+    return window
 
 
 def cut(
@@ -55,66 +85,70 @@ def cut(
     size: int = PIECE_BYTES,
     most_lines: int = 1 << 30,
 ) -> Iterator[Piece]:
-    """Pieces of about `size` bytes. `read(n)` gives fewer than n bytes only at the end.
+    """`cut_windows` for a stream."""
+    return cut_windows(window_of(read), dialect, size, most_lines)
+
+
+def cut_windows(
+    window: Window, dialect: Dialect, size: int = PIECE_BYTES, most_lines: int = 1 << 30
+) -> Iterator[Piece]:
+    """Pieces of about `size` bytes. Up to `max_line_bytes`, the size changes no row.
 
     `most_lines` bounds the memory that short rows take in a wide table. After an unclosed quote
     or a row over the limit, cutting goes on with the next line.
     """
-    held, ended, offset, line, wanted = b"", False, 0, 1, size
-    while held or not ended:
-        if len(held) < wanted and not ended:
-            more = read(wanted - len(held))
-            held, ended = held + more, len(held) + len(more) < wanted
-        window = held[:wanted]
-        last = ended and len(window) == len(held)
-        end, opened = _last_end(window, dialect, last)
+    offset, line, wanted = 0, 1, size
+    while len(data := window(offset, wanted)):
+        last = len(data) < wanted
+        end, opened = _last_end(data, dialect, last)
         if end:
-            data = np.frombuffer(window, np.uint8, end)
-            breaks = _count_breaks(data, b"\r" in window)
-            if breaks > most_lines and (shorter := _shorter(window[:end], dialect, most_lines)):
-                data, end = data[:shorter], shorter
-                breaks = _count_breaks(data)
-            yield Piece(data, offset, line, breaks)
-        elif not last and len(window) < dialect.max_line_bytes + 2:
+            breaks = _count_breaks(data[:end])
+            if breaks > most_lines and (shorter := _shorter(data[:end], dialect, most_lines)):
+                end, breaks = shorter, _count_breaks(data[:shorter])
+            yield Piece(data[:end], offset, line, breaks)
+            offset += end
+        elif not last and wanted < dialect.max_line_bytes + 2:
             wanted = min(4 * wanted, dialect.max_line_bytes + 2)
             continue
-        elif held:
-            kind = "long" if opened is None else "quote"
-            yield Piece(np.empty(0, np.uint8), offset, line, 0, Fault(kind, line))  # type: ignore[arg-type]
-            start = len(window) - 1 if opened is None else opened
-            breaks = 1 + _count_breaks(np.frombuffer(held, np.uint8, start))
-            # The last byte is kept, since it may be the first half of a CRLF.
-            while not ended and not (
-                (found := _LINE_END.search(held, start)) and found.start() < len(held) - 1
-            ):
-                more = read(size)
-                offset, start = offset + len(held) - 1, 0
-                held, ended = held[-1:] + more, len(more) < size
-            end = found.end() if (found := _LINE_END.search(held, start)) else len(held)
         else:
-            return
-        held, offset, line, wanted = held[end:], offset + end, line + breaks, size
+            fault = Fault("long" if opened is None else "quote", line)
+            yield Piece(np.empty(0, np.uint8), offset, line, 0, fault)
+            start = len(data) - 1 if opened is None else opened
+            breaks = 1 + _count_breaks(data[:start])
+            offset = _next_line(window, offset + start)
+        line, wanted = line + breaks, size
 
 
-def _shorter(rows: bytes, dialect: Dialect, most_lines: int) -> int:
-    stop = line_breaks(np.frombuffer(rows, np.uint8))[most_lines]
-    return _last_end(rows[: stop + 2], dialect, False)[0]
+def _next_line(window: Window, offset: int) -> int:
+    while len(data := window(offset, 1 << 16)):
+        if len(breaks := line_breaks(data)):
+            offset += int(breaks[0])
+            return offset + 1 + (window(offset, 2).tobytes() == b"\r\n")
+        offset += len(data)
+    return offset
 
 
-def _last_end(window: bytes, dialect: Dialect, last: bool) -> tuple[int, int | None]:
+def _shorter(rows: Bytes, dialect: Dialect, most_lines: int) -> int:
+    return _last_end(rows[: line_breaks(rows)[most_lines] + 2], dialect, False)[0]
+
+
+def _last_end(data: Bytes, dialect: Dialect, last: bool) -> tuple[int, int | None]:
     """Where the last whole row ends, or 0, and where a quote opens that is not closed."""
-    stop = len(window) - (not last and window.endswith(b"\r"))
-    if dialect.quote and dialect.quoted_newlines and dialect.quote.encode() in window:
-        data = np.frombuffer(window, np.uint8)
-        if quotes := Quotes(data, dialect):
-            is_open = quotes.inside(np.array([len(data)]))[0]
-            if last and not is_open:
-                return stop, None
-            breaks = line_breaks(data[:stop])
-            outside = breaks[~quotes.inside(breaks)]
-            end = int(outside[-1]) + 1 if len(outside) else 0
-            return end, quotes.last_opened() if is_open else None
+    stop = len(data) - int(not last and data[-1] == CR)  # It may be half of a CRLF.
+    spanning = dialect.quote and dialect.quoted_newlines and _holds(data, ord(dialect.quote))
+    if spanning and (quotes := Quotes(data, dialect)):
+        is_open = quotes.inside(np.array([len(data)]))[0]
+        if last and not is_open:
+            return stop, None
+        breaks = line_breaks(data[:stop])
+        outside = breaks[~quotes.inside(breaks)]
+        return int(outside[-1]) + 1 if len(
+            outside
+        ) else 0, quotes.last_opened() if is_open else None
     if last:
         return stop, None
-    feed = window.rfind(b"\n", 0, stop)
-    return max(feed, window.rfind(b"\r", feed + 1, stop)) + 1, None
+    for start in (max(0, stop - 4096), 0):
+        tail = data[start:stop].tobytes()
+        if (found := max(tail.rfind(b"\n"), tail.rfind(b"\r"))) >= 0:
+            return start + found + 1, None
+    return 0, None

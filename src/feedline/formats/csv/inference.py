@@ -186,7 +186,9 @@ class Inference:
             return None
         whole = not seen.has(f"{style[0]}eEnN") and not {"nan", "NaN"} & seen.null_words
         nullable = whole and bool(seen.null_words)
-        risky = any(re.search("9{16}|[eE][-+]?9{3}|(9.*){19}", shape) for shape in seen.shapes)
+        risky = any(
+            s.count("9") > 15 or "e999" in re.sub("[-+]", "", s.lower()) for s in seen.shapes
+        )
         for dtype in ("i8", "u8") if whole else ("f8",):
             kind = Number(np.dtype(dtype), self._nulls, nullable, *style, guessed=True)
             if not risky or not (misfits := seen.misfits(kind)).any():

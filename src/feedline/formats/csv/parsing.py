@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
-import threading
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -15,6 +13,7 @@ from feedline.core.ragged import Indices
 from feedline.formats.csv.cutting import Piece
 from feedline.formats.csv.dialect import Dialect, Fault
 from feedline.formats.csv.fields import texts
+from feedline.formats.csv.loading import load_kernel
 from feedline.formats.csv.splitting import Records, split
 from feedline.formats.csv.values import Converted, Type
 
@@ -23,20 +22,6 @@ KERNEL_BYTES = 16 << 20
 SKIPPED, TEXT, INTEGER, FLOAT64, FLOAT32 = range(5)
 
 _INT64 = np.iinfo(np.int64)
-_loading = threading.Lock()
-_loaded: list[Any] = []
-
-
-def _kernel() -> Any:
-    """None if it cannot be had. Nobody waits for it, since a forked child would wait for ever."""
-    if not _loaded and _loading.acquire(blocking=False):
-        try:
-            _loaded.append(importlib.import_module("feedline.formats.csv.kernel"))
-        except Exception:
-            _loaded.append(None)
-        finally:
-            _loading.release()
-    return _loaded[0] if _loaded else None
 
 
 class Parsed(NamedTuple):
@@ -86,7 +71,7 @@ class Parser:
     def parse(self, piece: Piece) -> Parsed:
         self._bytes += len(piece.data)
         worthwhile = max(self._expected, self._bytes) >= KERNEL_BYTES and self._settings is not None
-        kernel = _kernel() if worthwhile and not piece.fault else None
+        kernel = load_kernel() if worthwhile and not piece.fault else None
         parsed = self._by_kernel(kernel, piece) if kernel else None
         return parsed or self._by_arrays(piece)
 

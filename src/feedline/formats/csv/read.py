@@ -30,6 +30,8 @@ _SUFFIXES = tuple(
     for ending in ("csv", "tsv", "tab", "psv")
     for packed in ("", ".gz", ".bz2", ".zst", ".zstd", ".zip")
 )
+_PASS_BYTES = 4 << 20
+"""A plain pass takes several blocks at a time, so that fewer batches are joined from two."""
 _PROBED_FILES = 16
 _MOST_SMALL_FILES = 1024
 
@@ -92,7 +94,7 @@ class CsvFiles(_Sheets, Source):  # type: ignore[misc]
     def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
         for number in range(len(self._files)):
             sheet = self._sheets.get(number) or self._sheet_of(self._stream(number))
-            for piece in sheet.pieces():
+            for piece in sheet.pieces(size=_PASS_BYTES):
                 yield [(sheet, piece)]
 
     @functools.cached_property

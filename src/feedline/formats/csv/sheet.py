@@ -16,8 +16,8 @@ from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.store import File
-from feedline.formats.csv.cutting import PIECE_BYTES, Piece
-from feedline.formats.csv.dialect import Fault
+from feedline.formats.csv.cutting import PIECE_BYTES, Piece, window_of
+from feedline.formats.csv.dialect import Bytes, Fault
 from feedline.formats.csv.encoding import as_utf8, resolve
 from feedline.formats.csv.fields import raw_fields, unquote
 from feedline.formats.csv.inference import quoted
@@ -44,9 +44,30 @@ class Sheet:
         self._positions = survey.positions(layout, stream.name)
         self._schema = {name: kind.column for name, kind in survey.types.items()}
 
-    def pieces(self, preview: bool = False) -> Generator[Piece, None, None]:
+    def pieces(
+        self, preview: bool = False, size: int = PIECE_BYTES
+    ) -> Generator[Piece, None, None]:
+        if size > self._layout.dialect.max_line_bytes:  # Then it would decide where bad rows end.
+            size = PIECE_BYTES
+        mappable = isinstance(self.stream, FileStream) and not self._file.remote
+        if mappable and self._file.size > size and self._start is not None:
+            yield from pieces_of(self._view, self._layout, size)
+            return
         with self.stream.open(preview) as content:
-            yield from pieces_of(as_utf8(content.read, self._layout.encoding), self._layout)
+            read = as_utf8(content.read, self._layout.encoding)
+            yield from pieces_of(window_of(read), self._layout, size)
+
+    @cached_property
+    def _start(self) -> int | None:
+        """Where the content starts, if the file stores it as it is."""
+        head = self._file.read(0, min(self._file.size, HEAD_BYTES))
+        encoding, mark = resolve(head, self._layout.encoding)
+        return mark if encoding == "utf-8" and compression_of(head) == "none" else None
+
+    def _view(self, offset: int, length: int) -> Bytes:
+        offset += self._start or 0
+        length = min(length, self._file.size - offset)
+        return np.frombuffer(self._file.view([(offset, length)]), np.uint8)[offset:][:length]
 
     @property
     def _file(self) -> File:
@@ -62,9 +83,7 @@ class Sheet:
         return Index(self._file, kind, self._scan)
 
     def _scan(self) -> Found:
-        head = self._file.read(0, min(self._file.size, HEAD_BYTES))
-        encoding, mark = resolve(head, self._layout.encoding)
-        framed = encoding != "utf-8" or compression_of(head) != "none"
+        mark, framed = self._start or 0, self._start is None
         entries: list[tuple[int, ...]] = []
         with FrameWriter(self.stream.name) as frames:
             for piece in self.pieces():

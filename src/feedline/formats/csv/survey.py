@@ -6,7 +6,7 @@ import functools
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from feedline.core.errors import DataError, FeedlineWarning, UsageError, listing
 from feedline.core.schema import choose
 from feedline.core.source import spread
 from feedline.formats.csv import encoding as encodings
-from feedline.formats.csv.cutting import Piece, cut
+from feedline.formats.csv.cutting import PIECE_BYTES, Piece, Window, cut, cut_windows, window_of
 from feedline.formats.csv.dialect import Dialect
 from feedline.formats.csv.fields import texts
 from feedline.formats.csv.inference import NULLS, Inference, Seen, quoted
@@ -27,8 +27,8 @@ from feedline.stores.compressed import HEAD_BYTES, compression_of
 from feedline.stores.streams import FileStream, Stream
 
 WHOLE_BYTES = 8 << 20
-HEAD = 256 << 10
-_BLOCK_BYTES = 32 << 10
+HEAD = 128 << 10
+_BLOCK_BYTES = 16 << 10
 BLOCKS = 32
 _MOST_CELLS = 4 << 20
 _TOTAL = re.compile(r'"?(grand )?(totals?|sum|summe|gesamt)\b', re.I)
@@ -77,10 +77,10 @@ def look(stream: Stream, options: Options, budget: int, blocks: int = 0) -> Look
     return Look(stream.name, compression, encoding, head, more, whole)
 
 
-def pieces_of(read: Callable[[int], bytes], layout: Layout) -> Iterator[Piece]:
+def pieces_of(window: Window, layout: Layout, size: int = PIECE_BYTES) -> Iterator[Piece]:
     """The rows below the header."""
     most_lines = max(1, _MOST_CELLS // max(1, layout.width))
-    pieces = cut(read, layout.dialect, most_lines=most_lines)
+    pieces = cut_windows(window, layout.dialect, size, most_lines)
     return drop_rows(pieces, layout.dialect, layout.skip)
 
 
@@ -88,14 +88,14 @@ def _tables(seen: Look, layout: Layout) -> Iterator[tuple[Table, bool]]:
     """The rows that were seen, and whether their lines are known."""
     dialect, width = layout.dialect, layout.width
     head = seen.head if seen.whole else _whole_lines(seen.head)
-    for piece in pieces_of(io.BytesIO(head).read, layout):
+    for piece in pieces_of(window_of(io.BytesIO(head).read), layout):
         yield split(piece, dialect, width), True
         if not seen.whole and piece.fault:  # The look ended within quotes.
             break
     blocks = [b if b is seen.blocks[-1] else _whole_lines(b) for b in seen.blocks]
     blocks = [block[found.end() :] for block in blocks if (found := re.search(b"[\r\n]", block))]
     quote = (dialect.quote or "").encode()
-    if not quote or not any(quote in block for block in [head, *blocks]):
+    if not quote or not any(quote in block for block in blocks):
         blocks = [b"".join(blocks)]
     for block in blocks:
         # A block may start within quotes. Then its rows are whole after a line with a quote.
