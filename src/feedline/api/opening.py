@@ -7,7 +7,7 @@ import io
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,10 +28,12 @@ from feedline.formats.stored.layout import Restored, stored_schema
 from feedline.stores.memory import MemoryFile, MemoryStore
 from feedline.stores.pipes import pipes_at
 from feedline.stores.place import Place, StoreFor, local_path, resolve, store_for
-from feedline.stores.remote.block_cache import BlockCache
-from feedline.stores.remote.settings import timeout_of
+from feedline.stores.ranged import each
 from feedline.stores.staging import UNFINISHED
 from feedline.stores.streams import OpenFile, Stream
+
+if TYPE_CHECKING:
+    from feedline.stores.remote.block_cache import BlockCache
 
 _GENERAL = ("format", "columns", "storage_options", "cache_dir", "cache_size", "decode", "fill")
 
@@ -95,7 +97,11 @@ def open(
 
 def _cache(folder: str | os.PathLike[str] | None, size: int | str) -> BlockCache | None:
     limit = arguments.byte_count("cache_size", size)
-    return None if folder is None else BlockCache(local_path(folder), limit)
+    if folder is None:
+        return None
+    from feedline.stores.remote.block_cache import BlockCache
+
+    return BlockCache(local_path(folder), limit)
 
 
 def _locate(
@@ -106,9 +112,8 @@ def _locate(
     if isinstance(paths, list | tuple) and paths:
         if not all(isinstance(path, str | os.PathLike) for path in paths):
             return []
-        return pipes_at(paths, timeout_of(storage_options)) or resolve(
-            paths, storage_options, cache
-        )
+        timeout = arguments.seconds("timeout", storage_options.get("timeout") or 60)
+        return pipes_at(paths, timeout) or resolve(paths, storage_options, cache)
     if isinstance(source, bytes | bytearray | memoryview | io.BytesIO):
         file = MemoryFile(source.getvalue() if isinstance(source, io.BytesIO) else source)
         return Place(MemoryStore(file), [file.path], file.path)
@@ -176,6 +181,7 @@ def _open_files(
     chosen = get_format(format or (manifest.format if manifest else detect(place)))
     arguments.check_options(chosen.open, given, f"{place.label} ({chosen.name})", _GENERAL)
     if manifest is None:
+        _refuse_unfinished_parts(place, chosen.name)
         return chosen.name, chosen.open(Request(place, wanted), **given)
     layouts = {
         name: manifest.layouts[name] for name in choose(manifest.layouts, wanted, place.label)
@@ -199,6 +205,15 @@ def _open_files(
     restored = Restored(inner, layouts)
     restored.classes = None if manifest.classes is None else tuple(manifest.classes)
     return chosen.name, restored
+
+
+def _refuse_unfinished_parts(place: Place, format: str) -> None:
+    """In an object store, a partition that is being written is not hidden."""
+    store: Any = place.store
+    if store.remote and format != "zarr" and len(place.files):
+        found = store.seen(place.files.base, manifests.NAME)
+        mine = [p for p in found if any(p.startswith(f"{root}/") for root in place.roots)]
+        each(lambda path: manifests.read_manifest(store, posixpath.dirname(path)), mine, True)
 
 
 def _find_manifest(place: Place) -> manifests.Manifest | None:
