@@ -116,7 +116,9 @@ def in_a_zip_member(rng, data):
         chosen = rng.choice(old.namelist())
         for member in old.infolist():
             content = old.read(member)
-            new.writestr(member, in_the_head(rng, content) if member.filename == chosen else content)
+            new.writestr(
+                member, in_the_head(rng, content) if member.filename == chosen else content
+            )
     return out.getvalue()
 
 
@@ -198,7 +200,9 @@ def _pickles(folder):
 
 def _meshes(folder):
     folder.mkdir()
-    text = "# a square\nv 0 0 0\nv 1 0 0.5\nv 1 1e-3 \\\n 0\nv 0 1 0\nf 1/1 2/2 3//1 4\nf -1 -2 -3\n"
+    text = (
+        "# a square\nv 0 0 0\nv 1 0 0.5\nv 1 1e-3 \\\n 0\nv 0 1 0\nf 1/1 2/2 3//1 4\nf -1 -2 -3\n"
+    )
     (folder / "small.obj").write_text(text)
     (folder / "large.obj").write_text(text * 60)
 

@@ -15,11 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import feedline as fl
+from feedline.bench.suites.config import read_suite
 from feedline.cli.main import main
 from feedline.formats.npy import npy_bytes
 from feedline.formats.pickle_sizes import require_sound_sizes
 from feedline.formats.unpickle import unpickle
 from tests.hardening.damage import ARRAYS, COLUMNS, epoch
+from tests.support import detection
 
 
 def replace_in(path, old, new):
@@ -116,6 +118,18 @@ def test_a_parquet_chunk_of_another_type_than_its_column_does_not_abort(tmp_path
     replace_in(path, b"\x1c\x15\x04\x19", b"\x1c\x15\x06\x19")  # In Thrift, INT64 becomes INT96.
     with pytest.raises(fl.DataError, match="'id' has two types"):
         fl.open(path)
+
+
+def test_a_coco_file_that_is_cut_off_early_does_not_leave_plain_images(tmp_path):
+    detection.coco(tmp_path).write_text('{"info": {"description": "CO')
+    with pytest.raises(fl.DataError, match="the JSON is cut off"):
+        fl.open(tmp_path)
+
+
+def test_a_pasted_no_break_space_in_a_suite_is_named(tmp_path):
+    (tmp_path / "a.yaml").write_text("suite_name: a\nbatch_size:\xa04\n", encoding="utf-8")
+    with pytest.raises(fl.UsageError, match=r"line 2: .*no-break space"):
+        read_suite(tmp_path / "a.yaml")
 
 
 @pytest.mark.parametrize("asking", [b"r\0\0\0\1", b"p16777216\n", b"\x96\0\0\0\1\0\0\0\0"])

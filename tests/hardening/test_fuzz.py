@@ -39,7 +39,8 @@ def test_numpy_and_the_kernel_agree_on_damaged_protobuf(tmp_path, monkeypatch):
 
     for seed in range(80):
         path.write_bytes(damage.in_a_record(random.Random(seed), whole))
-        assert read(kernel) == (delivered := read(None)), seed
+        delivered = read(None)
+        assert read(kernel) == delivered, seed
         counts.add(len(delivered))
     assert {damage.COUNT, damage.COUNT - 1} <= counts
 

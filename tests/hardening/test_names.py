@@ -1,5 +1,6 @@
 """Ordinary paths work, and names from the data stay text."""
 
+import json
 import pickle
 import shutil
 
@@ -85,6 +86,21 @@ def test_a_class_name_leads_neither_a_preview_nor_a_pack_outside(tmp_path):
     assert main(["inspect", str(source), "--preview", str(out / "p.png")]) == 0
     assert "../../$\\dog$" in fl.write(source, out / "pack", "arrow").classes
     assert files_below(tmp_path) == before | files_below(out)
+
+
+def test_the_benchmark_takes_odd_paths_and_prints_code_that_keeps_names_as_text(tmp_path, capsys):
+    name, out = f"{COMMANDING}\n'\"$(x)<script>", tmp_path / f"{ODD} out"
+    pq.write_table(
+        pa.table({name: range(64), "b": range(64)}), table := tmp_path / f"{ODD}.parquet"
+    )
+    flags = "--formats raw --consumers feedline --workers 1 --rounds 1 --round-seconds 0.01"
+    flags += " --cache warm"
+    assert main(["bench", str(table), "--columns", name, "--out", str(out), *flags.split()]) == 0
+    assert main(["report", str(out)]) == 0
+    assert "".join(capsys.readouterr()).replace("\n", "").isprintable()
+    assert "$(x)<script>" not in (out / "report.html").read_text()
+    exec(json.loads((out / "results.json").read_text())["recommendation"]["code"], made := {})
+    assert list(made["batch"]) == [name]
 
 
 def test_names_cannot_command_the_terminal(tmp_path, capsys):

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 
-
 # As `sitecustomize`, so that the workers lack the same.
 LACKING = """
 import collections, mmap, os, select, sys
@@ -56,7 +55,7 @@ with open("a.csv", "w") as file:
     file.write("a,b\\n1,2.5\\n")
 assert fl.open("a.csv")[0] == {"a": 1, "b": 2.5}
 image_folder(pathlib.Path("photos"), 4, suffix="jpg", size=(200, 300))
-(batch,) = fl.Loader("photos", 4, crop=fl.CenterCrop(16))
+(batch,) = fl.Loader("photos", 4, crop=fl.vision.CenterCrop(16))
 assert batch["image"].shape == (4, 16, 16, 3)
 try:
     fl.open("direct://" + os.path.abspath("npy_single"))

@@ -43,7 +43,8 @@ def folder_name(what: str, name: str) -> str:
     """Refuses a name that is not one part of a path."""
     if name in (".", "..") or "/" in name or "\\" in name or not name.isprintable():
         raise UsageError(
-            f"{what} names a folder, so it cannot be {name!r}. Use a plain name without slashes."
+            f"{what} names a folder, so it cannot be {name!r}. "
+            "Use a plain name, without slashes and invisible characters."
         )
     return name
 
@@ -121,6 +122,9 @@ def _entries(file: Path) -> dict[str, Any]:
     if stray := re.search("[\udc80-\udcff]", content):
         line = content.count("\n", 0, stray.start()) + 1
         raise UsageError(f"{file}, line {line}: this is not UTF-8. Save the file as UTF-8.")
+    if pasted := re.search(r"(?m)^ *(?:\w+:|-)?\xa0", content):
+        line = content.count("\n", 0, pasted.start()) + 1
+        raise UsageError(f"{file}, line {line}: YAML takes no no-break space. Type a plain one.")
     try:
         tree = yaml.compose(content, yaml.SafeLoader)
         if _count(tree, {}) > _MOST_VALUES:

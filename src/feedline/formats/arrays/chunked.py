@@ -49,7 +49,9 @@ class ChunkedArray(Array):
         )
         require_room(grid.chunk_bytes, f"{path}: a chunk of array {name!r}")
         cells = math.prod(grid.counts[1:])
-        require_room(cells * _CELL_BYTES, f"{path}: a sample of {cells:,} chunks", "use larger ones")
+        require_room(
+            cells * _CELL_BYTES, f"{path}: a sample of {cells:,} chunks", "use larger ones"
+        )
         self.grid = grid
         self.chunk_rows = grid.chunks[0]
 

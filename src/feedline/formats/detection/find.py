@@ -120,5 +120,8 @@ def _json_format(store: Store, path: str, alone: bool) -> str | None:
         return "tt100k"
     # Captions and whole-image labels come in the same frame, without boxes.
     boxed = has("bbox", "category_id", "image_id") and not has("segments_info")
-    empty = re.search(rb'"annotations"\s*:\s*\[\s*\]', text) or not text.rstrip().endswith(b"}")
+    cut = not text.rstrip().endswith(b"}")
+    if cut and _TELLING_NAME.search(stem(path)):
+        return "coco"
+    empty = cut or re.search(rb'"annotations"\s*:\s*\[\s*\]', text)
     return "coco" if boxed or ((empty or alone) and has("images", "file_name")) else None
