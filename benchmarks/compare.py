@@ -93,6 +93,8 @@ def compare(servers: Servers, row: Row, rounds: int) -> Finding:
         samples = _verified_samples(servers, row, place, list(peers.values()))
         ours = Contender(row.imports, functools.partial(row.ours, place))
         others = {"one core": replace(ours, cores=1), "ceiling": ceiling}
+        if row.usual is not None:
+            others["usual"] = _best_setting(servers, row.usual, place)[1]
         timings = take_turns(servers, {"feedline": ours} | peers | others, rounds)
         best = min(peers, key=lambda name: median(timings[name]))
         memory = [peak_memory(servers, each) for each in (ours, peers[best])]
@@ -112,6 +114,8 @@ def compare(servers: Servers, row: Row, rounds: int) -> Finding:
         "peak_memory_bytes": memory,
         "seconds": {name: [each.seconds for each in own] for name, own in timings.items()},
     }
+    if row.usual is not None:
+        found["usual"] = _ratio(timings["feedline"], timings["usual"]) | {"peer": row.usual.name}
     if row.cold is not None:
         peer = next(peer for peer in row.peers if peer.name == best)
         found["cold"] = _cold(servers, row, peer, row.cold(), min(rounds, 3))
@@ -130,6 +134,8 @@ def _describe(found: Finding) -> str:
         f"{found['over_one_core']:.2f}x one core; CPU {cpu[0]:.2f} s against {cpu[1]:.2f} s; "
         f"memory {memory[0] >> 20} MiB against {memory[1] >> 20} MiB"
     )
+    if usual := found.get("usual"):
+        text += f"; {usual['ratio']:.2f}x {usual['peer']}"
     if cold := found.get("cold"):
         text += f"; cold {cold['ratio']:.2f}x" + " (NOT evicted)" * (not cold["evicted"])
     return text

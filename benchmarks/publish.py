@@ -25,7 +25,7 @@ def _target(ratio: float, holds: bool) -> str:
 
 
 def speeds(rows: Sequence[Finding]) -> str:
-    titles = ["Row", "Work", "Peer", "Samples/s", "Ratio", "Rounds", "Of ceiling", "Must reach"]
+    titles = ["Row", "Work", "Peer", "Samples/s", "Ratio", "Rounds", "Usual code"]
     lines = [
         [
             row["name"].split()[1],
@@ -34,13 +34,14 @@ def speeds(rows: Sequence[Finding]) -> str:
             f"{float(format(row['samples_per_second'], '.3g')):,.0f}",
             f"**{_times(row['ratio'])}**",
             " to ".join(_times(end)[:-1] for end in row["interval"]),
+            _times(row["usual"]["ratio"]) if "usual" in row else "",
             f"{row['ceiling_share']:.0%}",
             _target(row["must_reach"], row["holds"]),
             _target(row["goal"], row["goal_holds"]),
         ]
         for row in rows
     ]
-    return _table([*titles, "Goal"], lines)
+    return _table([*titles, "Of ceiling", "Must reach", "Goal"], lines)
 
 
 def resources(rows: Sequence[Finding], gil: dict[str, float]) -> str:

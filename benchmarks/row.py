@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,6 +48,8 @@ class Row:
     """From the data to the place where it is read: the path itself, or a `Remote`."""
     cold: Callable[[], Path] | None = None
     """The data for rounds with a cold cache, if the row has them."""
+    usual: Peer | None = None
+    """The peer as most people write it, where that is far slower. No target is judged by it."""
 
     def placed(self) -> contextlib.AbstractContextManager[Any]:
         return self.serve(self.data())
@@ -69,6 +73,19 @@ def on_all_cores(function: Callable[[Any], object], items: Sequence[Any]) -> Non
 
     with ThreadPoolExecutor(CORES) as pool:
         list(pool.map(work, range(CORES)))
+
+
+def read_only(path: Path) -> None:
+    """The file's bytes in order. Each thread reads into one buffer, which stays in its cache."""
+    buffers, step = threading.local(), 256 << 10
+
+    def read(offset: int) -> None:
+        if not hasattr(buffers, "own"):
+            buffers.own = bytearray(step)
+        os.preadv(file.fileno(), [buffers.own], offset)
+
+    with path.open("rb") as file:
+        on_all_cores(read, range(0, path.stat().st_size, step))
 
 
 def torch_loader(dataset: Any, batch_size: int, workers: int, shuffle: bool, **options: Any) -> Any:

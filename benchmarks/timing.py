@@ -44,6 +44,11 @@ def _settle() -> None:
             return
 
 
+def _batches(contender: Contender) -> Any:
+    batches = contender.work()
+    return () if batches is None else batches
+
+
 def _timed(contender: Contender, tell: Tell) -> Timing:
     """From opening the data to the last batch. Shutting workers down is left out of the seconds.
 
@@ -53,16 +58,16 @@ def _timed(contender: Contender, tell: Tell) -> Timing:
     """
     if contender.cores:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: contender.cores])
-    next(iter(contender.work() or ()), None)
+    next(iter(_batches(contender)), None)
     gc.collect()
     _settle()
     release_spare()
     evict(contender.cold)
     with tempfile.TemporaryDirectory() as os.environ["FEEDLINE_CACHE"]:
         before, started = own_usage(), time.perf_counter()
-        batches = contender.work()
+        batches = _batches(contender)
         ended = time.perf_counter()
-        for _ in batches or ():
+        for _ in batches:
             ended = time.perf_counter()
         after = own_usage()
     read = None if after.bytes_read is None else after.bytes_read - (before.bytes_read or 0)

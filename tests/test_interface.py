@@ -12,31 +12,66 @@ import pytest
 import feedline as fl
 from feedline.bench.settings import Settings
 from feedline.cli.main import COMMANDS
+from feedline.formats.registry import format_names, get_format
 
 NAMES = {
     "feedline": """BadSampleError Batch Column DataError Dataset FeedlineError FeedlineWarning
         Loader Ragged Sparse StorageError TransformError UsageError WorkerError __version__ bench
         open vision write""",
-    "feedline.vision": "CenterCrop Crop Flip Normalize RandomResizedCrop Region Resize",
+    "feedline.vision": """AspectSampler CenterCrop Crop Flip NegativeSampler Normalize Pad
+        RandomBoxCrop RandomRangeCrop RandomResizedCrop RandomSampler Region Resize
+        ResizeShorter augment preset""",
+    "feedline.compat.dlio": "ParquetReader ParquetReaderS3Iterable",
+    "feedline.compat.lfd": """BGR2RGB BaseDatasetSampler BaseRegionSampler COCOParser
+        COCORandomDatasetSampler DataLoader Dataset IdleRegionSampler Parser
+        RandomBBoxCropRegionSampler RandomBBoxCropWithRangeSelectionRegionSampler
+        RandomDatasetSampler RandomWithNegDatasetSampler Sample TT100KParser
+        TypicalCOCOTrainingRegionSampler WIDERFACEParser bbox_param caffe_imagenet_normalize
+        check_by_show crop_from_image pack_coco pack_mini_for_debug pack_tt100k pack_widerface
+        reserved_keys simple_normalize simple_widerface_train_pipeline
+        simple_widerface_val_pipeline standard_normalize typical_coco_train_pipeline
+        typical_coco_val_pipeline""",
+    "feedline.compat.mlio": """Attribute BadExampleHandling Compression CooTensor
+        CorruptFooterError CorruptHeaderError CorruptRecordError CsvParams CsvReader
+        CsvReaderParams DataReader DataReaderError DataReaderParams DataStore DataType
+        DenseTensor Device DeviceArray DeviceKind Example File ImageFrame ImageReader
+        ImageReaderParams InMemoryStore InflateError InputStream InvalidInstanceError
+        LastExampleHandling LogLevel MLIOError MaxFieldLengthHandling MemorySlice
+        NotSupportedError ParquetRecordReader ParserParams Record RecordError
+        RecordIOProtobufReader RecordKind RecordReader RecordTooLargeError S3Client S3Object
+        SageMakerPipe Schema SchemaError StreamError Tensor TextLineReader deallocate_aws_sdk
+        initialize_aws_sdk install integ list_files list_s3_objects set_log_level
+        supports_image_reader supports_s3""",
     "feedline.bench": "CannotRun Consumer SuiteData Work rival run",
     "feedline.plugin": """BYTES ENCODED_IMAGE TEXT BadSampleError Blocks Column DataError Format
         Indices Output Request Rows Sample Schema Source StorageError UsageError array_column choose
         collate file_name is_plain_array is_vector""",
 }
 PARAMETERS = {
-    fl.open: "source format columns decode fill format_options",
-    fl.write: "data target format crop overwrite progress format_options",
+    fl.open: """source format columns storage_options cache_dir cache_size decode fill
+        format_options""",
+    fl.write: """data target format crop overwrite progress storage_options workers ray
+        format_options""",
     fl.Loader: """data batch_size shuffle seed shuffle_memory sampler crop transform batch_transform
         workers processes rank world_size last on_error max_errors to device""",
     fl.bench.run: "source open_options progress settings",
     fl.vision.CenterCrop: "size resize antialias",
     fl.vision.RandomResizedCrop: "size scale ratio antialias",
     fl.vision.Resize: "size antialias",
+    fl.vision.RandomBoxCrop: "size scale p antialias",
+    fl.vision.RandomRangeCrop: "size ranges side negative_scale weights lock antialias",
+    fl.vision.ResizeShorter: "shorter longest antialias",
+    fl.vision.RandomSampler: "shuffle drop_last",
+    fl.vision.AspectSampler: "shuffle",
+    fl.vision.NegativeSampler: "share shuffle drop_last",
+    fl.vision.Pad: "multiple column",
+    fl.vision.augment: "pipeline",
+    fl.vision.preset: "name train",
     fl.vision.Flip: "p column",
     fl.vision.Normalize: "mean std channels_first column",
 }
 MEMBERS = {
-    fl.Dataset: "classes schema split subset take",
+    fl.Dataset: "classes schema split subset take to_ray",
     fl.Loader: "as_tf_dataset close epoch errors load_state_dict peek set_epoch state_dict stats",
     fl.Batch: "copy indices padding size",
     fl.Ragged: "dtype from_arrays padded",
@@ -44,18 +79,48 @@ MEMBERS = {
 }
 SETTINGS = """formats consumers batch_size crop transform workers samples rounds cache devices
     return_types budget timeout round_seconds step_time tune seed name out scratch scratch_name
-    keep_conversions resume"""
+    keep_conversions resume storage_libraries"""
 FLAGS = {
-    "inspect": "--check --json --format --columns --option",
-    "convert": "--to --crop --overwrite --write-option --format --columns --option",
+    "inspect": """--check --preview --json --format --columns --option --storage-option
+        --cache-dir""",
+    "convert": """--to --crop --overwrite --write-option --workers --ray --format --columns
+        --option --storage-option --cache-dir""",
     "report": "--out",
-    "bench": """--formats --converter_names --consumers --data_loaders --batch-size --crop
-        --transform --workers --cache --devices --return-types --return_types --step-time
-        --tune --budget --samples --rounds --round-seconds --timeout --seed --out --resume
-        --scratch --keep-conversions --keep_conversions --delete-conversions
-        --delete_conversions --suites --executions --configs --name-prefix --name_prefix
-        --format --columns --option""",
+    "dlio": "--config-file --accelerators --ray",
+    "bench": """--formats --converter_names --consumers --data_loaders --storage-libraries
+        --batch-size --crop --transform --workers --cache --devices --return-types
+        --return_types --step-time --tune --budget --samples --rounds --round-seconds --timeout
+        --seed --out --resume --scratch --keep-conversions --keep_conversions
+        --delete-conversions --delete_conversions --ray --readers --suites --executions
+        --configs --name-prefix --name_prefix --format --columns --option --storage-option
+        --cache-dir""",
 }
+DETECTION = "images split classes unlisted drawn_on in_memory"
+CSV = """delimiter quote comment encoding header names types null_values decimal day_first trim
+        skip_blank_rows fill_short_rows max_line_bytes"""
+OPTIONS = {
+    "images": ("classes", None),
+    "npy": ("ragged", ""),
+    "npy_single": ("", ""),
+    "npz": ("ragged", "compress"),
+    "pickle": ("ragged", ""),
+    "hdf5": ("", "compression chunk_rows"),
+    "zarr": ("", "compression chunk_rows"),
+    "csv": (CSV, None),
+    "parquet": ("union nested row_group_cache_size", "compression row_group_size"),
+    "arrow": ("union nested", "compression batch_rows"),
+    "tfrecord_single": ("raw ragged optional text images", "compression"),
+    "tfrecord_multi": ("raw ragged optional text images", "per compression"),
+    "recordio": ("ragged max_record_size", ""),
+    "webdataset": ("ragged", ""),
+    "obj": ("categories", None),
+    "coco": (DETECTION, None),
+    "widerface": (DETECTION, None),
+    "tt100k": (DETECTION, None),
+    "voc": (DETECTION, None),
+    "yolo": (DETECTION, None),
+}
+"""Of each format: those of `open`, and those of `write` beside `shards` and `shard_size`."""
 
 
 @pytest.mark.parametrize("module", NAMES)
@@ -73,6 +138,17 @@ def test_parameters(function):
 @pytest.mark.parametrize("kind", MEMBERS)
 def test_members(kind):
     assert sorted(name for name in vars(kind) if name[0] != "_") == MEMBERS[kind].split()
+
+
+def test_options_of_the_formats():
+    def options(function):
+        found = function and inspect.signature(function).parameters.values()
+        return function and " ".join(p.name for p in found if p.kind is p.KEYWORD_ONLY)
+
+    formats = map(get_format, format_names())
+    assert {each.name: (options(each.open), options(each.write)) for each in formats} == {
+        name: (" ".join(opening.split()), writing) for name, (opening, writing) in OPTIONS.items()
+    }
 
 
 def test_benchmark_settings():

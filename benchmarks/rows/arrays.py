@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks import data
-from benchmarks.row import CORES, Batches, Peer, Row, on_all_cores, torch_loader
+from benchmarks.row import CORES, Batches, Peer, Row, on_all_cores, read_only, torch_loader
 
 
 def open_array(path: Path) -> Any:
@@ -60,21 +59,28 @@ def torch_arrays(path: Path, setting: tuple[int, str]) -> Batches:
     return batches
 
 
+class Samples:
+    """One sample a call, with h5py's defaults."""
+
+    def __init__(self, path: Path) -> None:
+        import h5py
+
+        self.array = h5py.File(path, "r")["x"]
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        return {"x": self.array[number]}
+
+
+def torch_samples(path: Path, workers: int) -> Batches:
+    batches: Batches = torch_loader(Samples(path), 32, workers, True)
+    return batches
+
+
 def torch_with(library: str, *settings: tuple[int, str]) -> list[Peer]:
     return [Peer(f"torch + {library}", torch_arrays, settings, ["torch"])]
-
-
-def read_only(path: Path) -> None:
-    """The file's bytes in order. Each thread reads into one buffer, which stays in its cache."""
-    buffers, step = threading.local(), 256 << 10
-
-    def read(offset: int) -> None:
-        if not hasattr(buffers, "own"):
-            buffers.own = bytearray(step)
-        os.preadv(file.fileno(), [buffers.own], offset)
-
-    with path.open("rb") as file:
-        on_all_cores(read, range(0, path.stat().st_size, step))
 
 
 def inflate_only(path: Path) -> None:
@@ -113,6 +119,7 @@ ROWS = [
         read_only,
         must_reach=8,
         goal=15,
+        usual=Peer("a plain Dataset", torch_samples, (0, CORES), ["torch"]),
         cold=functools.partial(data.hdf5_planes, 8192, None),
     ),
     Row(

@@ -5,10 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from benchmarks import data
-from benchmarks.row import Batches, Peer, Row, on_all_cores
+from benchmarks.row import Batches, Peer, Row, read_only
 from feedline.bench.synthetic import cached
-
-_READ_BYTES = 1 << 20
 
 
 def table() -> Path:
@@ -29,15 +27,6 @@ def polars_streaming(path: Path, chunk_size: int | None) -> Batches:
         arrays = {column.name: column.to_numpy() for column in frame.get_columns()}
         for start in range(0, len(frame), 1024):
             yield {name: values[start : start + 1024] for name, values in arrays.items()}
-
-
-def read_only(path: Path) -> None:
-    def read(offset: int) -> None:
-        with path.open("rb", buffering=0) as file:
-            file.seek(offset)
-            file.read(_READ_BYTES)
-
-    on_all_cores(read, range(0, path.stat().st_size, _READ_BYTES))
 
 
 ROWS = [

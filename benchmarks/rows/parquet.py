@@ -46,6 +46,15 @@ def iter_batches(path: Path, setting: tuple[int, str]) -> Batches:
     return from_arrow(file.iter_batches(rows, use_threads="threads" in way))
 
 
+def small_batches(path: Path, threads: bool) -> Batches:
+    import pyarrow.parquet as pq
+
+    file = pq.ParquetFile(path, pre_buffer=False)
+    names = file.schema_arrow.names
+    for batch in file.iter_batches(SIZE, use_threads=threads):
+        yield {name: column.to_numpy() for name, column in zip(names, batch.columns, strict=True)}
+
+
 def polars_streaming(path: Path, rows: int) -> Batches:
     import polars as pl
 
@@ -107,6 +116,7 @@ def fetch_only(place: Remote) -> None:
 KERNEL = ["feedline.formats.parquet.kernel", "feedline.loader.kernel"]
 READS = [(1 << 17, "threads"), (1 << 17, "threads, mapped"), (1 << 19, "threads, mapped")]
 PYARROW = [Peer("iter_batches", iter_batches, READS)]
+USUAL = Peer("iter_batches(1024)", small_batches, [True, False])
 table_row = functools.partial(Row, data=data.parquet_table, ceiling=decode_only, imports=KERNEL)
 ROWS = [
     table_row(
@@ -116,6 +126,7 @@ ROWS = [
         peers=PYARROW,
         must_reach=4,
         goal=8,
+        usual=USUAL,
         cold=data.parquet_table,
     ),
     table_row(
@@ -133,6 +144,7 @@ ROWS = [
         peers=PYARROW,
         must_reach=1.5,
         goal=3,
+        usual=USUAL,
     ),
     Row(
         16,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import mmap
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from benchmarks.row import Batches, Peer, Row, on_all_cores
+from benchmarks.row import Batches, Peer, Row, read_only
 from feedline.bench.synthetic import cached
 from tests.support.recordio import framed, payload, record_class, tensor
 
@@ -82,21 +81,13 @@ def same_batches(ours: Batches, theirs: Batches) -> int:
     return samples
 
 
-def read_alone(path: Path) -> None:
-    """Each byte is copied once out of the page cache."""
-    step = 1 << 20
-    with path.open("rb") as file:
-        content = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-    on_all_cores(lambda at: content[at : at + step].copy(), range(0, len(content), step))
-
-
 def row(number: int, work: str, count: int, sparse: bool, must_reach: float, goal: float) -> Row:
     peer = Peer("a protobuf loop", functools.partial(protobuf_loop, sparse), ["one thread"])
     data = functools.partial(records, count, sparse)
     loader = {"batch_size": BATCH_SIZE}
     imports = ["feedline.formats.recordio.kernel"] * sparse
     return Row(
-        number, work, data, loader, [peer], read_alone, must_reach, goal, {}, imports, same_batches
+        number, work, data, loader, [peer], read_only, must_reach, goal, {}, imports, same_batches
     )
 
 

@@ -87,7 +87,7 @@ def test_types_come_by_name_then_by_index_then_by_default():
 @pytest.mark.parametrize("kernel", [False, True])
 def test_numbers_are_read_by_mlios_rules(kernel, monkeypatch):
     module = importlib.import_module("feedline.formats.csv.kernel") if kernel else None
-    monkeypatch.setattr(parsing, "_kernel", lambda: module)
+    monkeypatch.setattr(parsing.KERNEL, "_loaded", [module])
     monkeypatch.setattr(parsing, "KERNEL_BYTES", 0)
     integers = 'a,b\n 1 ,\n"2",\n+3,\n007,\n1.5,\n4.0,\n,\n128,\n1_0,\n-128,\n'
     found = table(integers, PAD, column_types={"a": DataType.INT8})

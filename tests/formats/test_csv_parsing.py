@@ -193,7 +193,7 @@ def test_fractions_of_every_length_agree_with_the_plain_rule(dtype):
 
 
 def test_line_ends_are_counted_alike_with_and_without_the_kernel(monkeypatch):
-    monkeypatch.setattr("feedline.formats.csv.loading._loaded", [])
+    monkeypatch.setattr("feedline.formats.csv.cutting.KERNEL._loaded", [None])
     rng = random.Random(6)
     for size in range(400):
         content = bytes(rng.choices(b'\r\n"a', k=size))

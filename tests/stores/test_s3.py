@@ -1,5 +1,6 @@
 """Requests as the server sees them, faults, and credentials."""
 
+import gzip
 import io
 import itertools
 import json
@@ -14,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 import zarr
 
 import feedline as fl
@@ -313,3 +315,20 @@ def test_a_write_never_replaces_what_others_wrote(s3, table):
         with pytest.raises(fl.UsageError, match=words):
             fl.write(source, target, "parquet", overwrite=True, storage_options=s3.options)
     assert s3.keys(table[0]) == [f"{number}.parquet" for number in range(FILES)]
+
+
+def test_a_python_data_set_cannot_overwrite_what_it_reads(s3):
+    old = fl.write({"id": np.arange(8)}, url := s3.url(), "npy", storage_options=s3.options)
+    wrapper = torch.utils.data.Subset(old, range(8))
+    with pytest.raises(fl.UsageError, match="would be removed before"):
+        fl.write(wrapper, url, "parquet", overwrite=True, shards=4, storage_options=s3.options)
+    assert ids(old) == list(range(8))
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_many_csv_files_are_read_in_order_and_shuffled(s3, tmp_path, compress):
+    for number in range(20):
+        text = f"id,name\n{2 * number},a\n{2 * number + 1},b\n"
+        (tmp_path / f"{number}.csv").write_bytes(compress(text.encode()))
+    data = fl.open(s3.upload(tmp_path), storage_options=s3.direct_options)
+    assert ids(data) == sorted(ids(data, shuffle=True)) == list(range(40))

@@ -16,6 +16,7 @@ from feedline.api.targets import target_for
 from feedline.api.targets.base import Target
 from feedline.core.arguments import check_options, integer
 from feedline.core.errors import DataError, StorageError, UsageError, listing, unknown
+from feedline.core.store import Store
 from feedline.formats.base import Format
 from feedline.formats.registry import get_format, writable_names
 from feedline.formats.stored import manifest as manifests
@@ -83,6 +84,8 @@ def write(
         place = target_for(store, path, key, list(source_paths(dataset)), overwrite)
         with explained(place):
             place.require_free()
+            if store.remote and dataset.format == "python" and (plan.count > 1 or workers or ray):
+                _require_nothing_to_lose(store, path)
             with place.drafting():
                 if plan.count > 1 or workers or cluster:
                     plan = plan.rehearsed()
@@ -117,6 +120,16 @@ def _writer_options(format: Format, given: Mapping[str, Any], apart: bool) -> di
     general = ("crop", "overwrite", "workers", "ray", *ours)
     check_options(format.write, options, f"Writing {format.name}", general)
     return options
+
+
+def _require_nothing_to_lose(store: Store, path: str) -> None:
+    """Old objects go before the last shard is made, and a user's own code may be reading them."""
+    with contextlib.suppress(manifests.UnfinishedError):
+        if manifests.read_manifest(store, path) is not None:
+            raise UsageError(
+                f"{path} would be removed before the Python data set has been read, which may "
+                "need it. Choose another target, or remove it yourself."
+            )
 
 
 def _write_shards(

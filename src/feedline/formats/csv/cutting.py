@@ -8,11 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from feedline.core.kernels import Kernel
 from feedline.core.memory import empty
 from feedline.formats.csv.dialect import CR, LF, Bytes, Dialect, Fault, Mask
-from feedline.formats.csv.loading import loaded_kernel
 from feedline.formats.csv.quotes import Quotes, line_breaks
 
+KERNEL = Kernel("feedline.formats.csv.kernel")
 PIECE_BYTES = 1 << 20
 Window: TypeAlias = Callable[[int, int], Bytes]
 """Up to so many bytes from an offset, fewer only at the end. Offsets never go back."""
@@ -49,12 +50,12 @@ def _equal(data: Bytes, letter: int) -> Mask:
 
 
 def _holds(data: Bytes, letter: int) -> bool:
-    kernel = loaded_kernel()
+    kernel = KERNEL.get(worthwhile=False)
     return bool(kernel.count(data, letter) if kernel else _equal(data, letter).any())
 
 
 def _count_breaks(data: Bytes) -> int:
-    if kernel := loaded_kernel():
+    if kernel := KERNEL.get(worthwhile=False):
         return int(kernel.count(data, LF))
     feeds, returns = _equal(data, LF), _equal(data, CR)
     if not returns.any():

@@ -10,10 +10,9 @@ import numpy as np
 
 from feedline.core import columns
 from feedline.core.ragged import Indices
-from feedline.formats.csv.cutting import Piece
+from feedline.formats.csv.cutting import KERNEL, Piece
 from feedline.formats.csv.dialect import Dialect, Fault
 from feedline.formats.csv.fields import texts
-from feedline.formats.csv.loading import load_kernel
 from feedline.formats.csv.splitting import Records, split
 from feedline.formats.csv.values import Converted, Type
 
@@ -71,7 +70,7 @@ class Parser:
     def parse(self, piece: Piece) -> Parsed:
         self._bytes += len(piece.data)
         worthwhile = max(self._expected, self._bytes) >= KERNEL_BYTES and self._settings is not None
-        kernel = load_kernel() if worthwhile and not piece.fault else None
+        kernel = KERNEL.get() if worthwhile and not piece.fault else None
         parsed = self._by_kernel(kernel, piece) if kernel else None
         return parsed or self._by_arrays(piece)
 

@@ -23,6 +23,7 @@ from feedline.formats.csv.sheet import ROWS, Sheet
 from feedline.formats.csv.splitting import Records
 from feedline.formats.csv.survey import BLOCKS, HEAD, WHOLE_BYTES, Survey, look
 from feedline.stores.place import Files
+from feedline.stores.ranged import each
 from feedline.stores.streams import FileStream, Stream
 
 _SUFFIXES = tuple(
@@ -30,6 +31,7 @@ _SUFFIXES = tuple(
     for ending in ("csv", "tsv", "tab", "psv")
     for packed in ("", ".gz", ".bz2", ".zst", ".zstd", ".zip")
 )
+_LOOKED_AT_ONCE = 16
 _PASS_BYTES = 4 << 20
 """A plain pass takes several blocks at a time, so that fewer batches are joined from two."""
 _PROBED_FILES = 16
@@ -92,14 +94,20 @@ class CsvFiles(_Sheets, Source):  # type: ignore[misc]
         return self._sheets[number]
 
     def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
-        for number in range(len(self._files)):
-            sheet = self._sheets.get(number) or self._sheet_of(self._stream(number))
-            for piece in sheet.pieces(size=_PASS_BYTES):
-                yield [(sheet, piece)]
+        def sheet_at(number: int) -> Sheet:
+            return self._sheets.get(number) or self._sheet_of(self._stream(number))
+
+        remote = self._files.store.remote
+        numbers, step = range(len(self._files)), _LOOKED_AT_ONCE if remote else 1
+        for first in numbers[::step]:
+            for sheet in each(sheet_at, numbers[first : first + step], remote):
+                for piece in sheet.pieces(size=_PASS_BYTES):
+                    yield [(sheet, piece)]
 
     @functools.cached_property
     def _sizes(self) -> list[Indices]:
-        return [self._sheet(number).entries[:, ROWS] for number in range(len(self._files))]
+        numbers, remote = range(len(self._files)), self._files.store.remote
+        return each(lambda number: self._sheet(number).entries[:, ROWS], numbers, remote)
 
     @functools.cached_property
     def _first_blocks(self) -> Indices:
