@@ -13,10 +13,10 @@ _LONG_PUT, _TEXT_PUT = b"rp"
 def _harmless() -> re.Pattern[bytes]:
     """A run of opcodes that ask for little. As a pattern, since a Python step for each is slow."""
     counted = b"|".join(rb"\x%02x.{%d}" % (n, n) for n in range(256))
+    bare = rb"[\x94(012NQR\]abdelostu})\x81\x85-\x89\x8f-\x93\x97\x98]*+"
     opcodes = [
-        rb"[\x94(012NQR\]abdelostu})\x81\x85-\x89\x8f-\x93\x97\x98]",
-        rb"[Khq\x80\x82].",
         rb"[CU\x8a\x8c](?:%b)" % counted,
+        rb"[Khq\x80\x82].",
         rb"[M\x83]..",
         rb"[Jj\x84]....",
         rb"[G\x95].{8}",
@@ -24,7 +24,7 @@ def _harmless() -> re.Pattern[bytes]:
         rb"[FILPSVg][^\n]*\n",
         rb"[ci][^\n]*\n[^\n]*\n",
     ]
-    return re.compile(rb"(?s)(?:%b)*+" % b"|".join(opcodes))
+    return re.compile(rb"(?s)%b(?:(?:%b)%b)*+" % (bare, b"|".join(opcodes), bare))
 
 
 def require_sound_sizes(data: bytes) -> None:
