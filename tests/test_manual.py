@@ -20,6 +20,7 @@ import pytest
 import feedline as fl
 from feedline.bench.settings import Settings
 from feedline.cli.main import COMMANDS, _parse
+from feedline.formats.registry import format_names, get_format
 from tests.support import detection
 from tests.support.images import image_folder
 from tests.support.recordio import numbered
@@ -51,7 +52,7 @@ def files(tmp_path_factory):
         file["y"] = np.arange(100) % 10
     detection.coco(root / "coco")
     detection.widerface(root / "widerface")
-    shutil.copy(detection.widerface(root), root)
+    shutil.copy(detection.widerface(root, detection.SCENES * 16), root)
     detection.put(root / "signs.txt", "train/cat/0.jpg stop 4 6 20 10\n")
     detection.put(root / "sales/1.csv.gz", gzip.compress(b"zip,price\n01234,9.5\n98765,-\n"))
     detection.put(root / "train.pbr", numbered(range(10)))
@@ -155,3 +156,11 @@ def test_the_reference_has_every_flag(command):
     importlib.import_module(f"feedline.cli.{command}").configure(parser)
     rows = rf"^\| [^|]*\b{command}\b.*(?:\n\| \|.*)*"
     assert lacking(parser._option_string_actions, rows) == []
+
+
+def test_the_reference_has_every_option_of_the_formats():
+    for format in map(get_format, format_names()):
+        for function in filter(None, (format.open, format.write)):
+            parameters = inspect.signature(function).parameters.values()
+            options = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+            assert lacking(options, rf"^\| \[[^|]*`{format.name}`.*") == []
