@@ -45,7 +45,7 @@ NAMES = {
     "feedline.bench": "CannotRun Consumer SuiteData Work rival run",
     "feedline.plugin": """BYTES ENCODED_IMAGE TEXT BadSampleError Blocks Column DataError Format
         Indices Output Request Rows Sample Schema Source StorageError UsageError array_column choose
-        collate file_name is_plain_array is_vector""",
+        collate is_plain_array""",
 }
 PARAMETERS = {
     fl.open: """source format columns storage_options cache_dir cache_size decode fill
@@ -54,6 +54,10 @@ PARAMETERS = {
         format_options""",
     fl.Loader: """data batch_size shuffle seed shuffle_memory sampler crop transform batch_transform
         workers processes rank world_size last on_error max_errors to device""",
+    fl.Dataset.take: "self indices",
+    fl.Dataset.subset: "self indices",
+    fl.Dataset.split: "self shares seed",
+    fl.Dataset.to_ray: "self crop",
     fl.bench.run: "source open_options progress settings",
     fl.vision.CenterCrop: "size resize antialias",
     fl.vision.RandomResizedCrop: "size scale ratio antialias",

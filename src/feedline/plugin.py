@@ -7,7 +7,7 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import BYTES, ENCODED_IMAGE, TEXT, Column, Schema, array_column, choose
 from feedline.core.source import Source
-from feedline.formats.base import Format, Output, Request, file_name, is_plain_array, is_vector
+from feedline.formats.base import Format, Output, Request, is_plain_array
 
 __all__ = [
     "BYTES",
@@ -30,7 +30,5 @@ __all__ = [
     "array_column",
     "choose",
     "collate",
-    "file_name",
     "is_plain_array",
-    "is_vector",
 ]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -137,3 +138,10 @@ def test_bad_requests_get_one_message_and_leave_nothing(
     assert main(words.replace("CLOSED", f"127.0.0.1:{free_port()}").split()) == status
     assert message in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "w.yaml"]
+
+
+def test_results_of_version_1_are_redrawn(tmp_path, capsys):
+    stored = Path(__file__).parents[1] / "fixtures/readers-1.json"
+    assert main(["report", str(stored), "--out", str(tmp_path)]) == 0
+    assert "154,288" in capsys.readouterr().out
+    assert "154,288" in (tmp_path / "report.html").read_text()

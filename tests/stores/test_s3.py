@@ -7,9 +7,11 @@ import json
 import multiprocessing
 import os
 import pickle
+import shutil
 import sys
 import threading
 import traceback
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -140,7 +142,7 @@ def test_a_lasting_fault_is_raised_and_is_no_bad_sample(s3, table, options, faul
 def test_leaving_a_loop_ends_the_waits_for_a_stalled_server(s3, table, options):
     data = fl.open(table[0], columns=["id"], storage_options=options)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("feedline.loader.engine.READ_BYTES", 8 * 2 * ROWS)
+        patch.setattr("feedline.loader.engine._REMOTE_READ_BYTES", 8 * 2 * ROWS)
         loader = fl.Loader(data, ROWS, workers=4)
     with s3.watching(lambda method, path: None if "/0.parquet" in path else "stall"), loader:
         next(iter(loader))
@@ -332,3 +334,14 @@ def test_many_csv_files_are_read_in_order_and_shuffled(s3, tmp_path, compress):
         (tmp_path / f"{number}.csv").write_bytes(compress(text.encode()))
     data = fl.open(s3.upload(tmp_path), storage_options=s3.direct_options)
     assert ids(data) == sorted(ids(data, shuffle=True)) == list(range(40))
+
+
+def test_an_unfinished_conversion_of_version_1_is_recognised_and_replaced(s3, tmp_path):
+    shutil.copy(
+        Path(__file__).parents[1] / "fixtures/unfinished-1.json", tmp_path / "feedline.json"
+    )
+    np.save(tmp_path / "old.npy", np.arange(3))
+    with pytest.raises(fl.DataError, match="unfinished"):
+        fl.open(url := s3.upload(tmp_path), storage_options=s3.options)
+    fl.write({"id": np.arange(3)}, url, "npy_single", storage_options=s3.options)
+    assert s3.keys(url) == ["feedline.json", "id.npy"]

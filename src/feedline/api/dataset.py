@@ -68,9 +68,9 @@ class Dataset:
             rows = rows.detached()
         return self._decode(rows, 0, positions)
 
-    def take(self, positions: Any) -> Batch:
+    def take(self, indices: Any) -> Batch:
         """These samples as a batch, in this order. Each block is read once."""
-        wanted = self._positions(positions)
+        wanted = self._positions(indices)
         rows = self._read(wanted)
         if self._recipe.per_sample or rows.bad:
             collator = Collator(self._recipe.decoded, rows.size)
@@ -108,9 +108,9 @@ class Dataset:
             )
         return self._all_but_images
 
-    def subset(self, positions: Any) -> Dataset:
+    def subset(self, indices: Any) -> Dataset:
         """A view of these samples, or of those where a mask of the data's length is true."""
-        return Dataset(self._view.subset(self._positions(positions)), self.format, self._roots)
+        return Dataset(self._view.subset(self._positions(indices)), self.format, self._roots)
 
     def split(self, shares: Sequence[float], seed: int = 0) -> list[Dataset]:
         """Random, disjoint views. `shares` are fractions that sum to 1, or counts of samples."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import itertools
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import Any
 
 from feedline.api.streaming import batches, threads_for_one_core
 from feedline.api.targets.base import Target
-from feedline.core.errors import DataError, StorageError, explain
+from feedline.core.errors import DataError, StorageError, explain, is_full
 from feedline.core.rows import Rows, Sample
 from feedline.core.view import View
 from feedline.formats.base import Format, Output, Shard
@@ -113,7 +112,7 @@ def explained(target: Target) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        full = is_full(error)
         cure = "Free some space, or choose another disk" if full else "Choose another target"
         kept = "Finished shards are kept" if target.resumable else "Nothing was kept"
         cause = error.strerror or explain(error)

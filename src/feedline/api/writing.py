@@ -35,7 +35,7 @@ _CHUNK_BYTES = 8 << 20
 def write(
     data: Any,
     target: str | os.PathLike[str],
-    format: str,
+    format: str = "zarr",
     *,
     crop: Crop | None = None,
     overwrite: bool = False,

@@ -8,8 +8,8 @@ from typing import Any
 
 from feedline.stores.place import store_for
 from feedline.stores.ranged import each
+from feedline.stores.remote.settings import NUMERIC_OPTIONS
 
-NUMERIC_OPTIONS = ("max_requests", "retries", "timeout")
 _PUBLIC = (
     *("storage_library", "endpoint_url", "region", "profile", "anonymous", "ca_bundle"),
     *("account_name", *NUMERIC_OPTIONS),

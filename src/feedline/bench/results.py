@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from feedline.bench.settings import CACHES
 from feedline.bench.statistics import tied
 from feedline.core.errors import DataError, explain
 
@@ -44,7 +45,7 @@ def assign_ranks(cells: list[Entry]) -> None:
     """A cell that cannot be told from the first of its group shares that one's rank."""
     for cell in cells:
         cell["rank"] = None
-    for cache in ("warm", "cold"):
+    for cache in CACHES:
         head = None
         for place, cell in enumerate(ranked(cells, cache), 1):
             if head is None or not tied(head["seconds"], cell["seconds"]):

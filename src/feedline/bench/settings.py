@@ -50,6 +50,7 @@ class Settings:
     out: str | os.PathLike[str] | None = None
     scratch: str | os.PathLike[str] | None = None
     scratch_name: str | None = None
+    """The subfolder of `scratch` whose conversions a later run may reuse."""
     keep_conversions: bool = False
     resume: bool = False
     storage_libraries: Sequence[str] | None = None

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline.bench.origin import Origin
-from feedline.bench.remote import NUMERIC_OPTIONS
 from feedline.core.errors import UsageError
+from feedline.stores.remote.settings import NUMERIC_OPTIONS
 
 SOURCE_HELP = "files, folders, globs or URLs, or module:object for a Python data set"
 RAY_HELP = "a Ray cluster: auto, or HOST:PORT"

@@ -6,7 +6,13 @@ system what one thread allocates and another frees.
 
 from __future__ import annotations
 
+import ctypes
+import errno
+import functools
 import math
+import mmap
+import os
+import sys
 import weakref
 from collections import deque
 from collections.abc import Sequence
@@ -22,6 +28,7 @@ _LEAST_RECYCLED = 64 << 10
 _MOST_SPARE = 64 << 20
 """Of small arrays. Larger ones are kept two of a size, and only while an epoch runs."""
 _MOST_LARGE_SIZES = 4
+_MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23
 
 # Leases end wherever the garbage collector runs, so only operations that need no lock are used.
 _spare: dict[int, deque[tuple[NDArray[np.uint8], int]]] = {}
@@ -91,3 +98,21 @@ def release_large() -> None:
 def release_spare() -> None:
     """Give back what is unused now. Memory that is in use is given back when its array ends."""
     _spare.clear()
+
+
+@functools.cache
+def _madvise() -> Any:
+    function = ctypes.CDLL(None, use_errno=True).madvise
+    function.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+    return function
+
+
+def populate(address: int, length: int, write: bool = False) -> None:
+    """Bring mapped pages in now, in one call. `mmap.madvise` would hold the GIL for the I/O."""
+    if sys.platform == "linux":
+        slack = address % mmap.PAGESIZE
+        advice = _MADV_POPULATE_WRITE if write else _MADV_POPULATE_READ
+        failed = _madvise()(address - slack, length + slack, advice)
+        # Kernels before 5.14 answer EINVAL, and then the pages come when they are touched.
+        if failed and ctypes.get_errno() == errno.EFAULT:
+            raise OSError(errno.EIO, os.strerror(errno.EIO))

@@ -34,7 +34,9 @@ from feedline.order.steps import Run
 
 _LIGHT_BATCH_BYTES = 32 << 10
 _REMOTE_BYTES = 256 << 20
-_REMOTE_READS = 32
+_REMOTE_READ_BYTES = 8 << 20
+"""A read makes its requests side by side, and few large ones cost less than many threads do."""
+_REMOTE_READS = 16
 _REMOTE_BATCHES = 8
 """A batch of single samples makes many requests at once by itself."""
 
@@ -74,7 +76,8 @@ class Engine:
         self.schema = recipe.output
         self.processes = processes and workers != 0
         self.grouping = Grouping(0.02 if self.processes else 0.004)
-        self.read_samples = max(1, READ_BYTES // max(1, view.source.sample_bytes))
+        read_bytes = _REMOTE_READ_BYTES if view.source.remote else READ_BYTES
+        self.read_samples = max(1, read_bytes // max(1, view.source.sample_bytes))
         cores = available_cores()
         self.readers = TunedWorkers(cores) if workers is None else Workers(workers)
         # Few short rows at a time: making each batch's objects is the work, and holds the GIL.
@@ -98,7 +101,7 @@ class Engine:
             self.makers = self.makers if self.processes else Workers(count)
         else:
             largest = source.blocks.largest * source.sample_bytes if source.indexed else 0
-            fit = _REMOTE_BYTES // max(READ_BYTES, largest)
+            fit = _REMOTE_BYTES // max(_REMOTE_READ_BYTES, largest)
             self.readers = Workers(max(cores + 1, min(_REMOTE_READS, fit)))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import errno
 import functools
 import glob
@@ -10,7 +9,6 @@ import itertools
 import mmap
 import os
 import stat
-import sys
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +19,7 @@ from numpy.typing import NDArray
 
 from feedline.core.errors import StorageError
 from feedline.core.lazy import Lazy
+from feedline.core.memory import populate
 from feedline.core.ragged import Indices, edges, ranges, run_starts
 from feedline.core.store import is_hidden, require_inside
 
@@ -30,7 +29,6 @@ _PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNR
 _RETRY_WAITS = (0.05, 0.25, 1.0)
 _SHORT_RUN_BYTES = 16 * 1024
 """Below this, a system call for each run of rows costs more than one gather from a mapping."""
-_MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23
 
 
 def _retried(path: str, action: Callable[..., T], *arguments: Any) -> T:
@@ -234,21 +232,3 @@ def _map(path: str) -> mmap.mmap:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
     return _retried(path, attempt)
-
-
-@functools.cache
-def _madvise() -> Any:
-    function = ctypes.CDLL(None, use_errno=True).madvise
-    function.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-    return function
-
-
-def populate(address: int, length: int, write: bool = False) -> None:
-    """Bring mapped pages in now, in one call. `mmap.madvise` would hold the GIL for the I/O."""
-    if sys.platform == "linux":
-        slack = address % mmap.PAGESIZE
-        advice = _MADV_POPULATE_WRITE if write else _MADV_POPULATE_READ
-        failed = _madvise()(address - slack, length + slack, advice)
-        # Kernels before 5.14 answer EINVAL, and then the pages come when they are touched.
-        if failed and ctypes.get_errno() == errno.EFAULT:
-            raise OSError(errno.EIO, os.strerror(errno.EIO))

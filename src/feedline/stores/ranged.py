@@ -11,11 +11,11 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.core.memory import populate
 from feedline.core.ordered import OrderedMap
 from feedline.core.ragged import Indices, edges, run_starts
 from feedline.core.store import require_inside
 from feedline.core.workers import Workers
-from feedline.stores.local import populate
 from feedline.stores.seekable import reader_of
 
 T = TypeVar("T")

@@ -106,3 +106,10 @@ class Consumer(ABC):
 
     def close(self) -> None:
         """End the workers."""
+
+
+def synchronize_torch(work: Work) -> None:
+    if work.device == "gpu":
+        import torch
+
+        torch.cuda.synchronize()

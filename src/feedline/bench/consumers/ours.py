@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline.api.loader import Loader
-from feedline.bench.consumers.base import CannotRun, Consumer, Work
+from feedline.bench.consumers.base import CannotRun, Consumer, Work, synchronize_torch
 from feedline.bench.consumers.collate import densify
 from feedline.bench.consumers.pytorch import cuda_device
 
@@ -49,10 +49,7 @@ class Feedline(Consumer):
         return iter(self._loader)
 
     def synchronize(self) -> None:
-        if self.work.device == "gpu":
-            import torch
-
-            torch.cuda.synchronize()
+        synchronize_torch(self.work)
 
     def close(self) -> None:
         self._loader.close()

@@ -11,7 +11,7 @@ from typing import Any
 
 import cloudpickle
 
-from feedline.bench.consumers.base import CannotRun, Consumer, Work
+from feedline.bench.consumers.base import CannotRun, Consumer, Work, synchronize_torch
 from feedline.bench.consumers.collate import stack
 from feedline.bench.consumers.plain import PlainReader, is_numeric, torch_tensor
 from feedline.bench.measure.processes import COMMON_IMPORTS
@@ -146,10 +146,7 @@ class PyTorch(Consumer):
             yield batch if self._device is None else to_device(batch, self._device)
 
     def synchronize(self) -> None:
-        if self._device is not None:
-            import torch
-
-            torch.cuda.synchronize()
+        synchronize_torch(self.work)
 
     def close(self) -> None:
         del self._loader

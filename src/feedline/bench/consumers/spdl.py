@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.bench.consumers.base import CannotRun, Consumer, Work
+from feedline.bench.consumers.base import CannotRun, Consumer, Work, synchronize_torch
 from feedline.bench.consumers.native.fields import NotNative, fields_of
 from feedline.bench.consumers.native.files import sample_files
 from feedline.bench.consumers.native.pictures import pictures_of
@@ -148,10 +148,7 @@ class Spdl(Consumer):
         return map(_to_gpu, batches) if self.work.device == "gpu" else batches
 
     def synchronize(self) -> None:
-        if self.work.device == "gpu":
-            import torch
-
-            torch.cuda.synchronize()
+        synchronize_torch(self.work)
 
     def _stop(self) -> None:
         pipeline, self._pipeline, self._next_epoch = self._pipeline, None, None

@@ -6,8 +6,8 @@ from typing import Any
 
 from feedline.bench.report.scales import linear_ticks, log_range, log_share, log_ticks, short
 from feedline.bench.results import Entry, consumer_name, ranked
+from feedline.bench.settings import CACHES
 
-CACHES = ("warm", "cold")
 _SCATTER_HEIGHT = 320
 _LABEL_HEIGHT = 17
 _MOST_TIMELINES = 4

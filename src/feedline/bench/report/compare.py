@@ -10,6 +10,7 @@ from typing import Any
 from feedline.bench.report import dsi
 from feedline.bench.report.reading import Saved
 from feedline.bench.results import ranked, storage_name
+from feedline.bench.settings import CACHES
 from feedline.bench.statistics import p_value, speedup, tied
 from feedline.core.errors import listing
 
@@ -73,7 +74,7 @@ def _times(saved: Saved, by_key: bool) -> dict[str, list[float]]:
     if by_key:
         return {str(run): cell["seconds"] for run, cell in dsi.chosen_cells(saved.results).items()}
     times = {}
-    for cache in ("warm", "cold"):
+    for cache in CACHES:
         for cell in ranked(saved.results["cells"], cache):
             words = (storage_name(cell), cell["consumer"], cell["device"], cell["return_type"])
             name = " ".join(filter(None, [*words, cell.get("storage_library"), cache]))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -12,7 +11,7 @@ from pathlib import Path
 from feedline.bench.report import dsi
 from feedline.bench.report.graphs import Bars, HeatMap, earlier_graphs, plan_graphs
 from feedline.bench.results import Results
-from feedline.core.errors import StorageError, explain
+from feedline.core.errors import StorageError, explain, is_full
 
 PAGE = "report.html"
 
@@ -72,7 +71,7 @@ def _as_storage_error(out: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        full = is_full(error)
         raise StorageError(
             f"The report cannot be written to {out}: {error.strerror or explain(error)}. "
             f"{'Free some space, or name' if full else 'Name'} another folder with "

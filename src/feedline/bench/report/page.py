@@ -15,6 +15,7 @@ from markupsafe import Markup
 from feedline.bench.report import charts
 from feedline.bench.report.scales import figure, short
 from feedline.bench.results import Entry, Results, consumer_name, ranked, storage_name, workers_name
+from feedline.bench.settings import CACHES
 from feedline.core.arguments import format_bytes, printable
 
 _IDENTITY = ("format", "options", "consumer", "device", "return_type", "cache", "storage_library")
@@ -23,7 +24,7 @@ _SLOW, _MIDDLE, _FAST = (238, 246, 240), (112, 192, 178), (14, 74, 110)
 
 def render_page(results: Results) -> str:
     cells, advice = results["cells"], results["recommendation"]
-    tables = {cache: rows for cache in charts.CACHES if (rows := ranked(cells, cache))}
+    tables = {cache: rows for cache in CACHES if (rows := ranked(cells, cache))}
     recommended = advice and next(
         (cell for cell in cells if all(cell.get(part) == advice.get(part) for part in _IDENTITY)),
         None,

@@ -9,6 +9,7 @@ from typing import Any
 
 from feedline.bench import results as own
 from feedline.bench.report import dsi
+from feedline.bench.settings import CACHES
 from feedline.core.errors import DataError, UsageError, explain
 
 
@@ -48,7 +49,7 @@ _KEY = {
     **dict.fromkeys(("format", "consumer", "device"), _word),
     "options": dict,
     "return_type": (_word, None),
-    "cache": lambda value: value in ("warm", "cold"),
+    "cache": lambda value: value in CACHES,
 }
 _CELL = _KEY | {
     "status": lambda value: value in ("ok", "skipped", "failed"),

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from feedline.bench.results import Entry, Results, consumer_name, ranked, storage_name, workers_name
+from feedline.bench.settings import CACHES
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing
 
@@ -29,7 +30,7 @@ def print_results(results: Results, console: Console) -> None:
         f"{data['subset_samples']:,} of {data['samples']:,} samples in {data['format']}, "
         f"{', '.join(work)}"
     )
-    for cache in ("warm", "cold"):
+    for cache in CACHES:
         if rows := ranked(cells, cache):
             table = _table(rows, cache)
             # A narrow terminal wraps lines, which is better than cutting figures off.

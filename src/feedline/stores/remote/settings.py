@@ -14,13 +14,12 @@ from feedline.core.errors import UsageError, unknown
 
 LIBRARIES = ("obstore", "s3dlio", "minio", "s3torchconnector")
 _COMMON = ("storage_library", "endpoint_url", "anonymous", "ca_bundle")
-_LIMITS = ("max_requests", "retries", "timeout")
+NUMERIC_OPTIONS = ("max_requests", "retries", "timeout")
 _CREDENTIALS = {
     "s3": ("access_key_id", "secret_access_key", "session_token"),
     "az": ("account_name", "account_key", "sas_key"),
     "gs": ("service_account", "bearer_token"),
 }
-SCHEMES = tuple(_CREDENTIALS)
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _PROFILE_NEEDS_SDK = ("role_arn", "sso_session", "sso_start_url", "credential_process")
 
@@ -53,7 +52,7 @@ class Settings:
 def settings_of(scheme: str, options: Mapping[str, Any]) -> Settings:
     """Options win over the environment, and that over the profile."""
     given = {name: value for name, value in options.items() if value not in (None, "")}
-    known = [*_COMMON, *_CREDENTIALS[scheme], "region", "profile", *_LIMITS]
+    known = [*_COMMON, *_CREDENTIALS[scheme], "region", "profile", *NUMERIC_OPTIONS]
     for name in given:
         if name not in known:
             raise unknown("storage option", name, known, f"{scheme}://")

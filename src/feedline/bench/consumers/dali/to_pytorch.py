@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from feedline.bench.consumers.base import CannotRun, Work
+from feedline.bench.consumers.base import CannotRun, Work, synchronize_torch
 from feedline.bench.consumers.dali.pipeline import Dali
 from feedline.bench.consumers.dali.readers import READER
 from feedline.bench.consumers.pytorch import cuda_device
@@ -39,10 +39,7 @@ class DaliPyTorch(Dali):
         return dict(batches[0])
 
     def synchronize(self) -> None:
-        if self.work.device == "gpu":
-            import torch
-
-            torch.cuda.synchronize()
+        synchronize_torch(self.work)
 
     def close(self) -> None:
         self._iterator = None
