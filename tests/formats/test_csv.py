@@ -70,7 +70,7 @@ SAVED = {
     "padded number": PLAIN.replace("-0.25", "  -0.25 "),
     "CR": PLAIN.replace("\n", "\r"),
     "CRLF": PLAIN.replace("\n", "\r\n")[:-2],
-    "blank rows": "\n" + PLAIN.replace("\n", "\n,,\n  \n\n"),
+    "blank rows": "\n" + PLAIN.replace("\n", "\n  \n\n") + ",,\n,,\n",
     "title": "Sales, by person\n\n" + PLAIN,
     "padded title": "Sales,,\n,,\n" + PLAIN,
     "notes": "# made by a, b, c\n# on Monday\n" + PLAIN,

@@ -39,6 +39,8 @@ _STYLES = [
 ]
 _DRESSED = re.compile(r"[-(]?[$€£]?-?\d[\d.,]*(%|\)|-| ?[$€£]| [^\W\d]{1,3})?")
 _SHORT_DATE = re.compile(r"\d\d?/\d\d?/\d\d")
+_GROUPED_CODE = re.compile(r"\d{1,3}(\.\d{3}){3}|\d{2,3}( \d{3}){2,}")
+"""IP addresses and telephone numbers, which look like grouped thousands."""
 _MOST_SHAPES = 2000
 
 
@@ -79,6 +81,10 @@ class Seen:
     def has(self, letters: str) -> bool:
         return any(letter in shape for shape in self.shapes for letter in letters)
 
+    @property
+    def grouped_codes(self) -> bool:
+        return all(map(_GROUPED_CODE.fullmatch, self.shapes))
+
     def misfits(self, kind: Type, most: int | None = None) -> Mask:
         found = kind.convert(self.present[:most], self.quoted).misfits
         assert found is not None
@@ -107,7 +113,10 @@ class Inference:
             own.styles[0]
             for own in seen.values()
             if len(own.styles) == 1 and own.has(".,") and not any(map(CODE.fullmatch, own.shapes))
+            if not own.grouped_codes
         }
+        if delimiter == ",":  # Then "1,2" may well be a list.
+            self._proven.discard((",", ""))
         marks = {decimal for decimal, _ in self._proven}
         self._comma_country = "," in marks or (delimiter == ";" and "." not in marks)
         self._usual = options.decimal or ("," if marks == {","} else ".")
@@ -166,8 +175,9 @@ class Inference:
             return next((style for style in styles if style[0] == self._usual), None)
         if len(styles) == 1:
             # Beside decimal points, 1,2 is more likely a list.
-            listed = styles[0] == (",", "") and (".", "") in self._proven and not given
-            return None if listed else styles[0]
+            unproven = not any(decimal == "," for decimal, _ in self._proven)
+            listed = styles[0] == (",", "") and ((".", "") in self._proven or unproven)
+            return None if listed and not given else styles[0]
         if (".", "") in styles and not self._comma_country:
             return ".", ""
         marks = {decimal for decimal, _ in self._proven}
@@ -176,6 +186,12 @@ class Inference:
 
     def _number(self, name: str, seen: Seen) -> Type | None:
         if any(map(CODE.fullmatch, seen.shapes)):
+            return None
+        if seen.grouped_codes:
+            self.doubts[name] = (
+                f"{seen.example()} may be a code or a number. "
+                f'Pass types={{{quoted(name)}: "string"}} or "int64"'
+            )
             return None
         if (style := self._style(seen)) is None:
             marked = (n for n, text in enumerate(seen.present) if re.search("[.,]", text.as_py()))

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from dataclasses import dataclass, replace
 
 from feedline.core.errors import DataError
 from feedline.formats.csv.cutting import Piece
 from feedline.formats.csv.dialect import Dialect
 from feedline.formats.csv.fields import fields_of, raw_fields
-from feedline.formats.csv.inference import NULLS
+from feedline.formats.csv.header import (
+    NOTE,
+    first_of_table,
+    is_header,
+    is_value,
+    is_word,
+    may_skip_table,
+    usual_width,
+)
 from feedline.formats.csv.options import Options
 from feedline.formats.csv.splitting import Records
-from feedline.formats.csv.times import ORDERS
 
 _ROWS = 100
 _BYTES = 32 << 10
-_NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?|true|false", re.I)
-_YEAR = re.compile(r"(19|20)[0-9][0-9]")
 
 
 @dataclass(frozen=True)
@@ -52,20 +56,6 @@ def _rows(head: bytes, dialect: Dialect, more: int = 0) -> list[tuple[int, str]]
     ]
 
 
-def _is_value(field: str) -> bool:
-    field = field.strip()
-    return bool(_NUMBER.fullmatch(field)) or any(p.fullmatch(field) for p in ORDERS.values())
-
-
-def _is_word(field: str) -> bool:
-    return field.strip() not in NULLS and not _is_value(field)
-
-
-def _usual_width(widths: list[int]) -> int:
-    counts = Counter(widths)
-    return max(counts, key=lambda width: (counts[width], width))
-
-
 def _score(head: bytes, dialect: Dialect) -> tuple[float, ...]:
     """Even rows count most. Then whether quotes stand at the fields' edges, then the numbers."""
     rows = [raw_fields(text, dialect) for _, text in _rows(head, dialect)]
@@ -73,20 +63,20 @@ def _score(head: bytes, dialect: Dialect) -> tuple[float, ...]:
     wide = [width for width in widths if width > 1]
     if not wide:
         return (0,)
-    width = _usual_width(wide)
+    width = usual_width(wide)
     table = widths[next(n for n, own in enumerate(widths) if own >= width) :]
     fitting = [row for row in rows if len(row) == width]
     titled = len(table) < len(widths)
     # Below a header of one name, the marks within values are no delimiters.
-    if titled and (len(table) < 2 or not all(_is_word(f.strip('"')) for f in fitting[0] if f)):
+    if titled and (len(table) < 2 or not all(is_word(f.strip('"')) for f in fitting[0] if f)):
         first = rows[len(widths) - len(table)]
-        if len(table) < 2 or (width == 2 or not any(map(_is_word, first))):
+        if len(table) < 2 or (width == 2 or not any(map(is_word, first))):
             return (0,)
     if 2 * sum(own > 1 for own in table) < len(table) and titled:
         return (0,)
     fields = [field.strip() for row in fitting[:8] for field in row[:50]]
     stray = sum('"' in field and not field[0] == field[-1] == '"' for field in fields)
-    values = sum(map(_is_value, fields)) / len(fields)
+    values = sum(map(is_value, fields)) / len(fields)
     even = max(len(fitting), len(wide) / 2) / len(widths)
     return (
         round(even, 2) - stray / len(fields),
@@ -134,56 +124,6 @@ def find_dialect(head: bytes, options: Options, name: str) -> Dialect:
     return dialect
 
 
-def _first_of_table(rows: list[list[str]]) -> int:
-    """Titles, notes and group names are narrower or emptier than the header below them."""
-    width = _usual_width([len(row) for row in rows[len(rows) // 2 :]])
-    filled = [sum(bool(field.strip()) for field in row) for row in rows]
-    fullest = max(n for n, row in zip(filled, rows, strict=True) if len(row) == width)
-    for number, row in enumerate(rows):
-        note = row[0].startswith("# ") and not any(map(_is_value, [*rows, [""]][number + 1]))
-        if (
-            note
-            or len(row) < width
-            or (filled[number] < fullest - 1)
-            or 2 * filled[number] <= fullest
-        ):
-            continue
-        above = [n for n in range(number) if not rows[n][0].startswith("#")]
-        words = sum(map(_is_word, row))
-        if words and not any(_is_value(f) and not _YEAR.fullmatch(f) for f in row):
-            # Below a header that is one name short, a row of text is a sample.
-            short = number == 1 and above and filled[0] == len(rows[0]) == width - 1 > 1
-            return 0 if short and not any(_is_value(f) for r in rows[2:] for f in r) else number
-        if not above or all(len(rows[n]) == 1 and _is_word(rows[n][0]) for n in above):
-            return number
-        return above[-1] if number < 3 and not any(map(_is_value, rows[above[-1]])) else above[0]
-    return 0
-
-
-def _is_header(first: list[str], below: list[list[str]]) -> tuple[bool, bool]:
-    """Whether the row holds names, and whether that is sure."""
-    numeric = [n for n, field in enumerate(first) if _is_value(field)]
-    if not numeric:
-        return True, True
-    under = [
-        [row[n].strip() for row in below if n < len(row) and row[n].strip() not in NULLS]
-        for n in range(len(first))
-    ]
-    words = [n for n, field in enumerate(first) if _is_word(field)]
-    if any(2 * sum(map(_is_value, under[n])) > len(under[n]) for n in words):
-        return True, True
-    labels = [first[n].strip() for n in numeric]
-    counted = len(labels) > 1 and labels == [str(n) for n in range(len(labels))]
-    years = all(map(_YEAR.fullmatch, labels))
-    others = [field for n in numeric for field in under[n]]
-    if years and others and not any(map(_YEAR.fullmatch, others)):
-        return True, True
-    if counted and len(numeric) + (first[0] == "") == len(first):
-        fractions = all(any(not field.lstrip("-").isdigit() for field in under[n]) for n in numeric)
-        return fractions or first[0] == "", fractions or first[0] == "" or len(labels) < 3
-    return False, not words or any(first[n].strip() in under[n] for n in words)
-
-
 def find_layout(
     head: bytes, encoding: str, dialect: Dialect, options: Options, name: str
 ) -> Layout:
@@ -195,44 +135,40 @@ def find_layout(
         return Layout(encoding, dialect, 0, (), 0, 0)
     if number >= len(rows):
         raise DataError(f"{name} has {len(rows)} rows, so header={number} is past its end.")
-    is_header, sure = options.header is not None, True
+    headed, sure = options.header is not None, True
     if options.header == "auto":
-        number = _first_of_table(rows)
-        is_header, sure = _is_header(rows[number], rows[number + 1 :])
-        if options.names is not None and not any(map(_is_value, rows[number])):
-            typed = any(_is_value(field) for row in rows[number + 1 :] for field in row)
-            is_header = typed or [field.strip() for field in rows[number]] == options.names
-            sure = is_header
+        nulls = {word for word in options.null_values if is_word(word)}
+        seen = [["NA" if field.strip() in nulls else field for field in row] for row in rows]
+        number = first_of_table(seen)
+        headed, sure = is_header(seen[number], seen[number + 1 :], options.names)
     line, text = lines[number]
-    if is_header and 0 in (
-        faults := Records(Piece.of(text.encode(errors="replace")), dialect).faults
-    ):
+    if headed and 0 in (faults := Records(Piece.of(text.encode(errors="replace")), dialect).faults):
         cure = (
             "Raise max_line_bytes" if faults[0].kind == "long" else "Close it, or pass quote=None"
         )
         cause = "is too long" if faults[0].kind == "long" else "has a quote that is never closed"
         raise DataError(f"{name}, line {line}: the header {cause}. {cure}.")
-    if is_header and re.search("[\udc80-\udcff]", text):
+    if headed and re.search("[\udc80-\udcff]", text):
         raise DataError(f"{name}, line {line}: the header is not {encoding}. Pass encoding=.")
-    header = [field.strip() for field in rows[number]] if is_header else []
-    if header and header[0].startswith("# ") and len(header) > 1:  # As NumPy writes it.
+    header = [field.strip() for field in rows[number]] if headed else []
+    if header and NOTE.match(header[0]) and len(header) > 1:
         header[0] = header[0][2:]
-    below = rows[number + is_header :]
-    width = len(header) or _usual_width([len(row) for row in below])
+    below = rows[number + headed :]
+    width = len(header) or usual_width([len(row) for row in below])
     if header and below and all(len(row) == width + 1 and not row[-1].strip() for row in below):
         header, width = [*header, ""], width + 1
-    doubt = (
-        f"{name}, line {line}: {text[:40]!r} is read as a sample, and may be a header. "
-        "Pass header=True or header=False."
-    )
-    titles = [row for row in rows[:number] if not row[0].startswith(("#", "sep="))]
-    if options.header == "auto" and titles and not any(_is_value(f) for r in below for f in r):
-        # Without numbers below it, the header looks like any other row.
+    doubt = ""
+    if not sure:
+        taken, other = ("the header", "a sample") if headed else ("a sample", "a header")
         doubt = (
-            f"{name}: line {line} is taken for the header. Pass header={number}, or another row."
+            f"{name}, line {line}: {text[:40]!r} is read as {taken}, and may be {other}. "
+            + (f"Pass header={number}" if number else "Pass header=True")
+            + " or header=False."
         )
-        sure = False
+    if options.header == "auto" and may_skip_table(rows[:number], below, width):
+        doubt = (
+            f"{name}: line {line} is taken for the header, and the rows above it are skipped. "
+            f"Pass header={number}, or another row."
+        )
     first = tuple(below[0]) if below else ()
-    return Layout(
-        encoding, dialect, number + is_header, tuple(header), line, width, first, doubt * (not sure)
-    )
+    return Layout(encoding, dialect, number + headed, tuple(header), line, width, first, doubt)

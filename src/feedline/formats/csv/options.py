@@ -39,7 +39,7 @@ class Options:
     decimal: str | None = None
     day_first: bool | None = None
     trim: bool | None = None
-    skip_blank_rows: bool = True
+    skip_blank_rows: bool | None = None
     fill_short_rows: bool = False
     max_line_bytes: int | str = MAX_LINE_BYTES
 
@@ -73,11 +73,12 @@ class Options:
         self.dialect("," if self.delimiter is None else self.delimiter)
 
     def dialect(self, delimiter: str) -> Dialect:
+        keeps_blank = self.skip_blank_rows is not None and not self.skip_blank_rows
         return Dialect(
             delimiter,
             '"' if self.quote == "auto" else self.quote,
             self.comment,
-            skip="blank" if self.skip_blank_rows else "nothing",
+            skip="nothing" if keeps_blank else "blank",
             trim=bool(self.trim),
             after_quote="literal",
             fill_short_rows=self.fill_short_rows,

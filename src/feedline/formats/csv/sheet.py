@@ -32,7 +32,8 @@ from feedline.stores.frames import FrameWriter, read_frame
 from feedline.stores.indexes import Found, Index
 from feedline.stores.streams import FileStream, Stream
 
-PLACE, LENGTH, LINE, BREAKS, ROWS, FAULT = range(6)
+ROWS = 4
+"""In an entry: place, length, line, breaks, rows, fault."""
 _FAULTS: Any = (None, "quote", "long")
 
 

@@ -16,12 +16,12 @@ from feedline.core.schema import choose
 from feedline.core.source import spread
 from feedline.formats.csv import encoding as encodings
 from feedline.formats.csv.cutting import PIECE_BYTES, Piece, Window, cut, cut_windows, window_of
-from feedline.formats.csv.dialect import Dialect
+from feedline.formats.csv.doubts import blank_row, total_row
 from feedline.formats.csv.fields import texts
 from feedline.formats.csv.inference import NULLS, Inference, Seen, quoted
 from feedline.formats.csv.layout import Layout, find_dialect, find_layout
 from feedline.formats.csv.options import Options
-from feedline.formats.csv.splitting import Records, Table, drop_rows, split
+from feedline.formats.csv.splitting import Table, drop_rows, split
 from feedline.formats.csv.values import Nothing, Number, Text, Type
 from feedline.stores.compressed import HEAD_BYTES, compression_of
 from feedline.stores.streams import FileStream, Stream
@@ -31,7 +31,6 @@ HEAD = 128 << 10
 _BLOCK_BYTES = 16 << 10
 BLOCKS = 32
 _MOST_CELLS = 4 << 20
-_TOTAL = re.compile(r'"?(grand )?(totals?|sum|summe|gesamt)\b', re.I)
 
 
 @dataclass(frozen=True)
@@ -172,7 +171,11 @@ class Survey:
             for name, kind in self.types.items()
         )
         self.details = self._details(first, "all rows" if whole else f"{rows:,} rows")
-        doubts = [self._first.doubt, _total_row(first, self.dialect)] + [
+        end = first.head if first.whole else b"".join(first.blocks[-1:])
+        doubts = [self._first.doubt, total_row(first.name, end, self.dialect)]
+        if options.skip_blank_rows is None:
+            doubts += [blank_row(s.name, s.head, s.blocks, self.layouts[s.name]) for s in looks]
+        doubts += [
             f"{first.name}, column {quoted(name)} stays text: {doubt}."
             for name, doubt in inferred.doubts.items()
         ]
@@ -279,16 +282,3 @@ class Survey:
             "types from": basis,
         }
         return {name: text for name, text in found.items() if text}
-
-
-def _total_row(seen: Look, dialect: Dialect) -> str:
-    end = seen.head if seen.whole else b"".join(seen.blocks[-1:])
-    rows = Records(Piece.of(end[-4096:]), replace(dialect, quote=None))
-    last = [rows.text(row) for row in range(max(0, len(rows) - 20), len(rows))]
-    found = _TOTAL.match(last[-1]) if len(last) > 2 else None
-    if not found or any(map(_TOTAL.match, last[1:-1])) or not re.search(r"\d", last[-1]):
-        return ""
-    return (
-        f"{seen.name}: the last row looks like a total, and is read as a sample. "
-        f"Pass comment={found[0]!r} to skip it."
-    )
