@@ -16,6 +16,7 @@ from feedline.formats.detection.find import likely_files, stem
 from feedline.stores.names import natural_sort
 from feedline.stores.place import Place, StoreFor, path_of
 
+SPLIT = re.compile(r"(obj_)?(train|val|valid|validation|test)(\d*|_data)", re.I)
 _FILES_AT_ONCE = 512
 
 
@@ -45,6 +46,17 @@ def image_folder(
 
 def has_word(text: str, word: str) -> bool:
     return bool(re.search(rf"(?<![a-z]){re.escape(word)}(?![a-z])", text, re.I))
+
+
+def named_for(split: str | None, paths: Iterable[str], cut: int = 0) -> list[str]:
+    """Those with a part that is just the split, or else with it as a word, after `cut` letters."""
+    found = list(paths)
+    if split is None:
+        return found
+    exact = re.compile(rf"(^|/){re.escape(split)}(/|(\.json|\.txt)?$)", re.I)
+    return [p for p in found if exact.search(p[cut:])] or [
+        p for p in found if has_word(p[cut:], split)
+    ]
 
 
 def images_by_stem(store: Store, folder: str) -> dict[str, str]:
@@ -81,13 +93,13 @@ class Layout:
         """The files that were named, or the one that a folder holds."""
         place = self.place
         if all(place.store.kind(root) == "file" for root in place.roots):
-            return list(place.roots)
+            return named_for(self.split, place.roots, len(place.files.base)) or list(place.roots)
         names = [name for name in place.files.names if name.lower().endswith(suffix)]
         # A file that looks wrong is still parsed if it is alone, because that names the fault.
         names = list(likely_files(place, names, format)) or names
         if not names:
             raise DataError(f"{place.label} holds no {suffix} file of annotations. Name that file.")
-        chosen = [name for name in names if self.split and has_word(name, self.split)] or names
+        chosen = named_for(self.split, names) or names
         # COCO's keypoint files repeat a part of its boxes.
         chosen = [name for name in chosen if "keypoints" not in name] or chosen
         if len(chosen) > 1:
@@ -107,7 +119,7 @@ class Layout:
 
     def folders_in_split(self, folders: Iterable[str], cut: int = 0) -> list[str]:
         found = list(dict.fromkeys(folders))
-        kept = [f for f in found if self.split is None or has_word(f[cut:], self.split)]
+        kept = named_for(self.split, found, cut)
         if found and not kept:
             raise UsageError(
                 f"{self.place.label}: no annotation file or image folder is named for the split "
@@ -128,17 +140,20 @@ class Layout:
         return entries
 
     def _find(self, probes: list[Entry], file: str) -> tuple[str, Callable[[str], str]]:
-        guesses = [self.folder] if self.folder else dict.fromkeys(_usual_folders(file))
+        guesses = {self.folder: ""} if self.folder else _usual_folders(file)
         folders = []
         for folder in guesses:
             if self.store.kind(folder) == "folder":
                 folders.append(folder)
                 if self._holds(folder, (entry.image for entry in probes)):
+                    self._require_alone(folder, guesses, [entry.image for entry in probes], file)
                     return folder, str
         # Labelling tools write paths of the machine that they ran on.
         if len({posixpath.dirname(entry.image) for entry in probes}) == 1:
+            names = [posixpath.basename(entry.image) for entry in probes]
             for folder in folders:
-                if self._holds(folder, (posixpath.basename(entry.image) for entry in probes)):
+                if self._holds(folder, names):
+                    self._require_alone(folder, guesses, names, file)
                     return folder, posixpath.basename
         raise DataError(
             f"{file}, {probes[0].position}: the image {probes[0].image} is missing, like all "
@@ -148,14 +163,31 @@ class Layout:
     def _holds(self, folder: str, names: Iterable[str]) -> bool:
         return any(self.store.kind(posixpath.join(folder, name)) == "file" for name in names)
 
+    def _require_alone(
+        self, folder: str, guesses: dict[str, str], names: list[str], file: str
+    ) -> None:
+        """A name such as val_from_train speaks for two folders, and splits may repeat names."""
+        for other, word in guesses.items():
+            rival = guesses[folder] and word != guesses[folder] and SPLIT.fullmatch(word)
+            if rival and self.store.kind(other) == "folder" and self._holds(other, names):
+                raise UsageError(
+                    f"{file}: its images may be those in {folder} or in {other}. "
+                    "Name their folder with images=."
+                )
 
-def _usual_folders(file: str) -> Iterator[str]:
-    """Those that are named for the file's split come first, since splits may repeat names."""
-    here = above(file)
-    words = [word for word in re.split(r"[_.-]", stem(file)) if word]
-    splits = [stem(file), *words[:0:-1][:3], *words[:1]]
+
+def _usual_folders(file: str) -> dict[str, str]:
+    """Each with the word of the file's name that suggests it, if only one word does.
+
+    Those that are named for the file's split come first, since splits may repeat names.
+    """
+    here, whole = above(file), stem(file)
+    words = [word for word in re.split(r"[_.-]", whole) if word]
+    found: dict[str, str] = {}
     for base in (here, above(here)):
-        for split in splits:
+        for split in (whole, *words[:0:-1][:3], *words[:1]):
             for inner in (split, f"images/{split}", f"{split}/images", f"WIDER_{split}/images"):
-                yield posixpath.join(base, inner)
-        yield from (base, *(posixpath.join(base, n) for n in ("images", "data", "JPEGImages")))
+                found.setdefault(posixpath.join(base, inner), split * (split != whole))
+        for folder in (base, *(posixpath.join(base, n) for n in ("images", "data", "JPEGImages"))):
+            found.setdefault(folder, "")
+    return found

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import posixpath
 import re
+import warnings
 from collections.abc import Callable
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
-from feedline.core.errors import DataError, listing
+from feedline.core.errors import DataError, FeedlineWarning, StorageError, listing
+from feedline.core.source import Source
+from feedline.formats.base import Format, Request
 from feedline.formats.detection import entries as checks
 from feedline.formats.detection.entries import Entry, Parsed
 from feedline.formats.detection.find import stem, swapped
-from feedline.formats.detection.layout import Layout, above, contents, images_by_stem
+from feedline.formats.detection.layout import SPLIT, Layout, above, contents, images_by_stem
 from feedline.formats.detection.source import detection_format
 from feedline.stores.names import natural_key
+from feedline.stores.place import Place
 
 _BOX_COLUMNS = {"box_difficult": np.bool_, "box_truncated": np.bool_}
 _ENCODING = re.compile(rb"<\?xml[^>]*encoding=[\"'](?!utf)([\w-]+)", re.I)
@@ -113,6 +119,13 @@ def _parse(layout: Layout) -> Parsed:
         file: _entry(file, data, *find(above(file)))
         for file, data in zip(files, contents(place.store, files), strict=True)
     }
+    owners = {e.image: file for file, e in entries.items() if stem(e.image) == stem(file)}
+    for file, entry in entries.items():
+        if entry.image in owners and stem(entry.image) != stem(file):
+            entry.spoil(
+                f"its image {stem(file)}.* is missing, and the one in its <filename> belongs to "
+                f"{owners[entry.image]}"
+            )
     # Taken from all splits, so that they number them alike.
     names = {name for entry in entries.values() for name in entry.labels}
     classes = {name: name for name in sorted(names, key=natural_key)}
@@ -126,4 +139,34 @@ def _parse(layout: Layout) -> Parsed:
     return Parsed(layout.store, found, classes, _BOX_COLUMNS, details=details)
 
 
-VOC = detection_format("voc", _parse)
+def _other_splits(place: Place) -> list[str]:
+    """Such as test/ beside the train/ that was opened."""
+    base = place.files.base
+    # The user did not name the folder above, and may have no right to read it.
+    with contextlib.suppress(StorageError):
+        for own in (base, above(base)):
+            if SPLIT.fullmatch(posixpath.basename(own)):
+                names = (n for n, inner in place.store.children(above(own)) if inner)
+                paths = (posixpath.join(above(own), n) for n in names if SPLIT.fullmatch(n))
+                return sorted(path for path in paths if path != own)
+    return []
+
+
+_open_annotated = detection_format("voc", _parse).open
+
+
+@functools.wraps(_open_annotated)
+def _open(request: Request, **options: Any) -> Source:
+    source = _open_annotated(request, **options)
+    if options.get("classes") is None and (others := _other_splits(request.place)):
+        warnings.warn(
+            f"{request.place.label}: the classes are numbered by the names that occur here, which "
+            f"may differ in {listing(others)}. Pass classes=, or open {above(others[0])} with "
+            "split=.",
+            FeedlineWarning,
+            stacklevel=1,
+        )
+    return source
+
+
+VOC = Format("voc", _open)

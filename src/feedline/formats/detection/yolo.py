@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import posixpath
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-from feedline.core.errors import DataError, explain, listing
+from feedline.core.errors import DataError, FeedlineWarning, explain, listing
 from feedline.formats.detect import IMAGE_SUFFIXES
 from feedline.formats.detection import entries as checks
 from feedline.formats.detection.entries import Box, Entry, Parsed, shown
 from feedline.formats.detection.find import YOLO_NAMES, stem, swapped
-from feedline.formats.detection.layout import Layout, above, contents, images_by_stem
+from feedline.formats.detection.layout import SPLIT, Layout, above, contents, images_by_stem
 from feedline.formats.detection.source import detection_format
 from feedline.formats.detection.table import MOST_CLASSES
+from feedline.formats.detection.yolo_splits import Listed, listed_images
 from feedline.stores.place import Place
 
 _YAML = (".yaml", ".yml")
 _LISTS = (".names", "classes.txt", "_darknet.labels")
-_SPLIT = re.compile(r"(obj_)?(train|val|valid|validation|test)(\d*|_data)")
 _LARGEST_SHARE = 2
 """A larger value is in pixels, and no box that merely overhangs."""
 
@@ -30,6 +30,7 @@ class _Names:
     file: str
     classes: dict[int, str]
     keypoints: bool = False
+    splits: dict[str, list[str]] = field(default_factory=dict)
 
 
 def _read_names(place: Place, file: str) -> _Names | None:
@@ -52,7 +53,12 @@ def _read_names(place: Place, file: str) -> _Names | None:
         names = [names.get(str(number)) for number in range(len(names))]
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise DataError(f"{file}: names must be a list, or give a name to 0, 1, 2 and so on.")
-    return _Names(file, dict(enumerate(names)), "kpt_shape" in content)
+    root = content["path"] if isinstance(content.get("path"), str) else ""
+    splits = {}
+    for split in filter(SPLIT.fullmatch, content):
+        paths = content[split] if isinstance(content[split], list) else [content[split]]
+        splits[split] = [posixpath.join(root, p) for p in paths if p and isinstance(p, str)]
+    return _Names(file, dict(enumerate(names)), "kpt_shape" in content, splits)
 
 
 def _find_names(place: Place, labels: str) -> _Names | None:
@@ -79,11 +85,11 @@ def _find_names(place: Place, labels: str) -> _Names | None:
 
 def _in_layout(folder: str) -> bool:
     parts = folder.lower().split("/")
-    return "labels" in parts[-2:] or bool(_SPLIT.fullmatch(parts[-1]))
+    return "labels" in parts[-2:] or bool(SPLIT.fullmatch(parts[-1]))
 
 
 def _box(fields: list[str], keypoints: bool) -> Box:
-    values = [checks.number(field, "a value") for field in (fields[:4] if keypoints else fields)]
+    values = [checks.number(text, "a value") for text in (fields[:4] if keypoints else fields)]
     polygon = len(values) >= 6 and len(values) % 2 == 0
     if not polygon and len(values) not in (4, 5):  # A fifth is a detector's score.
         raise ValueError(f"{len(values)} values follow the class, and a box has 4")
@@ -134,6 +140,36 @@ def _folder_pairs(layout: Layout, place: Place) -> dict[str, str]:
     return {i: found for i, found in pairs.items() if not apart or swapped(i, "images", "labels")}
 
 
+def _chosen(layout: Layout, place: Place, folders: Collection[str]) -> dict[str, Listed]:
+    """The split's images, as the YAML file says, or else by their folders' names."""
+    base, named = place.files.base, layout.place.roots[0]
+    if layout.split is not None and not layout.folder:
+        beside = [f"{base}/{n}" for n in place.files.names if n.endswith(_YAML) and "/" not in n]
+        files = [named] if named.endswith(_YAML) else beside
+        found = [names for file in files if (names := _read_names(place, file))]
+        told = [(names.file, paths) for names in found if (paths := names.splits.get(layout.split))]
+        if any(paths != told[0][1] for _, paths in told):
+            raise DataError(
+                f"{listing(file for file, _ in told)} differ on the split {layout.split!r}. "
+                "Open the YAML file that counts."
+            )
+        if told and (chosen := listed_images(place.store, *told[0], folders)):
+            return chosen
+    return dict.fromkeys(layout.folders_in_split(folders, len(layout.folder or base) + 1))
+
+
+def _warn_of_unpaired(place: Place, pairs: dict[str, str]) -> None:
+    folders = dict.fromkeys(above(path) for path in place.files if path.endswith(".txt"))
+    paired, cut = set(pairs.values()), len(place.files.base)
+    if left := [f for f in folders if f not in paired and "/labels/" in f[cut:]]:
+        warnings.warn(
+            f"The labels in {listing(left, 4)} are left out, since no folder of images has the "
+            "same path with images for labels. Rename the folder, or move it away.",
+            FeedlineWarning,
+            stacklevel=1,
+        )
+
+
 def _parse(layout: Layout) -> Parsed:
     place = layout.place
     if place.roots[0].endswith(_YAML):
@@ -145,20 +181,24 @@ def _parse(layout: Layout) -> Parsed:
     pairs = _folder_pairs(layout, place)
     if not any(map(layout.store.kind, pairs)):
         raise DataError(f"No images were found for {place.label}. Name their folder with images=.")
-    cut = len(layout.folder or place.files.base) + 1
-    folders = layout.folders_in_split(pairs, cut)
+    if layout.split is None:
+        _warn_of_unpaired(place, pairs)
+    chosen = _chosen(layout, place, pairs)
+    folders = list(chosen)
     names = _find_names(layout.place, pairs[folders[0]])
 
     def entries() -> Iterator[Entry]:
         for folder in folders:
-            yield from _entries(layout, folder, pairs[folder], names)
+            yield from _entries(layout, folder, pairs[folder], names, chosen[folder])
 
     details = {"images": listing(folders, 4)} | ({"names": names.file} if names else {})
     classes = names.classes if names else None
     return Parsed(layout.store, entries(), classes, fractions=True, details=details)
 
 
-def _entries(layout: Layout, folder: str, labels: str, names: _Names | None) -> Iterator[Entry]:
+def _entries(
+    layout: Layout, folder: str, labels: str, names: _Names | None, listed: Listed
+) -> Iterator[Entry]:
     store = layout.place.store
     images = images_by_stem(layout.store, folder)
     texts = {
@@ -166,12 +206,28 @@ def _entries(layout: Layout, folder: str, labels: str, names: _Names | None) -> 
         for name, inner in sorted(store.children(labels))
         if not inner and name.lower().endswith(".txt") and name[0] != "."
     }
+    if images and texts.keys().isdisjoint(images):
+        usual = labels == folder and swapped(folder, "images", "labels")
+        warnings.warn(
+            f"No image in {folder} has a label file in {usual or labels}, so all count as "
+            "negatives. Put the labels there, or one empty file if they are negatives.",
+            FeedlineWarning,
+            stacklevel=1,
+        )
+    if listed is not None:
+        images = {name: path for name, path in images.items() if name in listed}
+        texts = {name: path for name, path in texts.items() if name in images}
     read = contents(store, [texts[name] for name in images if name in texts])
     for name, image in images.items():
         entry = Entry(texts.get(name, image), None, image, columns={"image_id": name})
         if name in texts:
             _fill(entry, next(read), names)
         yield entry
+    for name, file in (listed or {}).items():
+        if name not in images:
+            entry = Entry(file, None)
+            entry.spoil(f"its image {folder}/{name}.* is missing")
+            yield entry
     strays = [path for name, path in texts.items() if name not in images]
     for path, data in zip(strays, contents(store, strays), strict=True):
         entry = Entry(path, None)
