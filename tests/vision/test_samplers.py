@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -48,7 +50,7 @@ def test_each_batch_ends_with_its_share_of_negatives(flags, case):
     assert sorted(n for b in batches for n in b if not flags[n]) == np.flatnonzero(~flags).tolist()
 
 
-@pytest.mark.parametrize("kind", [RandomSampler, AspectSampler, NegativeSampler])
+@pytest.mark.parametrize("kind", [RandomSampler, AspectSampler, partial(NegativeSampler, 0.25)])
 def test_seed_and_epoch_fix_the_order_unless_shuffling_is_off(kind):
     data = annotated(np.arange(48) % 3 == 0)
     keys = [(0, 0), (0, 0), (0, 1), (1, 0)]

@@ -15,6 +15,7 @@ from feedline.core.errors import UsageError
 from feedline.core.rows import Sample
 from feedline.vision.boxes import boxes_of, per_box, with_boxes
 from feedline.vision.opencv import opencv
+from feedline.vision.transforms import require_channels_last
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -34,6 +35,7 @@ class Augmented:
         return Augmented, self._pipelines, state
 
     def __call__(self, sample: Sample, rng: Generator) -> Sample:
+        require_channels_last("augment", "image", np.shape(sample["image"]))
         if not hasattr(self._local, "pipelines"):
             opencv()
             self._local.pipelines = [copy.deepcopy(each) for each in self._pipelines]
@@ -42,6 +44,11 @@ class Augmented:
         pipeline.set_random_state(rng, random.Random(rng.random()))
         ours = {"bboxes", "labels", *per_box(sample)}
         given = {n: sample[n] for n in sample.keys() & pipeline.available_keys - ours}
+        if "keypoints" in given and "keypoints" not in pipeline.processors:
+            raise UsageError(
+                "augment can move column 'keypoints' only if the pipeline states their format. "
+                'Pass Compose([...], keypoint_params=KeypointParams("xy")), or rename the column.'
+            )
         given["image"] = sample["image"]
         if "boxes" not in sample:
             made = pipeline(**given)

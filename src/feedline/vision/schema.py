@@ -8,6 +8,7 @@ from feedline.core.errors import UsageError, listing
 from feedline.core.schema import Column, Schema
 from feedline.vision.crops import Crop
 from feedline.vision.step import Decode
+from feedline.vision.unmoved import warn_of_unmoved
 
 
 def image_columns(schema: Schema, crop: Crop | None) -> list[str]:
@@ -36,4 +37,7 @@ def _looks_like_rgb(column: Column) -> bool:
 
 
 def decoded_schema(schema: Schema, crop: Crop | None) -> dict[str, Column]:
-    return Decode(crop, image_columns(schema, crop)).output_schema(schema)
+    images = image_columns(schema, crop)
+    if crop is not None:
+        warn_of_unmoved("The crop", schema, images)
+    return Decode(crop, images).output_schema(schema)

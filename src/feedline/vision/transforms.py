@@ -19,12 +19,13 @@ from feedline.vision.boxes import boxes_of, mirrored, moved_schema
 from feedline.vision.crops import share
 from feedline.vision.opencv import opencv
 from feedline.vision.resample import Pixels
+from feedline.vision.unmoved import warn_of_unmoved
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
 
-def _require_channels_last(transform: str, name: str, shape: tuple[int | None, ...]) -> None:
+def require_channels_last(transform: str, name: str, shape: tuple[int | None, ...]) -> None:
     if len(shape) == 3 and shape[0] in (1, 3, 4) and (shape[2] is None or shape[2] > 4):
         raise UsageError(
             f"{transform} takes (height, width, channels), and column {name!r} has the shape "
@@ -40,7 +41,7 @@ def _pixels_column(transform: str, schema: Schema, name: str) -> Column:
             f"{transform} needs pixels of (height, width, channels), and column {name!r} is "
             f"{schema[name]}. Name another one with column=."
         )
-    _require_channels_last(transform, name, schema[name].shape)
+    require_channels_last(transform, name, schema[name].shape)
     return schema[name]
 
 
@@ -61,6 +62,8 @@ class Flip:
 
     def output_schema(self, schema: Schema) -> Schema:
         _pixels_column("Flip", schema, self.column)
+        if self.p:
+            warn_of_unmoved("Flip", schema, [self.column])
         return (
             {**schema, "boxes": moved_schema(schema)["boxes"]}
             if self._has_boxes(schema)
@@ -73,8 +76,10 @@ class Flip:
     def _view(self, sample: Sample, rng: Generator) -> Sample:
         """With the mirrored pixels as a view."""
         pixels = np.asarray(sample[self.column])
-        _require_channels_last("Flip", self.column, pixels.shape)
+        require_channels_last("Flip", self.column, pixels.shape)
         flips = rng.random() < self.p
+        if flips:  # After the user's own transform, no schema has told of the columns.
+            warn_of_unmoved("Flip", sample, [self.column])
         if self._has_boxes(sample):
             boxes = mirrored(boxes_of(sample), pixels.shape[1]) if flips else boxes_of(sample)
             sample = {**sample, "boxes": boxes.astype(np.float32)}
@@ -121,7 +126,7 @@ class Normalize:
         self._lines = np.resize(lines, (3, 2)).astype(np.float32)
 
     def _check(self, shape: tuple[int | None, ...]) -> None:
-        _require_channels_last("Normalize", self.column, shape)
+        require_channels_last("Normalize", self.column, shape)
         channels = shape[2] if len(shape) == 3 else 1
         if channels is not None and len(self.mean) not in (1, channels):
             raise UsageError(
