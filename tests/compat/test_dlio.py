@@ -176,6 +176,21 @@ def test_accelerators_generate_train_and_evaluate(dlio):
     assert Path("dlio-data/small/train/1/img_5_of_6.parquet").exists()
 
 
+@pytest.mark.parametrize(("group", "early"), [(40, True), (4, False)])
+def test_a_run_that_reads_most_bytes_before_the_timing_says_so(dlio, group, early):
+    parquet = {
+        "columns": [{"name": "x", "dtype": "float64", "size": 1 << 16}],
+        "row_group_size": group,
+    }
+    config = generating(num_files_train=1, num_samples_per_file=40, parquet=parquet)
+    config["reader"] = {"batch_size": 4, "read_threads": 0}
+    _, out = dlio(config, "++workflow.train=True")
+    metric = summary()["metric"]
+    share = metric["train_io_untimed_bytes"][0] / metric["train_io_bytes"][0]
+    assert share == 1 if early else 0 < share < 0.5
+    assert ("100% of the bytes were read before" in out) == ("not timed" in out) == early
+
+
 def generating(**dataset):
     return {"workflow": {"generate_data": True, "train": False}, "dataset": dataset}
 

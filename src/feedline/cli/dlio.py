@@ -117,6 +117,11 @@ def _lines(workload: Workload, summary: dict[str, Any]) -> Iterator[str]:
         if m["steps"][0] == 1:
             yield "An epoch has only one step, so these figures include starting up."
         stored, fetched = m["io_storage_bytes"], sum(m["io_bytes"])
+        if 2 * (untimed := sum(m["io_untimed_bytes"])) > fetched:
+            yield (
+                f"{untimed / fetched:.0%} of the bytes were read before the first step ended, "
+                "which is not timed, so AU and samples/s are too high. Use more data or steps."
+            )
         if None not in stored and sum(stored) < 0.9 * fetched:
             yield (
                 f"{1 - sum(stored) / fetched:.0%} of the bytes came from the page cache. To "

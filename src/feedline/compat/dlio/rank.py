@@ -36,7 +36,8 @@ class Pass:
 
     The timed steps are all but the first, unless there is only one. Bytes belong to
     `whole_seconds`, since reading runs ahead of the steps. `storage_bytes` is the part that did
-    not come from the page cache, and is None where the system does not say.
+    not come from the page cache, and is None where the system does not say. `untimed_bytes` is
+    the part that was fetched before the timed steps began.
     """
 
     phase: str
@@ -47,6 +48,7 @@ class Pass:
     compute_seconds: float
     whole_seconds: float
     bytes: int
+    untimed_bytes: int
     storage_bytes: int | None
     requests: int | None
 
@@ -168,21 +170,22 @@ class _Accelerator:
             disk, (requests, received) = _disk_bytes(), traffic()
             self._barrier()
             started = timed_from = now = told = clock()
-            computing = 0.0
+            computing, untimed, untimed_traffic = 0.0, 0, 0
             for step, _ in enumerate(stream, 1):
                 computing += self._compute(phase.step)
                 self._barrier()
                 now = clock()
                 if step == 1 and steps > 1:
                     timed_from, computing = now, 0.0
+                    untimed, untimed_traffic = files.take_fetched_bytes(), traffic()[1] - received
                 if now - told > 1:
                     told = now
                     self._tell(f"{phase.name}, epoch {epoch}: step {step:,} of {steps:,}")
-        fetched, after = files.take_fetched_bytes(), _disk_bytes()
+        fetched, after = untimed + files.take_fetched_bytes(), _disk_bytes()
         stored = None if disk is None or after is None else after - disk
         if workload.storage.remote:
             requests, fetched = traffic()[0] - requests, traffic()[1] - received
-            stored = fetched
+            stored, untimed = fetched, untimed_traffic
         return Pass(
             phase=phase.name,
             epoch=epoch,
@@ -192,6 +195,7 @@ class _Accelerator:
             compute_seconds=computing,
             whole_seconds=now - started,
             bytes=fetched,
+            untimed_bytes=untimed,
             storage_bytes=stored,
             requests=requests if workload.storage.remote else None,
         )

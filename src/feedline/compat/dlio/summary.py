@@ -71,6 +71,7 @@ def _metrics(epochs: Sequence[Sequence[Pass]], least_au: float) -> dict[str, Any
         "io_mean_MB_per_second": mean(io),
         "io_stdev_MB_per_second": stdev(io),
         "io_bytes": totals("bytes"),
+        "io_untimed_bytes": totals("untimed_bytes"),
         "io_storage_bytes": totals("storage_bytes"),
         "io_requests": totals("requests"),
     }
