@@ -144,6 +144,20 @@ def test_members(kind):
     assert sorted(name for name in vars(kind) if name[0] != "_") == MEMBERS[kind].split()
 
 
+def test_attributes():
+    loader = fl.Loader({"x": [1]}, 1)
+    for thing, names in (
+        (loader, "batch_size data rank world_size"),
+        (loader.data, "format"),
+        (loader.data.schema["x"], "kind dtype shape nullable encoded"),
+        (fl.BadSampleError("why"), "cause file position index"),
+        (loader.stats(), "batches samples workers bottleneck advice"),
+        (loader.stats(), "wait_seconds first_batch_seconds consumer_seconds"),
+        (loader.stats(), "fetch_seconds decode_seconds transform_seconds"),
+    ):
+        assert [name for name in names.split() if not hasattr(thing, name)] == []
+
+
 def test_options_of_the_formats():
     def options(function):
         found = function and inspect.signature(function).parameters.values()

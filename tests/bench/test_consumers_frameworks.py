@@ -266,8 +266,8 @@ def test_nested_values_are_refused_by_name(tmp_path, work, consumer):
 def test_dali_names_what_it_has_no_reader_for(consumer):
     refusal = CONSUMERS.get(consumer).refusal
     assert refusal("raw", "images") is refusal("npy", "dict") is None
-    assert "this is hdf5" in refusal("hdf5", "images")
-    assert "this is dict" in refusal("raw", "dict")
+    assert "readers for images, npy, tfrecord_single alone" in refusal("hdf5", "images")
+    assert refusal("raw", "dict") == refusal("hdf5", "images")
 
 
 @pytest.mark.parametrize("format", ["npy", "tfrecord_single"])

@@ -32,7 +32,7 @@ def refuse(event, arguments):
 sys.addaudithook(refuse)
 """
 LINUX = ["os.posix_fadvise", "os.sched_getaffinity", "os.O_DIRECT", "os.memfd_create"]
-LINUX += ["os.fdatasync", "select.poll"]
+LINUX += ["os.fdatasync", "select.poll", "os.preadv", "os.pwritev"]
 
 READ = """
 import os, pathlib
@@ -80,7 +80,7 @@ def python_without(folder, attributes, modules, *words):
 
 
 def test_every_format_is_written_and_read_without_linux_and_numba(tmp_path):
-    assert "needs O_DIRECT" in python_without(tmp_path, LINUX, ["numba"], "-c", READ)
+    assert "needs O_DIRECT" in python_without(tmp_path, LINUX, ["numba", "fcntl"], "-c", READ)
 
 
 def test_the_benchmark_measures_warm_and_says_why_not_cold(tmp_path):

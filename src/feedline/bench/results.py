@@ -23,7 +23,7 @@ def read_results(path: Path) -> Results:
     try:
         results = json.loads(path.read_bytes())
         version, _ = results["version"], results["cells"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise DataError(f"{path} is no result of `feedline bench` ({explain(error)}).") from None
     if version != VERSION:
         raise DataError(

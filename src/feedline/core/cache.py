@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
+import time
 from pathlib import Path
+
+_UNUSED_SECONDS = 30 * 24 * 3600
 
 
 def cache_folder() -> Path:
@@ -13,3 +18,11 @@ def cache_folder() -> Path:
     return Path(
         os.environ.get("FEEDLINE_CACHE") or platformdirs.user_cache_dir("feedline")
     ).absolute()
+
+
+@functools.cache
+def remove_unused(folder: Path) -> None:
+    for old in folder.iterdir():
+        with contextlib.suppress(OSError):
+            if old.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                old.unlink()

@@ -29,6 +29,7 @@ import numpy as np
 from feedline.core import columns
 from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError, WorkerError, explain
 from feedline.core.ordered import Cancelled
+from feedline.stores.local import read_into
 
 _START = (
     "import sys; sys.path[:] = sys.argv[4:]; "
@@ -50,20 +51,20 @@ class _Channel:
         buffers: list[pickle.PickleBuffer] = []
         head = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         parts = [memoryview(head), *(buffer.raw() for buffer in buffers)]
-        self._move(os.pwritev, parts)
+        self._move(os.pwrite, parts)
         self._line.send([part.nbytes for part in parts])
 
     def receive(self) -> Callable[[], Any]:
         """Wait for a message, and return the function that unpickles it."""
         parts = [columns.empty([size], np.dtype(np.uint8)) for size in self._line.recv()]
-        self._move(os.preadv, [part.data for part in parts])
+        self._move(read_into, [part.data for part in parts])
         return lambda: pickle.loads(parts[0].data, buffers=parts[1:])
 
     def _move(self, call: Callable[[int, Any, int], int], parts: list[memoryview]) -> None:
         offset = 0
         for part in parts:
             while part.nbytes:
-                done = call(self._memory, [part], offset)
+                done = call(self._memory, part, offset)
                 if not done:
                     raise EOFError
                 part, offset = part[done:], offset + done

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from feedline.core.source import Times
 
+_IDLE = "Your loop does next to no work, so it would wait for any loader. If that is as meant: "
 _FED = 0.1
 """A consumer that waits for less than this share of its time is the bottleneck itself."""
 
@@ -74,6 +75,7 @@ def summarise(tally: Tally, workers: int, processes: bool, cores: int, own_code:
         bottleneck = None
     elif (not workers or fed) and tally.consumer > max(stages.values()) / max(1, workers):
         bottleneck = "consumer"
+    idle = bool(tally.batches) and tally.consumer < 0.02 * tally.waited
     return Stats(
         batches=tally.batches,
         samples=tally.samples,
@@ -85,7 +87,7 @@ def summarise(tally: Tally, workers: int, processes: bool, cores: int, own_code:
         decode_seconds=times.decode,
         transform_seconds=times.transform,
         bottleneck=bottleneck,
-        advice=_advice(bottleneck, workers, processes, cores, own_code),
+        advice=idle * _IDLE + _advice(bottleneck, workers, processes, cores, own_code),
     )
 
 

@@ -9,7 +9,6 @@ import json
 import os
 import struct
 import tempfile
-import time
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline.core.cache import cache_folder
+from feedline.core.cache import cache_folder, remove_unused
 from feedline.core.errors import StorageError
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
@@ -30,7 +29,6 @@ Found: TypeAlias = tuple[Indices, dict[str, Any]]
 _HEAD = struct.Struct("<qI4x")
 _HELD_BYTES = 64 * 1024
 """Larger tables are mapped, so that memory does not grow with the data."""
-_UNUSED_SECONDS = 30 * 24 * 3600
 
 
 class Index:
@@ -60,7 +58,7 @@ class Index:
 def _path(file: File, kind: str) -> Path:
     # The content counts too, because archives and copies hand out old modification times.
     key = (kind, file.path, file.size, file.version, file.remote or file_fingerprint(file))
-    return cache_folder() / "indexes" / hashlib.sha256(ascii(key).encode()).hexdigest()
+    return cache_folder() / "indexes-1" / hashlib.sha256(ascii(key).encode()).hexdigest()
 
 
 def _load(path: Path) -> Found | None:
@@ -89,7 +87,7 @@ def _save(path: Path, found: Found) -> bool:
     checksum = zlib.crc32(notes, zlib.crc32(table.data, len(table) & 0xFFFFFFFF))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        _remove_unused(path.parent)
+        remove_unused(path.parent)
         # Renamed into place, because other ranks scan the same file at the same time.
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
             draft.writelines([_HEAD.pack(len(table), checksum), table.data, notes])
@@ -97,11 +95,3 @@ def _save(path: Path, found: Found) -> bool:
     except OSError:
         return False
     return True
-
-
-@functools.cache
-def _remove_unused(folder: Path) -> None:
-    for old in folder.iterdir():
-        with contextlib.suppress(OSError):
-            if old.stat().st_mtime < time.time() - _UNUSED_SECONDS:
-                old.unlink()

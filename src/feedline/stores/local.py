@@ -200,7 +200,7 @@ class LocalFile:
             for (first, stop), row in zip(limits, firsts[runs].tolist(), strict=True):
                 rest, offset = flat[first:stop], start + row * width
                 while rest:
-                    done = os.preadv(descriptor, [rest], offset)
+                    done = read_into(descriptor, rest, offset)
                     if not done:
                         raise OSError(errno.EIO, "the file shrank while it was read")
                     rest, offset = rest[done:], offset + done
@@ -224,6 +224,14 @@ class LocalFile:
 
     def close(self) -> None:
         self._mapping.drop()
+
+
+def read_into(descriptor: int, out: memoryview, offset: int) -> int:
+    if hasattr(os, "preadv"):
+        return os.preadv(descriptor, [out], offset)
+    data = os.pread(descriptor, min(out.nbytes, 16 << 20), offset)
+    out[: len(data)] = data
+    return len(data)
 
 
 def _map(path: str) -> mmap.mmap:

@@ -12,18 +12,16 @@ import re
 import shutil
 import struct
 import tempfile
-import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
-from feedline.core.cache import cache_folder
+from feedline.core.cache import cache_folder, remove_unused
 from feedline.core.errors import StorageError
 from feedline.core.lazy import Lazy
 
 IN_MEMORY = 50_000
 """Longer lists are sorted on disk and kept in the cache folder."""
-_UNUSED_SECONDS = 30 * 24 * 3600
 _DIGITS = re.compile(rb"0*([0-9]+)")
 _ENDS = struct.Struct("<2q")
 
@@ -130,13 +128,10 @@ class Names:
 
 def _index_folder() -> Path | None:
     """None where there is no writable cache, as in some containers."""
-    folder = cache_folder() / "names"
+    folder = cache_folder() / "names-1"
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:
         return None
-    for old in folder.iterdir():
-        with contextlib.suppress(OSError):
-            if old.stat().st_mtime < time.time() - _UNUSED_SECONDS:
-                old.unlink()
+    remove_unused(folder)
     return folder if os.access(folder, os.W_OK) else None

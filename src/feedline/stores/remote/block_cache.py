@@ -8,7 +8,6 @@ checksum holds, so neither a race nor a crash needs a lock. Only the count of by
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import itertools
 import os
@@ -104,6 +103,8 @@ class BlockCache:
 
     def _reserve(self, needed: int) -> bool:
         """Count these bytes in, after making room. The count errs upward until it is redone."""
+        import fcntl
+
         self._folder.mkdir(0o700, parents=True, exist_ok=True)  # It may be deleted at any time.
         with _opened(self._folder / "used", os.O_RDWR | os.O_CREAT) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
