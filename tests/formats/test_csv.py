@@ -281,9 +281,9 @@ def test_a_plain_epoch_builds_no_index(saved, tmp_path, monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "cache"))
     data = fl.open(saved(PLAIN))
     assert gathered(fl.Loader(data, 2)) == EXPECTED
-    assert not (tmp_path / "cache/indexes").exists()
+    assert not (tmp_path / "cache/indexes-1").exists()
     assert len(data) == 3
-    assert (tmp_path / "cache/indexes").exists()
+    assert (tmp_path / "cache/indexes-1").exists()
 
 
 def test_files_are_joined_by_column_name(saved, tmp_path):

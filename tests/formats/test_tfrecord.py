@@ -274,7 +274,7 @@ def test_the_index_is_made_once_and_follows_the_file(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr("feedline.formats.records.Forward")
         assert ids(fl.Loader(path, 999)) == list(range(9000))
-    (index,) = (cache / "indexes").iterdir()
+    (index,) = (cache / "indexes-1").iterdir()
     index.write_bytes(index.read_bytes().replace(b'"count": 9000', b'"count": 8000'))
     assert len(fl.open(path)) == 9000
     assert len(fl.open(numbered(path, 7))) == 7
