@@ -47,11 +47,11 @@ def test_each_library_is_a_cell_whose_requests_and_bytes_the_server_confirms(s3,
     libraries = ["obstore", "s3dlio", "minio"]
     results = run(s3, url, storage_libraries=libraries, workers=[0])
     assert [cell["storage_library"] for cell in results["cells"]] == libraries
-    with s3.watching() as log:
-        loader = fl.Loader(fl.open(url, storage_options=s3.options), 32, shuffle=True, workers=0)
-        log.clear()
-        list(loader)
     for cell in results["cells"]:
+        options = s3.options | {"storage_library": cell["storage_library"]}
+        data = fl.open(url, storage_options=options)
+        with s3.watching() as log:
+            list(fl.Loader(data, 32, shuffle=True, workers=0))
         assert (cell["status"], cell["verified"], cell["disk_bytes"]) == ("ok", True, size), cell
         assert cell["bytes_read"] == sum(each.bytes for each in log)
         assert cell["requests"] == len(log)
