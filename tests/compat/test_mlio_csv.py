@@ -257,3 +257,15 @@ def test_the_public_files_are_read(shared):
         found = table(mlio.File(folder / name), encoding=encoding, **options)
         expected = csv.reader((folder / name).read_text(encoding).splitlines())
         assert list(map(list, zip(*found.values(), strict=True))) == list(expected)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_file_that_is_read_in_place_gives_every_row_and_counts_its_bytes(
+    tmp_path, monkeypatch, end
+):
+    monkeypatch.setattr("feedline.compat.mlio.csv.PASS_BYTES", 256)
+    lines = [f"{number},{number / 4}" for number in range(500)]
+    (tmp_path / "t.csv").write_bytes(end.join(["\ufeffa,b", *lines[:99], "", *lines[99:]]).encode())
+    reader = mlio.CsvReader(mlio.DataReaderParams(mlio.list_files(tmp_path), 64))
+    assert [v for example in reader for v in np.asarray(example["a"])[:, 0]] == list(range(500))
+    assert reader.num_bytes_read == sum(map(len, lines))

@@ -19,10 +19,11 @@ from feedline.core.arguments import integer
 from feedline.core.columns import objects
 from feedline.core.errors import BadSampleError, FeedlineError, listing
 from feedline.core.schema import TEXT, Schema
-from feedline.formats.csv.cutting import Piece, cut
+from feedline.formats.csv.cutting import Piece, Window, cut, cut_windows
 from feedline.formats.csv.dialect import MAX_LINE_BYTES, Dialect, Fault
 from feedline.formats.csv.encoding import as_utf8, codec_name
 from feedline.formats.csv.fields import fields_of
+from feedline.formats.csv.mapping import PASS_BYTES, mapped_window, plain_start
 from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.splitting import Records
 from feedline.stores.streams import FileStream
@@ -38,9 +39,22 @@ class _Text(Instances):
     width = 1
 
     def cut(self, store: int, preview: bool) -> Generator[Any, None, None]:
-        with self.stream(store, preview).open(preview) as content:
+        stream, most_lines = self.stream(store, preview), max(1, _MOST_FIELDS // self.width)
+        if not preview and (window := self._in_place(stream)):
+            yield from cut_windows(window, self.dialect, PASS_BYTES, most_lines)
+            return
+        with stream.open(preview) as content:
             read = as_utf8(content.read, self.encoding)
-            yield from cut(read, self.dialect, most_lines=max(1, _MOST_FIELDS // self.width))
+            yield from cut(read, self.dialect, most_lines=most_lines)
+
+    def _in_place(self, stream: Any) -> Window | None:
+        """For a large local file of plain UTF-8."""
+        if not isinstance(stream, FileStream) or stream.compression not in ("infer", "none"):
+            return None
+        if stream.file.remote or min(stream.file.size, self.dialect.max_line_bytes) < PASS_BYTES:
+            return None
+        start = plain_start(stream.file, self.encoding)
+        return None if start is None else mapped_window(stream.file, start)
 
     def too_long(self, store: int, fault: Fault) -> RecordTooLargeError:
         return RecordTooLargeError(
@@ -175,6 +189,8 @@ class _Table(_Text):
     def part(self, store: int, piece: Any) -> Part:
         parsed = self._parser.parse(piece)
         columns = {name: parsed.columns[position] for position, name in self._chosen.items()}
+        if not parsed.faults and (sizes := piece.line_sizes(parsed.size)) is not None:
+            return Part(columns | {SIZE: sizes}, parsed.size, {}, store)
         return self.finished(store, Records(piece, self.dialect), columns, parsed.faults)
 
     def words(self, fault: Fault) -> str:

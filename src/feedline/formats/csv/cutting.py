@@ -10,6 +10,7 @@ import numpy as np
 
 from feedline.core.kernels import Kernel
 from feedline.core.memory import empty
+from feedline.core.ragged import Indices
 from feedline.formats.csv.dialect import CR, LF, Bytes, Dialect, Fault, Mask
 from feedline.formats.csv.quotes import Quotes, line_breaks
 
@@ -36,6 +37,12 @@ class Piece:
     def of(cls, data: bytes | Bytes, offset: int = 0, line: int = 1) -> Piece:
         array = np.frombuffer(data, np.uint8)
         return cls(array, offset, line, _count_breaks(array))
+
+    def line_sizes(self, rows: int) -> Indices | None:
+        """Each row's bytes, where that is quick to tell: every line is a row, and ends in LF."""
+        if not rows or rows != self.breaks or self.data[-1] != LF or _holds(self.data, CR):
+            return None
+        return np.diff(np.flatnonzero(_equal(self.data, LF)), prepend=-1) - 1
 
     def after(self, size: int) -> Piece:
         """Without its first bytes, which are whole rows."""

@@ -17,6 +17,7 @@ from feedline.core.source import Piped, Source, spread
 from feedline.formats.base import Request
 from feedline.formats.csv.cutting import Piece
 from feedline.formats.csv.layout import Layout
+from feedline.formats.csv.mapping import PASS_BYTES
 from feedline.formats.csv.options import Options
 from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.sheet import ROWS, Sheet
@@ -32,8 +33,6 @@ _SUFFIXES = tuple(
     for packed in ("", ".gz", ".bz2", ".zst", ".zstd", ".zip")
 )
 _LOOKED_AT_ONCE = 16
-_PASS_BYTES = 4 << 20
-"""A plain pass takes several blocks at a time, so that fewer batches are joined from two."""
 _PROBED_FILES = 16
 _MOST_SMALL_FILES = 1024
 
@@ -101,7 +100,7 @@ class CsvFiles(_Sheets, Source):  # type: ignore[misc]
         numbers, step = range(len(self._files)), _LOOKED_AT_ONCE if remote else 1
         for first in numbers[::step]:
             for sheet in each(sheet_at, numbers[first : first + step], remote):
-                for piece in sheet.pieces(size=_PASS_BYTES):
+                for piece in sheet.pieces(size=PASS_BYTES):
                     yield [(sheet, piece)]
 
     @functools.cached_property

@@ -18,16 +18,16 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.store import File
 from feedline.formats.csv.cutting import PIECE_BYTES, Piece, window_of
 from feedline.formats.csv.dialect import Bytes, Fault
-from feedline.formats.csv.encoding import as_utf8, resolve
+from feedline.formats.csv.encoding import as_utf8
 from feedline.formats.csv.fields import raw_fields, unquote
 from feedline.formats.csv.inference import quoted
 from feedline.formats.csv.layout import Layout
+from feedline.formats.csv.mapping import mapped_window, plain_start
 from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.plain import read_with_arrow
 from feedline.formats.csv.splitting import Records
 from feedline.formats.csv.survey import Survey, pieces_of
 from feedline.formats.csv.values import Flag, Nothing, Number
-from feedline.stores.compressed import HEAD_BYTES, compression_of
 from feedline.stores.frames import FrameWriter, read_frame
 from feedline.stores.indexes import Found, Index
 from feedline.stores.streams import FileStream, Stream
@@ -61,14 +61,10 @@ class Sheet:
     @cached_property
     def _start(self) -> int | None:
         """Where the content starts, if the file stores it as it is."""
-        head = self._file.read(0, min(self._file.size, HEAD_BYTES))
-        encoding, mark = resolve(head, self._layout.encoding)
-        return mark if encoding == "utf-8" and compression_of(head) == "none" else None
+        return plain_start(self._file, self._layout.encoding)
 
     def _view(self, offset: int, length: int) -> Bytes:
-        offset += self._start or 0
-        length = min(length, self._file.size - offset)
-        return np.frombuffer(self._file.view([(offset, length)]), np.uint8)[offset:][:length]
+        return mapped_window(self._file, self._start or 0)(offset, length)
 
     @property
     def _file(self) -> File:
