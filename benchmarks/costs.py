@@ -21,6 +21,7 @@ from benchmarks import data
 from benchmarks.compare import Finding
 from benchmarks.mlio import mlio_share
 from benchmarks.planning import planning
+from benchmarks.row import read_only
 from benchmarks.rows.parquet import CHOSEN
 from benchmarks.timing import TIMEOUT
 from feedline.bench.measure.processes import Servers, Tell, Watcher
@@ -126,6 +127,8 @@ def scale(servers: Servers, rounds: int) -> Iterator[Finding]:
         found: list[list[tuple[float, int]]] = [[], []]
         for _ in range(min(rounds, 3)):
             for path, results in zip(paths, found, strict=True):
+                if path.is_file():
+                    read_only(path)  # Or only the larger one would meet a cold cache.
                 memory = _PrivateMemory()
                 task = functools.partial(_epoch, path, open_options, options)
                 results.append((servers.get().run(task, TIMEOUT, memory), memory.peak))

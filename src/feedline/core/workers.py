@@ -45,8 +45,8 @@ class TunedWorkers(Workers):
     _MOST = 64
 
     def __init__(self, cores: int, light: bool = False) -> None:
-        """`light` work is mostly Python's own, so it starts with one thread."""
-        super().__init__(1 if light else cores)
+        """`light` work is mostly Python's own, so it starts with no more than two threads."""
+        super().__init__(min(2, cores) if light else cores)
         # Trials cost time, and a short epoch that keeps a core busy would not repay them.
         self._patience = 16
         self._cores = cores
