@@ -73,7 +73,7 @@ def chart(rows: Sequence[Finding], path: Path) -> None:
         axes.text(max(high, ratio, 1) * 1.06, place, f"{_times(ratio)}  {row['peer']}", va="center")
     ticks = [1, 2, 5, 10, 20, 50, 100]
     axes.set_xscale("log")
-    axes.set_xlim(0.6, 12 * rows[-1]["ratio"])
+    axes.set_xlim(min(0.9, 0.8 * rows[0]["interval"][0]), 20 * rows[-1]["ratio"])
     axes.set_ylim(-0.6, len(rows) - 0.4)
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
