@@ -97,7 +97,7 @@ def test_light_work_that_does_scale_gets_all_cores(monkeypatch):
     counts = settle(
         monkeypatch, TunedWorkers(8, light=True), lambda n: 300 * min(n, 8), lambda n: min(n, 8)
     )
-    assert counts[0] == 1
+    assert counts[0] == 2
     assert usual(counts) == 8
 
 

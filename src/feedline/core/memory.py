@@ -6,6 +6,7 @@ system what one thread allocates and another frees.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import errno
 import functools
@@ -28,6 +29,7 @@ _LEAST_RECYCLED = 64 << 10
 _MOST_SPARE = 64 << 20
 """Of small arrays. Larger ones are kept two of a size, and only while an epoch runs."""
 _MOST_LARGE_SIZES = 4
+_NEAR = 4
 _MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23
 
 # Leases end wherever the garbage collector runs, so only operations that need no lock are used.
@@ -40,16 +42,9 @@ class _Lease:
     __slots__ = ("__array_interface__", "_block", "_shelf")
 
     def __init__(self, size: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        shelf = _spare.get(size)
-        if shelf is None:
-            shelf = _spare[size] = deque(maxlen=_MOST_SPARE // size or 2)
+        self._block, shelf = _take(size)
         # Weakly, so that a shelf that was released collects nothing more.
         self._shelf = weakref.ref(shelf)
-        try:
-            self._block = shelf.pop()
-        except IndexError:
-            _forget_old_sizes()
-            self._block = _allocate(size)
         data = (self._block[1], False)
         self.__array_interface__ = {
             "version": 3,
@@ -59,8 +54,31 @@ class _Lease:
         }
 
     def __del__(self) -> None:
-        if (shelf := self._shelf()) is not None and hasattr(self, "_block"):
+        if hasattr(self, "_shelf") and (shelf := self._shelf()) is not None:
             shelf.append(self._block)
+
+
+def _take(size: int) -> tuple[tuple[NDArray[np.uint8], int], deque[Any]]:
+    """A block, and the shelf that it goes back to.
+
+    Jobs vary in size. So that each size does not gather blocks of its own, a somewhat larger
+    block will do, and a new block replaces a somewhat smaller one.
+    """
+    shelf = _spare.get(size)
+    if shelf is None:
+        shelf = _spare[size] = deque(maxlen=_MOST_SPARE // size or 2)
+    with contextlib.suppress(IndexError):
+        return shelf.pop(), shelf
+    near = [pair for pair in list(_spare.items()) if size <= _NEAR * pair[0] <= _NEAR**2 * size]
+    for other, kept in sorted(near, key=lambda pair: (pair[0] < size, pair[0])):
+        with contextlib.suppress(IndexError):
+            block = kept.pop()
+            if other >= size:
+                return block, kept
+            del block
+            break
+    _forget_old_sizes()
+    return _allocate(size), shelf
 
 
 def _forget_old_sizes() -> None:
