@@ -47,11 +47,12 @@ class _Sizes(Source):
 def _plan(legs: list[Leg], rank: int, tell: Tell) -> tuple[float, int]:
     """Seconds until every sample of the rank has its turn, and the process's peak memory."""
     started = time.perf_counter()
-    order = EachOnce(View(_Sizes()), READ_BYTES // SAMPLE_BYTES)
+    source = _Sizes()
+    order = EachOnce(View(source), READ_BYTES // SAMPLE_BYTES)
     plan = order.plan(Epoch(3, 0, True, (256 << 20) // SAMPLE_BYTES), legs, rank)
     samples = []
     for window in plan.windows:
-        members = window.members
+        members = np.concatenate([source.blocks.given_by(read) for read in window.reads])
         samples.append(members if window.order is None else members[window.order])
         if window.turns is not None:
             samples[-1] = np.empty_like(members)

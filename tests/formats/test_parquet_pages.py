@@ -10,11 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from feedline.core.errors import BadSampleError
+from feedline.core.blocks import Read
+from feedline.core.errors import BadSampleError, StorageError
+from feedline.core.rows import Rows
+from feedline.core.source import Times, read
 from feedline.formats.base import Request
 from feedline.formats.parquet import flat_columns
 from feedline.formats.parquet.read import ParquetSource
+from feedline.stores.memory import MemoryFile
 from feedline.stores.place import resolve
+from feedline.stores.seekable import Excerpt
 
 DTYPES = ["i4", "u4", "i8", "u8", "f4", "f8", "M8[ms]", "M8[us]", "M8[ns]", "m8[s]"]
 MUTATIONS = int(os.environ.get("FEEDLINE_MUTATIONS", "400"))
@@ -39,17 +44,18 @@ def taken(monkeypatch):
     """The names of the columns that the kernel took, for each row group decoded."""
     names, decode = [], flat_columns.FlatColumns.decode
 
-    def watched(*arguments):
-        decoded = decode(*arguments)
-        names.append(set(decoded))
+    def watched(self, groups):
+        decoded = decode(self, groups)
+        names.extend([set(decoded)] * len(groups))
         return decoded
 
     monkeypatch.setattr(flat_columns.FlatColumns, "decode", watched)
     return names
 
 
-def decode_all(source):
-    return source.decode(source.fetch(np.arange(source.blocks.count))).columns
+def decode_all(source, together=True):
+    reads = np.arange(source.blocks.count).reshape((1, -1) if together else (-1, 1))
+    return Rows.join([source.decode(source.fetch(blocks)) for blocks in reads]).columns
 
 
 def exactly(values):
@@ -129,6 +135,127 @@ def test_indices_of_every_width_are_read(tmp_path, taken, bits):
     assert taken == [set(arrays)]
 
 
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+@pytest.mark.parametrize("compression", ["none", "snappy"])
+@pytest.mark.parametrize("count", [40, 8192, 8193, 16_384, 16_500, 32_768, 70_000, 140_000])
+def test_values_that_seldom_repeat_equal_pyarrow(tmp_path, taken, dtype, compression, count):
+    """Their indices count up, and Snappy leaves their dictionary in stretches of 64 KiB."""
+    rng = np.random.default_rng(count)
+    distinct = np.frombuffer(rng.bytes(count * 8), dtype)[:count]
+    arrays = {}
+    for name, repeats in {"never": 0, "seldom": 0.002, "often": 0.2}.items():
+        again = rng.random(count + 1000) < repeats
+        new = np.minimum(count - 1, np.cumsum(~again) - 1)
+        arrays[name] = distinct[np.where(again, (rng.random(len(new)) * new).astype(int), new)]
+    options = {"compression": compression, "dictionary_pagesize_limit": 1 << 30}
+    assert_reads_as_pyarrow(write(tmp_path / "a.parquet", arrays, **options))
+    assert taken == [set(arrays)]
+
+
+@pytest.mark.parametrize("url", ["{}", "direct://{}"])
+def test_groups_of_several_files_are_decoded_in_the_order_asked_for(tmp_path, taken, url):
+    numbers = np.arange(900)
+    for first in (0, 300, 600):
+        own = numbers[first : first + 300]
+        arrays = {"a": own, "text": own.astype(str), "b": own.astype("f4")}
+        write(tmp_path / f"{first}.parquet", arrays, row_group_size=70)
+    source, blocks = open_source(url.format(tmp_path)), np.array([14, 3, 4, 0, 9, 9, 5])
+    rows, expected = source.decode(source.fetch(blocks)), source.blocks.members(blocks)
+    assert taken == [{"a", "b"}] * len(blocks)
+    np.testing.assert_equal(
+        rows.columns, {"a": expected, "text": expected.astype(str), "b": expected}
+    )
+
+
+@pytest.mark.parametrize("change", ["rewritten", "replaced", "cut", "removed"])
+def test_a_file_that_changes_between_two_reads_of_the_kernel_is_an_error(tmp_path, taken, change):
+    path = write(tmp_path / "a.parquet", {"x": np.arange(999)})
+    source = open_source(path)
+    decode_all(source)
+    assert taken == [{"x"}]
+    if change in ("replaced", "removed"):
+        path.unlink()
+    if change == "cut":
+        os.truncate(path, 100)
+    elif change != "removed":
+        os.utime(write(path, {"x": np.arange(999)[::-1]}), ns=(1, 1))
+    with pytest.raises(StorageError, match=path.name):
+        decode_all(source)
+
+
+def test_the_kernels_reading_counts_as_fetching(tmp_path, kernel, monkeypatch):
+    source, decode = (
+        open_source(write(tmp_path / "a.parquet", {"x": np.arange(99)})),
+        kernel.decode_chunks,
+    )
+    measured = []
+
+    def as_if_slow(*arguments):
+        measured.append(decode(*arguments))
+        return 3600 * 10**9
+
+    monkeypatch.setattr(kernel, "decode_chunks", as_if_slow)
+    read(source, Read(np.array([0]), None, 99), times := Times())
+    assert measured[0] > 0
+    assert (times.fetch >= 3600, times.decode) == (True, 0)
+
+
+def listed(kernel, footer, shape):
+    slot = kernel.chunks
+    table, stack = np.full((*shape, slot.SLOTS), -1), np.empty((slot.DEPTH, 3), np.int64)
+    if not kernel.list_chunks(np.frombuffer(footer, np.uint8), table, stack):
+        return None
+    wanted = [slot.VALUES, slot.SIZE, slot.STORED_SIZE, slot.DATA_OFFSET, slot.DICTIONARY_OFFSET]
+    return table[..., wanted].tolist()
+
+
+def listed_by_pyarrow(metadata):
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return [
+        [
+            [
+                chunk.num_values,
+                chunk.total_uncompressed_size,
+                chunk.total_compressed_size,
+                chunk.data_page_offset,
+                chunk.dictionary_page_offset if chunk.has_dictionary_page else -1,
+            ]
+            for chunk in map(group.column, range(metadata.num_columns))
+        ]
+        for group in groups
+    ]
+
+
+def test_public_footers_list_the_chunks_that_pyarrow_finds(kernel, shared):
+    for path in sorted(shared.rglob("*.parquet")):
+        metadata = pq.read_metadata(path)
+        footer = path.read_bytes()[-8 - metadata.serialized_size : -8]
+        shape = metadata.num_row_groups, metadata.num_columns
+        assert listed(kernel, footer, shape) == listed_by_pyarrow(metadata), path
+
+
+def test_a_damaged_footer_lists_what_pyarrow_finds_or_nothing(kernel, tmp_path):
+    arrays = {"a": np.arange(60), "b": np.arange(60).astype(str), "c": [[1.5]] * 60}
+    path = write(tmp_path / "a.parquet", arrays, row_group_size=20, store_schema=False)
+    rng, sound, size = (
+        np.random.default_rng(0),
+        path.read_bytes(),
+        pq.read_metadata(path).serialized_size,
+    )
+    agreed = 0
+    for _ in range(10 * MUTATIONS):
+        data = bytearray(sound)
+        data[-9 - int(rng.integers(size))] ^= 1 << int(rng.integers(8))
+        ours = listed(kernel, bytes(data[-8 - size : -8]), (3, 3))
+        try:
+            theirs = listed_by_pyarrow(pq.read_metadata(pa.BufferReader(data)))
+        except (pa.ArrowException, OSError, IndexError, ValueError):
+            continue
+        assert ours in (None, theirs)
+        agreed += ours is not None
+    assert agreed > MUTATIONS
+
+
 def test_a_chunk_may_switch_from_its_dictionary_to_plain_values(tmp_path, taken):
     arrays = {"x": np.arange(5000)}
     path = write(tmp_path / "a.parquet", arrays, dictionary_pagesize_limit=800, version="1.0")
@@ -156,17 +283,20 @@ def page(kind, count, encoding, body, size=None):
 
 def decode_chunk(kernel, chunk, rows, *, optional=False, snappy=False):
     """For what pyarrow does not write. None is a refusal."""
-    out, took = np.zeros(rows, "i4"), np.zeros(1, bool)
+    out, took = np.zeros(rows, "i4"), np.zeros((1, 1), bool)
     kernel.decode_chunks(
+        -1,
         np.frombuffer(chunk, np.uint8),
-        np.array([[0, len(chunk), 0, 4, optional, snappy]]),
-        rows,
+        0,
+        np.array([[[0, len(chunk), rows, 4, optional, snappy]]]),
+        0,
+        np.array([0]),
         out.view(np.uint8),
         np.empty(1024, np.uint8),
         np.empty(kernel.header.SLOTS, np.int64),
         took,
     )
-    return out.tolist() if took[0] else None
+    return out.tolist() if took.all() else None
 
 
 DICTIONARY = page(2, 3, 0, np.array([10, 20, 30], "i4").tobytes())
@@ -186,6 +316,20 @@ def test_indices_may_have_no_bits_or_more_than_they_need(kernel, bits):
     values = np.random.default_rng(bits).integers(0, min(3, 1 << bits), 99).tolist()
     expected = [10 * (index + 1) for index in values[:1] * 5 + values]
     assert decode_chunk(kernel, DICTIONARY + indices(bits, values), 104) == expected
+
+
+@pytest.mark.parametrize("bits", [7, 8, 16, 17, 28])
+@pytest.mark.parametrize("entries", [104, 103, 96, 95, 9])
+def test_rising_indices_stop_at_the_dictionarys_end(kernel, bits, entries):
+    dictionary = page(2, entries, 0, np.arange(entries, dtype="i4").tobytes())
+    found = decode_chunk(kernel, dictionary + indices(bits, list(range(104))), 109)
+    assert found == ([0] * 5 + list(range(104)) if entries == 104 else None)
+
+
+def test_indices_that_wrap_around_do_not_pass_for_rising(kernel):
+    dictionary = page(2, 999, 0, np.arange(999, dtype="i4").tobytes())
+    values = [(3 + number) % 64 for number in range(400)]
+    assert decode_chunk(kernel, dictionary + indices(6, values), 405) == [3] * 5 + values
 
 
 @pytest.mark.parametrize("place", [0, 1, 2, 97, 98])
@@ -232,8 +376,9 @@ def test_only_chunks_with_nulls_go_to_pyarrow(tmp_path, taken, version, statisti
     }
     options = {"data_page_version": version, "write_statistics": statistics}
     path = write(tmp_path / "a.parquet", arrays, row_group_size=1000, **options)
-    ours = decode_all(open_source(path))
-    assert taken == [{"nan"}, set(arrays)]
+    ours = decode_all(open_source(path), together=False)
+    assert_same(ours, decode_all(open_source(path)))
+    assert taken == [{"nan"}, set(arrays), {"nan"}, {"nan"}]
     assert ours["integers"].tolist() == arrays["integers"].to_pylist()
     assert_same(ours, decode_all(open_source(path, kernel=False)))
 
@@ -276,8 +421,9 @@ def test_files_may_differ_in_their_columns_and_their_order(tmp_path, taken):
     write(tmp_path / "1.parquet", {"a": [1.0], "b": [2.0]})
     write(tmp_path / "2.parquet", {"c": [5.0], "b": [4.0], "a": [3.0]})
     source = pickle.loads(pickle.dumps(open_source(tmp_path, union=True)))
-    ours = decode_all(source)
-    assert taken == [{"a", "b"}, {"a", "b", "c"}]
+    ours = decode_all(source, together=False)
+    assert_same(ours, decode_all(source))
+    assert taken == [{"a", "b"}, {"a", "b", "c"}, {"a", "b"}, {"a", "b"}]
     np.testing.assert_equal(ours, {"a": [1, 3], "b": [2, 4], "c": [np.nan, 5]})
 
 
@@ -297,9 +443,9 @@ def test_public_files_read_the_same_with_and_without_the_kernel(shared, taken):
 
 
 def outcome(source, data):
-    ((*where, _),) = source.fetch(np.array([0]))
+    (group,) = source.fetch(np.array([0]))
     try:
-        rows = source.decode([(*where, data)])
+        rows = source.decode([group._replace(buffer=Excerpt(MemoryFile(data), [(0, data)]))])
     except BadSampleError:
         return None
     return {name: exactly(values) for name, values in rows.columns.items()}

@@ -65,9 +65,9 @@ def test_eight_ranks_fetch_little_more_than_the_data(tmp_path, monkeypatch):
     with pq.ParquetWriter(tmp_path / "t.parquet", pa.schema({"id": pa.int64()})) as writer:
         for part in np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1]):
             writer.write_table(pa.table({"id": part}))
-    spans, view = [], LocalFile.view
+    spans, load = [], LocalFile.load
     monkeypatch.setattr(
-        LocalFile, "view", lambda file, wanted: spans.extend(wanted) or view(file, wanted)
+        LocalFile, "load", lambda file, wanted: spans.extend(wanted) or load(file, wanted)
     )
     epochs = shares(tmp_path, 64, 8, shuffle=True)
     assert sorted(n for epoch in epochs for n in ids(epoch)) == list(range(sizes.sum()))

@@ -1,5 +1,7 @@
 """The compiled shuffle of whole rows, against the one by column."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,6 +12,8 @@ from feedline.core.rows import Rows
 from feedline.core.schema import array_column
 from feedline.core.view import View
 from feedline.loader import packed
+from feedline.order.permutation import Permutation
+from feedline.order.windows import Window
 from tests.support.sources import Numbers
 
 KINDS = [("u1", ()), ("f2", ()), ("i4", ()), ("M8[s]", ()), ("f4", (3,)), ("c16", (2, 2))]
@@ -62,3 +66,34 @@ def test_rows_are_shuffled_exactly_as_columns_are(
             np.testing.assert_array_equal(values, source.table[name][batch.indices], strict=True)
             assert values.flags.writeable
             assert values.flags.c_contiguous
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_row_reaches_its_turn_whatever_the_widths(seed):
+    """Enough columns of one width go as vectors, and rows of whole cache lines past the cache."""
+    rng = np.random.default_rng(seed)
+    count = int(rng.choice([63, 64, 65, 1000, 4096, 4097, 8192, 20_001]))
+    narrow, wide, others = [(14, 0, 0), (28, 1, 0), (0, 23, 0), rng.integers(0, 20, 3)][seed % 4]
+    kinds = [("f4", ())] * narrow + [("f8", ())] * wide + KINDS[: others % 7]
+    schema = {f"c{n}": array_column(*kinds[n]) for n in rng.permutation(len(kinds))}
+    table = {
+        name: np.frombuffer(rng.bytes(count * c.nbytes), c.dtype).reshape(count, *c.dims)
+        for name, c in schema.items()
+    }
+    turns = Permutation(count, seed)
+    tank = packed.PackedTank(schema, Window(count, turns=turns))
+    cuts = list(itertools.pairwise(np.unique([0, *rng.integers(0, count, 3), count]).tolist()))
+    for start, stop in cuts:
+        tank.put(start, np.arange(start, stop), Rows(table, count).take(slice(start, stop)))
+    members = np.argsort(turns.between(0, count))
+    for start, stop in cuts:
+        indices, rows = tank.take(slice(start, stop))
+        assert indices.tolist() == members[start:stop].tolist()
+        for name, values in table.items():
+            assert rows.columns[name].tobytes() == values[indices].tobytes()
+
+
+def test_a_source_that_gives_fewer_rows_than_it_should_never_reaches_the_kernel():
+    tank = packed.PackedTank({"x": array_column("f4")}, Window(9, turns=Permutation(9, 0)))
+    with pytest.raises(ValueError, match="schema"):
+        tank.put(0, np.arange(9), Rows({"x": np.zeros(8, "f4")}, 8))

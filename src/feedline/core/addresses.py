@@ -93,6 +93,25 @@ def copy(b: Any, to: Any, at: Any, length: Any) -> Any:
     return cgutils.raw_memcpy(b, *pointers, length, 1)
 
 
+def stream(b: Any, vectors: Any, to: Any) -> None:
+    """Stores 32 bytes each past the cache, at an aligned place. Others see them after `fence`."""
+    for number, vector in enumerate(vectors):
+        written = store(b, vector, to, 32 * number)
+        written.align = 32
+        written.set_metadata("nontemporal", b.module.add_metadata([I32(1)]))
+
+
+@instruction(NONE, INT, INT)
+def stream_line(b: Any, to: Any, at: Any) -> Any:
+    """Copies 64 bytes in that way."""
+    stream(b, [load(b, ir.VectorType(I64, 4), at, offset) for offset in (0, 32)], to)
+
+
+@instruction(NONE)
+def fence(b: Any) -> Any:
+    return b.fence("seq_cst")
+
+
 @instruction(NONE, INT, INT)
 def clear(b: Any, at: Any, length: Any) -> Any:
     return cgutils.memset(b, b.inttoptr(at, I8.as_pointer()), length, 0)
@@ -108,10 +127,12 @@ def address(_: Any, array: Any) -> Any:
     return INT(array), generate
 
 
-@instruction(NONE, INT)
-def prefetch(b: Any, at: Any) -> Any:
+def ask_for(b: Any, at: Any) -> Any:
     """Any address will do, valid or not."""
     pointer = b.inttoptr(at, I8.as_pointer())
     kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
     function = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
     return b.call(function, [pointer, I32(1), I32(3), I32(1)])
+
+
+prefetch = instruction(NONE, INT)(ask_for)

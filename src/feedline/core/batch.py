@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -48,3 +50,35 @@ def make_batch(columns: Any, indices: Indices, padding: int = 0) -> Batch:
 def with_columns(batch: Batch, columns: Mapping[str, Any]) -> Batch:
     """Other columns for the same samples."""
     return make_batch(columns, batch.indices, batch.padding)
+
+
+@dataclass(frozen=True)
+class Split:
+    """`steps` batches as views of the columns. They do not overlap, so each is its taker's alone.
+
+    Each is made when it is asked for. That holds the GIL in any thread, and this way a batch's
+    objects reuse the memory of the one before, and the garbage collector is not woken.
+    """
+
+    columns: Mapping[str, Any]
+    indices: Indices
+    steps: int
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self.steps == 1:
+            yield make_batch(self.columns, self.indices)
+            return
+        count = len(self.indices)
+        size = count // self.steps
+        pieces = [
+            # Iterating an array makes views twice as fast as slicing it.
+            values.reshape(self.steps, size, *values.shape[1:])
+            if type(values) is np.ndarray
+            else [values[start : start + size] for start in range(0, count, size)]
+            for values in self.columns.values()
+        ]
+        pairs = map(zip, itertools.repeat(list(self.columns)), zip(*pieces, strict=True))
+        for indices in self.indices.reshape(self.steps, size):
+            batch = Batch(next(pairs, ()))
+            batch._indices = indices
+            yield batch

@@ -59,10 +59,18 @@ class Blocks:
 
     def members(self, blocks: Indices) -> Indices:
         """The samples of these blocks, block after block."""
-        if len(blocks) == 1:
-            start = int(self.starts(blocks)[0])
-            return np.arange(start, start + int(self.sizes(blocks)[0]))
-        return blocks if self.single else ranges(self.starts(blocks), self.sizes(blocks))
+        if self.single:
+            return blocks
+        if len(blocks) and blocks.tolist() == list(range(first := blocks[0], first + len(blocks))):
+            stop = first + len(blocks)
+            if self._edges is not None:
+                return np.arange(self._edges[first], self._edges[stop])
+            return np.arange(first * self.largest, min(self.samples, stop * self.largest))
+        return ranges(self.starts(blocks), self.sizes(blocks))
+
+    def given_by(self, read: Read) -> Indices:
+        members = self.members(read.blocks)
+        return members if read.keep is None else members[read.keep]
 
     def read_of(self, indices: Indices) -> Read:
         """The read that gives these samples in this order, and touches each block once."""

@@ -19,6 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 if numba.config.DISABLE_JIT:
     raise ImportError("Numba's compiler is switched off.")
 
+_SHARED = ("compiling", "addresses", "system_calls")
 # Nothing here allocates. Reference counts, wrappers and rewrites would only slow the compiler.
 _OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True, "error_model": "numpy"}
 
@@ -46,7 +47,7 @@ def entry_point(function: F, signature: Any) -> F:
 
 def _version(package: Path) -> str:
     """Numba itself would notice changes only in the entry point's own file."""
-    shared = [Path(__file__), Path(__file__).with_name("addresses.py")]
+    shared = [Path(__file__).with_name(f"{name}.py") for name in _SHARED]
     sources = [path.read_bytes() for path in [*shared, *sorted(package.glob("*.py"))]]
     settings = numba.__version__, numba.config.BOUNDSCHECK
     return hashlib.sha256(repr((sources, settings)).encode()).hexdigest()[:16]

@@ -29,6 +29,7 @@ class Wrapped(Source):
         self.holds_gil = inner.holds_gil
         self.thread_safe = inner.thread_safe
         self.cached_blocks = inner.cached_blocks
+        self.read_scale = inner.read_scale
         self.remote = inner.remote
         self.indexed = inner.indexed
         self.pipe = inner.pipe

@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 
 ALIGNMENT = 64
 """TensorFlow and JAX take over an array without a copy only at such addresses."""
-_LEAST_ALIGNED = 4096
+LEAST_ALIGNED = 4096
 _LEAST_RECYCLED = 64 << 10
 _MOST_SPARE = 64 << 20
 """Of small arrays. Larger ones are kept two of a size, and only while an epoch runs."""
@@ -98,7 +98,7 @@ def _allocate(size: int) -> tuple[NDArray[np.uint8], int]:
 def empty(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     """`np.empty`, aligned when it is large enough for a copy to matter."""
     size = int(math.prod(shape)) * dtype.itemsize
-    if size < _LEAST_ALIGNED or dtype.kind not in "biufcmM":
+    if size < LEAST_ALIGNED or dtype.kind not in "biufcmM":
         return np.empty(shape, dtype)
     if size >= _LEAST_RECYCLED:
         step = 1 << (size.bit_length() - 3)  # Near sizes share their memory.
@@ -106,6 +106,18 @@ def empty(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     raw, address = _allocate(size)
     start = address - raw.ctypes.data
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def spaced(sizes: Any) -> NDArray[np.int64]:
+    """Aligned starts for arrays of these sizes in one allocation, and last its size.
+
+    Arrays that lie a power of two apart would compete for the same few lines of the cache.
+    """
+    lines = -(-np.asarray(sizes, np.int64) // ALIGNMENT)
+    lines += np.where(lines < 64, 0, 9 - lines % 2)
+    starts = np.zeros((*lines.shape[:-1], lines.shape[-1] + 1), np.int64)
+    np.cumsum(lines * ALIGNMENT, axis=-1, out=starts[..., 1:])
+    return starts
 
 
 def release_large() -> None:

@@ -49,6 +49,8 @@ class Rows:
     def take(self, rows: Indices | slice) -> Rows:
         """Views for a slice, else copies. The rows must be in range."""
         picked: Any = range(self.size)[rows] if isinstance(rows, slice) else rows
+        if isinstance(rows, slice) and picked == range(self.size):
+            return self
         bad = {}
         if self.bad:
             hits = np.flatnonzero(np.isin(picked, list(self.bad)))

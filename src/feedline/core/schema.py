@@ -6,6 +6,7 @@ import ast
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -32,7 +33,7 @@ class Column:
     nullable: bool = False
     encoded: bool = False
 
-    @property
+    @cached_property
     def form(self) -> Form:
         """Which container holds several samples of this column."""
         if self.encoded or self.kind in ("text", "bytes", "nested"):
@@ -41,12 +42,12 @@ class Column:
             return "sparse"
         return "ragged" if None in self.shape else "dense"
 
-    @property
+    @cached_property
     def dims(self) -> tuple[int, ...]:
         """The shape with 0 where it varies."""
         return tuple(size or 0 for size in self.shape)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         """One sample's size if it is fixed, else 0."""
         return math.prod(self.dims) * self.dtype.itemsize if self.form == "dense" else 0

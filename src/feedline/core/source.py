@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
@@ -40,6 +41,8 @@ class Source(ABC):
     """The library behind `read_plain`."""
     cached_blocks: int = 4
     """How many decoded blocks to keep for access by index."""
+    read_scale: int = 1
+    """How many times `READ_BYTES` a read from a local store should be."""
     thread_safe: bool = True
     """False for users' own code, which threads take turns at unless the user asks for workers."""
     holds_gil: bool = False
@@ -61,7 +64,10 @@ class Source(ABC):
 
     @abstractmethod
     def fetch(self, blocks: Indices) -> Any:
-        """Do the I/O for these blocks, which come in any order and may repeat."""
+        """Do the I/O for these blocks, which come in any order and may repeat.
+
+        Reading a local file may be left to `decode`, which then calls `note_reading`.
+        """
 
     def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
         """Do the I/O for all samples in stored order, in parts that `decode` takes.
@@ -155,6 +161,27 @@ class Times:
         self.transform += other.transform
 
 
+class _Reading(threading.local):
+    seconds = 0.0
+
+
+_reading = _Reading()
+
+
+def note_reading(seconds: float) -> None:
+    """So much of this thread's `decode` went into I/O, and counts as fetching."""
+    _reading.seconds += seconds
+
+
+def decode(source: Source, fetched: Any, times: Times) -> Rows:
+    before, started = _reading.seconds, time.perf_counter()
+    rows = source.decode(fetched)
+    reading = _reading.seconds - before
+    times.fetch += reading
+    times.decode += max(0.0, time.perf_counter() - started - reading)
+    return rows
+
+
 def read(source: Source, request: Read, times: Times | None = None) -> Rows:
     """Fetch and decode. Damage spoils only the samples of the block that holds it."""
     if not len(request.blocks):
@@ -167,16 +194,12 @@ def _read_blocks(source: Source, blocks: Indices, times: Times) -> Rows:
     try:
         started = time.perf_counter()
         fetched = source.fetch(blocks)
-        arrived = time.perf_counter()
-        rows = source.decode(fetched)
+        times.fetch += time.perf_counter() - started
+        return decode(source, fetched, times)
     except BadSampleError as error:
         if len(blocks) == 1:
             size = int(source.blocks.sizes(blocks)[0])
             return Rows.failed(source.schema, size, error.with_traceback(None))
-    else:
-        times.fetch += arrived - started
-        times.decode += time.perf_counter() - arrived
-        return rows
     return Rows.join([_read_blocks(source, half, times) for half in np.array_split(blocks, 2)])
 
 

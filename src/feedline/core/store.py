@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, Literal, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.errors import BadSampleError
@@ -35,8 +36,14 @@ class File(Protocol):
     ) -> None:
         """Of the `count` rows from byte `start` on, copy these runs into `out`, rows of bytes."""
 
+    def load(self, spans: Sequence[tuple[int, int]]) -> list[NDArray[np.uint8]]:
+        """The bytes of each (offset, length), which must not be written to."""
+
     def view(self, spans: Sequence[tuple[int, int]]) -> Any:
-        """A buffer of the file's size, in which at least these (offset, length) are valid."""
+        """A buffer of the file's size, in which at least these (offset, length) are valid.
+
+        A local file is mapped. That takes one thread less time than `load`, and all together more.
+        """
 
     def native(self) -> str | BinaryIO:
         """What to give another library: a local path, or else a new file object."""
@@ -49,6 +56,13 @@ def require_inside(file: File, end: int) -> None:
     if end > file.size:
         cause = f"the file is cut off: it ends at byte {file.size}, and {end} are needed"
         raise BadSampleError(cause, file.path)
+
+
+def require_spans(file: File, spans: Sequence[tuple[int, int]]) -> None:
+    """For (offset, length) that come from the file's own metadata."""
+    if min(map(min, spans), default=0) < 0:
+        raise BadSampleError("its metadata has a negative offset or length", file.path)
+    require_inside(file, max(map(sum, spans), default=0))
 
 
 class Store(Protocol):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import functools
-import io
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -26,6 +25,7 @@ from feedline.formats.room import fits, require_room
 from feedline.stores.forward import Forward
 from feedline.stores.gzipped import Gzipped
 from feedline.stores.indexes import Found, Index
+from feedline.stores.local import Handle
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
 
@@ -119,13 +119,7 @@ class _Shard:
 
 def _open(file: File) -> Any:
     native = file.native()
-    return _Handle(native) if isinstance(native, str) else None
-
-
-class _Handle(io.FileIO):
-    def __del__(self) -> None:
-        # Handles are dropped and not closed, which is no reason for a ResourceWarning.
-        self.close()
+    return Handle(native) if isinstance(native, str) else None
 
 
 class Records:

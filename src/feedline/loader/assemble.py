@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from feedline.core.batch import Batch, make_batch
+from feedline.core.batch import Batch, Split, make_batch
 from feedline.core.blocks import Read
 from feedline.core.collate import NOWHERE, Collator, Places
 from feedline.core.errors import BadSampleError, FeedlineError, TransformError
@@ -50,12 +50,20 @@ class Task:
 class Made:
     """A job's batches, the bad samples of each, and the failure that cut the job short."""
 
-    batches: list[Any] = field(default_factory=list)
+    batches: list[Any] | Split = field(default_factory=list)
     errors: dict[int, list[BadSampleError]] = field(default_factory=dict)
     failure: FeedlineError | None = None
     schema: Schema | None = None
     nbytes: int = 0
     times: Times = field(default_factory=Times)
+
+    def hand_out(self) -> Iterator[Any]:
+        """The batches, once. None is held here after it has gone."""
+        batches, self.batches = self.batches, []
+        if isinstance(batches, Split):
+            return iter(batches)
+        batches.reverse()
+        return (batches.pop() for _ in range(len(batches)))
 
     def __getstate__(self) -> dict[str, Any]:
         # Pickles lose causes and tracebacks, and the user's own are what they need to see.
@@ -79,23 +87,28 @@ class Assembler:
         if rows is None:
             assert self.source is not None
             rows = read(self.source, Read(task.indices, None, len(task.indices)), made.times)
+        batches: Iterable[Batch]
         if self.recipe.per_sample or rows.bad or task.run.filler:
             batches = self._one_by_one(task, rows, made)
         else:
-            batches = _split(rows, task.positions, task.run)
-            made.nbytes = sum(getattr(values, "nbytes", 0) for values in rows.columns.values())
+            batches = Split(rows.columns, task.positions, task.run.steps)
+            made.nbytes = sum([getattr(values, "nbytes", 0) for values in rows.columns.values()])
+            if not self.recipe.per_batch:
+                made.batches = batches
+                return made
+        made.batches = done = list[Batch]()
         try:
             if not self.recipe.per_batch:
-                made.batches.extend(batches)
+                done.extend(batches)
                 return made
             for number, batch in enumerate(batches):
                 check_cancelled()
                 if number in made.errors and not self.policy.delivers:
-                    made.batches.append(batch)  # Its error is raised in its place.
+                    done.append(batch)  # Its error is raised in its place.
                     break
                 *leg, step = task.batch_key
                 key = (*task.key, *leg, step + number)
-                made.batches.append(self.recipe.batch(batch, key, made.times))
+                done.append(self.recipe.batch(batch, key, made.times))
         except FeedlineError as error:
             made.failure = error
         return made
@@ -179,22 +192,3 @@ class Assembler:
                     message = f"After the crop and transforms, sample {positions[row]} differs"
                     raise TransformError(f"{message}: {error.cause}.") from None
         return collator.rows()
-
-
-def _split(rows: Rows, positions: Indices, run: Run) -> Iterator[Batch]:
-    """Batches as views of the rows. They do not overlap, so each is its receiver's alone."""
-    steps, size = run.steps, run.samples
-    if steps == 1:
-        return iter([make_batch(rows.columns, positions)])
-    pieces = [
-        # Iterating an array makes views twice as fast as slicing it.
-        values.reshape(steps, size, *values.shape[1:])
-        if type(values) is np.ndarray
-        else [values[start : start + size] for start in range(0, rows.size, size)]
-        for values in rows.columns.values()
-    ]
-    names = list(rows.columns)
-    return (
-        make_batch(zip(names, parts, strict=False), own)
-        for own, *parts in zip(positions.reshape(steps, size), *pieces, strict=True)
-    )

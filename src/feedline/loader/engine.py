@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.batch import Batch
+from feedline.core.batch import Batch, Split
 from feedline.core.errors import FeedlineError
 from feedline.core.memory import release_large
 from feedline.core.ordered import OrderedMap
@@ -76,7 +76,8 @@ class Engine:
         self.schema = recipe.output
         self.processes = processes and workers != 0
         self.grouping = Grouping(0.02 if self.processes else 0.004)
-        read_bytes = _REMOTE_READ_BYTES if view.source.remote else READ_BYTES
+        local_bytes = READ_BYTES * view.source.read_scale
+        read_bytes = _REMOTE_READ_BYTES if view.source.remote else local_bytes
         self.read_samples = max(1, read_bytes // max(1, view.source.sample_bytes))
         cores = available_cores()
         self.readers = TunedWorkers(cores) if workers is None else Workers(workers)
@@ -203,7 +204,7 @@ class Pass:
     def _windows(self, plan: Plan) -> Iterator[Ready]:
         engine, source = self.engine, self.engine.view.source
         if source.blocks.single:
-            return (Loaded(window.members, window.size) for window in plan.windows)
+            return (Loaded(w.singles, w.size) for w in plan.windows if w.singles is not None)
         ahead = 2
         if self._gathers():
             each = max(engine.read_samples, len(source) // max(1, source.blocks.count))
@@ -232,7 +233,10 @@ class Pass:
             except FeedlineError as error:
                 made.failure = error
             made.batches = staged
-        self.engine.grouping.learn(job.samples, time.perf_counter() - started, made.nbytes)
+        # Views of a window take no memory of their own, however many they are.
+        views = isinstance(made.batches, Split) and rows is not None and not self._gathers()
+        seconds = time.perf_counter() - started
+        self.engine.grouping.learn(job.samples, seconds, 0 if views else made.nbytes)
         return made
 
     def _run(

@@ -118,12 +118,11 @@ class Epochs:
         asked = clock()
         try:
             for made in work:
-                batches, made.batches = made.batches[::-1], []
-                for number in range(len(batches)):
+                for number, batch in enumerate(made.hand_out()):
                     if made.errors and number in made.errors:
                         placed = [engine.view.placed(error) for error in made.errors[number]]
                         engine.policy.admit(placed, errors)
-                    batch = deliver(batches.pop())
+                    batch = deliver(batch)
                     at.steps += 1
                     given = clock()
                     tally.waited += given - asked

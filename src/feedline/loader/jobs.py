@@ -55,6 +55,8 @@ class Job:
     def contents(self) -> tuple[Indices, Rows | None]:
         """The samples' indices, and their rows if their windows hold them."""
         taken = [window.take(span) for window, span in self.parts]
+        if len(taken) == 1:
+            return taken[0]
         indices = np.concatenate([np.empty(0, np.int64), *(own for own, _ in taken)])
         pieces = [rows for _, rows in taken if rows is not None]
         return indices, Rows.join(pieces) if pieces else None

@@ -5,16 +5,16 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from feedline.core.blocks import Read
-from feedline.core.memory import ALIGNMENT, empty
-from feedline.core.ragged import edges
+from feedline.core.memory import empty, spaced
+from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
 from feedline.core.schema import Schema
-from feedline.core.source import Source, Times, read
+from feedline.core.source import Source, Times, decode, read
 from feedline.loader import packed
 from feedline.loader.jobs import Loaded, Ready
 from feedline.order.flow import Stretch
@@ -32,20 +32,19 @@ class Tank:
         self.window = window
         self._schema = schema
         self._pieces: dict[int, Rows] = {}
-        count = len(window.members)
-        dense = [
-            n for n, c in schema.items() if c.nbytes and not c.nullable and len(window.reads) > 1
-        ]
+        count = window.held
+        dense = [n for n, c in schema.items() if c.nbytes and not c.nullable]
         # One allocation, because the kernel backs a large one with huge pages.
-        limits = edges([-(-count * schema[n].nbytes // ALIGNMENT) * ALIGNMENT for n in dense])
+        limits = spaced([count * schema[name].nbytes for name in dense])
         memory = empty([limits[-1]], np.dtype(np.uint8))
         self._dense = {
             name: np.ndarray((count, *schema[name].dims), schema[name].dtype, memory, start)
             for name, start in zip(dense, limits.tolist(), strict=False)
         }
+        self._members = np.empty(count, np.int64)
         self._order = window.order if window.turns is None else np.empty(count, np.int64)
 
-    def put(self, offset: int, rows: Rows) -> None:
+    def put(self, offset: int, members: Indices, rows: Rows) -> None:
         span, window = slice(offset, offset + rows.size), self.window
         loose = Rows(
             {n: v for n, v in rows.columns.items() if n not in self._dense}, rows.size, rows.bad
@@ -53,25 +52,44 @@ class Tank:
         if window.turns is None or self._order is None:
             for name, values in self._dense.items():
                 values[span] = rows.columns[name]
-            self._pieces[offset] = loose
-            return
-        turns = window.turns.between(span.start, span.stop)
-        if self._dense:
-            # A stable sort of single bytes is one quick pass.
-            buckets = turns >> max(0, window.size.bit_length() - 8)
-            moved = np.argsort(buckets.astype(np.uint8), kind="stable")
-            turns, loose = turns[moved], loose.take(moved)
-            window.members[span] = window.members[span][moved]
-            for name, values in self._dense.items():
-                rows.columns[name].take(moved, axis=0, out=values[span], mode="clip")
-        self._order[turns] = np.arange(span.start, span.stop)
-        self._pieces[offset] = loose
+        else:
+            turns = window.turns.between(span.start, span.stop)
+            if self._dense:
+                # A stable sort of single bytes is one quick pass.
+                buckets = turns >> max(0, window.size.bit_length() - 8)
+                moved = np.argsort(buckets.astype(np.uint8), kind="stable")
+                turns, members, loose = turns[moved], members[moved], loose.take(moved)
+                for name, values in self._dense.items():
+                    rows.columns[name].take(moved, axis=0, out=values[span], mode="clip")
+            self._order[turns] = np.arange(span.start, span.stop)
+        self._members[span], self._pieces[offset] = members, loose
 
     def drain(self) -> Loaded:
         rest = Rows.join([self._pieces.pop(offset) for offset in sorted(self._pieces)])
         found, self._dense = self._dense | rest.columns, {}
         rows = Rows({name: found[name] for name in self._schema}, rest.size, rest.bad)
-        return Loaded(self.window.members, self.window.size, self._order, rows)
+        return Loaded(self._members, self.window.size, self._order, rows)
+
+
+class OneRead:
+    """The tank for a window of one read, whose rows stay where they are."""
+
+    def __init__(self, schema: Schema, window: Window) -> None:
+        self.window = window
+        self._loaded: list[Loaded] = []
+
+    def put(self, offset: int, members: Indices, rows: Rows) -> None:
+        order, turns = self.window.order, self.window.turns
+        if turns is not None:
+            order = np.empty(rows.size, np.int64)
+            order[turns.between(0, rows.size)] = np.arange(rows.size)
+        self._loaded.append(Loaded(members, self.window.size, order, rows))
+
+    def drain(self) -> Loaded:
+        return self._loaded.pop()
+
+
+AnyTank: TypeAlias = Tank | OneRead | packed.PackedTank
 
 
 @dataclass(frozen=True)
@@ -79,19 +97,22 @@ class Fill:
     """One read, and where in its tank it goes."""
 
     source: Source
-    tank: Tank | packed.PackedTank
+    tank: AnyTank
     request: Read
     offset: int
 
     def __call__(self) -> tuple[Fill, Times]:
         times = Times()
-        self.tank.put(self.offset, read(self.source, self.request, times))
+        rows = read(self.source, self.request, times)
+        self.tank.put(self.offset, self.source.blocks.given_by(self.request), rows)
         return self, times
 
 
 def fills(source: Source, windows: Iterable[Window]) -> Iterator[Fill]:
     for window in windows:
-        kind = packed.PackedTank if window.turns is not None and packed.suits(source) else Tank
+        kind: type[AnyTank] = OneRead if len(window.reads) == 1 else Tank
+        if window.turns is not None and packed.suits(source):
+            kind = packed.PackedTank
         tank, offset = kind(source.schema, window), 0
         for request in window.reads:
             yield Fill(source, tank, request, offset)
@@ -102,7 +123,7 @@ def filled(done: Iterator[tuple[Fill, Times]], times: Times) -> Iterator[Ready]:
     """Each window, once all of its fills are done."""
     for fill, spent in done:
         times.add(spent)
-        if fill.offset + fill.request.size == len(fill.tank.window.members):
+        if fill.offset + fill.request.size == fill.tank.window.held:
             yield fill.tank.drain()
 
 
@@ -115,10 +136,7 @@ def timed(pieces: Iterator[Any]) -> Iterator[tuple[Any, Times]]:
 
 def decode_piece(source: Source, fetched: tuple[Any, Times]) -> tuple[Rows, Times]:
     piece, times = fetched
-    started = time.perf_counter()
-    rows = source.decode(piece)
-    times.decode = time.perf_counter() - started
-    return rows, times
+    return decode(source, piece, times), times
 
 
 def numbered(done: Iterator[tuple[Rows, Times]], times: Times) -> Iterator[Stretch]:

@@ -63,6 +63,15 @@ class Permutation:
             for number, (given, made) in enumerate(widths if self._whole is None else ())
         ]
 
+    def network(self) -> tuple[int, NDArray[np.int32]] | None:
+        """The bits of the low half and a table for each round, unless it is held whole."""
+        if not self._rounds:
+            return None
+        tables = np.zeros((_ROUNDS, max(map(len, self._rounds))), np.int32)
+        for row, table in zip(tables, self._rounds, strict=True):
+            row[: len(table)] = table
+        return self._low_bits, tables
+
     def between(self, start: int, stop: int) -> Indices:
         if self._whole is not None:
             return self._whole[start:stop].copy()

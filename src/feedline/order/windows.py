@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,22 +22,27 @@ _STRETCH = 1 << 15
 class Window:
     """Samples that are in memory together.
 
-    `reads` bring in `members`, in that order; without reads, each batch fetches its own samples.
-    `order` names the `size` rows of `members` to deliver, or else `turns` gives each member its
-    turn. Without either, all go as they stand.
+    `reads` bring in its members. `order` names the `size` members to deliver, or else `turns`
+    gives each member its turn. Without either, all go as they stand. A window of `singles` has
+    no reads, and each batch fetches its own samples.
     """
 
-    members: Indices
     size: int
     reads: Sequence[Read] = ()
     order: Indices | None = None
     turns: Permutation | None = None
+    singles: Indices | None = None
+
+    @cached_property
+    def held(self) -> int:
+        """How many members the reads bring in."""
+        return sum(read.size for read in self.reads)
 
 
 def window_of(blocks: Blocks, indices: Indices, read_samples: int) -> Window:
     """The window that delivers just these samples, and reads each of their blocks once."""
     if blocks.single:
-        return Window(indices, len(indices))
+        return Window(len(indices), singles=indices)
     members, order = indices, None
     if not (np.diff(indices) > 0).all():
         members, order = np.unique(indices, return_inverse=True)
@@ -45,11 +51,13 @@ def window_of(blocks: Blocks, indices: Indices, read_samples: int) -> Window:
     cuts = _groups(edges(blocks.sizes(holders[firsts])), read_samples)
     limits = np.append(firsts, len(members))[cuts].tolist()
     reads = [blocks.read_of(members[start:stop]) for start, stop in itertools.pairwise(limits)]
-    return Window(members, len(indices), reads, order)
+    return Window(len(indices), reads, order)
 
 
 def _groups(block_edges: Indices, samples: int) -> list[int]:
     """Limits of runs of blocks that hold about `samples` samples, and at least one block."""
+    if len(block_edges) == 2:
+        return [0, 1]
     group = (block_edges[:-1] - block_edges[0]) // samples
     return [*np.flatnonzero(np.diff(group, prepend=-1)).tolist(), len(group)]
 
@@ -64,7 +72,7 @@ def single_windows(count: int, key: int | None, spans: Iterable[Span]) -> Iterat
     """Where single samples are cheap to read: a full shuffle, or without a key none."""
     between = np.arange if key is None else Permutation(count, key).between
     for start, stop in stretches(spans):
-        yield Window(between(start, stop), stop - start)
+        yield Window(stop - start, singles=between(start, stop))
 
 
 class BlockWindows:
@@ -125,20 +133,19 @@ class BlockWindows:
         return min(border, int(self._edges[block + 1]))
 
     def _block_at(self, slot: int) -> int:
-        return int(np.searchsorted(self._edges, slot, "right")) - 1
+        return int(self._edges.searchsorted(slot, "right")) - 1
 
     def _window(self, start: int, stop: int, wanted: Sequence[Span]) -> Window:
         first, end = self._block_at(start), self._block_at(stop - 1) + 1
-        base = int(self._edges[first])
-        members = self._blocks.members(self._ids[first:end])[start - base : stop - base]
         size = sum(b - a for a, b in wanted)
-
         turns = (
             None
             if self._key is None
             else Permutation(stop - start, derive(self._key, "window", start))
         )
         if size < stop - start:
+            base = int(self._edges[first])
+            members = self._blocks.members(self._ids[first:end])[start - base : stop - base]
             if turns is not None:
                 members[turns.between(0, stop - start)] = members.copy()
             indices = np.concatenate([members[a - start : b - start] for a, b in wanted])
@@ -150,4 +157,4 @@ class BlockWindows:
             count = keep.stop - keep.start
             whole = count == high - low
             reads.append(Read(self._ids[first + a : first + b], None if whole else keep, count))
-        return Window(members, size, reads, turns=turns)
+        return Window(size, reads, turns=turns)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import functools
 import glob
+import io
 import itertools
 import mmap
 import os
@@ -19,9 +20,9 @@ from numpy.typing import NDArray
 
 from feedline.core.errors import StorageError
 from feedline.core.lazy import Lazy
-from feedline.core.memory import populate
+from feedline.core.memory import empty, populate
 from feedline.core.ragged import Indices, edges, ranges, run_starts
-from feedline.core.store import is_hidden, require_inside
+from feedline.core.store import is_hidden, require_inside, require_spans
 
 T = TypeVar("T")
 
@@ -134,7 +135,7 @@ class LocalStore:
 
 
 class LocalFile:
-    """No descriptor is kept between reads, so forks and thousands of files need no care."""
+    """What it keeps open is `Lazy`, so forks and thousands of files need no care."""
 
     remote = False
 
@@ -145,21 +146,29 @@ class LocalFile:
         self._stamp = (status.st_size, status.st_mtime_ns)
         self.version = str(status.st_mtime_ns)
         self._mapping = Lazy(functools.partial(_map, path), handle=True)
+        self._kept = Lazy(functools.partial(_keep_open, path, self._stamp), handle=True)
+
+    def lend(self, read: Callable[[int], T]) -> T:
+        """For compiled code that reads through a descriptor, and copes with failures itself.
+
+        The descriptor is kept, and the file is checked afterwards. Any system call before would
+        let go of the GIL, and this thread's core would stay idle until it came back.
+        """
+        kept = self._kept.get()
+        result = read(kept.fileno())
+        self.native()
+        return result
 
     def with_descriptor(self, action: Callable[[int], T], flags: int = 0) -> T:
         def attempt() -> T:
             descriptor = os.open(self.path, os.O_RDONLY | flags)
             try:
-                self._require_unchanged(os.fstat(descriptor))
+                _require_unchanged(self.path, self._stamp, os.fstat(descriptor))
                 return action(descriptor)
             finally:
                 os.close(descriptor)
 
         return _retried(self.path, attempt)
-
-    def _require_unchanged(self, status: os.stat_result) -> None:
-        if (status.st_size, status.st_mtime_ns) != self._stamp:
-            raise StorageError(f"{self.path} has changed since it was opened. Open it again.")
 
     def read(self, offset: int, length: int) -> bytes:
         return self.read_many([offset], [length])[0]
@@ -194,21 +203,33 @@ class LocalFile:
             table.reshape(count, width).take(rows, axis=0, out=out, mode="clip")
             return
 
-        def read_runs(descriptor: int) -> None:
-            flat = out.reshape(-1).data
-            limits = itertools.pairwise([*(edges(lengths)[runs] * width).tolist(), out.size])
-            for (first, stop), row in zip(limits, firsts[runs].tolist(), strict=True):
-                rest, offset = flat[first:stop], start + row * width
+        limits = [*(edges(lengths)[runs] * width).tolist(), out.size]
+        self._fill(out.reshape(-1).data, limits, (start + firsts[runs] * width).tolist())
+
+    def _fill(self, out: memoryview, limits: Sequence[int], offsets: Sequence[int]) -> None:
+        """The parts of `out` between the `limits`, each from its offset."""
+
+        def read_all(descriptor: int) -> None:
+            for (first, stop), offset in zip(itertools.pairwise(limits), offsets, strict=True):
+                rest = out[first:stop]
                 while rest:
                     done = read_into(descriptor, rest, offset)
                     if not done:
                         raise OSError(errno.EIO, "the file shrank while it was read")
                     rest, offset = rest[done:], offset + done
 
-        self.with_descriptor(read_runs)
+        self.with_descriptor(read_all)
+
+    def load(self, spans: Sequence[tuple[int, int]]) -> list[NDArray[np.uint8]]:
+        require_spans(self, spans)
+        limits = list(itertools.accumulate((length for _, length in spans), initial=0))
+        out = empty([limits[-1]], np.dtype(np.uint8))
+        runs = [n for n, span in enumerate(spans) if not n or sum(spans[n - 1]) != span[0]]
+        self._fill(out.data, [*(limits[n] for n in runs), len(out)], [spans[n][0] for n in runs])
+        return [out[first:stop] for first, stop in itertools.pairwise(limits)]
 
     def view(self, spans: Sequence[tuple[int, int]]) -> Any:
-        require_inside(self, max((offset + length for offset, length in spans), default=0))
+        require_spans(self, spans)
 
         def load(descriptor: int) -> Any:
             mapping = np.frombuffer(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
@@ -219,11 +240,29 @@ class LocalFile:
         return self.with_descriptor(load)
 
     def native(self) -> str:
-        self._require_unchanged(_retried(self.path, os.stat, self.path))
+        _require_unchanged(self.path, self._stamp, _retried(self.path, os.stat, self.path))
         return self.path
 
     def close(self) -> None:
         self._mapping.drop()
+        self._kept.drop()
+
+
+def _require_unchanged(path: str, stamp: tuple[int, int], status: os.stat_result) -> None:
+    if (status.st_size, status.st_mtime_ns) != stamp:
+        raise StorageError(f"{path} has changed since it was opened. Open it again.")
+
+
+class Handle(io.FileIO):
+    def __del__(self) -> None:
+        # Handles are dropped and not closed, which is no reason for a ResourceWarning.
+        self.close()
+
+
+def _keep_open(path: str, stamp: tuple[int, int]) -> Handle:
+    handle = _retried(path, Handle, path)
+    _require_unchanged(path, stamp, os.fstat(handle.fileno()))
+    return handle
 
 
 def read_into(descriptor: int, out: memoryview, offset: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.ragged import Indices, ranges, run_starts
-from feedline.core.store import require_inside
+from feedline.core.store import require_inside, require_spans
 from feedline.stores.seekable import reader_of
 
 
@@ -42,8 +42,12 @@ class MemoryFile:
         else:
             table.take(ranges(firsts, lengths), axis=0, out=out, mode="clip")
 
+    def load(self, spans: Sequence[tuple[int, int]]) -> list[NDArray[np.uint8]]:
+        whole = self.view(spans)
+        return [whole[offset : offset + length] for offset, length in spans]
+
     def view(self, spans: Sequence[tuple[int, int]]) -> Any:
-        require_inside(self, max((offset + length for offset, length in spans), default=0))
+        require_spans(self, spans)
         return self._bytes
 
     def native(self) -> BinaryIO:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from feedline.core.memory import populate
 from feedline.core.ordered import OrderedMap
 from feedline.core.ragged import Indices, edges, run_starts
-from feedline.core.store import require_inside
+from feedline.core.store import require_inside, require_spans
 from feedline.core.workers import Workers
 from feedline.stores.seekable import reader_of
 
@@ -24,8 +24,8 @@ R = TypeVar("R")
 _MOST_AT_ONCE = 32
 _GAP_BYTES = 32 << 10
 """Fetching and dropping this much costs less than another request."""
-_VIEW_GAP_BYTES = 1 << 20
-_VIEW_WASTE = 0.05
+_LOAD_GAP_BYTES = 1 << 20
+_LOAD_WASTE = 0.05
 
 
 def each(function: Callable[[T], R], items: Iterable[T], remote: bool) -> list[R]:
@@ -105,14 +105,17 @@ class RangedFile(ABC):
         for place, piece in zip(places.tolist(), pieces, strict=False):
             flat[place : place + len(piece)] = piece
 
-    def view(self, spans: Sequence[tuple[int, int]]) -> Any:
-        require_inside(self, max((offset + length for offset, length in spans), default=0))
+    def load(self, spans: Sequence[tuple[int, int]]) -> list[NDArray[np.uint8]]:
+        require_spans(self, spans)
         offsets, lengths = np.array(spans, np.int64).reshape(-1, 2).T
-        pieces = self._pieces(offsets, lengths, _VIEW_GAP_BYTES, _VIEW_WASTE)
+        pieces = self._pieces(offsets, lengths, _LOAD_GAP_BYTES, _LOAD_WASTE)
+        return [np.frombuffer(piece, np.uint8) for piece in pieces]
+
+    def view(self, spans: Sequence[tuple[int, int]]) -> Any:
         buffer = _address_space(self.size)
-        for offset, piece in zip(offsets.tolist(), pieces, strict=True):
-            populate(buffer.ctypes.data + offset, len(piece), write=True)
-            buffer[offset : offset + len(piece)] = np.frombuffer(piece, np.uint8)
+        for (offset, length), piece in zip(spans, self.load(spans), strict=True):
+            populate(buffer.ctypes.data + offset, length, write=True)
+            buffer[offset : offset + length] = piece
         return buffer
 
     def native(self) -> BinaryIO:

@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
+import bisect
 import io
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from feedline.core.store import File
 from feedline.stores.ahead import reading_ahead
@@ -45,6 +52,32 @@ class _Reader(io.RawIOBase):
         data = self.read(len(target))
         target[: len(data)] = data
         return len(data)
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Parts of a file that are in memory, each as (offset, bytes), in ascending order."""
+
+    file: File
+    parts: Sequence[tuple[int, NDArray[np.uint8]]]
+
+    def reader(self) -> BinaryIO:
+        """The whole file, for pyarrow, which takes what lies in a part without a copy."""
+        return cast(BinaryIO, _ExcerptReader(self))
+
+
+class _ExcerptReader(_Reader):
+    def __init__(self, excerpt: Excerpt) -> None:
+        super().__init__(excerpt.file, 0)
+        self._parts = excerpt.parts
+
+    def read_buffer(self, size: int) -> Any:
+        before = bisect.bisect_right(self._parts, self._at, key=operator.itemgetter(0))
+        for start, data in self._parts[:before][-1:]:
+            if 0 <= size <= start + len(data) - self._at:
+                self._at += size
+                return data[self._at - size - start : self._at - start].data.toreadonly()
+        return self.read(size)
 
 
 def reader_of(file: File, ahead: int = 512 << 10) -> BinaryIO:

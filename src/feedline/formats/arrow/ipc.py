@@ -90,6 +90,10 @@ class IpcFile:
             needed = [self._head, *self._dictionaries[group], *needed]
         return [message.span for message in needed]
 
+    def fetch(self, groups: Sequence[int], leaves: Sequence[int]) -> list[Any]:
+        spans = [span for group in groups for span in self.spans(group, leaves)]
+        return [self.file.view(spans)] * len(groups)
+
     def _stands_alone(self, group: int) -> bool:
         transformed = self._head.transformed or self.batches[group].transformed
         return not transformed and not self._dictionaries[group]
@@ -148,4 +152,4 @@ class IpcFile:
             return list(pa.ipc.open_stream(pa.memory_map(native))).__getitem__
         # What is compressed or remote has no mapping, and must not be read whole.
         tops = range(len(self._schema))
-        return lambda group: self.read(self.file.view(self.spans(group, tops)), group, tops)
+        return lambda group: self.read(self.fetch([group], tops)[0], group, tops)

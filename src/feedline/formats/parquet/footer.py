@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from feedline.core.errors import BadSampleError, DataError, explain
+from feedline.core.ragged import Indices
 from feedline.core.schema import Column
 from feedline.core.store import File
 from feedline.formats.tables.arrow_columns import column_of, flat_fields
+from feedline.stores.seekable import Excerpt
 
 _MOST_GUESSED = 512 << 10
-_KNOWN_CODEC = re.compile(rb"\x15[\0\2\4\6\x08\x0a\x0c\x0e](?:\x16[\x80-\xff]*[\0-\x7f]){3}")
-"""In Thrift's compact protocol: a chunk's codec, and its count and two sizes that follow."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,9 @@ class Footer:
             self.metadata, schema = reader.metadata, reader.schema_arrow
         except (pa.ArrowException, OSError, ValueError) as error:
             raise DataError(f"{file.path} has a damaged footer ({explain(error)}).") from None
-        # Asked for a chunk's `compression` that it does not know, pyarrow aborts the process.
-        chunks = self.metadata.num_row_groups * self.metadata.num_columns
-        self.codecs_are_known: bool = len(_KNOWN_CODEC.findall(encoded)) == chunks
+        self.encoded = encoded[:-8]
+        self.places: Indices | None = None
+        """Each chunk's (offset, length) by group and leaf, once a kernel has listed them."""
         self.fields: dict[str, Field] = {}
         leaf = 0
         for path, kind in flat_fields(schema):
@@ -72,20 +71,33 @@ class Footer:
 
     def spans(self, group: int, leaves: Sequence[int]) -> list[tuple[int, int]]:
         """The (offset, length) that hold these leaves of a row group, with neighbours joined."""
-        chunks, spans = self.metadata.row_group(group), []
-        for chunk in map(chunks.column, leaves):
-            start = min(
-                chunk.dictionary_page_offset or self.file.size,
-                chunk.data_page_offset or self.file.size,
-            )
-            spans.append((start, chunk.total_compressed_size))
         joined: list[tuple[int, int]] = []
-        for start, length in sorted(spans):
-            if joined and sum(joined[-1]) == start:
-                start, before = joined.pop()
-                length += before
-            joined.append((start, length))
-        return joined
+        first = end = -1
+        for start, length in sorted(self._chunks(group, leaves)):
+            if start != end:
+                joined.append((first, end - first))
+                first = start
+            end = start + length
+        return [*joined, (first, end - first)][1:]
+
+    def _chunks(self, group: int, leaves: Sequence[int]) -> Iterable[Any]:
+        if self.places is not None:
+            return map(self.places[group].tolist().__getitem__, leaves)
+        size = self.file.size
+        return (
+            (
+                min(c.dictionary_page_offset or size, c.data_page_offset or size),
+                c.total_compressed_size,
+            )
+            for c in map(self.metadata.row_group(group).column, leaves)
+        )
+
+    def fetch(self, groups: Sequence[int], leaves: Sequence[int]) -> list[Excerpt]:
+        if not leaves:
+            return [Excerpt(self.file, [])] * len(groups)
+        spans = [self.spans(group, leaves) for group in groups]
+        loaded = iter(self.file.load([span for own in spans for span in own]))
+        return [Excerpt(self.file, [(start, next(loaded)) for start, _ in own]) for own in spans]
 
     def null_count(self, group: int, name: str) -> int | None:
         """None if the file does not say. An empty list counts as a null here."""
@@ -113,14 +125,14 @@ class Footer:
             cause = f"row group {group} is damaged ({explain(error)})"
             raise BadSampleError(cause, self.file.path) from None
 
-    def read(self, buffer: Any, group: int, leaves: Sequence[int]) -> Any:
+    def read(self, buffer: Excerpt, group: int, leaves: Sequence[int]) -> Any:
         """A table of these leaves. Arrow's pool stays idle, since our threads do the work."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         reader = pq.ParquetReader()
         reader.open(
-            pa.BufferReader(buffer),
+            pa.PythonFile(buffer.reader(), "r"),
             metadata=self.metadata,
             pre_buffer=False,
             page_checksum_verification=True,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from feedline.core import arguments
@@ -11,7 +11,9 @@ from feedline.formats.base import Request
 from feedline.formats.detect import PARQUET_SUFFIXES
 from feedline.formats.parquet.flat_columns import FlatColumns
 from feedline.formats.parquet.footer import Footer
-from feedline.formats.tables.source import TableSource
+from feedline.formats.tables.source import Group, TableSource
+
+_MOST_READ_SCALE = 4
 
 
 class ParquetSource(TableSource[Footer]):
@@ -30,6 +32,8 @@ class ParquetSource(TableSource[Footer]):
         self.sample_bytes = sum(c.nbytes or self._loose_bytes(n, c) for n, c in self.schema.items())
         self.cached_blocks = arguments.integer("row_group_cache_size", row_group_cache_size)
         self._flat = FlatColumns(self._tables, self.schema)
+        # Python's work for a read grows with the columns, and the kernel joins groups for free.
+        self.read_scale = min(_MOST_READ_SCALE, max(1, self._flat.count // 8))
 
     def _loose_bytes(self, name: str, column: Column) -> int:
         """A varying column's bytes in one sample, by the first row group."""
@@ -43,8 +47,14 @@ class ParquetSource(TableSource[Footer]):
             64 + sum(max(c.total_uncompressed_size, c.num_values * each) for c in chunks) // rows
         )
 
-    def decode_directly(self, file: int, group: int, rows: int, buffer: Any) -> Mapping[str, Any]:
-        return self._flat.decode(file, group, rows, buffer)
+    def fetch_from(self, file: int, groups: Sequence[int]) -> list[Any]:
+        leaves = self._flat.left_to_fetch(file)
+        if leaves is None:
+            return super().fetch_from(file, groups)
+        return self._tables[file].fetch(groups, leaves)
+
+    def decode_directly(self, groups: Sequence[Group]) -> dict[str, Any]:
+        return self._flat.decode(groups)
 
     def plain_table(self, file: int, group: int) -> Any:
         return self._tables[file].read_plain(group, self._stored)

@@ -33,6 +33,9 @@ class TableFile(Protocol):
 
     def spans(self, group: int, leaves: Sequence[int]) -> list[tuple[int, int]]: ...
 
+    def fetch(self, groups: Sequence[int], leaves: Sequence[int]) -> list[Any]:
+        """For each group, the `buffer` from which `read` takes these leaves."""
+
     def null_count(self, group: int, name: str) -> int | None: ...
 
     def decoding(self, group: int) -> AbstractContextManager[None]: ...
@@ -81,15 +84,15 @@ def _find_nulls(
             if count and column.kind != "ragged":
                 return True, 0
             if count != 0:
-                unsure.append((footer, group, footer.spans(group, footer.leaves([name]))))
-    cost = sum(length for _, _, spans in unsure for _, length in spans)
+                unsure.append((footer, group, footer.leaves([name])))
+    cost = sum(size for footer, group, leaves in unsure for _, size in footer.spans(group, leaves))
     if cost > budget:
         # A mask loses nothing. In lists, what counts as null is mostly just an empty list.
         return column.kind != "ragged", 0
-    for footer, group, spans in unsure:
+    for footer, group, leaves in unsure:
         try:
             with footer.decoding(group):
-                table = footer.read(footer.file.view(spans), group, footer.leaves([name]))
+                table = footer.read(footer.fetch([group], leaves)[0], group, leaves)
         except BadSampleError:
             continue  # It is reported when its samples are read.
         if has_nulls(pick(table, footer.fields[name].path), column):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
@@ -19,12 +19,21 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, Schema, choose
 from feedline.core.source import Source
 from feedline.formats.base import Request
-from feedline.formats.room import require_room
+from feedline.formats.room import fits, require_room
 from feedline.formats.tables.arrow_columns import from_arrow, pick
 from feedline.formats.tables.hive import partitions
 from feedline.formats.tables.schema import T, shared_schema
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
+
+
+class Group(NamedTuple):
+    """A fetched group of `rows` rows, by its file's number and its own."""
+
+    file: int
+    number: int
+    rows: int
+    buffer: Any
 
 
 class TableSource(Source, Generic[T]):
@@ -70,44 +79,51 @@ class TableSource(Source, Generic[T]):
     def plain_table(self, file: int, group: int) -> Any:
         """A group with at least the stored columns, as the users of pyarrow read it."""
 
-    def decode_directly(self, file: int, group: int, rows: int, buffer: Any) -> Mapping[str, Any]:
-        """Those columns of a group that are decoded without pyarrow."""
+    def decode_directly(self, groups: Sequence[Group]) -> dict[str, Any]:
+        """Those columns of all groups that are decoded without pyarrow, in the schema's order."""
         return {}
 
-    def fetch(self, blocks: Indices) -> Any:
+    def fetch(self, blocks: Indices) -> list[Group]:
         groups = self._groups[blocks].tolist()
-        spans: dict[int, list[tuple[int, int]]] = {}
+        wanted: dict[int, list[int]] = {}
         for file, group, _ in groups:
-            table = self._tables[file]
-            spans.setdefault(file, []).extend(table.spans(group, table.leaves(self._stored)))
-        views = each(lambda n: self._tables[n].file.view(spans[n]), spans, self._files.store.remote)
-        by_file = dict(zip(spans, views, strict=True))
-        return [(file, group, rows, by_file[file]) for file, group, rows in groups]
+            wanted.setdefault(file, []).append(group)
+        found = each(lambda n: self.fetch_from(n, wanted[n]), wanted, self._files.store.remote)
+        by_file = dict(zip(wanted, map(iter, found), strict=True))
+        return [Group(file, group, rows, next(by_file[file])) for file, group, rows in groups]
 
-    def decode(self, fetched: Any) -> Rows:
-        return Rows.join([self._decode_group(*group) for group in fetched])
-
-    def _decode_group(self, file: int, group: int, rows: int, buffer: Any) -> Rows:
+    def fetch_from(self, file: int, groups: Sequence[int]) -> list[Any]:
         table = self._tables[file]
-        require_room(rows * self._fixed_bytes, f"{table.file.path}: group {group} of {rows:,} rows")
-        with table.decoding(group):
-            ready = self.decode_directly(file, group, rows, buffer)
-            leaves = table.leaves([name for name in self._stored if name not in ready])
-            return self._rows(
-                table.read(buffer, group, leaves) if leaves else None, file, rows, ready
-            )
+        return table.fetch(groups, table.leaves(self._stored))
+
+    def decode(self, fetched: Sequence[Group]) -> Rows:
+        for file, number, rows, _ in fetched:
+            if not fits(size := rows * self._fixed_bytes):
+                require_room(size, f"{self._files.path(file)}: group {number} of {rows:,} rows")
+        found = self.decode_directly(fetched)
+        if len(found) < len(self.schema):
+            left = [name for name in self.schema if name not in found]
+            found |= Rows.join([self._decode_group(group, left) for group in fetched]).columns
+            found = {name: found[name] for name in self.schema}
+        return Rows(found, sum(group.rows for group in fetched))
+
+    def _decode_group(self, group: Group, names: Sequence[str]) -> Rows:
+        table = self._tables[group.file]
+        with table.decoding(group.number):
+            leaves = table.leaves(names)
+            arrow = table.read(group.buffer, group.number, leaves) if leaves else None
+            return self._rows(arrow, group.file, group.rows, names)
 
     def read_plain_block(self, block: int) -> Rows:
         file, group, rows = self._groups[block].tolist()
         with self._tables[file].decoding(group):
-            return self._rows(self.plain_table(file, group), file, rows, {})
+            return self._rows(self.plain_table(file, group), file, rows, self.schema)
 
-    def _rows(self, arrow: Any, file: int, rows: int, ready: Mapping[str, Any]) -> Rows:
+    def _rows(self, arrow: Any, file: int, rows: int, names: Iterable[str]) -> Rows:
         fields, out = self._tables[file].fields, {}
-        for name, column in self.schema.items():
-            if name in ready:
-                out[name] = ready[name]
-            elif name in fields:
+        for name in names:
+            column = self.schema[name]
+            if name in fields:
                 out[name] = from_arrow(pick(arrow, fields[name].path), column, name)
             else:
                 one = collate({name: column}, [{name: self._constant(name, file)}], 1)
@@ -153,6 +169,8 @@ class TableSource(Source, Generic[T]):
 
     def close(self) -> None:
         self._plain_groups.drop()
+        for table in self._tables:
+            table.file.close()
 
 
 def _as_written(tables: Sequence[T], written: Schema) -> dict[str, Column]:

@@ -5,6 +5,7 @@ with a refusal (False or -1), and then pyarrow gives the values or the error.
 """
 
 from feedline.core import compiling
-from feedline.formats.parquet.kernel import pages
+from feedline.formats.parquet.kernel import chunks, pages
 
+list_chunks = compiling.entry_point(chunks.list_chunks, chunks.SIGNATURE)
 decode_chunks = compiling.entry_point(pages.decode_chunks, pages.SIGNATURE)

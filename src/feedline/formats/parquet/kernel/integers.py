@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from feedline.core.compiling import compiled
+from feedline.core.compiling import inlined
 from feedline.formats.parquet.kernel.memory import Bytes, byte
 
 
-@compiled
+@inlined
 def varint(data: Bytes, at: int) -> tuple[int, int]:
     """The value and the position after it. The value is -1 if it is cut off or over 32 bits."""
     value = shift = 0
@@ -20,7 +20,21 @@ def varint(data: Bytes, at: int) -> tuple[int, int]:
     return -1, at
 
 
-@compiled
+@inlined
+def long_varint(data: Bytes, at: int) -> tuple[int, int]:
+    """The same for 64 bits, which may come out negative. Here -1 is the position that fails."""
+    value = shift = 0
+    while shift < 64:
+        digit = byte(data, at)
+        at += 1
+        value |= (digit & 127) << shift
+        if digit < 128:
+            return value, -1 if digit < 0 else at
+        shift += 7
+    return value, -1
+
+
+@inlined
 def little_endian(data: Bytes, at: int, length: int) -> int:
     """Up to seven bytes. It is negative if they are cut off."""
     value = 0

@@ -7,7 +7,9 @@ from numba import types
 from numpy.typing import NDArray
 
 from feedline.core.compiling import compiled
+from feedline.core.system_calls import nanoseconds, read_at
 from feedline.formats.parquet.kernel import header
+from feedline.formats.parquet.kernel.dictionary import GAP, place_of, stretches_start
 from feedline.formats.parquet.kernel.integers import little_endian
 from feedline.formats.parquet.kernel.memory import BYTES, Bytes, copy, part
 from feedline.formats.parquet.kernel.runs import all_defined, look_up
@@ -17,42 +19,62 @@ _DATA_PAGE, _DICTIONARY_PAGE, _DATA_PAGE_V2 = 0, 2, 3
 _PLAIN, _PLAIN_DICTIONARY, _RLE, _RLE_DICTIONARY = 0, 2, 3, 8
 
 SIGNATURE = (
-    BYTES.copy(readonly=True),
-    types.int64[:, ::1],
     types.int64,
+    BYTES.copy(readonly=True),
+    types.int64,
+    types.int64[:, :, ::1],
+    types.int64,
+    types.int64[::1],
     BYTES,
     BYTES,
     types.int64[::1],
-    types.boolean[::1],
+    types.boolean[:, ::1],
 )
 
 
 def decode_chunks(
-    file: Bytes,
+    descriptor: int,
+    data: Bytes,
+    first: int,
     chunks: NDArray[np.int64],
-    rows: int,
+    row: int,
+    places: NDArray[np.int64],
     out: Bytes,
     scratch: Bytes,
     fields: NDArray[np.int64],
     taken: NDArray[np.bool_],
-) -> None:
-    """Decodes `rows` values of each chunk into `out`, and says in `taken` where that worked.
+) -> int:
+    """Decodes `chunks[group, column]`, and says in `taken` where that worked.
 
-    A row of `chunks` holds the offset and length in the file, the offset in `out`, the bytes of a
-    value, whether the column is optional, and whether Snappy compressed it. `scratch` is room for
-    a dictionary and a page, and `fields` for a header.
+    With a `descriptor`, `data` is room into which each chunk is read, and the result is the
+    nanoseconds that this took. With -1, `data` is the file from byte `first` on, and chunks
+    outside it are passed over.
+
+    A chunk is its offset and length in the file, its rows, the bytes of a value, whether the
+    column is optional, and whether Snappy compressed it. Each column starts at one of the `places`
+    in `out`, and the groups follow one another there from `row` on. `scratch` is room for a
+    dictionary and a page, and `fields` for a header.
     """
-    if chunks.shape[1] != 6 or len(taken) != len(chunks) or len(fields) != header.SLOTS:
-        return
-    number = len(chunks)
-    while number:
-        number -= 1
-        width = chunks[number, 3]
-        chunk = part(file, chunks[number, 0], chunks[number, 1])
-        values = part(out, chunks[number, 2], rows * width)
-        if len(values) and (width == 4 or width == 8):
-            optional, snappy = chunks[number, 4] != 0, chunks[number, 5] != 0
-            taken[number] = _decode_chunk(chunk, values, width, optional, snappy, scratch, fields)
+    groups, count, size = chunks.shape
+    if size != 6 or taken.shape != (groups, count) or len(places) != count:
+        return 0
+    reading = 0
+    for group in range(groups if len(fields) == header.SLOTS and count else 0):
+        for column in range(count):
+            found = chunks[group, column]
+            start, length, rows, width = found[0] - first, found[1], found[2], found[3]
+            if descriptor >= 0 and length:
+                reading -= nanoseconds()
+                start = read_at(descriptor, found[0], length, data)
+                reading += nanoseconds()
+            chunk = part(data, start, length)
+            values = part(out, places[column] + row * width, rows * width)
+            if len(chunk) and len(values) and (width == 4 or width == 8):
+                optional, snappy = found[4] != 0, found[5] != 0
+                took = _decode_chunk(chunk, values, width, optional, snappy, scratch, fields)
+                taken[group, column] = took
+        row += chunks[group, 0, 2]
+    return reading
 
 
 @compiled
@@ -66,7 +88,7 @@ def _decode_chunk(
     fields: NDArray[np.int64],
 ) -> bool:
     dictionary = part(chunk, 0, 0)
-    at = done = 0
+    at = done = gap = 0
     while at < len(chunk):
         is_first = at == 0
         at = header.read_header(chunk, at, fields)
@@ -75,21 +97,25 @@ def _decode_chunk(
         if not len(page) or count <= 0 or level_bytes >= len(page) or level_bytes >= size:
             return False
         at += len(page)
+        is_dictionary = fields[header.TYPE] == _DICTIONARY_PAGE
 
         # Version 2 keeps its levels outside the compressed bytes.
         levels, size = part(page, 0, level_bytes), size - level_bytes
         page = part(page, level_bytes, len(page) - level_bytes)
         if snappy and fields[header.V2_COMPRESSED] != 0:
+            start = stretches_start(page, size) if is_dictionary else -1
             if is_one_literal(page, size):
                 page = part(page, len(page) - size, size)
+            elif start >= 0:
+                page, gap = part(page, start, len(page) - start), GAP
             else:
-                packed, page = page, part(scratch, len(dictionary), size)
+                packed, page = page, part(scratch, 0 if gap else len(dictionary), size)
                 if not decompress(packed, page):
                     return False
-        if len(page) != size:
+        if len(page) != place_of(size - 1, gap * is_dictionary) + 1:
             return False
 
-        if fields[header.TYPE] == _DICTIONARY_PAGE:
+        if is_dictionary:
             if not is_first or size != count * width:
                 return False
             dictionary = page
@@ -103,7 +129,7 @@ def _decode_chunk(
             return False
         if encoding == _PLAIN and len(page) == len(values):
             copy(values, 0, page, 0, len(values))
-        elif encoding != _RLE_DICTIONARY or not look_up(page, dictionary, width, values):
+        elif encoding != _RLE_DICTIONARY or not look_up(page, dictionary, gap, width, values):
             return False
         done += len(values)
     return done == len(out)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from feedline.core.compiling import compiled
+from feedline.formats.parquet.kernel.dictionary import place_of
 from feedline.formats.parquet.kernel.groups import look_up_groups
 from feedline.formats.parquet.kernel.integers import little_endian, varint
 from feedline.formats.parquet.kernel.memory import Bytes, byte, copy, part
@@ -39,7 +40,7 @@ def all_defined(levels: Bytes, count: int) -> bool:
 
 
 @compiled
-def look_up(data: Bytes, dictionary: Bytes, width: int, out: Bytes) -> bool:
+def look_up(data: Bytes, dictionary: Bytes, gap: int, width: int, out: Bytes) -> bool:
     """Fills `out`, a whole number of values of 4 or 8 bytes, with the entries that `data` names."""
     bits = byte(data, 0)
     if bits < 0 or bits > 32:
@@ -58,11 +59,11 @@ def look_up(data: Bytes, dictionary: Bytes, width: int, out: Bytes) -> bool:
             if end > len(out):  # The last run is padded.
                 end = len(out)
             rest, run = part(data, start, len(data) - start), part(out, to, end - to)
-            done = look_up_groups(rest, bits, dictionary, width, run)
+            done = look_up_groups(rest, bits, dictionary, gap, width, run)
             to, bit = to + done * width, done * bits
             while to < end:
                 packed = little_endian(rest, bit >> 3, ((bit & 7) + bits + 7) >> 3)
-                entry = (packed >> (bit & 7) & mask) * width
+                entry = place_of((packed >> (bit & 7) & mask) * width, gap)
                 if packed < 0 or entry + width > len(dictionary):
                     return False
                 copy(out, to, dictionary, entry, width)
@@ -71,7 +72,7 @@ def look_up(data: Bytes, dictionary: Bytes, width: int, out: Bytes) -> bool:
         else:
             index = little_endian(data, at, (bits + 7) >> 3)
             at += (bits + 7) >> 3
-            entry, end = index * width, to + length * width
+            entry, end = place_of(index * width, gap), to + length * width
             if index < 0 or index > mask or entry + width > len(dictionary) or end > len(out):
                 return False
             while to < end:

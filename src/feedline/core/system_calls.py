@@ -1,0 +1,48 @@
+"""Reading a file from compiled code, a piece at a time, so that each is used while it is cached."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from feedline.core import addresses as at
+from feedline.core.addresses import I32, I64, INT, instruction
+from feedline.core.compiling import compiled
+
+
+def _call(b: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return b.call(cgutils.get_or_insert_function(b.module, kind, name), arguments)
+
+
+@instruction(INT, INT, INT, INT, INT)
+def _pread(b: Any, descriptor: Any, to: Any, length: Any, offset: Any) -> Any:
+    return _call(b, "pread", I64, b.trunc(descriptor, I32), to, length, offset)
+
+
+@instruction(INT)
+def nanoseconds(b: Any) -> Any:
+    found = b.ptrtoint(cgutils.alloca_once(b, I64, 2), I64)
+    _call(b, "clock_gettime", I32, I32(time.CLOCK_MONOTONIC), found)
+    return b.add(b.mul(at.load(b, I64, found), I64(10**9)), at.load(b, I64, found, 8))
+
+
+@compiled
+def read_at(descriptor: int, offset: int, length: int, room: Any) -> int:
+    """Where in `room`, which needs 64 bytes to spare, the file's bytes now start.
+
+    It is -1 after any failure, which the plain way then retries or explains.
+    """
+    # Some processors copy six times slower if the two places differ by a few bytes in a line.
+    start, done = (offset - at.address(room)) & 63, 0
+    if not 0 <= length <= len(room) - start:
+        return -1
+    while done < length:
+        more = _pread(descriptor, at.address(room) + start + done, length - done, offset + done)
+        if more <= 0:
+            return -1
+        done += more
+    return int(start)
