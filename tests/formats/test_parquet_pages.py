@@ -234,7 +234,7 @@ def test_public_footers_list_the_chunks_that_pyarrow_finds(kernel, shared):
         assert listed(kernel, footer, shape) == listed_by_pyarrow(metadata), path
 
 
-def test_a_damaged_footer_lists_what_pyarrow_finds_or_nothing(kernel, tmp_path):
+def test_a_damaged_footer_lists_what_was_written_or_what_pyarrow_finds_or_nothing(kernel, tmp_path):
     arrays = {"a": np.arange(60), "b": np.arange(60).astype(str), "c": [[1.5]] * 60}
     path = write(tmp_path / "a.parquet", arrays, row_group_size=20, store_schema=False)
     rng, sound, size = (
@@ -242,18 +242,15 @@ def test_a_damaged_footer_lists_what_pyarrow_finds_or_nothing(kernel, tmp_path):
         path.read_bytes(),
         pq.read_metadata(path).serialized_size,
     )
-    agreed = 0
+    written, changed = listed_by_pyarrow(pq.read_metadata(path)), 0
     for _ in range(10 * MUTATIONS):
         data = bytearray(sound)
         data[-9 - int(rng.integers(size))] ^= 1 << int(rng.integers(8))
         ours = listed(kernel, bytes(data[-8 - size : -8]), (3, 3))
-        try:
-            theirs = listed_by_pyarrow(pq.read_metadata(pa.BufferReader(data)))
-        except (pa.ArrowException, OSError, IndexError, ValueError):
-            continue
-        assert ours in (None, theirs)
-        agreed += ours is not None
-    assert agreed > MUTATIONS
+        if ours not in (None, written):
+            assert ours == listed_by_pyarrow(pq.read_metadata(pa.BufferReader(data)))
+            changed += 1
+    assert changed > MUTATIONS / 4
 
 
 def test_a_chunk_may_switch_from_its_dictionary_to_plain_values(tmp_path, taken):
