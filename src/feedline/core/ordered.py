@@ -1,11 +1,9 @@
-"""The ordered parallel map. No other module in the loading path starts a thread."""
+"""The ordered parallel map. In the loading path, only it and `calls` start threads."""
 
 from __future__ import annotations
 
 import atexit
-import math
 import os
-import queue
 import threading
 import time
 import weakref
@@ -34,31 +32,6 @@ def check_cancelled() -> None:
         if owner._cancelled:
             raise Cancelled
         owner = owner._parent
-
-
-def within(seconds: float | None, function: Callable[[], R]) -> R:
-    """Call what may block in a native library, so that a time-out, Ctrl-C or cancelling ends the
-    wait. The call is then left behind."""
-    outcome: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
-
-    def call() -> None:
-        try:
-            outcome.put((function(), None))
-        except BaseException as error:
-            outcome.put((None, error))
-
-    threading.Thread(target=call, name="feedline-call", daemon=True).start()
-    deadline = time.monotonic() + (seconds or math.inf)
-    while time.monotonic() < deadline:
-        try:
-            result, error = outcome.get(timeout=POLL_SECONDS)
-        except queue.Empty:
-            check_cancelled()
-            continue
-        if error is not None:
-            raise error
-        return result  # type: ignore[no-any-return]
-    raise TimeoutError(f"there was no answer within {seconds:g} s")
 
 
 class OrderedMap(Generic[T, R]):

@@ -126,7 +126,10 @@ class Footer:
             raise BadSampleError(cause, self.file.path) from None
 
     def read(self, buffer: Excerpt, group: int, leaves: Sequence[int]) -> Any:
-        """A table of these leaves. Arrow's pool stays idle, since our threads do the work."""
+        return self.read_groups(buffer, [group], leaves)
+
+    def read_groups(self, buffer: Excerpt, groups: Sequence[int], leaves: Sequence[int]) -> Any:
+        """One table of these leaves. Arrow's pool stays idle, since our threads do the work."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
@@ -137,8 +140,8 @@ class Footer:
             pre_buffer=False,
             page_checksum_verification=True,
         )
-        table = reader.read_row_group(group, column_indices=leaves, use_threads=False)
-        if leaves and table.num_rows != self.metadata.row_group(group).num_rows:
+        table = reader.read_row_groups(groups, column_indices=leaves, use_threads=False)
+        if leaves and table.num_rows != sum(self.metadata.row_group(n).num_rows for n in groups):
             raise ValueError("it has fewer rows than the footer says")
         return table
 

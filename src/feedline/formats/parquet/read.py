@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +14,7 @@ from feedline.formats.detect import PARQUET_SUFFIXES
 from feedline.formats.parquet.flat_columns import FlatColumns
 from feedline.formats.parquet.footer import Footer
 from feedline.formats.tables.source import Group, TableSource
+from feedline.stores.seekable import Excerpt
 
 _MOST_READ_SCALE = 4
 
@@ -55,6 +58,16 @@ class ParquetSource(TableSource[Footer]):
 
     def decode_directly(self, groups: Sequence[Group]) -> dict[str, Any]:
         return self._flat.decode(groups)
+
+    def runs(self, groups: Sequence[Group]) -> list[list[Group]]:
+        return [list(run) for _, run in itertools.groupby(groups, operator.attrgetter("file"))]
+
+    def read_run(self, run: Sequence[Group], leaves: Sequence[int]) -> Any:
+        footer = self._tables[run[0].file]
+        parts = sorted((p for group in run for p in group.buffer.parts), key=operator.itemgetter(0))
+        return footer.read_groups(
+            Excerpt(run[0].buffer.file, parts), [g.number for g in run], leaves
+        )
 
     def plain_table(self, file: int, group: int) -> Any:
         return self._tables[file].read_plain(group, self._stored)

@@ -103,16 +103,25 @@ class TableSource(Source, Generic[T]):
         found = self.decode_directly(fetched)
         if len(found) < len(self.schema):
             left = [name for name in self.schema if name not in found]
-            found |= Rows.join([self._decode_group(group, left) for group in fetched]).columns
+            found |= Rows.join([self._decode_run(run, left) for run in self.runs(fetched)]).columns
             found = {name: found[name] for name in self.schema}
         return Rows(found, sum(group.rows for group in fetched))
 
-    def _decode_group(self, group: Group, names: Sequence[str]) -> Rows:
-        table = self._tables[group.file]
-        with table.decoding(group.number):
+    def runs(self, groups: Sequence[Group]) -> list[list[Group]]:
+        """The groups as `read_run` takes them."""
+        return [[group] for group in groups]
+
+    def read_run(self, run: Sequence[Group], leaves: Sequence[int]) -> Any:
+        (group,) = run
+        return self._tables[group.file].read(group.buffer, group.number, leaves)
+
+    def _decode_run(self, run: Sequence[Group], names: Sequence[str]) -> Rows:
+        table = self._tables[run[0].file]
+        # Damage in a longer run is narrowed down by reading its groups again, each by itself.
+        with table.decoding(run[0].number):
             leaves = table.leaves(names)
-            arrow = table.read(group.buffer, group.number, leaves) if leaves else None
-            return self._rows(arrow, group.file, group.rows, names)
+            arrow = self.read_run(run, leaves) if leaves else None
+            return self._rows(arrow, run[0].file, sum(group.rows for group in run), names)
 
     def read_plain_block(self, block: int) -> Rows:
         file, group, rows = self._groups[block].tolist()

@@ -13,7 +13,6 @@ from feedline.core.errors import StorageError, UsageError
 from feedline.core.lazy import Lazy
 from feedline.stores.remote.settings import Settings, key_variables
 
-_HANGS_AFTER_FORK = ("obstore", "s3dlio")
 _MOST_CLIENTS = 64
 _first_used_by: dict[str, int] = {}
 _exported_keys: list[Mapping[str, str]] = []
@@ -28,10 +27,7 @@ class Entry(NamedTuple):
 
 
 class Client(Protocol):
-    """One bucket at one endpoint. A call is tried once, and raises the library's own errors.
-
-    It may also have `get_async`, which spares a thread for each request.
-    """
+    """One bucket at one endpoint. A call is tried once, and raises the library's own errors."""
 
     def head(self, key: str) -> Entry: ...
 
@@ -71,7 +67,7 @@ def _connect(settings: Settings, bucket: str, endpoint: str | None) -> Client:
     library = settings.library
     if (
         _first_used_by.setdefault(library, os.getpid()) != os.getpid()
-        and library in _HANGS_AFTER_FORK
+        and settings.traits.hangs_after_fork
     ):
         raise StorageError(
             f"This process was forked from one that had used {library}, which would hang here. "

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import functools
 import itertools
+import math
 import os
 import random
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from feedline.core.calls import try_each, within
 from feedline.core.errors import FeedlineError, StorageError
 from feedline.core.lazy import Lazy
-from feedline.core.ordered import POLL_SECONDS, check_cancelled, within
+from feedline.core.ordered import POLL_SECONDS, check_cancelled
 from feedline.stores.ranged import each
 from feedline.stores.remote.client import Client, Entry, client_for
 from feedline.stores.remote.failures import CHANGED, classify
@@ -28,9 +28,8 @@ T = TypeVar("T")
 _FIRST_WAIT, _LONGEST_WAIT = 0.1, 5.0
 _FIRST_RETRIES, _FIRST_CONTACT_SECONDS = 2, 8.0
 _PAGE = 1000
-_MOST_AT_ONCE = 64
-_CANNOT_PIN = ("s3dlio", "s3torchconnector")
-"""These cannot ask for one version of an object."""
+_MOST_AT_ONCE = 24
+"""For one read. A loader has several under way."""
 
 
 class MissingError(StorageError):
@@ -85,13 +84,6 @@ class Wanted(NamedTuple):
         return data
 
 
-def _in_event_loop() -> bool:
-    try:
-        return bool(asyncio.get_running_loop())
-    except RuntimeError:
-        return False
-
-
 class _Session:
     """What belongs to one process."""
 
@@ -110,6 +102,10 @@ class Requests:
         self._contact = False
         """An endpoint that has never answered is likelier to be mistyped than busy."""
 
+    @property
+    def _seconds(self) -> float:
+        return min(self.settings.timeout, math.inf if self._contact else _FIRST_CONTACT_SECONDS)
+
     def _client(self, url: str, turn: int) -> Client:
         endpoints = self.settings.endpoints
         return client_for(self.settings, split(url)[0], endpoints[turn % len(endpoints)])
@@ -118,16 +114,15 @@ class Requests:
         self, url: str, verb: str, action: Callable[[Client, str], T], long: bool = False
     ) -> T:
         """A `long` action is many requests, and has no time-out as a whole."""
-        session, timeout = self._session.get(), self.settings.timeout
+        session = self._session.get()
         turn, failures = next(session.turns), 0
         while True:
             check_cancelled()
-            seconds = timeout if self._contact else min(timeout, _FIRST_CONTACT_SECONDS)
             try:
                 call = functools.partial(action, self._client(url, turn + failures), split(url)[1])
                 with session.slots:
                     _traffic.get().add(1)
-                    result = within(None if long else seconds, call)
+                    result = within(None if long else self._seconds, call)
                 self._contact = True
                 return result
             except FeedlineError:
@@ -172,16 +167,12 @@ class Requests:
 
     def get_all(self, wanted: Sequence[Wanted]) -> list[Any]:
         """Side by side. What fails among the others is tried again by itself."""
-        found: list[Any] = [None] * len(wanted)
-        if len(wanted) > 1 and self.settings.library == "obstore" and not _in_event_loop():
-            # Not `asyncio.run`, which would replace the loop that the user has set for a thread.
-            with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-                found = runner.run(self._try_all(wanted))
+        found = self._try_all(wanted) if len(wanted) > 1 else [None] * len(wanted)
         failed = [number for number, data in enumerate(found) if data is None]
         again = each(self._get, [wanted[number] for number in failed], remote=True)
         for number, data in zip(failed, again, strict=True):
             found[number] = data
-        if self.settings.library in _CANNOT_PIN:
+        if not self.settings.traits.pins_versions:
             versions = {one.url: one.version for one in wanted if one.version}
             each(self._require_version, versions.items(), remote=True)
         return found
@@ -192,35 +183,26 @@ class Requests:
         if entry is None or (entry.version or "").strip('"') != known[1].strip('"'):
             raise StorageError(f"{known[0]} cannot be read. {CHANGED}.")
 
-    async def _try_all(self, wanted: Sequence[Wanted]) -> list[Any]:
-        session, found = self._session.get(), [None] * len(wanted)
-        waiting = deque(enumerate(wanted))
+    def _try_all(self, wanted: Sequence[Wanted]) -> list[Any]:
+        session = self._session.get()
 
-        async def work() -> None:
-            while waiting:
-                number, one = waiting.popleft()
-                client: Any = self._client(one.url, next(session.turns))
-                _traffic.get().add(1)
-                try:
-                    data = await client.get_async(split(one.url)[1], one.span, one.version)
-                except Exception:
-                    waiting.clear()  # The rest go one by one, with their waits and retries.
-                else:
-                    found[number] = one.checked(data)
+        def fetch(one: Wanted) -> Any:
+            client = self._client(one.url, next(session.turns))
+            _traffic.get().add(1)
+            return client.get(split(one.url)[1], one.span, one.version)
 
         session.slots.acquire()
         taken = 1
         try:
             while taken < min(len(wanted), _MOST_AT_ONCE) and session.slots.acquire(blocking=False):
                 taken += 1
-            everything = asyncio.gather(*(work() for _ in range(taken)), return_exceptions=True)
-            while not (await asyncio.wait([everything], timeout=POLL_SECONDS))[0]:
-                check_cancelled()
+            found = try_each(fetch, wanted, taken, self._seconds)
         finally:
             session.slots.release(taken)
-        for error in filter(None, everything.result()):
-            raise error
-        return found
+        return [
+            None if data is None else one.checked(data)
+            for one, data in zip(wanted, found, strict=True)
+        ]
 
     def listing(self, folder: str, deep: bool) -> Iterator[Entry]:
         """`folder` ends in "/". A listing that breaks off starts again, and skips what was seen."""
@@ -231,7 +213,7 @@ class Requests:
             entries = running.pop() if running else fresh
             return list(itertools.islice(entries, _PAGE)), entries
 
-        whole_at_once = self.settings.library == "s3dlio"
+        whole_at_once = self.settings.traits.lists_names_at_once
         if whole_at_once and not self._contact:
             self.head(f"{folder}feedline.json")
         while True:

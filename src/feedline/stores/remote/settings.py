@@ -7,12 +7,29 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from feedline.core import arguments
 from feedline.core.errors import UsageError, unknown
 
-LIBRARIES = ("obstore", "s3dlio", "minio", "s3torchconnector")
+
+class Traits(NamedTuple):
+    """What a storage library can do, which must be known before it is imported."""
+
+    pins_versions: bool = True
+    """Whether it can ask for one version of an object."""
+    lists_names_at_once: bool = False
+    """Whether a listing is one long call that gives no sizes."""
+    hangs_after_fork: bool = False
+
+
+_TRAITS = {
+    "obstore": Traits(hangs_after_fork=True),
+    "s3dlio": Traits(pins_versions=False, lists_names_at_once=True, hangs_after_fork=True),
+    "minio": Traits(),
+    "s3torchconnector": Traits(pins_versions=False),
+}
+LIBRARIES = tuple(_TRAITS)
 _COMMON = ("storage_library", "endpoint_url", "anonymous", "ca_bundle")
 NUMERIC_OPTIONS = ("max_requests", "retries", "timeout")
 _CREDENTIALS = {
@@ -42,6 +59,10 @@ class Settings:
     max_requests: int
     retries: int
     timeout: float
+
+    @property
+    def traits(self) -> Traits:
+        return _TRAITS[self.library]
 
     def without_secrets(self, text: str) -> str:
         for name, value in self.credentials.items():

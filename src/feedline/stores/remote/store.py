@@ -114,7 +114,7 @@ class RemoteStore:
         """Every file below, hidden ones too, by its relative name."""
         cut = len(posixpath.join(folder, ""))
         paths = [entry.key for entry in self._below(folder)]
-        sizes = each(self.size, paths, self.settings.library == "s3dlio")
+        sizes = each(self.size, paths, self.settings.traits.lists_names_at_once)
         return [(path[cut:], size or 0) for path, size in zip(paths, sizes, strict=True)]
 
     def walk(self, folder: str) -> Iterator[str]:

@@ -56,10 +56,6 @@ class Client:
     def get(self, key: str, span: tuple[int, int] | None, version: str | None) -> Any:
         return memoryview(obstore.get(self._store, key, options=_options(span, version)).bytes())
 
-    async def get_async(self, key: str, span: tuple[int, int] | None, version: str | None) -> Any:
-        answer = await obstore.get_async(self._store, key, options=_options(span, version))
-        return memoryview(await answer.bytes_async())
-
     def list(self, prefix: str, deep: bool) -> Iterator[Entry]:
         if not deep:
             found = obstore.list_with_delimiter(self._store, prefix or None)
