@@ -1,4 +1,4 @@
-"""The TFRecord kernel's checksum with no framing around it. Importing this compiles it."""
+"""The TFRecord kernel's reading and checksum, with no framing. Importing this compiles it."""
 
 from __future__ import annotations
 
@@ -7,9 +7,17 @@ from typing import Any
 import numba
 
 from feedline.core import addresses as at
-from feedline.formats.tfrecord.kernel import _BYTES, _checksum_holds
+from feedline.core.system_calls import read_at
+from feedline.formats.tfrecord.kernel.checksum import checksum_holds
 
 
-@numba.njit((_BYTES,), nogil=True)
-def checksum(data: Any) -> bool:
-    return _checksum_holds(at.address(data), at.address(data) + len(data) - 4)
+@numba.njit("(i8, i8, i8, u1[::1])", nogil=True)
+def read_and_sum(descriptor: int, start: int, stop: int, room: Any) -> int:
+    holding = 0
+    for offset in range(start, stop - 4, len(room) - 64):
+        length = min(stop - offset, len(room) - 64)
+        place = read_at(descriptor, offset, length, room)
+        if place < 0:
+            raise OSError("the file cannot be read")
+        holding += checksum_holds(at.address(room) + place, at.address(room) + place + length - 4)
+    return holding

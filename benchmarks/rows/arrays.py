@@ -98,11 +98,16 @@ def inflate_only(path: Path) -> None:
 
 
 def zstd_only(path: Path) -> None:
-    import numcodecs
+    import zstandard
 
-    on_all_cores(
-        lambda chunk: numcodecs.Zstd().decode(chunk.read_bytes()), list(path.glob("c/*/0/0"))
-    )
+    def decompress(share: list[str]) -> None:
+        decompressor = zstandard.ZstdDecompressor()
+        for chunk in share:
+            with open(chunk, "rb", buffering=0) as file:
+                decompressor.decompress(file.read())
+
+    chunks = [f"{path}/c/{name}/0/0" for name in os.listdir(path / "c")]
+    on_all_cores(decompress, [chunks[first::CORES] for first in range(CORES)])
 
 
 SHUFFLED = {"batch_size": 32, "shuffle": True}
@@ -119,6 +124,7 @@ ROWS = [
         read_only,
         must_reach=8,
         goal=15,
+        imports=["feedline.stores.kernel"],
         usual=Peer("a plain Dataset", torch_samples, (0, CORES), ["torch"]),
         cold=functools.partial(data.hdf5_planes, 8192, None),
     ),

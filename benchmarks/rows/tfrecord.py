@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import mmap
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -66,15 +65,17 @@ def tf_data(
 
 
 def read_and_checksum(folder: Path) -> None:
-    """Mapped, and with Feedline's checksum, which is faster than google-crc32c's."""
-    from benchmarks.checksum import checksum
+    """Into a buffer that stays in the cache, which is faster than a mapping. The checksum is
+    Feedline's, which is faster than google-crc32c's."""
+    from benchmarks.checksum import read_and_sum
 
-    pieces = []
-    for path in folder.iterdir():
+    def read(piece: tuple[Path, int]) -> None:
+        path, number = piece
+        start, stop = (path.stat().st_size * n // CORES for n in (number, number + 1))
         with path.open("rb") as file:
-            content = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-        pieces += np.array_split(content, CORES)
-    on_all_cores(checksum, pieces)
+            read_and_sum(file.fileno(), start, stop, np.empty((128 << 10) + 64, np.uint8))
+
+    on_all_cores(read, list(product(folder.iterdir(), range(CORES))))
 
 
 def row(

@@ -178,6 +178,48 @@ def test_fast_and_plain_reads_agree_on_altered_payloads(tmp_path):
             )
 
 
+@pytest.mark.parametrize("size", [1, 380, 384, 385, 3000, 8191, 8193, 40_001])
+def test_fixed_shapes_of_any_size_read_as_written_in_any_order(tmp_path, size):
+    """The sizes cross the checksum's lanes, the kernel's buffer, and its way of copying."""
+    rng = np.random.default_rng(size)
+    raw, floats = rng.random((2, 24, size), np.float32)
+    numbers = rng.integers(-(2**63), 2**63 - 1, (24, 3)) >> rng.integers(0, 64, (24, 3))
+    payloads = [
+        example(raw=[raw[n].tobytes()], floats=floats[n].tolist(), numbers=numbers[n].tolist())
+        for n in range(24)
+    ]
+    for shard in range(3):
+        write(tmp_path / f"a-{shard}-of-3.tfrecord", payloads[8 * shard :][:8])
+    data = fl.open(tmp_path, raw={"raw": ("float32", [size])})
+    for order in (np.arange(24), rng.integers(0, 24, 40)):
+        batch = data.take(order)
+        np.testing.assert_array_equal(batch["raw"], raw[order], strict=True)
+        np.testing.assert_array_equal(batch["floats"].reshape(-1, size), floats[order], strict=True)
+        np.testing.assert_array_equal(batch["numbers"], numbers[order], strict=True)
+
+
+def test_a_flipped_bit_anywhere_in_a_long_record_spoils_only_that_record(tmp_path):
+    rng = np.random.default_rng(0)
+    values = np.frombuffer(rng.bytes(60 * 5000), np.uint8).reshape(60, -1)
+    path = write(tmp_path / "a.tfrecord", [example(x=[row.tobytes()]) for row in values])
+    content, damaged = bytearray(path.read_bytes()), range(1, 60, 2)
+    size = len(content) // 60
+    for record, at in zip(damaged, np.linspace(12, size - 1, 30).astype(int), strict=True):
+        content[record * size + at] ^= 1 << rng.integers(8)
+    path.write_bytes(content)
+    loader = fl.Loader(fl.open(path, raw={"x": ("uint8", [5000])}), 60, on_error="skip")
+    (batch,) = loader
+    assert [error.index for error in loader.errors] == list(damaged)
+    np.testing.assert_array_equal(batch["x"], values[::2])
+
+
+def test_records_of_mixed_lengths_are_all_found(tmp_path):
+    sizes = np.random.default_rng(0).choice([0, 3, 500, 16_000, 17_000, 140_000], 120).tolist()
+    payloads = [example(x=[bytes(size)]) for size in sizes]
+    spans = record_spans(write(tmp_path / "a.tfrecord", payloads))
+    assert spans[:, 1].tolist() == [len(payload) + 16 for payload in payloads]
+
+
 def test_usual_records_never_go_through_protobuf(tmp_path, monkeypatch):
     payloads = [example(id=[n * 999], s=[b"x" * n], f=[0.5] * (n % 3)) for n in range(200)]
     data = fl.open(write(tmp_path / "a.tfrecord", payloads))

@@ -81,6 +81,22 @@ def test_a_zstd_chunk_that_does_not_state_its_size_is_read(tmp_path):
     assert fl.open(tmp_path / "a").take(range(12))["data"].tolist() == list(range(11, -1, -1))
 
 
+def test_a_zstd_chunk_of_two_frames_is_read_whole(tmp_path):
+    array = zarr.create_array(tmp_path / "a", data=ARRAYS["id"])
+    frames = [numcodecs.Zstd().encode(half.tobytes()) for half in np.split(ARRAYS["id"] + 5, 2)]
+    (tmp_path / "a" / "c" / "0").write_bytes(b"".join(frames))
+    assert fl.open(tmp_path / "a").take(range(12))["data"].tolist() == array[:].tolist()
+
+
+@pytest.mark.parametrize("damage", [lambda c: c[:-1], lambda c: c[:-4], lambda c: c[:-1] + b"?"])
+def test_a_zstd_chunk_needs_its_checksum(tmp_path, damage):
+    zarr.create_array(tmp_path / "a", data=ARRAYS["id"])
+    chunk = numcodecs.Zstd(checksum=True).encode(ARRAYS["id"].tobytes())
+    (tmp_path / "a" / "c" / "0").write_bytes(damage(chunk))
+    with pytest.raises(fl.BadSampleError, match="damaged"):
+        epoch(tmp_path / "a")
+
+
 def test_check_finds_a_flipped_bit_in_an_uncompressed_npz(tmp_path, capsys):
     np.savez(path := tmp_path / "a.npz", **ARRAYS)
     assert main(["inspect", str(path), "--check"]) == 0

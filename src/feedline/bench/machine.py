@@ -22,6 +22,7 @@ _LIBRARIES = (
         "h5py",
         "zarr",
         "numcodecs",
+        "zstandard",
         "pyarrow",
         "pillow",
         "simplejpeg",

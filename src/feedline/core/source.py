@@ -5,10 +5,10 @@ from __future__ import annotations
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from feedline.core.errors import BadSampleError, NoLengthError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 READ_BYTES = 2 << 20
 """Small blocks are read together, up to about this much."""
@@ -171,6 +174,15 @@ _reading = _Reading()
 def note_reading(seconds: float) -> None:
     """So much of this thread's `decode` went into I/O, and counts as fetching."""
     _reading.seconds += seconds
+
+
+def read_late(read: Callable[[T], R], item: T) -> R:
+    """I/O that `fetch` left to `decode`."""
+    started = time.perf_counter()
+    try:
+        return read(item)
+    finally:
+        note_reading(time.perf_counter() - started)
 
 
 def decode(source: Source, fetched: Any, times: Times) -> Rows:

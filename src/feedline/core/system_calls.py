@@ -31,18 +31,22 @@ def nanoseconds(b: Any) -> Any:
 
 
 @compiled
-def read_at(descriptor: int, offset: int, length: int, room: Any) -> int:
-    """Where in `room`, which needs 64 bytes to spare, the file's bytes now start.
+def read_fully(descriptor: int, offset: int, length: int, to: int) -> bool:
+    """False after any failure, which the plain way then retries or explains."""
+    done = 0
+    while done < length:
+        more = _pread(descriptor, to + done, length - done, offset + done)
+        if more <= 0:
+            return False
+        done += more
+    return True
 
-    It is -1 after any failure, which the plain way then retries or explains.
-    """
+
+@compiled
+def read_at(descriptor: int, offset: int, length: int, room: Any) -> int:
+    """Where in `room`, which needs 64 bytes to spare, the file's bytes now start, or -1."""
     # Some processors copy six times slower if the two places differ by a few bytes in a line.
-    start, done = (offset - at.address(room)) & 63, 0
+    start = (offset - at.address(room)) & 63
     if not 0 <= length <= len(room) - start:
         return -1
-    while done < length:
-        more = _pread(descriptor, at.address(room) + start + done, length - done, offset + done)
-        if more <= 0:
-            return -1
-        done += more
-    return int(start)
+    return int(start) if read_fully(descriptor, offset, length, at.address(room) + start) else -1

@@ -234,8 +234,11 @@ class _Chunks(ChunkedArray):
 
     def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
         entries = self._table.get()[tuple(zip(*cells, strict=True))].tolist()
-        written = [entry for entry in entries if entry[0] >= 0]
-        contents = iter(self._file.read_many([e[0] for e in written], [e[1] for e in written]))
+        written = [(offset, size) for offset, size, _ in entries if offset >= 0]
+        if self._file.remote and written:  # This bridges the gaps that other arrays leave.
+            contents: Iterator[Any] = iter(self._file.read_many(*zip(*written, strict=True)))
+        else:
+            contents = (part.data for part in self._file.load(written))
         return [None if offset < 0 else (next(contents), skipped) for offset, _, skipped in entries]
 
     def decompress(self, stored: Any) -> Any:

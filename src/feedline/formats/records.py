@@ -25,7 +25,7 @@ from feedline.formats.room import fits, require_room
 from feedline.stores.forward import Forward
 from feedline.stores.gzipped import Gzipped
 from feedline.stores.indexes import Found, Index
-from feedline.stores.local import Handle
+from feedline.stores.local import Handle, LocalFile
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
 
@@ -126,10 +126,14 @@ class Records:
     def __init__(self, files: Files, framing: Framing) -> None:
         self.files = files
         self._unit = framing.unit
-        opened, indexes = zip(*files.open_each(lambda f: (f, framing.index(f))), strict=True)
+        opened, indexes = zip(
+            *files.open_each(lambda f: (f, framing.index(f)), slow=True), strict=True
+        )
         self.notes = [index.notes for index in indexes]
         self.nbytes: int = sum(notes["bytes"] for notes in self.notes)
         self.zipped = any(notes["zipped"] for notes in self.notes)
+        self.local = not self.zipped and all(isinstance(file, LocalFile) for file in opened)
+        """Whether compiled code can read the records by itself."""
         spacing = max(_LEAST_SPACING, self.nbytes // _MOST_MARKS)
         self._shards = [_Shard(*pair, spacing) for pair in zip(opened, indexes, strict=True)]
         self._firsts = edges([notes["count"] for notes in self.notes])
@@ -145,6 +149,16 @@ class Records:
             return [(low, slice(None))]
         owners = np.searchsorted(self._firsts, indices, "right") - 1
         return [(owner, np.flatnonzero(owners == owner)) for owner in np.unique(owners).tolist()]
+
+    def by_local_file(self, indices: Indices) -> Iterator[tuple[LocalFile, Indices]]:
+        """Only if all files are `local`: the offsets, sizes and rows of the records in each."""
+        for owner, rows in self._owners(indices):
+            shard, own = self._shards[owner], indices[rows] - self._firsts[owner]
+            assert isinstance(shard.file, LocalFile)
+            limits = shard.index.table
+            offsets = limits[own]
+            places = np.arange(len(indices)) if isinstance(rows, slice) else rows
+            yield shard.file, np.array([offsets, limits[own + 1] - offsets, places])
 
     def fetch(self, indices: Indices, writable: bool = True) -> Fetched:
         """Unless it must be `writable`, the buffer may be a whole mapped file."""

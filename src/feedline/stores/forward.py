@@ -23,6 +23,8 @@ class Forward:
         self._gzipped = Gzipped(file) if zipped else None
         local = file.reader() if isinstance(file, LocalFile) else None
         self._read = local or reading_ahead(file, 4 * _MOST_BYTES, near=1 << 20)
+        self.local = file if isinstance(file, LocalFile) and not zipped else None
+        """The file, if compiled code can read the content by itself."""
         self._data = b""
         self._start = 0
         self._ahead = _FIRST_BYTES
@@ -39,12 +41,7 @@ class Forward:
         return self._data, offset - self._start
 
     def stretch(self, offset: int, length: int) -> NDArray[np.uint8]:
-        """Up to `length` bytes. A local file's are mapped, which spares a copy."""
-        if self._gzipped is None and not self._file.remote:
-            length = min(length, self._file.size - offset)
-            if length > 0:
-                mapped = self._file.view([(offset, length)])
-                return np.frombuffer(mapped, np.uint8, length, offset)
+        """Up to `length` bytes."""
         data, at = self.window(offset, length)
         return np.frombuffer(data, np.uint8)[at : at + max(0, length)]
 

@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.errors import StorageError
+from feedline.core.kernels import Kernel
 from feedline.core.lazy import Lazy
 from feedline.core.memory import empty, populate
 from feedline.core.ragged import Indices, edges, ranges, run_starts
@@ -30,6 +31,9 @@ _PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNR
 _RETRY_WAITS = (0.05, 0.25, 1.0)
 _SHORT_RUN_BYTES = 16 * 1024
 """Below this, a system call for each run of rows costs more than one gather from a mapping."""
+LEAST_KERNEL_BYTES = 1 << 30
+"""The kernel saves about 40 ms for each GiB of a shuffle on two cores, and more on more."""
+_KERNEL = Kernel("feedline.stores.kernel")
 
 
 def _retried(path: str, action: Callable[..., T], *arguments: Any) -> T:
@@ -148,14 +152,14 @@ class LocalFile:
         self._mapping = Lazy(functools.partial(_map, path), handle=True)
         self._kept = Lazy(functools.partial(_keep_open, path, self._stamp), handle=True)
 
-    def lend(self, read: Callable[[int], T]) -> T:
-        """For compiled code that reads through a descriptor, and copes with failures itself.
+    def lend(self, read: Callable[..., T], *arguments: Any) -> T:
+        """`read(descriptor, *arguments)`, for compiled code that copes with failures itself.
 
         The descriptor is kept, and the file is checked afterwards. Any system call before would
         let go of the GIL, and this thread's core would stay idle until it came back.
         """
         kept = self._kept.get()
-        result = read(kept.fileno())
+        result = read(kept.fileno(), *arguments)
         self.native()
         return result
 
@@ -203,8 +207,11 @@ class LocalFile:
             table.reshape(count, width).take(rows, axis=0, out=out, mode="clip")
             return
 
-        limits = [*(edges(lengths)[runs] * width).tolist(), out.size]
-        self._fill(out.reshape(-1).data, limits, (start + firsts[runs] * width).tolist())
+        limits = np.append(edges(lengths)[runs] * width, out.size)
+        flat, offsets = out.reshape(-1), start + firsts[runs] * width
+        kernel = _KERNEL.get(self.size >= LEAST_KERNEL_BYTES) if len(runs) > 1 else None
+        if not kernel or not self.lend(kernel.read_runs, flat, limits, offsets):
+            self._fill(flat.data, limits.tolist(), offsets.tolist())
 
     def _fill(self, out: memoryview, limits: Sequence[int], offsets: Sequence[int]) -> None:
         """The parts of `out` between the `limits`, each from its offset."""

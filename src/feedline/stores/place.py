@@ -60,10 +60,15 @@ class Files:
             return self
         return Files(self.store, self.base, Names(filter(keep, self.names)))
 
-    def open_each(self, read: Callable[[File], T], most: int | None = None) -> list[T]:
-        """What `read` makes of each file, or of `most` from all over, side by side if remote."""
+    def open_each(
+        self, read: Callable[[File], T], most: int | None = None, slow: bool = False
+    ) -> list[T]:
+        """What `read` makes of each file, or of `most` from all over.
+
+        They go side by side if they are remote, or if `read` is `slow` and lets go of the GIL.
+        """
         paths = self if most is None else map(self.path, spread(len(self), most))
-        return each(lambda path: read(self.store.file(path)), paths, self.store.remote)
+        return each(lambda path: read(self.store.file(path)), paths, self.store.remote, slow)
 
     def fingerprint(self) -> str:
         probed = self.open_each(file_fingerprint, 8)

@@ -15,7 +15,7 @@ from feedline.core.memory import populate
 from feedline.core.ordered import OrderedMap
 from feedline.core.ragged import Indices, edges, run_starts
 from feedline.core.store import require_inside, require_spans
-from feedline.core.workers import Workers
+from feedline.core.workers import Workers, available_cores
 from feedline.stores.seekable import reader_of
 
 T = TypeVar("T")
@@ -28,12 +28,16 @@ _LOAD_GAP_BYTES = 1 << 20
 _LOAD_WASTE = 0.05
 
 
-def each(function: Callable[[T], R], items: Iterable[T], remote: bool) -> list[R]:
-    """`map`, side by side where each call waits for a network."""
+def each(
+    function: Callable[[T], R], items: Iterable[T], remote: bool, slow: bool = False
+) -> list[R]:
+    """`map`, side by side where each call waits for a network, or is `slow` and needs a core."""
     items = list(items)
-    if not remote or len(items) < 2:
+    if not (remote or slow) or len(items) < 2:
         return list(map(function, items))
-    workers = Workers(min(len(items), _MOST_AT_ONCE))
+    workers = Workers(
+        min(len(items), _MOST_AT_ONCE, _MOST_AT_ONCE if remote else available_cores())
+    )
     with contextlib.closing(OrderedMap(function, items, workers, len(items))) as results:
         return list(results)
 

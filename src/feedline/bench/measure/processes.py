@@ -34,7 +34,7 @@ COMMON_IMPORTS = (
         "PIL.TiffImagePlugin",
     ),
     *("google_crc32c", "google.protobuf.message_factory", "google.protobuf.descriptor_pb2"),
-    *("h5py", "zarr", "deflate", "pyarrow.parquet", "pyarrow.compute"),
+    *("h5py", "zarr", "zstandard", "deflate", "pyarrow.parquet", "pyarrow.compute"),
 )
 _START = (
     "import sys; sys.path[:] = sys.argv[3:]; "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -56,7 +56,7 @@ class ChunkedArray(Array):
         self.chunk_rows = grid.chunks[0]
 
     @abstractmethod
-    def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
+    def read_chunks(self, cells: Sequence[Cell]) -> Iterable[Any]:
         """Each chunk as stored, or None for one that was never written."""
 
     @abstractmethod

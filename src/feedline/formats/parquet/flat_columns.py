@@ -87,10 +87,7 @@ class FlatColumns:
         rest = places, out, spare[: offer.scratch], np.empty(kernel.header.SLOTS, np.int64)
         if isinstance(file, LocalFile):
             room = spare[offer.scratch :]
-            reading = file.lend(
-                lambda opened: kernel.decode_chunks(opened, room, 0, chunks, row, *rest, taken)
-            )
-            note_reading(reading / 1e9)
+            note_reading(file.lend(kernel.decode_chunks, room, 0, chunks, row, *rest, taken) / 1e9)
             return
         for number, group in enumerate(groups):
             one = slice(number, number + 1)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,18 @@ import numpy as np
 from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError
 from feedline.core.lazy import Lazy
-from feedline.core.ragged import edges
+from feedline.core.memory import ALIGNMENT, empty
+from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
+from feedline.core.source import note_reading, read_late
 from feedline.formats.records import Fetched, Records
 from feedline.formats.tfrecord import example, wire
+from feedline.formats.tfrecord.example import KINDS
 from feedline.formats.tfrecord.features import Feature
-from feedline.formats.tfrecord.framing import HEAD, TAIL, all_sound, payload_of
+from feedline.formats.tfrecord.framing import HEAD, ROOM_BYTES, TAIL, all_sound, payload_of
 
+_BYTE = np.dtype(np.uint8)
+_MOST_ROOM_BYTES = 256 << 20
 _FEW = 4
 """Up to this many records, protobuf is quicker than the many small NumPy calls."""
 _FINDING = Lazy(threading.Lock)
@@ -31,6 +37,38 @@ class Decoder:
         self.features = {feature.name: feature for feature in features}
         self._schema = {feature.name: feature.column for feature in features}
         self._complete = complete
+        self._keys = [name.encode() for name in self.features]
+        self._names = (
+            np.frombuffer(b"".join(self._keys), np.uint8),
+            edges(list(map(len, self._keys))),
+        )
+        self._dense = all(f.kind and f.column.nbytes and not f.column.nullable for f in features)
+
+    def fetch(self, indices: Indices, records: Records, kernel: Any) -> Callable[[], Rows]:
+        """Does the I/O, unless the kernel will, and returns what is left to do."""
+        if kernel and self._dense and records.local:
+            return functools.partial(self._read_dense, indices, records, kernel)
+        return functools.partial(self.rows, records.fetch(indices, not kernel), records, kernel)
+
+    def _read_dense(self, indices: Indices, records: Records, kernel: Any) -> Rows:
+        count, features = len(indices), self.features.values()
+        out = {f.name: empty((count, *f.column.dims), f.column.dtype) for f in features}
+        columns = np.array(
+            [(KINDS.index(f.kind) + 1, f.column.nbytes, out[f.name].ctypes.data) for f in features]
+        )
+        found, done = np.zeros((len(out), 3, 1), np.int64), np.zeros(count, bool)
+        for file, own in records.by_local_file(indices):
+            size = max(ROOM_BYTES, min(_MOST_ROOM_BYTES, own[1].max() + ALIGNMENT))
+            rest = own, *self._names, self._complete, columns, empty([size], _BYTE), found, done
+            note_reading(file.lend(kernel.read_dense, *rest) / 1e9)
+        if done.all():
+            return Rows(out, count)
+        odd = np.flatnonzero(~done)
+        fetched = read_late(functools.partial(records.fetch, writable=False), indices[odd])
+        others = self.rows(fetched, records, kernel)
+        for name, values in out.items():
+            values[odd] = others.columns[name]
+        return Rows(out, count, {int(odd[row]): error for row, error in others.bad.items()})
 
     def sample(self, record: bytes) -> Sample:
         found = example.parse(payload_of(record))
@@ -49,11 +87,10 @@ class Decoder:
 
     def _find_compiled(self, fetched: Fetched, kernel: Any) -> tuple[dict[bytes, wire.Lists], Any]:
         """It checks the checksums too, and takes a record with a wrong one for odd."""
-        count, names = len(fetched.starts), [name.encode() for name in self.features]
+        count, names = len(fetched.starts), self._keys
         out, odd = np.zeros((len(names), 3, count), np.int64), np.empty(count, bool)
-        text, limits = np.frombuffer(b"".join(names), np.uint8), edges(list(map(len, names)))
         kernel.find(
-            fetched.buffer, fetched.starts, fetched.sizes, text, limits, self._complete, out, odd
+            fetched.buffer, fetched.starts, fetched.sizes, *self._names, self._complete, out, odd
         )
         return {name: wire.Lists(*own) for name, own in zip(names, out, strict=True)}, odd
 

@@ -11,6 +11,7 @@ import numpy as np
 from google_crc32c import value as crc32c
 
 from feedline.core.errors import BadSampleError, DataError
+from feedline.core.memory import empty
 from feedline.core.ragged import Indices
 from feedline.core.store import File
 from feedline.formats.records import Fetched, Framing
@@ -27,6 +28,8 @@ _RESET = 0x9BE09BAB
 """A message, and then its CRC xor this, leave the CRC register as it was at the start."""
 LEAST_RECORDS = 100_000
 """From this many on, the kernel repays its loading."""
+ROOM_BYTES = 128 << 10
+"""The kernel reads this much at a time, which stays in the second-level cache."""
 _SHORT_BYTES = 16 << 10
 _STRETCH_BYTES, _STRETCH_RECORDS = 16 << 20, 1 << 16
 _RUN = 8
@@ -91,16 +94,26 @@ def is_zipped(file: File) -> bool:
     return head.startswith(gzipped.MAGIC) and record_size(head) is None
 
 
+def _walk(kernel: Any, content: Forward, offset: int, size: int) -> Indices:
+    """Where the records after `offset` end, for as far as the kernel gets in one go."""
+    ends, file = empty([_STRETCH_RECORDS], np.dtype(np.int64)), content.local
+    if file is not None:
+        room = empty([ROOM_BYTES], np.dtype(np.uint8))
+        return ends[: file.lend(kernel.walk_file, offset, file.size, room, ends)]
+    if size >= _SHORT_BYTES:  # What lies between such headers is not worth fetching.
+        return ends[:0]
+    stretch = content.stretch(offset, min(_STRETCH_BYTES, _STRETCH_RECORDS * size))
+    found: Indices = offset + ends[: kernel.walk(stretch, ends)]
+    return found
+
+
 def _scan(content: Forward) -> Found:
     limits = array.array("q", [0])
     offset = repeats = size = 0
     previous = b""
     while True:
-        # Where headers are close together, a system call or a Python step for each is too much.
-        if 0 < size < _SHORT_BYTES and (kernel := KERNEL.get(len(limits) > LEAST_RECORDS)):
-            stretch = content.stretch(offset, min(_STRETCH_BYTES, _STRETCH_RECORDS * size))
-            ends = np.empty(_STRETCH_RECORDS, np.int64)
-            limits.frombytes((offset + ends[: kernel.walk(stretch, ends)]).tobytes())
+        if size and (kernel := KERNEL.get(len(limits) > LEAST_RECORDS)):
+            limits.frombytes(_walk(kernel, content, offset, size).tobytes())
             offset = limits[-1]
         data, at = content.window(offset, HEAD)
         head = data[at : at + HEAD]

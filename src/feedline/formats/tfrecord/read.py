@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
@@ -102,13 +104,13 @@ def _written(request: Request, schema: Schema, hints: Hints) -> Decoder:
 
 def _survey(records: Records) -> Survey:
     survey = Survey()
-    for indices in records.probes(_SURVEYED_BYTES, _SURVEYED_RECORDS):
-        fetched = records.fetch(indices)
-        for row in survey.add_many(fetched):
-            try:
-                survey.add_one(fetched.record(row))
-            except BadSampleError as error:
-                survey.note(records.placed(error, int(indices[row])))
+    indices = np.concatenate(list(records.probes(_SURVEYED_BYTES, _SURVEYED_RECORDS)))
+    fetched = records.fetch(indices)
+    for row in survey.add_many(fetched):
+        try:
+            survey.add_one(fetched.record(row))
+        except BadSampleError as error:
+            survey.note(records.placed(error, int(indices[row])))
     return survey
 
 
@@ -137,6 +139,7 @@ class TFRecordSource(Source):
         self.schema = {name: found[name] for name in request.columns or found}
         self.blocks = blocks_of([records for records, _ in self._parts])
         self._large = len(self) > framing.LEAST_RECORDS or every[0].nbytes > _LEAST_KERNEL_BYTES
+        self.read_scale = 2 if self._large else 1
         loose = sum(column.form != "dense" for column in self.schema.values())
         stored = sum(records.nbytes for records, _ in self._parts) // max(1, len(self))
         fixed = sum(column.nbytes for column in self.schema.values())
@@ -146,13 +149,13 @@ class TFRecordSource(Source):
     def fetch(self, blocks: Indices) -> Any:
         indices = self.blocks.members(blocks)
         kernel = wire.KERNEL.get(self._large)
-        return [(records.fetch(indices, kernel is None), kernel) for records, _ in self._parts]
+        return [decoder.fetch(indices, records, kernel) for records, decoder in self._parts]
 
     def decode(self, fetched: Any) -> Rows:
         found: dict[str, Any] = {}
         bad: dict[int, BadSampleError] = {}
-        for (records, decoder), (own, kernel) in zip(self._parts, fetched, strict=True):
-            rows = decoder.rows(own, records, kernel)
+        for decode in fetched:
+            rows = decode()
             found, bad = found | rows.columns, rows.bad | bad
         return Rows({name: found[name] for name in self.schema}, rows.size, bad)
 

@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 import posixpath
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,7 @@ from feedline.core.errors import BadSampleError, StorageError, listing
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import Column
-from feedline.core.source import spread
+from feedline.core.source import read_late, spread
 from feedline.core.store import File, Store
 from feedline.formats.arrays.base import Array, LibraryArray
 from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate
@@ -26,6 +27,7 @@ from feedline.stores.ranged import each
 Decoder = Callable[[Any, int], Any]
 """From stored bytes, and the size of a whole chunk, to the bytes of the layer beneath."""
 _ABSENT = 2**64 - 1
+_this_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -118,8 +120,11 @@ class _Chunks(ChunkedArray):
     def chunk_path(self, cell: Cell) -> str:
         return self.keys.path(cell)
 
-    def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
-        return each(self._read_chunk, cells, self.keys.store.remote)
+    def read_chunks(self, cells: Sequence[Cell]) -> Iterable[Any]:
+        if self.keys.store.remote:
+            return each(self._read_chunk, cells, remote=True)
+        # Each is read when its turn comes, into the memory that the one before has just left.
+        return map(functools.partial(read_late, self._read_chunk), cells)
 
     def _read_chunk(self, cell: Cell) -> bytes | None:
         path = self.keys.path(cell)
@@ -214,7 +219,14 @@ def _zstd(codec: Any, data: Any, size: int) -> Any:
     if not width:  # The frame does not say how much it holds.
         return codec.decode(data, np.empty(size, np.uint8))
     _require_at_most(data[start : start + width], size)
-    return codec.decode(data)
+    import zstandard
+
+    if not hasattr(_this_thread, "zstd"):
+        _this_thread.zstd = zstandard.ZstdDecompressor()
+    try:  # A sixth faster than numcodecs, which has the last word on anything unusual.
+        return _this_thread.zstd.decompress(data, allow_extra_data=False) or codec.decode(data)
+    except zstandard.ZstdError:
+        return codec.decode(data)
 
 
 def _require_at_most(field: Any, size: int) -> None:

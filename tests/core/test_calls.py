@@ -1,0 +1,41 @@
+import threading
+
+import pytest
+
+from feedline.core import calls
+from feedline.core.calls import try_each, within
+
+
+def test_calls_run_side_by_side_and_keep_their_order():
+    meeting = threading.Barrier(8, timeout=20)
+
+    def square(number):
+        meeting.wait()
+        return number**2
+
+    assert try_each(square, range(24), 8, 60) == [number**2 for number in range(24)]
+
+
+def test_nothing_more_is_tried_after_a_failure():
+    assert try_each(lambda n: 6 // (2 - n), range(5), 1, 60) == [3, 6, None, None, None]
+
+
+def test_a_stuck_call_is_left_behind_and_holds_up_no_other():
+    release = threading.Event()
+    found = try_each(lambda n: n or release.wait(60), range(4), 2, 0.5)
+    with pytest.raises(TimeoutError):
+        within(0.1, release.wait)
+    assert within(60, lambda: "free") == "free"
+    release.set()
+    assert found == [None, 1, 2, 3]
+
+
+def test_threads_are_used_again_and_end_when_idle(monkeypatch):
+    monkeypatch.setattr(calls, "_IDLE_SECONDS", 1.0)
+    monkeypatch.setattr(calls, "_callers", calls.Lazy(calls._Callers))
+    threads = {within(60, threading.current_thread) for _ in range(50)}
+    assert len(threads) < 25
+    for thread in threads:
+        thread.join(60)
+    assert not any(thread.is_alive() for thread in threads)
+    assert within(60, lambda: "again") == "again"
