@@ -89,10 +89,8 @@ def test_chunks_of_any_shape_are_read_once_in_a_shuffled_epoch(chunks, tmp_path,
             values = np.arange(120 * 8 ** (len(shape) - 1)).reshape(120, *[8] * (len(shape) - 1))
             file.create_dataset(f"a{number}", data=values, chunks=shape, compression="gzip")
         stored = sum(array.id.get_num_chunks() for array in file.values())
-    reads, read_many = collections.Counter(), LocalFile.read_many
-    monkeypatch.setattr(
-        LocalFile, "read_many", lambda f, at, n: reads.update(at) or read_many(f, at, n)
-    )
+    reads, load = collections.Counter(), LocalFile.load
+    monkeypatch.setattr(LocalFile, "load", lambda f, spans: reads.update(spans) or load(f, spans))
     data = fl.open(tmp_path / "d.h5", format="hdf5")
     delivered = samples_of(fl.Loader(data, 16, shuffle=True))
     assert sorted(int(sample["a0"][0, 0]) // 64 for _, sample in delivered) == list(range(120))

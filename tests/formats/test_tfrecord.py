@@ -2,6 +2,7 @@ import gzip
 import os
 import platform
 import struct
+import time
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import feedline as fl
+from feedline.formats.records import Records
 from feedline.formats.tfrecord import framing, record_spans, wire
 from feedline.formats.tfrecord.decode import Decoder
+from feedline.stores.forward import Forward
 from feedline.stores.gzipped import Gzipped
 from feedline.stores.local import LocalFile
 from tests.support.values import assert_reads_as, assert_sample, ids, rows_of, samples_of
@@ -91,6 +94,35 @@ def test_public_files_read_as_in_tensorflow(shared, name):
 def test_encoded_images_are_recognised(shared):
     data = fl.open(shared / "tfrecord" / "detection-api")
     assert data[1]["image/encoded"].shape == (16, 16, 3)
+
+
+@pytest.mark.parametrize("odd", [0, 5])
+def test_one_record_that_is_no_image_changes_no_column(tmp_path, odd):
+    image = tf.io.encode_png(np.zeros((4, 6, 3), np.uint8)).numpy()
+    payloads = [example(x=[b"<html>404</html>" if n == odd else image]) for n in range(9)]
+    assert fl.open(write(tmp_path / "a.tfrecord", payloads))[1]["x"].shape == (4, 6, 3)
+
+
+def test_opening_holds_only_a_few_large_records_at_once(tmp_path, monkeypatch):
+    path = write(tmp_path / "a.tfrecord", [example(x=[bytes(900)])] * 20)
+    monkeypatch.setattr("feedline.formats.tfrecord.read._SURVEYED_BYTES", 2000)
+    counts, fetch = [], Records.fetch
+    monkeypatch.setattr(Records, "fetch", lambda r, at: counts.append(len(at)) or fetch(r, at))
+    fl.open(path)
+    assert counts == [2] * 8
+
+
+def test_a_failing_shard_ends_the_scan_of_another(tmp_path, monkeypatch):
+    (tmp_path / "a-0-of-2.tfrecord").write_bytes(b"no record at all")
+    write(tmp_path / "a-1-of-2.tfrecord", [bytes(30_000 + n) for n in range(400)])
+    reads, read = [], Forward._read_up_to
+    monkeypatch.setattr(
+        Forward, "_read_up_to", lambda *given: reads.append(time.sleep(0.05)) or read(*given)
+    )
+    monkeypatch.setattr(wire.KERNEL, "get", lambda worthwhile=True: None)
+    with pytest.raises(fl.DataError, match="a-0-of-2"):
+        fl.open(tmp_path, format="tfrecord_single")
+    assert len(reads) < 50
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])

@@ -30,6 +30,21 @@ def test_the_kernel_alone_reads_scattered_runs(file, monkeypatch):
     np.testing.assert_array_equal(found, ROWS[[29, 3, 4, 5, 3, 0, 1]])
 
 
+def test_the_kernel_is_wanted_by_what_was_read_and_not_by_the_files_size(file, monkeypatch):
+    wanted = []
+    monkeypatch.setattr(local, "_scattered_bytes", 0)
+    monkeypatch.setattr(local, "LEAST_KERNEL_BYTES", 5 * WIDTH)
+    monkeypatch.setattr(local._KERNEL, "get", wanted.append)
+    for _ in range(3):
+        gathered(file, [7, 2], [1, 1])
+    assert wanted == [False, False, True]
+
+
+@pytest.mark.parametrize("dtype", ["i4", "u4", "u8"])
+def test_positions_may_be_any_integers(file, dtype):
+    np.testing.assert_array_equal(gathered(file, np.array([7, 2], dtype), [1, 1]), ROWS[[7, 2]])
+
+
 def test_what_the_kernel_cannot_read_is_read_the_plain_way(file, monkeypatch):
     read_runs = kernel.read_runs
     monkeypatch.setattr(kernel, "read_runs", lambda descriptor, *rest: read_runs(-1, *rest))

@@ -48,6 +48,8 @@ class Framing:
     unit: str
     is_zipped: Callable[[File], bool]
     scan: Callable[[Forward], Found]
+    compiled: bool = False
+    """Whether a long scan runs without the GIL, so that files are best scanned side by side."""
 
     def index(self, file: File) -> Index:
         def scan() -> Found:
@@ -127,7 +129,7 @@ class Records:
         self.files = files
         self._unit = framing.unit
         opened, indexes = zip(
-            *files.open_each(lambda f: (f, framing.index(f)), slow=True), strict=True
+            *files.open_each(lambda f: (f, framing.index(f)), slow=framing.compiled), strict=True
         )
         self.notes = [index.notes for index in indexes]
         self.nbytes: int = sum(notes["bytes"] for notes in self.notes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.core.ordered import check_cancelled
 from feedline.core.store import File
 from feedline.stores.ahead import reading_ahead
 from feedline.stores.gzipped import Gzipped
@@ -33,6 +34,7 @@ class Forward:
         """Some bytes, and where `offset` is in them. `least` follow, unless the file ends."""
         end = self._start + len(self._data)
         if offset + least > end:
+            check_cancelled()
             # Reading ahead pays only while the headers are close together.
             near = offset - end < 4 * _FIRST_BYTES
             self._ahead = min(2 * self._ahead, _MOST_BYTES) if near else _FIRST_BYTES

@@ -32,8 +32,16 @@ _RETRY_WAITS = (0.05, 0.25, 1.0)
 _SHORT_RUN_BYTES = 16 * 1024
 """Below this, a system call for each run of rows costs more than one gather from a mapping."""
 LEAST_KERNEL_BYTES = 1 << 30
-"""The kernel saves about 40 ms for each GiB of a shuffle on two cores, and more on more."""
+"""A process that has read this much in scattered runs is likely to go on. The kernel then saves
+about 40 ms for each GiB on two cores, so some epochs pass before it has repaid its loading."""
 _KERNEL = Kernel("feedline.stores.kernel")
+_scattered_bytes = 0
+
+
+def _kernel_after(size: int) -> Any:
+    global _scattered_bytes
+    _scattered_bytes += size
+    return _KERNEL.get(_scattered_bytes >= LEAST_KERNEL_BYTES)
 
 
 def _retried(path: str, action: Callable[..., T], *arguments: Any) -> T:
@@ -208,8 +216,8 @@ class LocalFile:
             return
 
         limits = np.append(edges(lengths)[runs] * width, out.size)
-        flat, offsets = out.reshape(-1), start + firsts[runs] * width
-        kernel = _KERNEL.get(self.size >= LEAST_KERNEL_BYTES) if len(runs) > 1 else None
+        flat, offsets = out.reshape(-1), start + firsts[runs].astype(np.int64) * width
+        kernel = _kernel_after(out.size) if len(runs) > 1 else None
         if not kernel or not self.lend(kernel.read_runs, flat, limits, offsets):
             self._fill(flat.data, limits.tolist(), offsets.tolist())
 

@@ -149,7 +149,7 @@ def _scan(content: Forward) -> Found:
     return np.frombuffer(limits, np.int64), {"damage": damage}
 
 
-FRAMING = Framing("tfrecord 1", "record", is_zipped, _scan)
+FRAMING = Framing("tfrecord 1", "record", is_zipped, _scan, compiled=True)
 
 
 def record_spans(path: str | os.PathLike[str]) -> Indices:

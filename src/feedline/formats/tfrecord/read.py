@@ -104,13 +104,15 @@ def _written(request: Request, schema: Schema, hints: Hints) -> Decoder:
 
 def _survey(records: Records) -> Survey:
     survey = Survey()
-    indices = np.concatenate(list(records.probes(_SURVEYED_BYTES, _SURVEYED_RECORDS)))
-    fetched = records.fetch(indices)
-    for row in survey.add_many(fetched):
-        try:
-            survey.add_one(fetched.record(row))
-        except BadSampleError as error:
-            survey.note(records.placed(error, int(indices[row])))
+    probes = np.concatenate(list(records.probes(_SURVEYED_BYTES, _SURVEYED_RECORDS)))
+    at_once = max(1, _SURVEYED_BYTES * len(records) // max(1, records.nbytes))
+    for indices in np.split(probes, range(at_once, len(probes), at_once)):
+        fetched = records.fetch(indices)
+        for row in survey.add_many(fetched):
+            try:
+                survey.add_one(fetched.record(row))
+            except BadSampleError as error:
+                survey.note(records.placed(error, int(indices[row])))
     return survey
 
 

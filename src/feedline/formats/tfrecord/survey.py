@@ -64,10 +64,9 @@ class Survey:
                 at, sizes = lists.starts[rows], lists.sizes[rows]
                 if kind == BYTES_LIST:
                     counts = np.ones(len(at), np.int64)
-                    heads = wire.table(buffer, at[sizes > 4], 4).tobytes()
-                    starts_of = (heads[n : n + 4] for n in range(0, len(heads), 4))
-                    if heads.startswith(_IMAGE_STARTS):
-                        seen.images += sum(head.startswith(_IMAGE_STARTS) for head in starts_of)
+                    heads = wire.table(buffer, at[sizes > 4], 4)
+                    for start in map(list, _IMAGE_STARTS):
+                        seen.images += int((heads[:, : len(start)] == start).all(axis=1).sum())
                 else:
                     counts = (
                         sizes // 4 if kind == FLOAT_LIST else wire.varints(buffer, at, sizes)[1]

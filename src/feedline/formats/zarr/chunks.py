@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import zstandard
 
 from feedline.core.errors import BadSampleError, StorageError, listing
 from feedline.core.lazy import Lazy
@@ -219,8 +220,6 @@ def _zstd(codec: Any, data: Any, size: int) -> Any:
     if not width:  # The frame does not say how much it holds.
         return codec.decode(data, np.empty(size, np.uint8))
     _require_at_most(data[start : start + width], size)
-    import zstandard
-
     if not hasattr(_this_thread, "zstd"):
         _this_thread.zstd = zstandard.ZstdDecompressor()
     try:  # A sixth faster than numcodecs, which has the last word on anything unusual.
