@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -39,3 +41,12 @@ def test_threads_are_used_again_and_end_when_idle(monkeypatch):
         thread.join(60)
     assert not any(thread.is_alive() for thread in threads)
     assert within(60, lambda: "again") == "again"
+
+
+def test_the_interpreter_waits_for_a_call_that_was_left_behind():
+    program = (
+        "import time; from feedline.core.calls import try_each\n"
+        "try_each(lambda n: time.sleep(n) or print('ended'), [0.6], 1, 0.01)"
+    )
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    assert ran.stdout == b"ended\n"

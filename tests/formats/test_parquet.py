@@ -104,6 +104,18 @@ def test_a_column_of_another_type_in_a_later_file_is_named(tmp_path):
         fl.open(tmp_path)
 
 
+def test_a_surplus_value_in_one_row_group_shifts_no_other(tmp_path):
+    path, ids = tmp_path / "a.parquet", np.arange(400)
+    schema = pa.schema([pa.field(name, pa.int64(), nullable=False) for name in ("id", "y")])
+    pq.write_table(pa.table([ids, 10 * ids], schema=schema), path, row_group_size=100)
+    data = bytearray(path.read_bytes())
+    header = pq.read_metadata(path).row_group(0).column(1).data_page_offset
+    data[data.index(b"\x15\xc8\x01", header + 7) + 1] += 2  # The page's 100 values become 101.
+    path.write_bytes(data)
+    (batch,) = fl.Loader(path, 400)
+    np.testing.assert_array_equal(batch["y"], 10 * ids)
+
+
 def test_pyarrow_reads_what_is_written(tmp_path):
     columns = {"x": np.arange(6).reshape(3, 2), "run": [[1], [], [2, 3]], "name": ["a", None, "c"]}
     fl.write(columns, tmp_path / "out", "parquet")

@@ -17,6 +17,7 @@ from feedline.core.source import Times, read
 from feedline.formats.base import Request
 from feedline.formats.parquet import flat_columns
 from feedline.formats.parquet.read import ParquetSource
+from feedline.stores.local import LocalFile
 from feedline.stores.memory import MemoryFile
 from feedline.stores.place import resolve
 from feedline.stores.seekable import Excerpt
@@ -198,6 +199,25 @@ def test_the_kernels_reading_counts_as_fetching(tmp_path, kernel, monkeypatch):
     read(source, Read(np.array([0]), None, 99), times := Times())
     assert measured[0] > 0
     assert (times.fetch >= 3600, times.decode) == (True, 0)
+
+
+def test_a_column_that_is_always_refused_is_soon_read_once(tmp_path, kernel, monkeypatch):
+    values = np.arange(1000.0)
+    arrays = {"gaps": pa.array(values, mask=values % 50 == 0), "whole": values}
+    source = open_source(write(tmp_path / "a.parquet", arrays, row_group_size=100))
+    offered, loads, decode, load = [], [], kernel.decode_chunks, LocalFile.load
+
+    def watched(*given):
+        offered.append((given[3][0, :, 1] > 0).tolist())
+        return decode(*given)
+
+    monkeypatch.setattr(kernel, "decode_chunks", watched)
+    monkeypatch.setattr(LocalFile, "load", lambda *given: loads.append(1) or load(*given))
+    found = decode_all(source, together=False)
+    assert offered == [[True, True]] * 4 + [[False, True]] * 6
+    assert len(loads) == 10
+    np.testing.assert_array_equal(found["whole"], values)
+    np.testing.assert_array_equal(found["gaps"], np.where(values % 50, values, np.nan))
 
 
 def listed(kernel, footer, shape):

@@ -34,6 +34,10 @@ class Table(Numbers):
         return Rows({name: values[ids] for name, values in self.table.items()}, len(ids))
 
 
+def _owner(array):
+    return _owner(array.base) if isinstance(array.base, np.ndarray) else array
+
+
 @settings(max_examples=40)
 @given(
     sizes=st.lists(st.integers(2, 90), min_size=1, max_size=6),
@@ -66,6 +70,8 @@ def test_rows_are_shuffled_exactly_as_columns_are(
             np.testing.assert_array_equal(values, source.table[name][batch.indices], strict=True)
             assert values.flags.writeable
             assert values.flags.c_contiguous
+        # Keeping the indices must not keep the columns.
+        assert _owner(batch.indices) is not _owner(batch["c0"])
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -7,6 +7,7 @@ also cost half of what a library's asyncio interface does, which crosses threads
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import math
 import queue
@@ -17,12 +18,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from feedline.core.lazy import Lazy
-from feedline.core.ordered import POLL_SECONDS, check_cancelled
+from feedline.core.ordered import POLL_SECONDS, check_cancelled, close_all
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _IDLE_SECONDS = 5.0
+_EXIT_SECONDS = 2.0
 
 
 class _Callers:
@@ -30,13 +32,19 @@ class _Callers:
 
     def __init__(self) -> None:
         self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._lock = threading.Lock()
-        self._idle = 0
+        self._lock = threading.Condition()
+        self._idle = self._running = 0
 
     def submit(self, call: Callable[[], None]) -> None:
         if not self._claim_idle():
             threading.Thread(target=self._serve, name="feedline-call", daemon=True).start()
+        with self._lock:
+            self._running += 1
         self._calls.put(call)
+
+    def wait(self, seconds: float) -> None:
+        with self._lock:
+            self._lock.wait_for(lambda: not self._running, seconds)
 
     def _claim_idle(self) -> bool:
         with self._lock:
@@ -56,9 +64,18 @@ class _Callers:
             del call
             with self._lock:
                 self._idle += 1
+                self._running -= 1
+                self._lock.notify_all()
 
 
 _callers = Lazy(_Callers)
+
+
+@atexit.register
+def _let_calls_end() -> None:
+    # Some libraries abort the process if a call returns while the interpreter shuts down.
+    close_all()
+    _callers.get().wait(_EXIT_SECONDS)
 
 
 def within(seconds: float | None, function: Callable[[], R]) -> R:

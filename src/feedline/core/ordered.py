@@ -180,7 +180,7 @@ def _not_an_end(error: BaseException) -> BaseException:
 
 
 @atexit.register
-def _close_all() -> None:
+def close_all() -> None:
     # A thread that is inside a native library while the interpreter shuts down can crash it.
     maps = list(_open_maps)
     for each in maps:

@@ -111,4 +111,5 @@ class PackedTank:
             )
         }
         bad = {t - span.start: e for t, e in self._bad.items() if span.start <= t < span.stop}
-        return np.ndarray(count, np.int64, memory), Rows(columns, count, bad)
+        # A copy, or whoever keeps the indices would keep all columns.
+        return np.ndarray(count, np.int64, memory).copy(), Rows(columns, count, bad)

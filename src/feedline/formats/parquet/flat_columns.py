@@ -24,6 +24,9 @@ LEAST_VALUES = 50_000_000
 of this many values repays the load in two epochs, and one of twice as many in its first."""
 
 KERNEL = Kernel("feedline.formats.parquet.kernel")
+_PATIENCE = 4
+"""A refused chunk is read twice. So a column is no longer offered once the kernel has refused this
+many more of its chunks than it took, as it does with nulls or checksums."""
 _BYTE = np.dtype(np.uint8)
 
 
@@ -40,31 +43,30 @@ class FlatColumns:
         self.count = len(self._flat) * worthwhile
         """How many columns the kernel may take. None, unless the data is large enough."""
         self._offers: dict[int, Offer | None] = {}
-        self._left: dict[int, list[int]] = {}
-        self._layout: tuple[int, Any] = (-1, None)
+        self._credit = np.full(len(self._flat), _PATIENCE)
+        self._layout: tuple[Any, Any] = (None, None)
 
-    def left_to_fetch(self, file: int) -> list[int] | None:
-        """The leaves that the kernel does not read by itself, or None for all."""
+    def reads_itself(self, file: int) -> bool:
+        """This also makes the file's offer, so it comes before `decode`."""
+        footer = self._footers[file]
         if self.count and file not in self._offers and (kernel := KERNEL.get()) is not None:
-            footer = self._footers[file]
-            offer = self._offers[file] = offer_of(footer, self._flat, kernel)
-            if offer is not None and isinstance(footer.file, LocalFile):
-                self._left[file] = footer.leaves([n for n in self._schema if n not in offer.always])
-        return self._left.get(file)
+            self._offers[file] = offer_of(footer, self._flat, kernel)
+        return self._offers.get(file) is not None and isinstance(footer.file, LocalFile)
 
     def decode(self, groups: Sequence[Group]) -> dict[str, Any]:
         """The columns that the kernel took in all of these groups. The others are for pyarrow."""
         if not all(self._offers.get(group.file) for group in groups) or KERNEL.get() is None:
             return {}
         rows, layout = sum(group.rows for group in groups), self._layout
-        if layout[0] != rows:
-            layout = self._layout = rows, spaced(rows * self._widths)
+        wanted = self._credit > 0
+        if layout[0] != (key := (rows, wanted.tobytes())):
+            layout = self._layout = key, spaced(rows * self._widths * wanted)
         places = layout[1]
         out, taken = empty([places[-1]], _BYTE), np.zeros((len(groups), len(self._flat)), bool)
         done = row = 0
         for _, equal in itertools.groupby(groups, operator.attrgetter("file")):
             own = list(equal)
-            self._decode_from_one_file(own, row, places[:-1], out, taken[done : done + len(own)])
+            self._decode_file(own, wanted, row, places[:-1], out, taken[done : done + len(own)])
             done, row = done + len(own), row + sum(group.rows for group in own)
         whole: Any = taken.all(axis=0)
         found = zip(self._flat.items(), places.tolist(), whole.tolist(), strict=False)
@@ -77,17 +79,19 @@ class FlatColumns:
             decoded[name] = np.ma.MaskedArray(decoded[name], np.zeros(rows, bool))
         return decoded
 
-    def _decode_from_one_file(
-        self, groups: Sequence[Group], row: int, places: Any, out: Any, taken: Any
+    def _decode_file(
+        self, groups: Sequence[Group], wanted: Any, row: int, places: Any, out: Any, taken: Any
     ) -> None:
         kernel, offer = KERNEL.get(), self._offers[groups[0].file]
         assert offer is not None
         file, chunks = groups[0].buffer.file, offer.chunks[[group.number for group in groups]]
+        chunks[..., 1] *= wanted
         spare = empty([offer.scratch + offer.room * isinstance(file, LocalFile)], _BYTE)
         rest = places, out, spare[: offer.scratch], np.empty(kernel.header.SLOTS, np.int64)
         if isinstance(file, LocalFile):
             room = spare[offer.scratch :]
             note_reading(file.lend(kernel.decode_chunks, room, 0, chunks, row, *rest, taken) / 1e9)
+            self._credit += (2 * taken - (chunks[..., 1] > 0)).sum(axis=0)
             return
         for number, group in enumerate(groups):
             one = slice(number, number + 1)

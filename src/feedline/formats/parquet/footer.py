@@ -140,10 +140,12 @@ class Footer:
             pre_buffer=False,
             page_checksum_verification=True,
         )
-        table = reader.read_row_groups(groups, column_indices=leaves, use_threads=False)
-        if leaves and table.num_rows != sum(self.metadata.row_group(n).num_rows for n in groups):
-            raise ValueError("it has fewer rows than the footer says")
-        return table
+        tables = []
+        for group in groups:  # Read as one, a surplus value in a group would shift all later ones.
+            tables.append(reader.read_row_group(group, column_indices=leaves, use_threads=False))
+            if leaves and tables[-1].num_rows != self.metadata.row_group(group).num_rows:
+                raise ValueError("it has fewer rows than the footer says")
+        return pa.concat_tables(tables)
 
     def read_plain(self, group: int, names: Sequence[str]) -> Any:
         """A table with at least these columns, as pyarrow's own users read it."""

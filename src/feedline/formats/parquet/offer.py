@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -27,14 +26,12 @@ _UNCOMPRESSED, _SNAPPY = 0, 1
 class Offer(NamedTuple):
     """The kernel's `chunks`, with a length of 0 for those that it is not offered.
 
-    It needs `scratch` bytes, and `room` to read a chunk. The columns `always` are offered in
-    every row group.
+    It needs `scratch` bytes, and `room` to read a chunk.
     """
 
     chunks: Indices
     scratch: int
     room: int
-    always: set[str]
 
 
 def physical_type(column: Column) -> str | None:
@@ -104,6 +101,5 @@ def offer_of(footer: Footer, flat: Schema, kernel: Any) -> Offer | None:
     chunks = np.stack(np.broadcast_arrays(starts, lengths, rows, widths, optional, snappy), -1)
     # A damaged footer may claim any size, and no sound dictionary and page need more.
     scratch = np.minimum(own[..., slot.SIZE] * (snappy & offered), 17 * rows + (1 << 20)).max()
-    always = set(itertools.compress(flat, (offered | (rows == 0)).all(axis=0)))
     room = int(lengths.max()) + ALIGNMENT
-    return Offer(np.ascontiguousarray(chunks, np.int64), max(0, int(scratch)), room, always)
+    return Offer(np.ascontiguousarray(chunks, np.int64), max(0, int(scratch)), room)

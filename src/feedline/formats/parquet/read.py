@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 from feedline.core import arguments
 from feedline.core.schema import Column
+from feedline.core.source import read_late
 from feedline.formats.base import Request
 from feedline.formats.detect import PARQUET_SUFFIXES
 from feedline.formats.parquet.flat_columns import FlatColumns
@@ -51,10 +53,9 @@ class ParquetSource(TableSource[Footer]):
         )
 
     def fetch_from(self, file: int, groups: Sequence[int]) -> list[Any]:
-        leaves = self._flat.left_to_fetch(file)
-        if leaves is None:
-            return super().fetch_from(file, groups)
-        return self._tables[file].fetch(groups, leaves)
+        if self._flat.reads_itself(file):
+            return self._tables[file].fetch(groups, [])
+        return super().fetch_from(file, groups)
 
     def decode_directly(self, groups: Sequence[Group]) -> dict[str, Any]:
         return self._flat.decode(groups)
@@ -63,11 +64,12 @@ class ParquetSource(TableSource[Footer]):
         return [list(run) for _, run in itertools.groupby(groups, operator.attrgetter("file"))]
 
     def read_run(self, run: Sequence[Group], leaves: Sequence[int]) -> Any:
-        footer = self._tables[run[0].file]
-        parts = sorted((p for group in run for p in group.buffer.parts), key=operator.itemgetter(0))
-        return footer.read_groups(
-            Excerpt(run[0].buffer.file, parts), [g.number for g in run], leaves
-        )
+        footer, numbers = self._tables[run[0].file], [group.number for group in run]
+        buffers = [group.buffer for group in run]
+        if not buffers[0].parts:  # Only now is it known what the kernel has left.
+            buffers = read_late(functools.partial(footer.fetch, numbers), leaves)
+        parts = sorted((p for buffer in buffers for p in buffer.parts), key=operator.itemgetter(0))
+        return footer.read_groups(Excerpt(buffers[0].file, parts), numbers, leaves)
 
     def plain_table(self, file: int, group: int) -> Any:
         return self._tables[file].read_plain(group, self._stored)
