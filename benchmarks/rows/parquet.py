@@ -14,6 +14,7 @@ import feedline as fl
 from benchmarks import data
 from benchmarks.object_store import Remote, on_s3
 from benchmarks.row import Batches, Peer, Row, on_all_cores
+from feedline.stores.ranged import each
 
 SIZE = 1024
 CHOSEN = ["label", "x9", "x19"]
@@ -110,7 +111,7 @@ def decode_only(path: Path) -> None:
 
 def fetch_only(place: Remote) -> None:
     source = fl.open(place.url, columns=CHOSEN, storage_options=place.options)._view.source
-    source.fetch(np.arange(source.blocks.count))
+    each(source.fetch, np.array_split(np.arange(source.blocks.count), 3), remote=True)
 
 
 KERNEL = ["feedline.formats.parquet.kernel", "feedline.loader.kernel"]
