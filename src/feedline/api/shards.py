@@ -12,11 +12,11 @@ from typing import Any
 
 from feedline.api.streaming import batches, threads_for_one_core
 from feedline.api.targets.base import Target
-from feedline.core.errors import DataError, StorageError, explain, is_full
+from feedline.core.arguments import integer
+from feedline.core.errors import DataError, StorageError, UsageError, explain, is_full
 from feedline.core.rows import Rows, Sample
 from feedline.core.view import View
 from feedline.formats.base import Format, Output, Shard
-from feedline.formats.records import shard_sizes
 from feedline.formats.stored.layout import Layout, stored_schema
 from feedline.loader.recipe import Recipe
 from feedline.order.steps import Span
@@ -43,7 +43,18 @@ def cut(
     if size is None and count is None:
         count = format.shards(samples, sample_bytes, stored_schema(layouts))
         count = max(count, -(-samples * sample_bytes // _SHARD_BYTES)) if apart else count
-    return [0, *itertools.accumulate(shard_sizes(samples, size, count))]
+    return [0, *itertools.accumulate(_shard_sizes(samples, size, count))]
+
+
+def _shard_sizes(samples: int, shard_size: int | None, shards: int | None) -> list[int]:
+    """How many samples each written file gets."""
+    if shard_size is not None and shards is not None:
+        raise UsageError("Both shard_size and shards are given. Pass one of them.")
+    if shard_size is not None:
+        size = integer("shard_size", shard_size, 1)
+        return [min(size, samples - first) for first in range(0, samples, size)]
+    count = min(samples, 1 if shards is None else integer("shards", shards, 1))
+    return [samples // count + (number < samples % count) for number in range(count)]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import errno
 from collections.abc import Iterable
 
@@ -85,6 +84,8 @@ class FeedlineWarning(UserWarning):
 
 def unknown(what: str, name: object, choices: Iterable[str], place: str = "") -> UsageError:
     """The error for a name that is not among `choices`, with the nearest match."""
+    import difflib
+
     names = list(choices)
     message = f"{place + ': ' if place else ''}unknown {what} {name!r}."
     if nearest := difflib.get_close_matches(str(name), names, n=1):

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.arguments import integer
 from feedline.core.blocks import Blocks
-from feedline.core.errors import BadSampleError, DataError, StorageError, UsageError, explain
+from feedline.core.errors import BadSampleError, DataError, StorageError, explain
 from feedline.core.lazy import Lazy
 from feedline.core.memory import empty
 from feedline.core.ragged import Indices, edges, run_starts
@@ -253,14 +252,3 @@ def blocks_of(side_by_side: Sequence[Records]) -> Blocks:
     return Blocks(
         count, 1 if size >= _ALONE_BYTES else 1 << (_BLOCK_BYTES // size).bit_length() - 1
     )
-
-
-def shard_sizes(samples: int, shard_size: int | None, shards: int | None) -> list[int]:
-    """How many samples each written file gets."""
-    if shard_size is not None and shards is not None:
-        raise UsageError("Both shard_size and shards are given. Pass one of them.")
-    if shard_size is not None:
-        size = integer("shard_size", shard_size, 1)
-        return [min(size, samples - first) for first in range(0, samples, size)]
-    count = min(samples, 1 if shards is None else integer("shards", shards, 1))
-    return [samples // count + (number < samples % count) for number in range(count)]
