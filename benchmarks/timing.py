@@ -100,9 +100,9 @@ def peak_memory(servers: Servers, contender: Contender) -> int:
 
     def watched(tell: Tell) -> None:
         tell("start")
-        run_for(1.0, contender.work)
+        run_for(2.0, contender.work)
         tell("stop")
 
-    monitor = Monitor()
+    monitor = Monitor(cost_share=1)
     servers.get(contender.imports).run(watched, TIMEOUT, monitor)
     return monitor.peak_bytes

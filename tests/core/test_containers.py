@@ -63,3 +63,10 @@ def test_memory_is_used_again_only_after_its_last_view_has_gone():
     del view
     assert make().ctypes.data == address
     assert address % 64 == 0
+
+
+def test_spare_memory_past_the_limit_goes_by_age():
+    memory.release_spare()
+    for mebibytes in (64, 1, 8):
+        memory.empty([mebibytes << 20], np.dtype("u1"))
+    assert [size >> 20 for size, kept in sorted(memory._spare.items()) if kept] == [1, 8]

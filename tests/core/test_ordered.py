@@ -65,15 +65,17 @@ def test_closing_interrupts_long_tasks_and_ends_the_threads():
     assert set(threading.enumerate()) <= before
 
 
-def settle(monkeypatch, workers, rate, busy, waiting=0.9):
+def settle(monkeypatch, workers, rate, busy, waiting=0.9, others=0):
     """The counts that the tuner holds on a simulated machine, one for each result."""
-    clock = [0.0]
+    clock = [0.0, 0.0]
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(time, "process_time", lambda: clock[1])
     workers.restart()
     counts = []
     for _ in range(5000):
         gap = 1 / rate(workers.count)
         clock[0] += gap
+        clock[1] += (busy(workers.count) + others) * gap
         workers.observe(1, busy(workers.count) * gap, waiting * gap)
         counts.append(workers.count)
     return counts
@@ -86,6 +88,11 @@ def usual(counts):
 def test_threads_that_wait_for_storage_get_company(monkeypatch):
     counts = settle(monkeypatch, TunedWorkers(2), lambda n: 100 * min(n, 16), lambda n: 0.1)
     assert usual(counts) == 16
+
+
+def test_no_threads_are_added_while_another_stage_fills_the_cores(monkeypatch):
+    counts = settle(monkeypatch, TunedWorkers(2), lambda n: 100 * min(n, 2), lambda n: 1, others=1)
+    assert max(counts) == 2
 
 
 def test_threads_that_fight_for_the_gil_are_reduced_to_one(monkeypatch):

@@ -14,6 +14,7 @@ import math
 import mmap
 import os
 import sys
+import time
 import weakref
 from collections import deque
 from collections.abc import Sequence
@@ -33,7 +34,13 @@ _NEAR = 4
 _MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23
 
 # Leases end wherever the garbage collector runs, so only operations that need no lock are used.
-_spare: dict[int, deque[tuple[NDArray[np.uint8], int]]] = {}
+_spare: dict[int, _Shelf] = {}
+
+
+class _Shelf(deque[tuple[NDArray[np.uint8], int]]):
+    """The unused blocks of one size, and when that size was last wanted."""
+
+    wanted = 0.0
 
 
 class _Lease:
@@ -58,7 +65,7 @@ class _Lease:
             shelf.append(self._block)
 
 
-def _take(size: int) -> tuple[tuple[NDArray[np.uint8], int], deque[Any]]:
+def _take(size: int) -> tuple[tuple[NDArray[np.uint8], int], _Shelf]:
     """A block, and the shelf that it goes back to.
 
     Jobs vary in size. So that each size does not gather blocks of its own, a somewhat larger
@@ -66,7 +73,8 @@ def _take(size: int) -> tuple[tuple[NDArray[np.uint8], int], deque[Any]]:
     """
     shelf = _spare.get(size)
     if shelf is None:
-        shelf = _spare[size] = deque(maxlen=_MOST_SPARE // size or 2)
+        shelf = _spare[size] = _Shelf(maxlen=_MOST_SPARE // size or 2)
+    shelf.wanted = time.monotonic()
     with contextlib.suppress(IndexError):
         return shelf.pop(), shelf
     near = [pair for pair in list(_spare.items()) if size <= _NEAR * pair[0] <= _NEAR**2 * size]
@@ -74,6 +82,7 @@ def _take(size: int) -> tuple[tuple[NDArray[np.uint8], int], deque[Any]]:
         with contextlib.suppress(IndexError):
             block = kept.pop()
             if other >= size:
+                kept.wanted = shelf.wanted
                 return block, kept
             del block
             break
@@ -82,10 +91,17 @@ def _take(size: int) -> tuple[tuple[NDArray[np.uint8], int], deque[Any]]:
 
 
 def _forget_old_sizes() -> None:
-    shelves = list(_spare.items())
-    small = sum(size * len(kept) for size, kept in shelves if size <= _MOST_SPARE)
-    if small > _MOST_SPARE or sum(size > _MOST_SPARE for size, _ in shelves) > _MOST_LARGE_SIZES:
-        release_spare()
+    """Not all, since malloc keeps much of what is freed for the thread that allocated it."""
+    small = large = 0
+    for size, kept in sorted(_spare.copy().items(), key=lambda pair: -pair[1].wanted):
+        if size > _MOST_SPARE:
+            large += 1
+            too_much = large > _MOST_LARGE_SIZES
+        else:
+            small += size * len(kept)
+            too_much = small > _MOST_SPARE and len(kept) > 0
+        if too_much:
+            _spare.pop(size, None)
 
 
 def _allocate(size: int) -> tuple[NDArray[np.uint8], int]:

@@ -55,7 +55,8 @@ class Monitor(Watcher):
     the sum, since it holds the rest of the pages that the imports take.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, cost_share: float = _COST_SHARE) -> None:
+        self._cost_share = cost_share
         self.times: list[float] = []
         self.cpu_percent: list[float] = []
         self.memory_bytes: list[int] = []
@@ -96,7 +97,7 @@ class Monitor(Watcher):
             if now >= self._memory_due:
                 self._memory = sum(map(_pss, [*family, self._server]))
                 self.peak_bytes = max(self.peak_bytes, self._memory)
-                self._memory_due = now + (time.monotonic() - now) / _COST_SHARE
+                self._memory_due = now + (time.monotonic() - now) / self._cost_share
             # CPU times come in steps of 10 ms, so a shorter spell would be mostly rounding.
             if now - then >= 0.04:
                 self._before = now, used

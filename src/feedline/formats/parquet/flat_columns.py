@@ -20,8 +20,8 @@ from feedline.formats.tables.source import Group
 from feedline.stores.local import LocalFile
 
 LEAST_VALUES = 50_000_000
-"""Loading the cached kernel takes about 0.25 s, and it saves about 2.5 ns a value. So a data set
-of this many values repays the load in two epochs, and one of twice as many in its first."""
+"""Loading the cached kernel takes 0.25 to 0.5 s, and it saves about 2.5 ns a value. So a data set
+of this many values repays the load in two to four epochs."""
 
 KERNEL = Kernel("feedline.formats.parquet.kernel")
 _PATIENCE = 4
