@@ -28,6 +28,9 @@ from feedline.bench.subject import Subject, loaded
 from feedline.core.errors import DataError, FeedlineError, UsageError
 from feedline.core.workers import available_cores
 
+_COMPILING_SECONDS = 20
+"""On a new machine, a crop first waits for the JPEG kernel to compile. That is no hang."""
+
 
 class OutOfTime(Exception):
     """The step does not fit what is left of the budget."""
@@ -187,6 +190,8 @@ class Laboratory:
             server.wait_until_ready(min(self.left, self.settings.timeout))
             # One cell that hangs must not take the others' time.
             share = self.settings.seconds / 3
+            if key.consumer == "feedline" and self.subject.crop is not None:
+                share += _COMPILING_SECONDS
             return server.run(task, min(self.left, self.settings.timeout, share), watcher)
         except TimedOut:
             if self.left > 0.1:
