@@ -49,7 +49,7 @@ class TunedWorkers(Workers):
         super().__init__(min(2, cores) if light else cores)
         # Trials cost time, and a short epoch that keeps a core busy would not repay them.
         self._patience = 16
-        self._cores, self._cores_in_use = cores, 0.0
+        self._cores = cores
         self._untried: list[int] = []
         self._before: tuple[int, float] | None = None
         self._rest = 0
@@ -79,19 +79,20 @@ class TunedWorkers(Workers):
         if elapsed < self._SPELL_SECONDS or self._results < 2 * self.count + 2:
             return
         # Other stages, and the taker, need cores too.
-        self._cores_in_use = max(self._cpu, time.process_time() - self._process_cpu) / elapsed
-        count = self._decide(self._samples / elapsed, self._cpu / elapsed, self._waited / elapsed)
+        in_use = max(self._cpu, time.process_time() - self._process_cpu) / elapsed
+        rate, waiting = self._samples / elapsed, self._waited / elapsed
+        count = self._decide(rate, self._cpu / elapsed, in_use, waiting)
         self._start_spell()
         if count != self.count:
             self._to_ignore = self.count + 2
             self.count = count
 
-    def _decide(self, rate: float, busy_cores: float, waiting: float) -> int:
+    def _decide(self, rate: float, busy_cores: float, cores_in_use: float, waiting: float) -> int:
         if self._before is not None:
             count, best = self._before
             self._before = None
             if rate > 1.1 * best:
-                self._untried = self._more() if self.count > count else []
+                self._untried = self._more(cores_in_use) if self.count > count else []
                 count, best = self.count, rate
             return self._try_next(count, best)
         if self._patience and busy_cores > 0.7:
@@ -100,14 +101,14 @@ class TunedWorkers(Workers):
             self._rest -= 1
         elif waiting > 0.2:
             alone = [1] if self.count > 1 and 0.7 < busy_cores < 1.5 else []
-            self._untried = alone + self._more()
+            self._untried = alone + self._more(cores_in_use)
             if self._untried:
                 return self._try_next(self.count, rate)
         return self.count
 
-    def _more(self) -> list[int]:
+    def _more(self, cores_in_use: float) -> list[int]:
         count = min(max(2 * self.count, self._cores), max(self._MOST, self._cores))
-        return [count] if count > self.count and self._cores_in_use < 0.75 * self._cores else []
+        return [count] if count > self.count and cores_in_use < 0.75 * self._cores else []
 
     def _try_next(self, count: int, rate: float) -> int:
         if self._untried:
