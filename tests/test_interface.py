@@ -16,8 +16,8 @@ from feedline.formats.registry import format_names, get_format
 
 NAMES = {
     "feedline": """BadSampleError Batch Column DataError Dataset FeedlineError FeedlineWarning
-        Loader Ragged Sparse StorageError TransformError UsageError WorkerError __version__ bench
-        open vision write""",
+        Loader Ragged Sparse Stack StorageError TransformError UsageError WorkerError __version__
+        bench open vision write""",
     "feedline.vision": """AspectSampler CenterCrop Crop Flip NegativeSampler Normalize Pad
         RandomBoxCrop RandomRangeCrop RandomResizedCrop RandomSampler Region Resize
         ResizeShorter augment preset""",
@@ -49,7 +49,7 @@ NAMES = {
 }
 PARAMETERS = {
     fl.open: """source format columns storage_options cache_dir cache_size decode fill
-        format_options""",
+        categories format_options""",
     fl.write: """data target format crop overwrite progress storage_options workers ray
         format_options""",
     fl.Loader: """data batch_size shuffle seed shuffle_memory sampler crop transform batch_transform
@@ -58,6 +58,7 @@ PARAMETERS = {
     fl.Dataset.subset: "self indices",
     fl.Dataset.split: "self shares seed",
     fl.Dataset.to_ray: "self crop",
+    fl.Stack: "name columns dtype",
     fl.bench.run: "source open_options progress settings",
     fl.vision.CenterCrop: "size resize antialias",
     fl.vision.RandomResizedCrop: "size scale ratio antialias",
@@ -75,7 +76,7 @@ PARAMETERS = {
     fl.vision.Normalize: "mean std channels_first column",
 }
 MEMBERS = {
-    fl.Dataset: "classes schema split subset take to_ray",
+    fl.Dataset: "classes schema split subset take to_ray vocabulary",
     fl.Loader: "as_tf_dataset close epoch errors load_state_dict peek set_epoch state_dict stats",
     fl.Batch: "copy indices padding size",
     fl.Ragged: "dtype from_arrays padded",

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from feedline.core.ragged import Ragged
     from feedline.core.schema import Column
     from feedline.core.sparse import Sparse
+    from feedline.core.stack import Stack
 
 __all__ = [
     "BadSampleError",
@@ -39,6 +40,7 @@ __all__ = [
     "Loader",
     "Ragged",
     "Sparse",
+    "Stack",
     "StorageError",
     "TransformError",
     "UsageError",
@@ -58,6 +60,7 @@ _HOMES = {
     "Loader": "api.loader",
     "Ragged": "core.ragged",
     "Sparse": "core.sparse",
+    "Stack": "core.stack",
     "open": "api.opening",
     "write": "api.writing",
 }

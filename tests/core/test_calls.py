@@ -33,8 +33,8 @@ def test_a_stuck_call_is_left_behind_and_holds_up_no_other():
 
 
 def test_threads_are_used_again_and_end_when_idle(monkeypatch):
-    monkeypatch.setattr(calls, "_IDLE_SECONDS", 1.0)
-    monkeypatch.setattr(calls, "_callers", calls.Lazy(calls._Callers))
+    monkeypatch.setattr("feedline.core.threads._IDLE_SECONDS", 1.0)
+    monkeypatch.setattr(calls, "_callers", calls.Lazy(lambda: calls.Threads("test")))
     threads = {within(60, threading.current_thread) for _ in range(50)}
     assert len(threads) < 25
     for thread in threads:

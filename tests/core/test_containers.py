@@ -70,3 +70,20 @@ def test_spare_memory_past_the_limit_goes_by_age():
     for mebibytes in (64, 1, 8):
         memory.empty([mebibytes << 20], np.dtype("u1"))
     assert [size >> 20 for size, kept in sorted(memory._spare.items()) if kept] == [1, 8]
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f2", "?"])
+@pytest.mark.parametrize("longest", [3, 400, 100_000])
+@pytest.mark.parametrize("tail", [(), (2,)])
+def test_taking_and_padding_equal_torchs(dtype, longest, tail):
+    import torch
+
+    rng = np.random.default_rng(longest)
+    arrays = [rng.integers(0, 9, (n, *tail)).astype(dtype) for n in rng.integers(0, longest, 9)]
+    rows = [8, 0, 3, 3, 5]
+    taken = fl.Ragged.from_arrays(arrays, dtype, 1 + len(tail))[np.array(rows)]
+    tensors = [torch.from_numpy(arrays[row]) for row in rows]
+    expected = torch.nn.utils.rnn.pad_sequence(tensors, True, 1)
+    np.testing.assert_array_equal(taken.padded(1), expected.numpy(), strict=True)
+    assert torch.equal(taken._converted(torch.from_numpy).padded(1), expected)
+    assert taken[1:].offsets.tolist() == np.cumsum([0, *(t.numel() for t in tensors[1:])]).tolist()

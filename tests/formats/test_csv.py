@@ -279,6 +279,8 @@ def test_large_files_shuffle_shard_resume_and_pickle(saved, kind, monkeypatch):
 
 def test_a_plain_epoch_builds_no_index(saved, tmp_path, monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "cache"))
+    assert len(fl.open(saved(PLAIN))) == 3  # So small a file needs none at all.
+    monkeypatch.setattr("feedline.formats.csv.read._SMALL_BYTES", 0)
     data = fl.open(saved(PLAIN))
     assert gathered(fl.Loader(data, 2)) == EXPECTED
     assert not (tmp_path / "cache/indexes-1").exists()
@@ -293,6 +295,23 @@ def test_files_are_joined_by_column_name(saved, tmp_path):
     saved("a,c\n4,w\n", "10.csv")
     with pytest.raises(fl.FeedlineError, match=r"10\.csv lacks the column 'b'"):
         fl.open(tmp_path)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_small_files_that_are_parsed_together_keep_their_rows_and_their_faults(tmp_path, shuffle):
+    ends = ["\n", "", "\r\n", "\r"]
+    for number in range(1500):
+        first = "?" if number == 777 else 2 * number
+        rows = [f'{first},"a\n{number}"', f"{2 * number + 1},é"]
+        rows = [",".join(row.split(",")[::-1]) for row in rows] if number == 900 else rows
+        text = (ends[number % 4] or "\n").join(["t,id" if number == 900 else "id,t", *rows])
+        (tmp_path / f"{number}.csv").write_bytes((text + ends[number % 4]).encode())
+    loader = fl.Loader(tmp_path, 500, shuffle=shuffle, on_error="skip")
+    found = {int(n): t for batch in loader for n, t in zip(batch["id"], batch["t"], strict=True)}
+    assert found == {n: "é" if n % 2 else f"a\n{n // 2}" for n in range(3000) if n != 1554}
+    assert [(e.file, e.position, e.index) for e in loader.errors] == [
+        (str(tmp_path / "777.csv"), 'line 2, column "id"', 1554)
+    ]
 
 
 def test_pipes_and_bytes_are_read_like_files(tmp_path):

@@ -23,7 +23,8 @@ NULLS = frozenset(["", "NA"])
 
 
 def listed(parsed):
-    values = [[repr(v) for v in parsed.columns[n].tolist()] for n in sorted(parsed.columns)]
+    columns = [np.asanyarray(parsed.columns[n]) for n in sorted(parsed.columns)]
+    values = [[repr(v) for v in column.tolist()] for column in columns]
     return [parsed.faults.get(row) or [own[row] for own in values] for row in range(parsed.size)]
 
 
@@ -90,6 +91,7 @@ def test_the_kernel_the_arrays_and_the_plain_rules_agree(dialect):
     rng = random.Random(1)
     atoms = ["1", "-2", "007", "1.5", "1e3", "", "", "NA", " ", "\t", '"3"', '"a,""b"', '"x\ny"']
     atoms += ["#", '"', "300", ".", "-", "+", "inf", "é", "true", "0", "9" * 19, "-0", "\0"]
+    atoms += ["False", "TRUE", "2024-02-29", " 23:59:59", '""', '"NA"', "a longer text, " * 3]
     types = [
         Number(I8, NULLS, True, guessed=True),
         Number(F8, NULLS, guessed=True),
@@ -97,9 +99,11 @@ def test_the_kernel_the_arrays_and_the_plain_rules_agree(dialect):
         Number(np.dtype("u1"), NULLS),
         Text(bare_nulls=NULLS),
         Flag(nulls=NULLS, nullable=True),
+        Flag(nulls=frozenset("0")),
+        Time(np.dtype("M8[s]"), NULLS),
     ]
     taken = 0
-    for _ in range(300):
+    for _ in range(600):
         width = rng.randint(1, 3)
         chosen = {n: rng.choice(types) for n in range(width) if n == 0 or rng.random() < 0.8}
         rows = [
@@ -152,6 +156,54 @@ def test_times_in_bulk_are_those_of_the_plain_rule(order, unit, zoned):
     for _ in range(100):
         zone = rng.choice(["Z", "+05:30", "-0800", "+25:00", ""]) * zoned
         agree(f"{rng.choice(dates)}{rng.choice(clocks)}{zone}\nNA\n".encode(), parser)
+
+
+@pytest.mark.parametrize("unit", ["D", "s", "ms", "us", "ns"])
+@pytest.mark.parametrize("zoned", [False, True])
+def test_the_kernels_times_are_those_of_the_plain_rule(unit, zoned):
+    rng = random.Random(7)
+
+    def field():
+        year = rng.choice([1699, 1700, 1900, 1969, 1970, 2000, 2023, 2024, 2249, 2250])
+        text = f"{year}-{rng.randint(0, 13):02}-{rng.choice([0, 1, 28, 29, 30, 31, 32]):02}"
+        if rng.random() < 0.8:
+            parts = (rng.choice([0, 0, 0, 7, most, most + 1]) for most in (23, 59, 59))
+            text += rng.choice(" T") + ":".join(f"{part:02}" for part in parts)
+            text += rng.choice(["", "", ".", ".5", ".000", ".123456", ".123456789", ".1234567891"])
+        return rng.choice(["{}", "{}", '"{}"', "{}x"]).format(text + rng.choice(["", "Z"]))
+
+    content = "".join(f"{field()},1\n" for _ in range(4000)).encode()
+    kind = Time(np.dtype(f"M8[{unit}]"), NULLS, zoned=zoned)
+    assert agree(content, Parser(Dialect(), 2, {0: kind}))
+
+
+@pytest.mark.parametrize("distinct", [3, 3000, 10**9])
+def test_the_kernels_words_are_the_csv_modules_and_a_category_comes_about_once(distinct):
+    rng, out = random.Random(8), io.StringIO(newline="")
+    forms = ["{}", 'say "{}"', "{},\r\né", "{}" + "🙂" * 30, "a" * 15 + "{}"]
+    words = [forms[n % 5].format(n) for n in (rng.randrange(distinct) for _ in range(30_000))]
+    csv.writer(out).writerows([word, 1] for word in words)
+    piece = Piece.of(out.getvalue().encode())
+    texts = Parser(Dialect(), 2, {0: Text()})._by_kernel(kernel, piece).columns[0]
+    assert list(texts) == words
+    assert texts.words.shared == (distinct < 10**9)
+
+
+@pytest.mark.parametrize("content", [b"a\n\xff\n", b"a\xc3\n\xa9\n", b'"\xed\xa0\x80"\n'])
+def test_the_kernel_refuses_text_that_is_not_utf8(content):
+    assert Parser(Dialect(), 1, {0: Text()})._by_kernel(kernel, Piece.of(content)) is None
+
+
+@pytest.mark.parametrize("dialect", [Dialect(), Dialect(trim=True), Dialect("::")])
+def test_a_piece_ends_at_the_same_row_if_only_its_tail_is_searched(monkeypatch, dialect):
+    rng = random.Random(9)
+    atoms = ["a", "a", dialect.delimiter, '"', '"', "\n", "\r\n", " "]
+    for _ in range(300):
+        data, ends = "".join(rng.choices(atoms, k=400)).encode(), []
+        for tail in (rng.randint(5, 60), 10**6):
+            monkeypatch.setattr("feedline.formats.csv.cutting._TAIL_BYTES", tail)
+            ends.append([piece.offset for piece in cut(io.BytesIO(data).read, dialect, size=100)])
+        assert ends[0] == ends[1], data
 
 
 def test_a_delimiter_may_be_several_characters():

@@ -195,3 +195,26 @@ def test_lost_parts_are_named_and_never_read_as_zeros(tmp_path):
         fl.open(tmp_path / "d.h5")
     with pytest.raises(fl.DataError, match=r"gone\.h5, which is not there"):
         fl.open(tmp_path / "d.h5", columns=["virtual"])
+
+
+@pytest.mark.parametrize("memory", [2000, "256MiB"])
+@pytest.mark.parametrize("order", [{"shuffle": True}, {"sampler": fl.vision.RandomSampler()}])
+def test_many_small_files_are_read_in_runs_and_shuffled_as_one_file_is(tmp_path, memory, order):
+    values = np.random.default_rng(0).random((400, 3))
+    (tmp_path / "many").mkdir()
+    for name, part in {
+        "one": values,
+        **{f"many/{n}": values[10 * n :][:10] for n in range(40)},
+    }.items():
+        with h5py.File(tmp_path / f"{name}.h5", "w") as file:
+            file["x"] = part
+    options = {"shuffle_memory": memory, "rank": 1, "world_size": 2, "workers": 0, **order}
+    many, one = (fl.Loader(tmp_path / name, 7, **options) for name in ("many", "one.h5"))
+    source, asked = many.data._view.source, []
+    fetch = source.fetch
+    source.fetch = lambda blocks: asked.append(blocks.tolist()) or fetch(blocks)
+    for ours, theirs in zip(many, one, strict=True):
+        assert ours.indices.tolist() == theirs.indices.tolist()
+        np.testing.assert_array_equal(ours["x"], values[ours.indices])
+    assert all(blocks == sorted(blocks) for blocks in asked)
+    assert sum(map(len, asked)) == many.stats().samples

@@ -10,26 +10,27 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from feedline.core.blocks import Read
+import feedline as fl
 from feedline.core.errors import BadSampleError, StorageError
 from feedline.core.rows import Rows
-from feedline.core.source import Times, read
 from feedline.formats.base import Request
-from feedline.formats.parquet import flat_columns
-from feedline.formats.parquet.read import ParquetSource
-from feedline.stores.local import LocalFile
+from feedline.formats.parquet import read
+from feedline.formats.parquet.compiled_columns import CompiledColumns
+from feedline.formats.parquet.slots import Chunk, Codec, Target, Type
+from feedline.jit import native
 from feedline.stores.memory import MemoryFile
 from feedline.stores.place import resolve
 from feedline.stores.seekable import Excerpt
 
 DTYPES = ["i4", "u4", "i8", "u8", "f4", "f8", "M8[ms]", "M8[us]", "M8[ns]", "m8[s]"]
 MUTATIONS = int(os.environ.get("FEEDLINE_MUTATIONS", "400"))
+WORDS = ["", "a", "é", "東京", "🙂 long enough for several words of eight bytes", "\0", "x" * 300]
 
 
 def open_source(path, *, kernel=True, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(flat_columns, "LEAST_VALUES", 0 if kernel else float("inf"))
-        return ParquetSource(Request(resolve([path])), **options)
+        patch.setattr(read, "KERNEL_BYTES", 0 if kernel else float("inf"))
+        return read.ParquetSource(Request(resolve([path])), **options)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -43,20 +44,20 @@ def kernel():
 @pytest.fixture
 def taken(monkeypatch):
     """The names of the columns that the kernel took, for each row group decoded."""
-    names, decode = [], flat_columns.FlatColumns.decode
+    names, decode = [], CompiledColumns.decode
 
-    def watched(self, groups):
-        decoded = decode(self, groups)
+    def watched(self, groups, kernel):
+        decoded = decode(self, groups, kernel)
         names.extend([set(decoded)] * len(groups))
         return decoded
 
-    monkeypatch.setattr(flat_columns.FlatColumns, "decode", watched)
+    monkeypatch.setattr(CompiledColumns, "decode", watched)
     return names
 
 
 def decode_all(source, together=True):
     reads = np.arange(source.blocks.count).reshape((1, -1) if together else (-1, 1))
-    return Rows.join([source.decode(source.fetch(blocks)) for blocks in reads]).columns
+    return Rows.join([source.decode(source.fetch(blocks)) for blocks in reads]).finished().columns
 
 
 def exactly(values):
@@ -65,7 +66,8 @@ def exactly(values):
         return exactly(values.values), exactly(values.shapes)
     if values.dtype.hasobject:
         return repr(values.tolist())
-    return type(values), values.dtype, values.tobytes(), np.ma.getmaskarray(values).tobytes()
+    data = np.asarray(values).tobytes()
+    return type(values), values.dtype, values.shape, data, np.ma.getmaskarray(values).tobytes()
 
 
 def assert_same(ours, theirs):
@@ -110,8 +112,9 @@ def test_any_layout_of_numbers_is_taken_and_equals_pyarrow(tmp_path, taken, seed
         tmp_path / "a.parquet",
         arrays,
         required=[name for name in arrays if rng.random() < 0.5],
-        compression=["none", "snappy"][seed % 2],
-        data_page_version=["1.0", "2.0"][seed // 2 % 2],
+        compression=["none", "snappy", "zstd"][seed % 3],
+        data_page_version=["1.0", "2.0"][seed // 3 % 2],
+        write_page_checksum=bool(rng.integers(2)),
         use_dictionary=[name for name in arrays if rng.random() < 0.7],
         dictionary_pagesize_limit=int(rng.choice([64, 2048, 1 << 20])),
         data_page_size=int(rng.choice([1, 500, 1 << 20])),
@@ -136,21 +139,137 @@ def test_indices_of_every_width_are_read(tmp_path, taken, bits):
     assert taken == [set(arrays)]
 
 
-@pytest.mark.parametrize("dtype", ["f4", "i8"])
-@pytest.mark.parametrize("compression", ["none", "snappy"])
-@pytest.mark.parametrize("count", [40, 8192, 8193, 16_384, 16_500, 32_768, 70_000, 140_000])
-def test_values_that_seldom_repeat_equal_pyarrow(tmp_path, taken, dtype, compression, count):
-    """Their indices count up, and Snappy leaves their dictionary in stretches of 64 KiB."""
-    rng = np.random.default_rng(count)
-    distinct = np.frombuffer(rng.bytes(count * 8), dtype)[:count]
-    arrays = {}
-    for name, repeats in {"never": 0, "seldom": 0.002, "often": 0.2}.items():
-        again = rng.random(count + 1000) < repeats
-        new = np.minimum(count - 1, np.cumsum(~again) - 1)
-        arrays[name] = distinct[np.where(again, (rng.random(len(new)) * new).astype(int), new)]
-    options = {"compression": compression, "dictionary_pagesize_limit": 1 << 30}
-    assert_reads_as_pyarrow(write(tmp_path / "a.parquet", arrays, **options))
-    assert taken == [set(arrays)]
+def real_columns(rng, count):
+    """Of each kind that the kernel takes. The first row has a value in each."""
+
+    def holes(values, kind=None):
+        missing = rng.random(count) < rng.choice([0, 0.02, 0.5, 0.99])
+        missing[0] = False
+        return pa.array(
+            [None if gone else v for v, gone in zip(values, missing, strict=True)], kind
+        )
+
+    def lists(dtype, most):
+        sizes = rng.integers(0, most, count) * (rng.random(count) < rng.choice([0.5, 1]))
+        sizes[0] = 1
+        values = random_values(rng, dtype, int(sizes.sum()))
+        return pa.ListArray.from_arrays(np.append(0, np.cumsum(sizes)).astype("i4"), values)
+
+    numbers = rng.integers(-99, 99, count).tolist()
+    categories = [WORDS[n % len(WORDS)] for n in numbers]
+    free = [f"{word}{n}" for n, word in enumerate(categories)]
+    strict = pa.list_(pa.field("item", pa.int64(), nullable=False))
+    return {
+        **{kind: holes(numbers, kind) for kind in ("int8", "int16", "int32", "int64", "double")},
+        **{kind: holes(numbers, kind) for kind in ("float", "date32", "timestamp[us]")},
+        "uint8": holes(np.abs(numbers).tolist(), "uint8"),
+        "flag": holes([n > 50 for n in numbers]),
+        "category": holes(categories),
+        "coded": holes(categories).dictionary_encode(),
+        "free": holes(free, pa.large_string()),
+        "blob": holes([text.encode("utf-16") for text in free]),
+        "struct": holes([{"a": None if n > 80 else n, "b": str(n)} for n in numbers]),
+        "tokens": lists("i4", 40),
+        "strict": lists("i8", 3).cast(strict),
+        "embedding": pa.FixedSizeListArray.from_arrays(random_values(rng, "f4", 5 * count), 5),
+    }
+
+
+def as_python(values):
+    if isinstance(values, fl.Ragged):
+        return [part.tolist() for part in values]
+    return [None if value != value else value for value in values.tolist()]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_nulls_text_and_lists_are_taken_and_equal_pyarrow(tmp_path, taken, seed):
+    rng = np.random.default_rng(seed)
+    arrays = real_columns(rng, int(2 ** rng.uniform(3, 11.5)))
+    arrays["struct"] = pa.concat_arrays([pa.array([{"a": 1, "b": ""}]), arrays["struct"][1:]])
+    path = write(
+        tmp_path / "a.parquet",
+        arrays,
+        required=["tokens"] * (seed % 5 == 0),
+        compression=["none", "snappy", "zstd"][seed % 3],
+        data_page_version=["1.0", "2.0"][seed // 3 % 2],
+        write_page_checksum=bool(rng.integers(2)),
+        use_dictionary=bool(rng.integers(4)),
+        dictionary_pagesize_limit=int(rng.choice([64, 2048, 1 << 20])),
+        data_page_size=int(rng.choice([1, 500, 1 << 20])),
+        write_batch_size=int(rng.choice([7, 100, 1024])),
+    )
+    ours = decode_all(open_source(path))
+    assert taken == [set(ours)]
+    assert_same(ours, decode_all(open_source(path, kernel=False)))
+    table = pq.read_table(path).flatten()
+    for name in set(ours) - {"embedding"}:
+        assert as_python(ours[name]) == table[name].to_pylist(), name
+
+
+def test_lists_and_words_go_on_from_group_to_group(tmp_path, taken):
+    arrays = {"l": [[n] * (n % 3) for n in range(99)], "t": [None, "a", "é"] * 33}
+    ours = decode_all(open_source(write(tmp_path / "a.parquet", arrays, row_group_size=10)))
+    assert taken == [{"l", "t"}] * 10
+    assert {name: as_python(values) for name, values in ours.items()} == arrays
+
+
+@pytest.mark.parametrize("writer", ["pandas", "polars"])
+def test_what_other_writers_make_by_default_is_taken(tmp_path, taken, writer):
+    import polars
+
+    arrays = real_columns(np.random.default_rng(1), 3000)
+    table = pa.table({name: arrays[name] for name in ("int64", "double", "flag", "free", "tokens")})
+    if writer == "pandas":
+        table.to_pandas(integer_object_nulls=True).to_parquet(tmp_path / "a.parquet")
+    else:
+        polars.from_arrow(table).write_parquet(tmp_path / "a.parquet")
+    ours = decode_all(open_source(tmp_path / "a.parquet"))
+    assert taken == [set(table.column_names)]
+    assert {name: as_python(values) for name, values in ours.items()} == table.to_pydict()
+
+
+@pytest.mark.parametrize("kernel_used", [True, False])
+@pytest.mark.parametrize("words", [[b"ok", b"\xff"], [b"a\xc3", b"\xa9b"], [b"\xed\xa0\x80"] * 9])
+def test_text_that_is_not_utf8_is_an_error_when_it_is_decoded(tmp_path, kernel_used, words):
+    path = write(tmp_path / "a.parquet", {"t": pa.array(words).view(pa.string())})
+    source = open_source(path, kernel=kernel_used)
+    with pytest.raises(BadSampleError, match="UTF"):
+        source.decode(source.fetch(np.array([0])))
+
+
+@pytest.mark.parametrize("compression", ["none", "zstd"])
+def test_a_wrong_checksum_is_an_error(tmp_path, compression):
+    arrays = {"x": np.frombuffer(np.random.default_rng(0).bytes(8000), "i8")}
+    options = {"compression": compression, "use_dictionary": False}
+    path = write(tmp_path / "a.parquet", arrays, write_page_checksum=True, **options)
+    data = bytearray(path.read_bytes())
+    data[4000] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(BadSampleError, match="checksum"):
+        decode_all(open_source(path))
+
+
+def test_without_the_libraries_functions_pyarrow_does_the_work(tmp_path, taken, monkeypatch):
+    monkeypatch.setattr(native, "addresses_of", lambda module, *names: (0,) * len(names))
+    for options in ({"compression": "zstd"}, {"write_page_checksum": True}):
+        assert_reads_as_pyarrow(write(tmp_path / "a.parquet", {"x": np.arange(99)}, **options))
+    assert taken == [set(), set()]
+
+
+def test_files_of_one_writer_share_a_parsed_footer_and_keep_their_own_facts(tmp_path):
+    for number in range(6):
+        values = [None] * (number == 4) + [number] * (number + 1)
+        write(
+            tmp_path / f"{number}.parquet", {"x": values, "y": range(len(values))}, row_group_size=4
+        )
+    ours, theirs = open_source(tmp_path), open_source(tmp_path, kernel=False)
+    assert ["metadata" in vars(footer) for footer in ours._tables] == [True] + [False] * 5
+    assert [column.nullable for column in ours.schema.values()] == [True, False]
+    assert (ours.schema, ours.blocks.fingerprint()) == (theirs.schema, theirs.blocks.fingerprint())
+    assert_same(decode_all(ours), decode_all(theirs))
+    write(tmp_path / "6.parquet", {"x": [1.5], "y": [1]})
+    with pytest.raises(fl.DataError, match=r"6\.parquet: column 'x'"):
+        open_source(tmp_path)
 
 
 @pytest.mark.parametrize("url", ["{}", "direct://{}"])
@@ -162,9 +281,9 @@ def test_groups_of_several_files_are_decoded_in_the_order_asked_for(tmp_path, ta
         write(tmp_path / f"{first}.parquet", arrays, row_group_size=70)
     source, blocks = open_source(url.format(tmp_path)), np.array([14, 3, 4, 0, 9, 9, 5])
     rows, expected = source.decode(source.fetch(blocks)), source.blocks.members(blocks)
-    assert taken == [{"a", "b"}] * len(blocks)
+    assert taken == [{"a", "text", "b"}] * len(blocks)
     np.testing.assert_equal(
-        rows.columns, {"a": expected, "text": expected.astype(str), "b": expected}
+        rows.finished().columns, {"a": expected, "text": expected.astype(str), "b": expected}
     )
 
 
@@ -184,49 +303,12 @@ def test_a_file_that_changes_between_two_reads_of_the_kernel_is_an_error(tmp_pat
         decode_all(source)
 
 
-def test_the_kernels_reading_counts_as_fetching(tmp_path, kernel, monkeypatch):
-    source, decode = (
-        open_source(write(tmp_path / "a.parquet", {"x": np.arange(99)})),
-        kernel.decode_chunks,
-    )
-    measured = []
-
-    def as_if_slow(*arguments):
-        measured.append(decode(*arguments))
-        return 3600 * 10**9
-
-    monkeypatch.setattr(kernel, "decode_chunks", as_if_slow)
-    read(source, Read(np.array([0]), None, 99), times := Times())
-    assert measured[0] > 0
-    assert (times.fetch >= 3600, times.decode) == (True, 0)
-
-
-def test_a_column_that_is_always_refused_is_soon_read_once(tmp_path, kernel, monkeypatch):
-    values = np.arange(1000.0)
-    arrays = {"gaps": pa.array(values, mask=values % 50 == 0), "whole": values}
-    source = open_source(write(tmp_path / "a.parquet", arrays, row_group_size=100))
-    offered, loads, decode, load = [], [], kernel.decode_chunks, LocalFile.load
-
-    def watched(*given):
-        offered.append((given[3][0, :, 1] > 0).tolist())
-        return decode(*given)
-
-    monkeypatch.setattr(kernel, "decode_chunks", watched)
-    monkeypatch.setattr(LocalFile, "load", lambda *given: loads.append(1) or load(*given))
-    found = decode_all(source, together=False)
-    assert offered == [[True, True]] * 4 + [[False, True]] * 6
-    assert len(loads) == 10
-    np.testing.assert_array_equal(found["whole"], values)
-    np.testing.assert_array_equal(found["gaps"], np.where(values % 50, values, np.nan))
-
-
 def listed(kernel, footer, shape):
-    slot = kernel.chunks
-    table, stack = np.full((*shape, slot.SLOTS), -1), np.empty((slot.DEPTH, 3), np.int64)
-    if not kernel.list_chunks(np.frombuffer(footer, np.uint8), table, stack):
+    table, stack = np.full((*shape, Chunk.SLOTS), -1), np.empty((kernel.footer.DEPTH, 3), np.int64)
+    if kernel.list_chunks(np.frombuffer(footer, np.uint8), table, stack)[0] != shape[0]:
         return None
-    wanted = [slot.VALUES, slot.SIZE, slot.STORED_SIZE, slot.DATA_OFFSET, slot.DICTIONARY_OFFSET]
-    return table[..., wanted].tolist()
+    sizes = [Chunk.ROWS, Chunk.VALUES, Chunk.SIZE, Chunk.STORED_SIZE]
+    return table[..., [*sizes, Chunk.DATA_OFFSET, Chunk.DICTIONARY_OFFSET]].tolist()
 
 
 def listed_by_pyarrow(metadata):
@@ -234,6 +316,7 @@ def listed_by_pyarrow(metadata):
     return [
         [
             [
+                group.num_rows,
                 chunk.num_values,
                 chunk.total_uncompressed_size,
                 chunk.total_compressed_size,
@@ -300,20 +383,22 @@ def page(kind, count, encoding, body, size=None):
 
 def decode_chunk(kernel, chunk, rows, *, optional=False, snappy=False):
     """For what pyarrow does not write. None is a refusal."""
-    out, took = np.zeros(rows, "i4"), np.zeros((1, 1), bool)
+    data, out = np.frombuffer(chunk, np.uint8), np.zeros(rows, "i4")
+    listing, target = np.zeros((1, 1, Chunk.SLOTS), int), np.zeros((1, Target.SLOTS), int)
+    listing[..., [Chunk.ROWS, Chunk.VALUES, Chunk.STORED_SIZE]] = rows, rows, len(chunk)
+    listing[..., Chunk.CODEC] = Codec.SNAPPY if snappy else Codec.UNCOMPRESSED
+    slots = [Target.WIDTH, Target.VALUES_AT, Target.VALUES_ROOM, Target.TAKEN]
+    target[0, slots] = 4, out.ctypes.data, out.nbytes, True
     kernel.decode_chunks(
-        -1,
-        np.frombuffer(chunk, np.uint8),
-        0,
-        np.array([[[0, len(chunk), rows, 4, optional, snappy]]]),
-        0,
-        np.array([0]),
-        out.view(np.uint8),
+        listing,
+        np.array([[[0, Type.INT32, optional, -1]]]),
+        np.array([[0, 0, data.ctypes.data, len(data)]]),
+        target,
         np.empty(1024, np.uint8),
         np.empty(kernel.header.SLOTS, np.int64),
-        took,
+        np.zeros(5, np.int64),
     )
-    return out.tolist() if took.all() else None
+    return out.tolist() if target[0, Target.TAKEN] else None
 
 
 DICTIONARY = page(2, 3, 0, np.array([10, 20, 30], "i4").tobytes())
@@ -337,16 +422,10 @@ def test_indices_may_have_no_bits_or_more_than_they_need(kernel, bits):
 
 @pytest.mark.parametrize("bits", [7, 8, 16, 17, 28])
 @pytest.mark.parametrize("entries", [104, 103, 96, 95, 9])
-def test_rising_indices_stop_at_the_dictionarys_end(kernel, bits, entries):
+def test_indices_stop_at_the_dictionarys_end(kernel, bits, entries):
     dictionary = page(2, entries, 0, np.arange(entries, dtype="i4").tobytes())
     found = decode_chunk(kernel, dictionary + indices(bits, list(range(104))), 109)
     assert found == ([0] * 5 + list(range(104)) if entries == 104 else None)
-
-
-def test_indices_that_wrap_around_do_not_pass_for_rising(kernel):
-    dictionary = page(2, 999, 0, np.arange(999, dtype="i4").tobytes())
-    values = [(3 + number) % 64 for number in range(400)]
-    assert decode_chunk(kernel, dictionary + indices(6, values), 405) == [3] * 5 + values
 
 
 @pytest.mark.parametrize("place", [0, 1, 2, 97, 98])
@@ -383,7 +462,7 @@ def test_a_snappy_match_may_overlap_itself_but_not_precede_the_page(kernel, back
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 @pytest.mark.parametrize("statistics", [True, False])
 @pytest.mark.parametrize("place", [0, 7, 555, 999])
-def test_only_chunks_with_nulls_go_to_pyarrow(tmp_path, taken, version, statistics, place):
+def test_a_lone_null_is_found_wherever_it_stands(tmp_path, taken, version, statistics, place):
     missing = np.arange(2000) == place
     floats = np.where(np.arange(2000) % 3, 1.5, np.nan)
     arrays = {
@@ -395,7 +474,7 @@ def test_only_chunks_with_nulls_go_to_pyarrow(tmp_path, taken, version, statisti
     path = write(tmp_path / "a.parquet", arrays, row_group_size=1000, **options)
     ours = decode_all(open_source(path), together=False)
     assert_same(ours, decode_all(open_source(path)))
-    assert taken == [{"nan"}, set(arrays), {"nan"}, {"nan"}]
+    assert taken == [set(arrays)] * 4
     assert ours["integers"].tolist() == arrays["integers"].to_pylist()
     assert_same(ours, decode_all(open_source(path, kernel=False)))
 
@@ -403,12 +482,13 @@ def test_only_chunks_with_nulls_go_to_pyarrow(tmp_path, taken, version, statisti
 def test_columns_that_need_converting_go_to_pyarrow(tmp_path, taken):
     numbers = np.arange(100)
     arrays = {
-        "struct": pa.array([{"a": n, "b": 1.0} for n in range(100)]),
-        **{dtype: numbers.astype(dtype) for dtype in ("i1", "u2", "f2", "?", "M8[D]", "U2")},
-        "date64": pa.array(numbers * 86_400_000, pa.date64()),
+        "half": numbers.astype("f2"),
+        "decimal": pa.array(numbers).cast(pa.decimal128(22, 2)),
         "time": pa.array(numbers, pa.time64("us")),
-        "list": [[n] for n in range(100)],
-        "fixed": pa.FixedSizeListArray.from_arrays(numbers, 1),
+        "lists": [[[n]] for n in range(100)],
+        "words": [["a"]] * 100,
+        "gaps": [[1.5, None]] * 100,
+        "absent": pa.array([[1.5], None] * 50, pa.list_(pa.float32(), 1)),
         "objects": numbers,
         "plain": numbers * 3,
     }
@@ -421,15 +501,14 @@ def test_columns_that_need_converting_go_to_pyarrow(tmp_path, taken):
 @pytest.mark.parametrize(
     "options",
     [
-        {"compression": "zstd"},
         {"compression": "gzip"},
-        {"write_page_checksum": True},
+        {"compression": "lz4"},
         {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"},
         {"use_dictionary": False, "column_encoding": "BYTE_STREAM_SPLIT"},
     ],
     ids=str,
 )
-def test_other_codecs_and_encodings_and_checksums_go_to_pyarrow(tmp_path, taken, options):
+def test_other_codecs_and_encodings_go_to_pyarrow(tmp_path, taken, options):
     assert_reads_as_pyarrow(write(tmp_path / "a.parquet", {"x": np.arange(999) ** 2}, **options))
     assert taken == [set()]
 
@@ -465,7 +544,20 @@ def outcome(source, data):
         rows = source.decode([group._replace(buffer=Excerpt(MemoryFile(data), [(0, data)]))])
     except BadSampleError:
         return None
-    return {name: exactly(values) for name, values in rows.columns.items()}
+    return {name: exactly(values) for name, values in rows.finished().columns.items()}
+
+
+def assert_damage_gives_the_same(rng, path):
+    ours, theirs = open_source(path), open_source(path, kernel=False)
+    sound = np.fromfile(path, np.uint8)
+    end = len(sound) - 8 - pq.read_metadata(path).serialized_size
+    for number in range(MUTATIONS):
+        data = sound.copy()
+        for at in rng.integers(4, end, rng.choice([1, 1, 2, 4])):
+            old = int(data[at])
+            choices = [old ^ 1 << rng.integers(8), old + 2, old - 2, 0, 255, rng.integers(256)]
+            data[at] = rng.choice(choices) % 256
+        assert outcome(ours, data) == outcome(theirs, data), f"mutation {number}"
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -482,17 +574,26 @@ def test_damaged_pages_give_pyarrows_values_or_its_error(tmp_path, taken, seed):
         data_page_size=64,
         write_batch_size=50,
     )
-    ours, theirs = open_source(path), open_source(path, kernel=False)
-    sound = np.fromfile(path, np.uint8)
-    end = len(sound) - 8 - pq.read_metadata(path).serialized_size
-    for number in range(MUTATIONS):
-        data = sound.copy()
-        for at in rng.integers(4, end, rng.choice([1, 1, 2, 4])):
-            old = int(data[at])
-            choices = [old ^ 1 << rng.integers(8), old + 2, old - 2, 0, 255, rng.integers(256)]
-            data[at] = rng.choice(choices) % 256
-        assert outcome(ours, data) == outcome(theirs, data), f"mutation {number}"
+    assert_damage_gives_the_same(rng, path)
     assert {1, 2} <= set(map(len, taken))
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_damaged_nulls_text_and_lists_give_pyarrows_values_or_its_error(tmp_path, taken, seed):
+    rng = np.random.default_rng(seed)
+    arrays = real_columns(rng, int(rng.integers(20, 90)))
+    path = write(
+        tmp_path / "a.parquet",
+        {name: arrays[name] for name in ("int64", "flag", "category", "strict", "embedding")},
+        compression=["none", "snappy", "zstd"][seed % 3 * (seed < 12)],
+        data_page_version="2.0" if seed & 1 else "1.0",
+        use_dictionary=bool(seed & 2),
+        data_page_size=64,
+        write_batch_size=30,
+        write_statistics=["int64"],
+    )
+    assert_damage_gives_the_same(rng, path)
+    assert {4, 5} <= set(map(len, taken))
 
 
 @pytest.mark.parametrize("codec", range(3, 24))
@@ -506,15 +607,14 @@ def test_a_damaged_codec_in_the_footer_is_an_error_and_no_crash(tmp_path, codec)
 READ = """
 import sys
 import feedline as fl
-from feedline.formats.parquet import flat_columns
+from feedline.formats.parquet import read
 
 {prepare}
 data = fl.open(sys.argv[1])
-assert not sys.modules.get("numba")
 assert [n for batch in fl.Loader(data, batch_size=7) for n in batch["x"]] == list(range(99))
 {check}
 """
-FORCE = "flat_columns.LEAST_VALUES = 0"
+FORCE = "read.KERNEL_BYTES = 0"
 
 
 def read_in_new_process(folder, prepare, check, **environment):

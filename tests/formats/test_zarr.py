@@ -64,7 +64,40 @@ def test_other_codecs_and_text_go_through_zarr_python(tmp_path):
     assert_reads_as(fl.open(tmp_path), rows_of({"deep/turned": values, "text": list("abcdefghié")}))
 
 
+@pytest.mark.parametrize("chunks", [(1, 6, 6), (4, 6, 6), (4, 4, 6)])
+@pytest.mark.parametrize("sharded", [False, True])
+@pytest.mark.parametrize("codec", [codecs.ZstdCodec(), codecs.GzipCodec(), None], ids=str)
+def test_the_kernel_reads_what_zarr_does(tmp_path, monkeypatch, chunks, sharded, codec):
+    monkeypatch.setattr("feedline.formats.zarr.chunks.KERNEL_BYTES", 0)
+    shards = (8, *chunks[1:]) if sharded else None
+    array = zarr.create_array(
+        tmp_path / "a",
+        shape=(30, 6, 6),
+        dtype="u2",
+        chunks=chunks,
+        shards=shards,
+        compressors=codec,
+    )
+    array[10:] = np.random.default_rng(0).integers(1, 9999, (20, 6, 6))
+    data = fl.open(tmp_path / "a")
+    assert_reads_as(data, rows_of({"data": array[...]}))
+    np.testing.assert_array_equal(data.take([29, 3, 12, 12])["data"], array[...][[29, 3, 12, 12]])
+    monkeypatch.setattr("feedline.formats.zarr.chunks._Chunks._read_chunk", None)
+    monkeypatch.setattr("feedline.formats.zarr.chunks._Shards._read_chunk", None)
+    np.testing.assert_array_equal(data.take(range(12, 30))["data"], array[12:])
+
+
+@pytest.mark.parametrize("change", [lambda data: data[:-3], lambda data: data + bytes(9000)])
+def test_the_kernel_takes_no_damaged_chunk(tmp_path, monkeypatch, change):
+    monkeypatch.setattr("feedline.formats.zarr.chunks.KERNEL_BYTES", 0)
+    zarr.create_array(tmp_path / "a", data=np.arange(1, 401).reshape(4, 100), chunks=(1, 100))
+    (tmp_path / "a/c/2/0").write_bytes(change((tmp_path / "a/c/2/0").read_bytes()))
+    loader = fl.Loader(tmp_path / "a", 4, on_error="skip")
+    assert [batch["data"][:, 0].tolist() for batch in loader] == [[1, 101, 301]]
+
+
 def test_chunks_of_any_shape_are_read_once_in_a_shuffled_epoch(tmp_path, monkeypatch):
+    monkeypatch.setattr("feedline.jit.loading.GATHER._loaded", [None])
     zarr.create_array(tmp_path / "a", data=np.arange(1, 1801).reshape(50, 6, 6), chunks=(7, 4, 3))
     data, reads, read = fl.open(tmp_path / "a"), collections.Counter(), LocalStore.read
     monkeypatch.setattr(

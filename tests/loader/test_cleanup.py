@@ -61,6 +61,21 @@ def test_leaving_a_loop_early(sizes, way, nothing_is_left):
     nothing_is_left()
 
 
+def test_threads_last_from_epoch_to_epoch_and_end_with_the_loader(nothing_is_left):
+    seen = set()
+    loader = fl.Loader(
+        numbers([1] * 90),
+        4,
+        workers=2,
+        transform=lambda s: seen.add(threading.current_thread()) or s,
+    )
+    for _ in range(9):
+        assert ids(loader) == list(range(90))
+    assert len(seen - {threading.current_thread()}) <= 2
+    del loader
+    nothing_is_left()
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_an_exception_in_a_transform(way, nothing_is_left):
     loader = fl.Loader(

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.stores import kernel, local
+from feedline.jit import gather as kernel
+from feedline.stores import local
 
 WIDTH = 20_000
 ROWS = np.random.default_rng(0).integers(0, 256, (30, WIDTH), np.uint8)
@@ -30,14 +31,34 @@ def test_the_kernel_alone_reads_scattered_runs(file, monkeypatch):
     np.testing.assert_array_equal(found, ROWS[[29, 3, 4, 5, 3, 0, 1]])
 
 
-def test_the_kernel_is_wanted_by_what_was_read_and_not_by_the_files_size(file, monkeypatch):
+@pytest.mark.parametrize(("least", "expected"), [(5, [False, False, True]), (31, [False] * 20)])
+def test_the_kernel_is_wanted_once_much_of_a_large_file_was_read(
+    file, monkeypatch, least, expected
+):
     wanted = []
-    monkeypatch.setattr(local, "_scattered_bytes", 0)
-    monkeypatch.setattr(local, "LEAST_KERNEL_BYTES", 5 * WIDTH)
-    monkeypatch.setattr(local._KERNEL, "get", wanted.append)
-    for _ in range(3):
+    monkeypatch.setattr(local, "KERNEL_BYTES", least * WIDTH)
+    monkeypatch.setattr(local.GATHER, "get", wanted.append)
+    for _ in expected:
         gathered(file, [7, 2], [1, 1])
-    assert wanted == [False, False, True]
+    assert wanted == expected
+
+
+@pytest.mark.parametrize("width", [1, 8, 63, 280, 512, 513, 3072, 9001])
+@pytest.mark.parametrize("size", [10_000, 3 << 20])
+def test_short_rows_are_taken_as_numpy_takes_them(width, size):
+    rng = np.random.default_rng(width)
+    table = rng.integers(0, 256, (50, width), np.uint8)
+    rows = rng.integers(-2, 53, size // width)
+    memory = np.zeros(len(rows) * width + 14, np.uint8)
+    kernel.take_rows(table.reshape(-1), rows, width, memory[7:-7])
+    assert memory.tobytes() == bytes(7) + table.take(rows, 0, mode="clip").tobytes() + bytes(7)
+
+
+def test_pieces_of_many_files_come_short_at_the_end_and_none_after_a_failure(file, tmp_path):
+    (tmp_path / "é").write_bytes(b"abc")
+    wanted = [(file.path, 1, 3), (str(tmp_path / "é"), 1, 9), (str(tmp_path / "gone"), 0, 9)]
+    found = local.read_pieces(kernel, [*wanted, (str(tmp_path), 0, 9)])
+    assert [None if part is None else bytes(part) for part in found] == [b"ead", b"bc", None, None]
 
 
 @pytest.mark.parametrize("dtype", ["i4", "u4", "u8"])

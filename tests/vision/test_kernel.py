@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 import simplejpeg
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -37,7 +37,7 @@ def kernel():
     return kernel
 
 
-def jpeg(seed, height, width, sampling="420", quality=90, restart=0, optimize=0, noise=30):
+def jpeg(seed, height, width, sampling="420", quality=90, restart=0, optimize=0, noise=30, scans=0):
     """Its colours stay clear of 0 and 255, where the order of clipping and scaling matters."""
     grain = np.random.default_rng(seed).integers(-noise, noise + 1, (height, width, 3))
     pixels = (picture(seed, height, width) // 3 + 85 + grain).astype(np.uint8)
@@ -46,6 +46,7 @@ def jpeg(seed, height, width, sampling="420", quality=90, restart=0, optimize=0,
         cv2.IMWRITE_JPEG_SAMPLING_FACTOR: SAMPLINGS.get(sampling, 0x111111),
         cv2.IMWRITE_JPEG_RST_INTERVAL: restart,
         cv2.IMWRITE_JPEG_OPTIMIZE: optimize,
+        cv2.IMWRITE_JPEG_PROGRESSIVE: scans,
     }
     flat = [number for pair in options.items() for number in pair]
     return cv2.imencode(".jpg", pixels[..., 0] if sampling == "grey" else pixels, flat)[1].tobytes()
@@ -75,9 +76,11 @@ FILES = st.tuples(
     st.sampled_from([0, 0, 1, 5]),
     st.integers(0, 1),
     st.sampled_from([0, 30]),
+    st.integers(0, 1),
 )
 
 
+@settings(max_examples=200)
 @given(FILES)
 def test_an_unscaled_image_equals_libjpegs_within_rounding(kernel, file):
     data, size = jpeg(*file), file[1:3]
@@ -85,6 +88,7 @@ def test_an_unscaled_image_equals_libjpegs_within_rounding(kernel, file):
     np.testing.assert_allclose(got, plain.decode_plain(data).astype(int), atol=4)
 
 
+@settings(max_examples=200)
 @given(FILES, st.integers(0, 999), st.booleans())
 def test_any_region_at_any_scale_equals_pillows(kernel, file, seed, antialias):
     data, size, rng = jpeg(*file), file[1:3], np.random.default_rng(seed)
@@ -103,7 +107,8 @@ def test_any_region_at_any_scale_equals_pillows(kernel, file, seed, antialias):
 
 def test_the_kernel_takes_every_public_photo(kernel, shared):
     paths = [*shared.glob("photos/pixabay/*.jpg"), *shared.glob("coco/coco2017/images/*.jpg")]
-    assert len(paths) == 50
+    paths += shared.glob("images/progressive/*")
+    assert len(paths) > 50
     for path in paths:
         expected = plain.decode_plain(data := path.read_bytes())
         size = expected.shape[:2]
@@ -122,10 +127,26 @@ def damaged(data, rng):
     )
 
 
-def test_the_kernel_takes_no_damaged_file_that_libjpeg_refuses(kernel):
+def test_a_progressive_file_gives_the_pixels_of_its_sequential_twin(kernel):
+    region = Region(21.5, 40, 100, 77, (50, 60))
+    for sampling, quality in [("420", 30), ("422", 100), ("grey", 90)]:
+        twins = [jpeg(0, 170, 150, sampling, quality, scans=scans) for scans in (0, 1)]
+        assert b"\xff\xc2" in twins[1]
+        sequential, progressive = (decoded(kernel, data, (170, 150), region) for data in twins)
+        assert progressive.tolist() == sequential.tolist()
+
+
+def test_a_progressive_file_without_its_last_scan_goes_to_libjpeg(kernel):
+    data = jpeg(0, 40, 56, scans=1)
+    shorter = data[: data.rindex(b"\xff\xc4")] + b"\xff\xd9"
+    assert decoded(kernel, shorter, (40, 56), Region(0, 0, 56, 40, (40, 56))) is None
+
+
+@pytest.mark.parametrize(("scans", "least"), [(0, 100), (1, 50)])
+def test_the_kernel_takes_no_damaged_file_that_libjpeg_refuses(kernel, scans, least):
     rng, taken = np.random.default_rng(0), 0
     files = [
-        jpeg(n, 40, 56, s, restart=n % 2 * 3, optimize=n // 2)
+        jpeg(n, 40, 56, s, restart=n % 2 * 3, optimize=n // 2, scans=scans)
         for n, s in enumerate(["444", "420", "grey", "422"])
     ]
     for number in range(2000):
@@ -133,7 +154,7 @@ def test_the_kernel_takes_no_damaged_file_that_libjpeg_refuses(kernel):
         if decoded(kernel, data, (40, 56), Region(3, 2, 20, 9, (7, 11))) is not None:
             simplejpeg.decode_jpeg(data)
             taken += 1
-    assert 100 < taken < 1000
+    assert least < taken < 1000
 
 
 @pytest.mark.parametrize("ending", [b"", b"\xff\xd9"])
@@ -147,11 +168,10 @@ def test_a_file_that_is_cut_off_below_the_region_is_a_bad_sample(ending):
     "data",
     [
         jpeg(0, 150, 200, "411"),
-        encoded(picture(0, 150, 200), "JPEG", progressive=True),
         encoded(picture(0, 150, 200), "JPEG", keep_rgb=True),
         jpeg(0, 150, 200)[:-2] + b"padding, of some length\xff\xd9",
     ],
-    ids=["411", "progressive", "rgb", "padded"],
+    ids=["411", "rgb", "padded"],
 )
 def test_other_jpegs_go_to_libjpeg(data):
     np.testing.assert_array_equal(

@@ -47,6 +47,11 @@ class Dataset:
         classes = self._view.source.classes
         return None if classes is None else list(classes)
 
+    @property
+    def vocabulary(self) -> dict[str, list[str]]:
+        """For each column in `categories=`, the value of each code."""
+        return {name: list(values) for name, values in self._view.source.vocabulary.items()}
+
     def __len__(self) -> int:
         return len(self._view.source)
 
@@ -65,7 +70,7 @@ class Dataset:
             index = self._view.indices(positions)
             block = blocks.holding(index)
             rows = self._blocks.get()(int(block[0])).take(index - blocks.starts(block))
-            rows = rows.detached()
+            rows = rows.finished().detached()
         return self._decode(rows, 0, positions)
 
     def take(self, indices: Any) -> Batch:
@@ -81,7 +86,7 @@ class Dataset:
 
     def _read(self, positions: Indices) -> Rows:
         source = self._view.source
-        return read(source, source.blocks.read_of(self._view.indices(positions)))
+        return read(source, source.blocks.read_of(self._view.indices(positions))).finished()
 
     def _decode(self, rows: Rows, row: int, positions: Indices) -> Sample:
         try:
@@ -101,7 +106,7 @@ class Dataset:
                 parts = [Rows.filler({name: source.schema[name] for name in names}, 0)]
                 for piece in map(source.decode, source.pieces()):
                     parts.append(Rows({n: piece.columns[n] for n in names}, piece.size, piece.bad))
-                rows = Rows.join(parts)
+                rows = Rows.join(parts).finished()
             reordered = self._view.reordered
             self._all_but_images = (
                 rows.take(self._view.indices(np.arange(len(self)))) if reordered else rows

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import io
 import os
 import posixpath
@@ -19,7 +20,7 @@ from feedline.core.schema import choose
 from feedline.core.source import Source
 from feedline.core.view import View
 from feedline.formats import options
-from feedline.formats.base import Request
+from feedline.formats.base import Format, Request
 from feedline.formats.detect import detect, detect_pipe
 from feedline.formats.python import ArrayDict, Items
 from feedline.formats.registry import format_names, get_format
@@ -35,7 +36,12 @@ from feedline.stores.streams import OpenFile, Stream
 if TYPE_CHECKING:
     from feedline.stores.remote.block_cache import BlockCache
 
-_GENERAL = ("format", "columns", "storage_options", "cache_dir", "cache_size", "decode", "fill")
+_GENERAL = (
+    *("format", "columns", "storage_options", "cache_dir", "cache_size"),
+    *("decode", "fill", "categories"),
+)
+_BY_COLUMN = ("parquet", "arrow", "hdf5", "zarr")
+"""Formats in which a few columns cost less, and are the same samples."""
 
 
 def open(
@@ -48,6 +54,7 @@ def open(
     cache_size: int | str = "10GiB",
     decode: bool = True,
     fill: Any = None,
+    categories: Sequence[str] | Mapping[str, Sequence[str] | None] | None = None,
     **format_options: Any,
 ) -> Dataset:
     """Open a data set. Only metadata is read, and nothing is written beside the data.
@@ -56,6 +63,8 @@ def open(
     or any object with `__len__` and `__getitem__`. `decode=False` keeps images as bytes. `fill`
     replaces missing values: one value for all integer and boolean columns, or a dict by column.
     `cache_dir` keeps up to `cache_size` of what is fetched from an object store on local disk.
+    `categories` names text columns that come as codes. Finding their values takes a pass over
+    them, unless it is a dict of these, such as another data set's `vocabulary`.
     """
     wanted = None if columns is None else arguments.names("columns", columns)
     if wanted == []:
@@ -69,6 +78,7 @@ def open(
                 cache_dir,
                 not decode,
                 fill is not None,
+                categories is not None,
                 format_options,
             ]
         ):
@@ -81,7 +91,10 @@ def open(
     roots: Any = ()
     if isinstance(found, Place):
         label, roots = found.label, found.roots
-        name, opened = _open_files(found, format, wanted, format_options)
+        offered = {} if categories is None else {"categories": categories}
+        name, opened = _open_files(found, format, wanted, format_options, offered)
+        if _own_options(get_format(name), offered):
+            categories = None
         opened.remote |= found.store.remote
     elif found:
         label = found[0].name
@@ -90,8 +103,21 @@ def open(
         label = type(source).__name__
         stores = functools.partial(store_for, storage_options=storage_options, cache=cache)
         name, opened = _open_object(source, format, wanted, format_options, stores)
+
+    def only(whole: Source, names: list[str]) -> Source:
+        if not isinstance(found, Place) or name not in _BY_COLUMN:
+            return whole
+        fewer = _open_files(found, name, names, format_options, {})[1]
+        fewer.remote = whole.remote
+        fills = {n: fill[n] for n in names if n in fill} if isinstance(fill, Mapping) else {}
+        return options.Filled(fewer, fills, label)
+
     if fill is not None:
         opened = options.Filled(opened, fill, label)
+    if categories is not None:
+        from feedline.formats.categories import coded
+
+        opened = coded(opened, categories, label, functools.partial(only, opened))
     return Dataset(View(opened if decode else options.undecoded(opened)), name, roots)
 
 
@@ -159,8 +185,17 @@ def _open_object(
     return name, kind(data, wanted, **given)
 
 
+def _own_options(format: Format, offered: dict[str, Any]) -> dict[str, Any]:
+    """General options to which this format gives a meaning of its own, as OBJ does to one."""
+    return {n: v for n, v in offered.items() if n in inspect.signature(format.open).parameters}
+
+
 def _open_files(
-    place: Place, format: str | None, wanted: list[str] | None, given: dict[str, Any]
+    place: Place,
+    format: str | None,
+    wanted: list[str] | None,
+    given: dict[str, Any],
+    offered: dict[str, Any],
 ) -> tuple[str, Source]:
     if any(part.endswith(UNFINISHED) for part in place.roots[0].split("/")):
         raise DataError(
@@ -168,7 +203,7 @@ def _open_files(
         )
     if parts := _converted_parts(place):
         names, sources = zip(
-            *(_open_files(part, format, wanted, given) for part in parts), strict=True
+            *(_open_files(part, format, wanted, given, offered) for part in parts), strict=True
         )
         return names[0], Joined(sources, [part.label for part in parts])
     if place.folder and place.store.kind(posixpath.join(place.folder, "_delta_log")):
@@ -180,6 +215,7 @@ def _open_files(
         manifest = None
     chosen = get_format(format or (manifest.format if manifest else detect(place)))
     arguments.check_options(chosen.open, given, f"{place.label} ({chosen.name})", _GENERAL)
+    given = given | _own_options(chosen, offered)
     if manifest is None:
         _refuse_unfinished_parts(place, chosen.name)
         return chosen.name, chosen.open(Request(place, wanted), **given)

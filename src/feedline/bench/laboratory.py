@@ -29,7 +29,7 @@ from feedline.core.errors import DataError, FeedlineError, UsageError
 from feedline.core.workers import available_cores
 
 _COMPILING_SECONDS = 20
-"""On a new machine, a crop first waits for the JPEG kernel to compile. That is no hang."""
+"""On a new machine, Feedline may first wait for a kernel to compile. That is no hang."""
 
 
 class OutOfTime(Exception):
@@ -190,7 +190,7 @@ class Laboratory:
             server.wait_until_ready(min(self.left, self.settings.timeout))
             # One cell that hangs must not take the others' time.
             share = self.settings.seconds / 3
-            if key.consumer == "feedline" and self.subject.crop is not None:
+            if key.consumer == "feedline":
                 share += _COMPILING_SECONDS
             return server.run(task, min(self.left, self.settings.timeout, share), watcher)
         except TimedOut:

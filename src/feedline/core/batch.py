@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from feedline.core.ragged import Indices
+from feedline.core.rows import Rows
+from feedline.core.texts import Texts
+
+_LEAST_TEXTS = 256
+"""So many become Python objects in one call, however small the batches are."""
 
 
 class Batch(dict[str, Any]):
@@ -60,25 +65,30 @@ class Split:
     objects reuse the memory of the one before, and the garbage collector is not woken.
     """
 
-    columns: Mapping[str, Any]
+    columns: dict[str, Any]
     indices: Indices
     steps: int
 
     def __iter__(self) -> Iterator[Batch]:
         if self.steps == 1:
-            yield make_batch(self.columns, self.indices)
+            yield make_batch(Rows(self.columns, len(self.indices)).finished().columns, self.indices)
             return
-        count = len(self.indices)
-        size = count // self.steps
-        pieces = [
-            # Iterating an array makes views twice as fast as slicing it.
-            values.reshape(self.steps, size, *values.shape[1:])
-            if type(values) is np.ndarray
-            else [values[start : start + size] for start in range(0, count, size)]
-            for values in self.columns.values()
-        ]
+        size = len(self.indices) // self.steps
+        pieces = [_views(values, size) for values in self.columns.values()]
         pairs = map(zip, itertools.repeat(list(self.columns)), zip(*pieces, strict=True))
         for indices in self.indices.reshape(self.steps, size):
             batch = Batch(next(pairs, ()))
             batch._indices = indices
             yield batch
+
+
+def _views(values: Any, size: int) -> Iterable[Any]:
+    if type(values) is np.ndarray:  # Iterating an array makes views twice as fast as slicing it.
+        return values.reshape(len(values) // size, size, *values.shape[1:])
+    if not isinstance(values, Texts):
+        return (values[start : start + size] for start in range(0, len(values), size))
+    if values.words.shared:
+        return map(values.words.objects.take, values.codes.reshape(-1, size))
+    step = size * -(-_LEAST_TEXTS // size)
+    runs = (np.asarray(values[start : start + step]) for start in range(0, len(values), step))
+    return itertools.chain.from_iterable(run.reshape(-1, size) for run in runs)

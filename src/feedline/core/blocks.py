@@ -15,6 +15,10 @@ from feedline.core.ragged import Indices, edges, ranges
 class Blocks:
     """Consecutive runs of samples, none empty. Runs of one size take no memory."""
 
+    together = 0
+    """How many single samples a shuffle should fetch at once, in stored order, where a visit to
+    each of many files costs more than its samples do. It changes no order."""
+
     def __init__(self, samples: int, size: int = 1) -> None:
         """Blocks of `size` samples; the last may be shorter."""
         self.samples = samples

@@ -1,17 +1,16 @@
 """Calls that may block in a native library, made so that a time-out, Ctrl-C or cancelling ends the
 wait. Such a call is then left behind.
 
-The threads are kept for a while, since starting one costs half as much as a request does. They
-also cost half of what a library's asyncio interface does, which crosses threads four times.
+Kept threads cost half of what a library's asyncio interface does, which crosses threads four times.
 """
 
 from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import math
 import queue
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -19,56 +18,13 @@ from typing import Any, TypeVar
 
 from feedline.core.lazy import Lazy
 from feedline.core.ordered import POLL_SECONDS, check_cancelled, close_all
+from feedline.core.threads import Threads
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_IDLE_SECONDS = 5.0
 _EXIT_SECONDS = 2.0
-
-
-class _Callers:
-    """A call never waits for a thread: if none is idle, another starts."""
-
-    def __init__(self) -> None:
-        self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._lock = threading.Condition()
-        self._idle = self._running = 0
-
-    def submit(self, call: Callable[[], None]) -> None:
-        if not self._claim_idle():
-            threading.Thread(target=self._serve, name="feedline-call", daemon=True).start()
-        with self._lock:
-            self._running += 1
-        self._calls.put(call)
-
-    def wait(self, seconds: float) -> None:
-        with self._lock:
-            self._lock.wait_for(lambda: not self._running, seconds)
-
-    def _claim_idle(self) -> bool:
-        with self._lock:
-            found = self._idle > 0
-            self._idle -= found
-        return found
-
-    def _serve(self) -> None:
-        while True:
-            try:
-                call = self._calls.get(timeout=_IDLE_SECONDS)
-            except queue.Empty:
-                if self._claim_idle():
-                    return
-                continue
-            call()
-            del call
-            with self._lock:
-                self._idle += 1
-                self._running -= 1
-                self._lock.notify_all()
-
-
-_callers = Lazy(_Callers)
+_callers = Lazy(functools.partial(Threads, "feedline-call"))
 
 
 @atexit.register

@@ -12,6 +12,7 @@ from feedline.core.memory import empty as empty
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.schema import Column
 from feedline.core.sparse import Sparse
+from feedline.core.texts import Texts
 
 
 def objects(values: Iterable[Any]) -> NDArray[Any]:
@@ -32,6 +33,8 @@ def concatenate(parts: Sequence[Any]) -> Any:
     first = parts[0]
     if len(parts) == 1:
         return first
+    if all(isinstance(part, Texts) for part in parts):
+        return Texts.join(parts)
     if isinstance(first, Ragged):
         shapes = np.concatenate([part.shapes for part in parts])
         return Ragged(np.concatenate([part.values for part in parts]), shapes)
@@ -41,6 +44,8 @@ def concatenate(parts: Sequence[Any]) -> Any:
     if isinstance(first, np.ma.MaskedArray):
         mask = np.concatenate([np.ma.getmaskarray(part) for part in parts])
         return np.ma.MaskedArray(np.concatenate([part.data for part in parts]), mask)
+    if first.dtype.hasobject:
+        return np.concatenate([np.asarray(part) for part in parts])
     out = empty((sum(map(len, parts)), *first.shape[1:]), first.dtype)
     return np.concatenate(parts, out=out)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,11 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Source, spread
 
+_MANY_PARTS = 16
+_SMALL_BYTES = 256 << 10
+"""Reading so much takes about as long as a visit to a part."""
+_SAMPLES_A_VISIT = 256
+
 
 class Wrapped(Source):
     """Another source under another schema. Subclasses override what else they change."""
@@ -25,6 +31,7 @@ class Wrapped(Source):
         self.schema = schema
         self.sample_bytes = inner.sample_bytes
         self.classes = inner.classes
+        self.vocabulary = dict(inner.vocabulary)
         self.plain_reader = inner.plain_reader
         self.holds_gil = inner.holds_gil
         self.thread_safe = inner.thread_safe
@@ -90,6 +97,7 @@ class Selected(Wrapped):
         self.indexed = True
         if inner.blocks.single:
             self.blocks = Blocks(len(indices))
+            self.blocks.together = inner.blocks.together
         else:
             firsts = np.flatnonzero(np.diff(inner.blocks.holding(indices), prepend=-1))
             self.blocks = Blocks.of_sizes(np.diff(firsts, append=len(indices)))
@@ -143,15 +151,19 @@ class Joined(Source):
         self.sample_bytes = max(part.sample_bytes for part in parts)
         self.plain_reader = first.plain_reader
         self.remote = first.remote
+        if len(parts) >= _MANY_PARTS and self.sample_bytes < _SMALL_BYTES:
+            self.blocks.together = _SAMPLES_A_VISIT * len(parts)
         self._parts = parts
         self._first_blocks = edges([part.blocks.count for part in parts])
         self._first_samples = edges([len(part) for part in parts])
 
     def _by_part(self, blocks: Indices) -> Iterator[tuple[Source, Indices, Indices]]:
         owners = np.searchsorted(self._first_blocks, blocks, "right") - 1
-        for owner in np.unique(owners).tolist():
-            places = np.flatnonzero(owners == owner)
-            yield self._parts[owner], blocks[places] - self._first_blocks[owner], places
+        by_owner = np.argsort(owners, kind="stable")
+        own = (blocks - self._first_blocks[owners])[by_owner]
+        limits = [*np.flatnonzero(np.diff(owners[by_owner], prepend=-1)).tolist(), len(blocks)]
+        for start, stop in itertools.pairwise(limits):
+            yield self._parts[owners[by_owner[start]]], own[start:stop], by_owner[start:stop]
 
     def fetch(self, blocks: Indices) -> Any:
         shares = list(self._by_part(blocks))

@@ -75,10 +75,9 @@ def _take(size: int) -> tuple[tuple[NDArray[np.uint8], int], _Shelf]:
     if shelf is None:
         shelf = _spare[size] = _Shelf(maxlen=_MOST_SPARE // size or 2)
     shelf.wanted = time.monotonic()
-    with contextlib.suppress(IndexError):
-        return shelf.pop(), shelf
-    near = [pair for pair in list(_spare.items()) if size <= _NEAR * pair[0] <= _NEAR**2 * size]
-    for other, kept in sorted(near, key=lambda pair: (pair[0] < size, pair[0])):
+    for other in _near(size):
+        if not (kept := _spare.get(other)):
+            continue
         with contextlib.suppress(IndexError):
             block = kept.pop()
             if other >= size:
@@ -88,6 +87,21 @@ def _take(size: int) -> tuple[tuple[NDArray[np.uint8], int], _Shelf]:
             break
     _forget_old_sizes()
     return _allocate(size), shelf
+
+
+def _rounded(size: int) -> int:
+    """Near sizes share their memory."""
+    step = 1 << (size.bit_length() - 3)
+    return -(-size // step) * step
+
+
+@functools.cache
+def _near(size: int) -> list[int]:
+    """The size itself, then the larger ones that will do, then the smaller ones."""
+    sizes = [_rounded(size // _NEAR)]
+    while sizes[-1] < _NEAR * size:
+        sizes.append(_rounded(sizes[-1] + 1))
+    return sorted(sizes, key=lambda other: (other < size, other))
 
 
 def _forget_old_sizes() -> None:
@@ -117,8 +131,7 @@ def empty(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     if size < LEAST_ALIGNED or dtype.kind not in "biufcmM":
         return np.empty(shape, dtype)
     if size >= _LEAST_RECYCLED:
-        step = 1 << (size.bit_length() - 3)  # Near sizes share their memory.
-        return np.asarray(_Lease(-(-size // step) * step, tuple(map(int, shape)), dtype))
+        return np.asarray(_Lease(_rounded(size), tuple(map(int, shape)), dtype))
     raw, address = _allocate(size)
     start = address - raw.ctypes.data
     return raw[start : start + size].view(dtype).reshape(shape)

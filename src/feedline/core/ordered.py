@@ -1,4 +1,4 @@
-"""The ordered parallel map. In the loading path, only it and `calls` start threads."""
+"""The ordered parallel map. In the loading path, only it and `calls` use threads."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
+from feedline.core.threads import Threads
 from feedline.core.workers import Workers
 
 T = TypeVar("T")
@@ -17,6 +18,7 @@ R = TypeVar("R")
 
 POLL_SECONDS = 0.1
 _JOIN_SECONDS = 5.0
+WORKER = "feedline-worker"
 _this_thread = threading.local()
 _open_maps: weakref.WeakSet[OrderedMap[Any, Any]] = weakref.WeakSet()
 
@@ -40,7 +42,8 @@ class OrderedMap(Generic[T, R]):
     An exception from `function` or from `items` is raised at its place in that order, and ends
     the map. At most `workers.count + ahead` results are under way or waiting. Workers draw from
     `items` themselves, so `items` may be slow, or be fed by another map, while the results that
-    are ready are being taken. Close it when done.
+    are ready are being taken. Close it when done, after cancelling all maps that share
+    its `threads`.
     """
 
     def __init__(
@@ -50,6 +53,7 @@ class OrderedMap(Generic[T, R]):
         workers: Workers,
         ahead: int = 2,
         weigh: Callable[[T], int] = lambda item: 1,
+        threads: Threads | None = None,
     ) -> None:
         self._function = function
         self._items: Iterator[T] = iter(items)
@@ -61,7 +65,8 @@ class OrderedMap(Generic[T, R]):
         self._results: dict[int, tuple[Any, BaseException | None, int, float]] = {}
         self._issued = self._taken = self._running = 0
         self._drained = self._cancelled = self._finished = False
-        self._threads: list[threading.Thread] = []
+        self._threads, self._owns_threads = threads or Threads(WORKER), threads is None
+        self._started = 0
         self._pid = os.getpid()
         self._parent = getattr(_this_thread, "map", None)
         workers.restart()
@@ -82,11 +87,10 @@ class OrderedMap(Generic[T, R]):
             except StopIteration as stop:
                 raise _not_an_end(stop) from stop
         started = time.perf_counter()
+        while self._started < self._workers.count and not self._cancelled:
+            self._threads.submit(self._work)
+            self._started += 1
         with self._changed:
-            while len(self._threads) < self._workers.count and not self._cancelled:
-                thread = threading.Thread(target=self._work, name="feedline-worker", daemon=True)
-                thread.start()
-                self._threads.append(thread)
             while self._taken not in self._results:
                 if self._cancelled:
                     raise Cancelled
@@ -107,6 +111,7 @@ class OrderedMap(Generic[T, R]):
         _this_thread.map = self
         while self._run_one():
             pass
+        _this_thread.map = None
 
     def _run_one(self) -> bool:
         with self._drawing:
@@ -162,11 +167,10 @@ class OrderedMap(Generic[T, R]):
     def close(self) -> None:
         """Cancel, and wait for the threads. One that is stuck in a call is left behind."""
         self.cancel()
-        deadline = time.monotonic() + _JOIN_SECONDS
-        while self._threads and self._pid == os.getpid():
-            thread = self._threads.pop()
-            if thread is not threading.current_thread():
-                thread.join(max(0.0, deadline - time.monotonic()))
+        if self._owns_threads:
+            self._threads.close(_JOIN_SECONDS)
+        elif self._started:
+            self._threads.wait(_JOIN_SECONDS)
         self._items = iter(())
 
 

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.core.memory import empty
+
 Indices: TypeAlias = NDArray[np.int64]
+
+_LONG = 64
+"""Samples with this many values on average are quicker to copy one by one than by an index."""
+_LEAST_UNLOCKED_BYTES = 64 << 10
+"""NumPy lets go of the GIL for each copy. For less, getting it back takes longer than copying."""
 
 
 def run_starts(starts: Indices, lengths: Indices) -> Indices:
@@ -31,6 +39,16 @@ def edges(lengths: Any) -> Indices:
     out = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=out[1:])
     return out
+
+
+def _copy_runs(out: Any, places: Indices, source: Any, starts: Indices, lengths: Indices) -> None:
+    table = np.array([places, starts, lengths])
+    short = out.nbytes < _LEAST_UNLOCKED_BYTES * len(lengths)
+    if short and source.flags.c_contiguous and not source.dtype.hasobject:
+        table *= out.itemsize
+        out, source = out.view(np.uint8).data, source.view(np.uint8).data
+    for place, start, length in zip(*table.tolist(), strict=True):
+        out[place : place + length] = source[start : start + length]
 
 
 class Ragged:
@@ -74,41 +92,58 @@ class Ragged:
             if hasattr(flat, "reshape") or self._convert is None:
                 return flat.reshape(shape)
             return self._convert(np.asarray(flat).reshape(shape))
-        taken = Ragged(self._values_of(self._as_numpy(), rows), self.shapes[rows])
+        taken = Ragged.__new__(Ragged)
+        taken.values, taken.offsets = self._values_of(self._as_numpy(), rows)
+        taken.shapes, taken._convert = self.shapes[rows], None
         return taken if self._convert is None else taken._converted(self._convert)
 
     def _as_numpy(self) -> NDArray[Any]:
         """Read anew each time, because the user may have changed a tensor in place."""
         return np.asarray(self.values.cpu() if hasattr(self.values, "cpu") else self.values)
 
-    def _values_of(self, host: NDArray[Any], rows: Any) -> NDArray[Any]:
-        starts, stops = self.offsets[:-1][rows], self.offsets[1:][rows]
-        if not len(starts):
-            return host[:0]
+    def _values_of(self, host: NDArray[Any], rows: Any) -> tuple[NDArray[Any], Indices]:
+        """With their offsets."""
         if isinstance(rows, slice) and rows.step in (None, 1):
-            return host[starts[0] : stops[-1]]
-        if (stops - starts).mean() < 64:
-            return host[ranges(starts, stops - starts)]
-        spans = zip(starts.tolist(), stops.tolist(), strict=True)
-        return np.concatenate([host[start:stop] for start, stop in spans])
+            start, stop, _ = rows.indices(len(self))
+            limits = self.offsets[start : max(start, stop) + 1]
+            return host[limits[0] : limits[-1]], limits - limits[0]
+        starts, stops = self.offsets[:-1][rows], self.offsets[1:][rows]
+        offsets = edges(stops - starts)
+        if offsets[-1] <= _LONG * len(starts):
+            return host[ranges(starts, stops - starts)], offsets
+        out = empty([offsets[-1]], host.dtype)
+        _copy_runs(out, offsets[:-1], host, starts, stops - starts)
+        return out, offsets
 
     def padded(self, fill: Any = 0) -> Any:
         """A dense array as large as the largest sample on each axis, with `fill` at the ends."""
+        values = self.values
+        if not hasattr(values, "masked_scatter"):
+            out = self._padded(self._as_numpy(), fill)
+            return out if self._convert is None else self._convert(out)
+        if values.is_cpu and not values.requires_grad and "bfloat" not in str(values.dtype):
+            # NumPy is several times quicker, and starts no team of threads.
+            filler = values.new_full((), fill).numpy()
+            return sys.modules["torch"].from_numpy(self._padded(values.numpy(), filler))
+        mask = self._padded(np.ones(self.offsets[-1], bool), False)
+        dense = values.new_full(mask.shape, fill)
+        return dense.masked_scatter(values.new_tensor(mask).bool(), values)
+
+    def _padded(self, host: NDArray[Any], fill: Any) -> NDArray[Any]:
         largest = self.shapes.max(axis=0, initial=0)
-        if hasattr(self.values, "masked_scatter"):  # torch pads on the tensor's own device.
-            mask = Ragged(np.ones(self.offsets[-1], bool), self.shapes).padded(False)
-            dense = self.values.new_full(mask.shape, fill)
-            return dense.masked_scatter(self.values.new_tensor(mask).bool(), self.values)
-        host = self._as_numpy()
-        out = np.full((len(self), *largest), fill, host.dtype)
-        if (self.shapes[:, 1:] == largest[1:]).all():
-            kept = np.arange(largest[0]) < self.shapes[:, :1]
-            out[kept] = host.reshape(int(self.shapes[:, 0].sum()), *largest[1:])
-        else:
+        out = empty((len(self), *largest.tolist()), host.dtype)
+        np.copyto(out, fill, "unsafe")
+        if not (self.shapes[:, 1:] == largest[1:]).all():
             for row, shape in enumerate(self.shapes.tolist()):
                 flat = host[self.offsets[row] : self.offsets[row + 1]]
                 out[row][tuple(map(slice, shape))] = flat.reshape(shape)
-        return out if self._convert is None else self._convert(out)
+        elif len(host) > _LONG * len(self):
+            places = np.arange(len(self)) * out[0].size
+            _copy_runs(out.reshape(-1), places, host, self.offsets[:-1], np.diff(self.offsets))
+        else:
+            kept = np.arange(largest[0]) < self.shapes[:, :1]
+            out[kept] = host.reshape(int(self.shapes[:, 0].sum()), *largest[1:])
+        return out
 
     def _converted(self, convert: Callable[[NDArray[Any]], Any]) -> Ragged:
         """The same samples as a framework's tensors."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from feedline.core import columns
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
 from feedline.core.schema import Schema
+from feedline.core.texts import Texts
 
 Sample: TypeAlias = dict[str, Any]
 
@@ -58,12 +59,17 @@ class Rows:
         taken = {name: columns.take(values, rows) for name, values in self.columns.items()}
         return Rows(taken, len(picked), bad)
 
+    def finished(self) -> Rows:
+        """With Python objects in place of `Texts`, as users get them."""
+        late = {n: np.asarray(v) for n, v in self.columns.items() if isinstance(v, Texts)}
+        return replace(self, columns=self.columns | late) if late else self
+
     def detached(self) -> Rows:
         """With nested values of their own. Rows that were taken share those with their origin."""
         own = {
             name: columns.objects(map(copy.deepcopy, values))
             for name, values in self.columns.items()
-            if values.dtype.hasobject
+            if values.dtype.hasobject and not isinstance(values, Texts)
         }
         return Rows(self.columns | own, self.size, self.bad)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, TypeVar
@@ -40,6 +40,8 @@ class Source(ABC):
     """About how much memory a sample takes as `decode` returns it. It sizes shuffle windows,
     and so it must not depend on the machine or on where the data lies."""
     classes: tuple[str, ...] | None = None
+    vocabulary: Mapping[str, Sequence[str]] = MappingProxyType({})
+    """For each column of codes, the text that they stand for."""
     plain_reader: str = "Python"
     """The library behind `read_plain`."""
     cached_blocks: int = 4

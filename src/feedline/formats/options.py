@@ -48,16 +48,20 @@ class Filled(Wrapped):
         }
         super().__init__(inner, schema)
 
-    def _fill(self, name: str, values: Any) -> Any:
+    def _fill(self, name: str, values: Any, own: bool = False) -> Any:
+        """Values that are our `own` may be changed in place."""
         value = self._fills[name]
         if isinstance(values, np.ma.MaskedArray):
-            return values.filled(value)
+            data: Any = np.ascontiguousarray(values.data) if own else values.data.copy()
+            data.reshape(-1)[np.flatnonzero(np.ma.getmaskarray(values))] = value
+            return data
         if values.dtype.hasobject:
+            values = np.asarray(values)
             return np.where(np.equal(values, np.array(None)), np.array([value], object), values)
         return np.where(np.isnan(values), value, values) if values.dtype.kind in "fcmM" else values
 
     def convert(self, rows: Rows) -> Rows:
-        filled = {name: self._fill(name, rows.columns[name]) for name in self._fills}
+        filled = {name: self._fill(name, rows.columns[name], own=True) for name in self._fills}
         return Rows(rows.columns | filled, rows.size, rows.bad)
 
     def read_plain(self, index: int) -> Sample:

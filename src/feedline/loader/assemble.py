@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +16,7 @@ from feedline.core.blocks import Read
 from feedline.core.collate import NOWHERE, Collator, Places
 from feedline.core.errors import BadSampleError, FeedlineError, TransformError
 from feedline.core.ordered import check_cancelled
-from feedline.core.ragged import Indices
+from feedline.core.ragged import Indices, Ragged
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Source, Times, read
@@ -26,6 +27,10 @@ from feedline.order.steps import Run
 
 _Results = Callable[[int, Places], Sample | FeedlineError]
 _SHAPE_CURE = "If its shape varies, say so on the transform: my_transform.ragged = [{name!r}]"
+
+
+def _nbytes(values: Any) -> int:
+    return int(getattr(values.values if isinstance(values, Ragged) else values, "nbytes", 0))
 
 
 @dataclass(frozen=True)
@@ -89,13 +94,17 @@ class Assembler:
             rows = read(self.source, Read(task.indices, None, len(task.indices)), made.times)
         batches: Iterable[Batch]
         if self.recipe.per_sample or rows.bad or task.run.filler:
-            batches = self._one_by_one(task, rows, made)
+            batches = self._one_by_one(task, rows.finished(), made)
         else:
             batches = Split(rows.columns, task.positions, task.run.steps)
-            made.nbytes = sum([getattr(values, "nbytes", 0) for values in rows.columns.values()])
-            if not self.recipe.per_batch:
-                made.batches = batches
-                return made
+            made.nbytes = sum([_nbytes(values) for values in rows.columns.values()])
+            if self.recipe.by_row:
+                with contextlib.suppress(FeedlineError):  # It comes again, at its own batch.
+                    whole = self.recipe.batch(
+                        make_batch(rows.columns, task.positions), (), made.times
+                    )
+                    made.batches = Split(dict(whole), task.positions, task.run.steps)
+                    return made
         made.batches = done = list[Batch]()
         try:
             if not self.recipe.per_batch:

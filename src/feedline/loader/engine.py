@@ -7,6 +7,7 @@ import functools
 import os
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,11 +16,13 @@ import numpy as np
 
 from feedline.core.batch import Batch, Split
 from feedline.core.errors import FeedlineError
+from feedline.core.lazy import Lazy
 from feedline.core.memory import release_large
-from feedline.core.ordered import OrderedMap
+from feedline.core.ordered import WORKER, OrderedMap
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
 from feedline.core.source import READ_BYTES, Times, read, spread
+from feedline.core.threads import Threads
 from feedline.core.view import View
 from feedline.core.workers import TunedWorkers, Workers, available_cores
 from feedline.loader import study
@@ -31,6 +34,7 @@ from feedline.loader.windows import Fill, decode_piece, filled, fills, numbered,
 from feedline.order.flow import Flow
 from feedline.order.plan import Epoch, Plan
 from feedline.order.steps import Run
+from feedline.order.windows import read_together
 
 _LIGHT_BATCH_BYTES = 32 << 10
 _REMOTE_BYTES = 256 << 20
@@ -56,6 +60,14 @@ class Handover:
         return staged  # type: ignore[no-any-return]
 
 
+class _KeptThreads:
+    """They last from one finished pass to the next, and end with their engine."""
+
+    def __init__(self) -> None:
+        self.threads = Threads(WORKER)
+        weakref.finalize(self, self.threads.close)
+
+
 class Engine:
     """What stays from one pass to the next: worker counts, processes, and what was learned."""
 
@@ -75,7 +87,6 @@ class Engine:
         self.handover = handover
         self.schema = recipe.output
         self.processes = processes and workers != 0
-        self.grouping = Grouping(0.02 if self.processes else 0.004)
         local_bytes = READ_BYTES * view.source.read_scale
         read_bytes = _REMOTE_READ_BYTES if view.source.remote else local_bytes
         self.read_samples = max(1, read_bytes // max(1, view.source.sample_bytes))
@@ -90,8 +101,10 @@ class Engine:
             self.makers = Workers(workers or cores)
         if workers is None and view.source.remote:
             self._hide_latency(cores, batch_size)
+        self.grouping = Grouping(0.02 if self.processes else 0.004, self.makers.count)
         self.takes_turns = workers is None and not view.source.thread_safe
         self._pool: Any = None
+        self._kept = Lazy(_KeptThreads)
 
     def _hide_latency(self, cores: int, batch_size: int) -> None:
         """Tuning would take many round trips to find what is known: waiting threads are cheap."""
@@ -134,10 +147,17 @@ class Engine:
         )
         return self._pool
 
+    @property
+    def threads(self) -> Threads:
+        return self._kept.get().threads
+
     def end_processes(self) -> None:
         pool, self._pool = self._pool, None
         if pool is not None:
             pool.close()
+
+    def end_threads(self) -> None:
+        self._kept.drop()
 
 
 @dataclass
@@ -173,9 +193,12 @@ class Pass:
             engine.schema = made.schema or (None if made.failure else self._probe_schema())
             yield self._counted(made if engine.schema is made.schema else self._make(job))
         self.workers = engine.makers if self._makers_have_work() else Workers(0)
-        self._maps.append(OrderedMap(self._make, jobs, self.workers, weigh=lambda job: job.samples))
-        for made in self._maps[-1]:
+        for made in self._map(self._make, jobs, self.workers, 2, lambda job: job.samples):
             yield self._counted(made)
+
+    def _map(self, function: Any, items: Any, workers: Workers, ahead: int, weigh: Any) -> Any:
+        self._maps.append(OrderedMap(function, items, workers, ahead, weigh, self.engine.threads))
+        return self._maps[-1]
 
     def _counted(self, made: Made) -> Made:
         self.times.add(made.times)
@@ -186,7 +209,12 @@ class Pass:
         engine, recipe = self.engine, self.engine.recipe
         if recipe.per_sample or recipe.per_batch or engine.handover.heavy:
             return True
-        return isinstance(self.plan, Plan) and (self._gathers() or engine.view.source.blocks.single)
+        if not isinstance(self.plan, Plan):
+            return False
+        brief = engine.grouping.is_brief(sum(run.steps * run.samples for run in self.plan.runs))
+        if brief and engine.view.source.thread_safe and not engine.processes:
+            return False
+        return self._gathers() or engine.view.source.blocks.single
 
     def _gathers(self) -> bool:
         return self.epoch.shuffle or self.engine.view.reordered or self.plan.draws is not None
@@ -197,23 +225,23 @@ class Pass:
             return cut(plan.runs, self._windows(plan), self.batch_key[2], engine.grouping)
         self._pieces = engine.view.source.pieces(plan.preview)
         decode = functools.partial(decode_piece, engine.view.source)
-        reader = OrderedMap(decode, timed(self._pieces), engine.readers)
-        self._maps.append(reader)
+        reader = self._map(decode, timed(self._pieces), engine.readers, 2, lambda _: 1)
         return cut_flow(plan.arrange(numbered(reader, self.times)), plan.leg, engine.grouping)
 
     def _windows(self, plan: Plan) -> Iterator[Ready]:
         engine, source = self.engine, self.engine.view.source
-        if source.blocks.single:
-            return (Loaded(w.singles, w.size) for w in plan.windows if w.singles is not None)
+        windows, blocks = plan.windows, source.blocks
+        if blocks.single:
+            if source.remote or not (blocks.together and self._gathers()):
+                return (Loaded(w.singles, w.size) for w in windows if w.singles is not None)
+            most = min(blocks.together, self.epoch.capacity)
+            windows = read_together(windows, blocks, most, engine.read_samples)
         ahead = 2
         if self._gathers():
             each = max(engine.read_samples, len(source) // max(1, source.blocks.count))
             ahead = max(1, self.epoch.capacity // each - engine.readers.count)
-        work = fills(source, plan.windows)
-        reader = OrderedMap(
-            Fill.__call__, work, engine.readers, ahead, lambda fill: fill.request.size
-        )
-        self._maps.append(reader)
+        work = fills(source, windows)
+        reader = self._map(Fill.__call__, work, engine.readers, ahead, lambda f: f.request.size)
         return filled(reader, self.times)
 
     def _make(self, job: Job) -> Made:
@@ -269,13 +297,15 @@ class Pass:
         return self._run(Run(1, len(indices)), indices, None, None, 0).schema
 
     def close(self, finished: bool) -> None:
-        """Worker processes are kept for the next pass only after a finished one."""
+        """Workers are kept for the next pass only after a finished one."""
         for each in self._maps:
             each.cancel()
         if not finished:
             self.engine.end_processes()
         while self._maps:
             self._maps.pop().close()
+        if not finished:
+            self.engine.end_threads()
         release_large()
         if self._pieces is not None:
             with contextlib.suppress(ValueError):  # A thread is stuck in a read.

@@ -242,4 +242,5 @@ class Epochs:
     def close(self) -> None:
         self._end_loop(superseded=False)
         self._engine.end_processes()
+        self._engine.end_threads()
         release_spare()

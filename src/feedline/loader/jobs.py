@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -13,6 +14,10 @@ from feedline.core.rows import Rows
 from feedline.order.flow import Stretch
 from feedline.order.steps import Leg, Run
 from feedline.order.steps import runs as runs_of
+
+_AHEAD_BYTES = 48 << 20
+_LEAST_SECONDS = 0.001
+_BRIEF_SECONDS = 0.003
 
 
 class Ready(Protocol):
@@ -69,24 +74,33 @@ class Grouping:
     travel in groups that take about `seconds` to make. The grouping never changes a batch.
     """
 
-    _MOST_BYTES = 4 << 20
-
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, workers: int) -> None:
         self._seconds = seconds
+        self._shares = 2 * max(1, workers)
+        self._most_bytes = min(max(_AHEAD_BYTES // (workers + 2), 4 << 20), 12 << 20)
         self._samples = 1
+        self._pace = math.inf
         self.least = 1
 
-    def steps(self, run: Run) -> int:
+    def steps(self, run: Run, left: int) -> int:
+        """With `left` steps to go. Jobs get smaller at the end, so that workers finish together."""
         size = max(1, run.samples)
-        return max(-(-self.least // size), self._samples // size)
+        samples = min(
+            self._samples, max(left * size // self._shares, int(_LEAST_SECONDS / self._pace))
+        )
+        return min(left, max(-(-self.least // size), samples // size))
+
+    def is_brief(self, samples: int) -> bool:
+        """Whether so many are made sooner than threads start."""
+        return samples * self._pace < _BRIEF_SECONDS
 
     def learn(self, samples: int, seconds: float, nbytes: int) -> None:
         if samples:
-            by_time = self._seconds / max(seconds, 1e-6)
-            by_size = self._MOST_BYTES / max(nbytes, 8 * samples)
-            self._samples = int(
-                min(samples * min(by_time, by_size), 8 * max(samples, self._samples))
-            )
+            # One job that was held up says little.
+            self._pace = min(max(seconds, 1e-6) / samples, 1.5 * self._pace)
+            by_size = samples * self._most_bytes / max(nbytes, 8 * samples)
+            most = 8 * max(samples, self._samples)
+            self._samples = int(min(self._seconds / self._pace, by_size, most))
 
 
 def cut(
@@ -100,7 +114,7 @@ def cut(
             if run.samples and at == window.size:
                 window = nothing  # The old window may be freed while the next one loads.
                 window, at = next(windows), 0
-            steps = min(left, grouping.steps(run))
+            steps = grouping.steps(run, left)
             if run.samples and grouping.least == 1:
                 # A batch that spans two windows is copied together, so it goes alone.
                 steps = min(steps, max(1, (window.size - at) // run.samples))

@@ -17,6 +17,7 @@ from feedline.core.errors import BadSampleError, TransformError, UsageError, exp
 from feedline.core.rows import Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Times
+from feedline.core.stack import Stack
 from feedline.order.permutation import derive
 from feedline.vision.crops import Crop
 from feedline.vision.padding import Pad
@@ -67,8 +68,9 @@ def _steps(name: str, given: Transform | Sequence[Transform] | None) -> list[_St
             raise UsageError(
                 f"{name} is the class {function.__name__}. Pass {function.__name__}(...)."
             )
-        if isinstance(function, Pad) and name == "transform":
-            raise UsageError("Pad works on whole batches. Pass it as batch_transform=.")
+        if isinstance(function, Pad | Stack) and name == "transform":
+            kind = type(function).__name__
+            raise UsageError(f"{kind} works on whole batches. Pass it as batch_transform=.")
         if not callable(function):
             cure = "Pass it as crop=." if isinstance(function, Crop) else "Pass one, or a list."
             raise UsageError(f"{name} must be a function, not {function!r}. {cure}")
@@ -140,6 +142,11 @@ class Recipe:
     @property
     def per_batch(self) -> bool:
         return bool(self._batch_steps)
+
+    @property
+    def by_row(self) -> bool:
+        """Whether many batches may pass through the batch transforms as one."""
+        return all(type(step.function) is Stack for step in self._batch_steps)
 
     def decode(
         self, sample: Sample, key: tuple[int, ...], times: Times, places: Places = NOWHERE

@@ -6,11 +6,14 @@ Saved loader states depend on every bit of this module: see `ORDER_VERSION`.
 from __future__ import annotations
 
 import hashlib
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.core.memory import empty
 from feedline.core.ragged import Indices
+from feedline.jit.loading import GATHER
 
 ORDER_VERSION = 1
 """Raise it with any change in `feedline.order` that moves a sample, and keep the old way."""
@@ -34,7 +37,7 @@ def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return values
 
 
-def _hashes(count: int, key: int) -> NDArray[np.uint64]:
+def _hashes(count: int, key: Any) -> NDArray[np.uint64]:
     return scramble(
         np.arange(count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
     )
@@ -42,7 +45,7 @@ def _hashes(count: int, key: int) -> NDArray[np.uint64]:
 
 def shuffled(count: int, key: int) -> Indices:
     """A whole permutation of `range(count)`: the numbers sorted by a hash of each."""
-    return np.argsort(_hashes(count, key), kind="stable")
+    return np.argsort(_hashes(count, key))  # No two hashes are equal, so any sort gives this.
 
 
 class Permutation:
@@ -57,24 +60,21 @@ class Permutation:
         self._whole = shuffled(count, key) if count <= _TABLE_SIZE else None
         bits = max(2, count - 1).bit_length()
         self._low_bits, high_bits = bits // 2, bits - bits // 2
-        widths = [(self._low_bits, high_bits), (high_bits, self._low_bits)] * (_ROUNDS // 2)
-        self._rounds = [
-            (_hashes(1 << given, derive(key, number)) >> np.uint64(64 - made)).view(np.int64)
-            for number, (given, made) in enumerate(widths if self._whole is None else ())
-        ]
-
-    def network(self) -> tuple[int, NDArray[np.int32]] | None:
-        """The bits of the low half and a table for each round, unless it is held whole."""
-        if not self._rounds:
-            return None
-        tables = np.zeros((_ROUNDS, max(map(len, self._rounds))), np.int32)
-        for row, table in zip(tables, self._rounds, strict=True):
-            row[: len(table)] = table
-        return self._low_bits, tables
+        if self._whole is None:
+            # Rounds take the low and the high half in turn, and a table may be longer than needed.
+            keys = np.array([derive(key, number) for number in range(_ROUNDS)], np.uint64)
+            shifts = np.array([64 - high_bits, 64 - self._low_bits] * (_ROUNDS // 2), np.uint64)
+            self._rounds = (_hashes(1 << high_bits, keys[:, None]) >> shifts[:, None]).view(
+                np.int64
+            )
 
     def between(self, start: int, stop: int) -> Indices:
         if self._whole is not None:
             return self._whole[start:stop].copy()
+        if (kernel := GATHER.get(worthwhile=False)) and 0 <= start <= stop <= self._count:
+            values: Indices = empty([stop - start], np.dtype(np.int64))
+            kernel.permute(self._low_bits, self._rounds, self._count, start, values)
+            return values
         values = self._encipher(np.arange(start, stop, dtype=np.int64))
         # The network permutes a power of two. What falls outside goes round again.
         outside = np.flatnonzero(values >= self._count)

@@ -43,6 +43,11 @@ def window_of(blocks: Blocks, indices: Indices, read_samples: int) -> Window:
     """The window that delivers just these samples, and reads each of their blocks once."""
     if blocks.single:
         return Window(len(indices), singles=indices)
+    return sorted_window(blocks, indices, read_samples)
+
+
+def sorted_window(blocks: Blocks, indices: Indices, read_samples: int) -> Window:
+    """The same, with reads in stored order even where a block is a sample."""
     members, order = indices, None
     if not (np.diff(indices) > 0).all():
         members, order = np.unique(indices, return_inverse=True)
@@ -158,3 +163,18 @@ class BlockWindows:
             whole = count == high - low
             reads.append(Read(self._ids[first + a : first + b], None if whole else keep, count))
         return Window(size, reads, turns=turns)
+
+
+def read_together(
+    windows: Iterable[Window], blocks: Blocks, most: int, read_samples: int
+) -> Iterator[Window]:
+    """The same single samples in the same order, as windows of up to `most` that have reads."""
+    held = np.empty(0, np.int64)
+    for window in windows:
+        assert window.singles is not None
+        held = np.concatenate([held, window.singles])
+        while len(held) >= most:
+            yield sorted_window(blocks, held[:most], read_samples)
+            held = held[most:]
+    if len(held):
+        yield sorted_window(blocks, held, read_samples)

@@ -38,7 +38,8 @@ class Index:
     """
 
     def __init__(self, file: File, kind: str, scan: Callable[[], Found]) -> None:
-        path, lasting = _path(file, kind), file.version is not None
+        lasting = file.version is not None
+        path = _path(file, kind) if lasting else Path()
         found = _load(path) if lasting else None
         stored = found is not None
         if found is None:

@@ -19,11 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.errors import StorageError
-from feedline.core.kernels import Kernel
 from feedline.core.lazy import Lazy
 from feedline.core.memory import empty, populate
 from feedline.core.ragged import Indices, edges, ranges, run_starts
 from feedline.core.store import is_hidden, require_inside, require_spans
+from feedline.jit.loading import GATHER
 
 T = TypeVar("T")
 
@@ -31,17 +31,15 @@ _PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNR
 _RETRY_WAITS = (0.05, 0.25, 1.0)
 _SHORT_RUN_BYTES = 16 * 1024
 """Below this, a system call for each run of rows costs more than one gather from a mapping."""
-LEAST_KERNEL_BYTES = 1 << 30
-"""A process that has read this much in scattered runs is likely to go on. The kernel then saves
-about 40 ms for each GiB on two cores, so some epochs pass before it has repaid its loading."""
-_KERNEL = Kernel("feedline.stores.kernel")
-_scattered_bytes = 0
+KERNEL_BYTES = 64 << 20
+"""A process that has gathered this much from an array of this size is likely to go on. The kernel
+then saves 40 to 80 ms for each GiB, so many epochs may pass before it has repaid its loading."""
 
 
-def _kernel_after(size: int) -> Any:
-    global _scattered_bytes
-    _scattered_bytes += size
-    return _KERNEL.get(_scattered_bytes >= LEAST_KERNEL_BYTES)
+def _are_apart(rows: Indices) -> bool:
+    """By the first few. A wrong guess costs only time."""
+    first = rows[:4].tolist()
+    return len(first) > 1 and all(b - a != 1 for a, b in itertools.pairwise(first))
 
 
 def _retried(path: str, action: Callable[..., T], *arguments: Any) -> T:
@@ -76,6 +74,17 @@ def _read_at(descriptor: int, offset: int, length: int) -> bytes:
             raise OSError(errno.EIO, "the file shrank while it was read")
         data += more
     return data
+
+
+def read_pieces(kernel: Any, pieces: Sequence[tuple[str, int, int]]) -> list[Any]:
+    """Up to `length` bytes for each (path, offset, length), or None where that failed."""
+    paths = [os.fsencode(path) + b"\0" for path, _, _ in pieces]
+    table = np.empty((len(pieces), 4), np.int64)
+    table[:, 0], table[:, 1:3] = edges(list(map(len, paths)))[:-1], [own[1:] for own in pieces]
+    places = edges(table[:, 2])
+    table[:, 3], out = places[:-1], empty([places[-1]], np.dtype(np.uint8))
+    kernel.read_files(np.frombuffer(b"".join(paths), np.uint8), table, out)
+    return [None if size < 0 else out[at : at + size] for size, at in table[:, 2:].tolist()]
 
 
 class LocalStore:
@@ -157,8 +166,19 @@ class LocalFile:
         self.size = status.st_size
         self._stamp = (status.st_size, status.st_mtime_ns)
         self.version = str(status.st_mtime_ns)
-        self._mapping = Lazy(functools.partial(_map, path), handle=True)
-        self._kept = Lazy(functools.partial(_keep_open, path, self._stamp), handle=True)
+
+    @functools.cached_property
+    def _gathered(self) -> int:
+        """The bytes that were read in scattered rows."""
+        return 0
+
+    @functools.cached_property
+    def _mapping(self) -> Lazy[mmap.mmap]:
+        return Lazy(functools.partial(_map, self.path), handle=True)
+
+    @functools.cached_property
+    def _kept(self) -> Lazy[Handle]:
+        return Lazy(functools.partial(_keep_open, self.path, self._stamp), handle=True)
 
     def lend(self, read: Callable[..., T], *arguments: Any) -> T:
         """`read(descriptor, *arguments)`, for compiled code that copes with failures itself.
@@ -183,7 +203,8 @@ class LocalFile:
         return _retried(self.path, attempt)
 
     def read(self, offset: int, length: int) -> bytes:
-        return self.read_many([offset], [length])[0]
+        require_inside(self, offset + length)
+        return self.with_descriptor(lambda descriptor: _read_at(descriptor, offset, length))
 
     def reader(self) -> Callable[[int, int], bytes]:
         """`read` through one descriptor, for a pass of many small reads."""
@@ -206,18 +227,26 @@ class LocalFile:
     ) -> None:
         width = out.shape[1]
         require_inside(self, start + count * width)
-        runs = run_starts(firsts, lengths)
-        if out.size < _SHORT_RUN_BYTES * len(runs):
+        singles = len(firsts) == len(out) and lengths.all()
+        # Short rows that lie apart, as in a shuffle, need no search for runs.
+        apart = singles and width < _SHORT_RUN_BYTES and _are_apart(firsts)
+        runs = firsts if apart else run_starts(firsts, lengths)
+        self._gathered += out.size * (len(runs) > 1)
+        worthwhile = min(self._gathered, count * width) >= KERNEL_BYTES
+        kernel, flat = GATHER.get(worthwhile) if len(runs) > 1 else None, out.reshape(-1)
+        if apart or (len(runs) > 1 and out.size < _SHORT_RUN_BYTES * len(runs)):
             # Touching a mapping past the end of a file that has shrunk would kill the process.
             self.native()
             table = np.frombuffer(self._mapping.get(), np.uint8, count * width, start)
-            rows = firsts if (lengths == 1).all() else ranges(firsts, lengths)
-            table.reshape(count, width).take(rows, axis=0, out=out, mode="clip")
+            rows = firsts if singles else ranges(firsts, lengths)
+            if kernel:
+                kernel.take_rows(table, np.ascontiguousarray(rows, np.int64), width, flat)
+            else:
+                table.reshape(count, width).take(rows, axis=0, out=out, mode="clip")
             return
 
         limits = np.append(edges(lengths)[runs] * width, out.size)
-        flat, offsets = out.reshape(-1), start + firsts[runs].astype(np.int64) * width
-        kernel = _kernel_after(out.size) if len(runs) > 1 else None
+        offsets = start + firsts[runs].astype(np.int64) * width
         if not kernel or not self.lend(kernel.read_runs, flat, limits, offsets):
             self._fill(flat.data, limits.tolist(), offsets.tolist())
 
@@ -237,6 +266,8 @@ class LocalFile:
 
     def load(self, spans: Sequence[tuple[int, int]]) -> list[NDArray[np.uint8]]:
         require_spans(self, spans)
+        if len(spans) == 1 and spans[0][1] < _SHORT_RUN_BYTES * 4:
+            return [np.frombuffer(self.read(*spans[0]), np.uint8)]
         limits = list(itertools.accumulate((length for _, length in spans), initial=0))
         out = empty([limits[-1]], np.dtype(np.uint8))
         runs = [n for n, span in enumerate(spans) if not n or sum(spans[n - 1]) != span[0]]

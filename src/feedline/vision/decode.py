@@ -15,6 +15,7 @@ from feedline.vision import fast, plain
 from feedline.vision.crops import Crop, Region
 from feedline.vision.opencv import opencv
 from feedline.vision.orientation import jpeg_orientation, stored_region, turned
+from feedline.vision.png import decode_png
 from feedline.vision.resample import Cropped, Pixels, inside, resample, shrunken, whole
 
 _HARMLESS = ("extraneous bytes", "JFIF", "Adobe", "SOS parameters", "subsampling", "nsupported")
@@ -55,7 +56,7 @@ def decode_cropped(
     """The pixels are written to `out` if they fit it."""
     image: Any = value
     if isinstance(value, bytes):
-        image = _jpeg(value, bgr, upright) or _by_pillow(value, bgr, upright)
+        image = _jpeg(value, bgr, upright) or _decode_whole(value, bgr, upright)
     is_jpeg = isinstance(image, _Jpeg)
     if crop is None:
         pixels = turned(_jpeg_pixels(image), image.turn) if is_jpeg else image
@@ -77,7 +78,7 @@ def decode_cropped(
     return Cropped(out, region, size)
 
 
-def _by_pillow(data: bytes, bgr: bool, upright: bool) -> Pixels:
+def _decode_whole(data: bytes, bgr: bool, upright: bool) -> Pixels:
     # Raw pixels, as detection sets keep them in memory, need no decoder.
     header = re.match(rb"P6\n(\d{1,9}) (\d{1,9})\n255\n", data)
     pixels: Pixels
@@ -85,7 +86,8 @@ def _by_pillow(data: bytes, bgr: bool, upright: bool) -> Pixels:
         pixels = np.frombuffer(data, _BYTE, offset=header.end())
         pixels = pixels.reshape(int(header[2]), int(header[1]), 3)
     else:
-        pixels = plain.decode_plain(data, upright)
+        found = decode_png(data)
+        pixels = plain.decode_plain(data, upright) if found is None else found
     return opencv().cvtColor(pixels, opencv().COLOR_RGB2BGR) if bgr else pixels
 
 
@@ -162,5 +164,5 @@ def _jpeg_pixels(jpeg: _Jpeg, size: tuple[int, int] = (0, 0), rough: bool = Fals
     except ValueError as error:
         if not any(words in str(error) for words in _HARMLESS):
             raise BadSampleError(f"the JPEG is cut off or damaged ({error})") from None
-        return _by_pillow(jpeg.data, jpeg.bgr, upright=False)
+        return _decode_whole(jpeg.data, jpeg.bgr, upright=False)
     return pixels

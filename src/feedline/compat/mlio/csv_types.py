@@ -55,13 +55,6 @@ class Numeric(Number):
             return np.nan
         raise ValueError(text)
 
-    def takes(self, text: str) -> bool:
-        try:
-            self.value(text)
-        except ValueError:
-            return False
-        return True
-
 
 @dataclass(frozen=True)
 class Limited(Type):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -56,12 +56,16 @@ class ChunkedArray(Array):
         self.chunk_rows = grid.chunks[0]
 
     @abstractmethod
-    def read_chunks(self, cells: Sequence[Cell]) -> Iterable[Any]:
+    def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
         """Each chunk as stored, or None for one that was never written."""
 
     @abstractmethod
     def decompress(self, stored: Any) -> Any:
         """A buffer with the chunk's elements."""
+
+    def decompress_into(self, chunks: Sequence[Any], places: Sequence[Any]) -> Sequence[bool]:
+        """Which chunks could be written straight to their places. The others are decompressed."""
+        return [False] * len(chunks)
 
     def chunk_path(self, cell: Cell) -> str:
         return self.path
@@ -94,7 +98,18 @@ class ChunkedArray(Array):
                 uses.setdefault(band, []).append(pair)
                 at += high - low
         places = {tail: self._place(tail) for tail in self._tails()}
-        for cell, stored in zip(cells, chunks, strict=True):
+        left = dict(zip(cells, chunks, strict=True))
+        if grid.chunks[1:] == grid.shape[1:] and grid.dtype.isnative and not grid.fortran:
+            whole = [
+                cell
+                for cell, stored in left.items()
+                if stored is not None and [use[1] for use in uses[cell[0]]] == [slice(0, rows)]
+            ]
+            targets = [out[uses[cell[0]][0][0]] for cell in whole]
+            done = self.decompress_into([left[cell] for cell in whole], targets)
+            for cell in itertools.compress(whole, done):
+                del left[cell]
+        for cell, stored in left.items():
             chunk = None if stored is None else self._elements(cell, stored)
             to_rest, from_rest = places[cell[1:]]
             for to_rows, from_rows in uses[cell[0]]:

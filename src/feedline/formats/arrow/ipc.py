@@ -138,7 +138,11 @@ class IpcFile:
         else:
             reader = self._reader(buffer, spans, list(leaves))
             batch = reader.read_next_batch() if self._is_stream else reader.get_batch(group)
-        batch.validate(full=True)
+        batch.validate()
+        as_bytes = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
+        for array in batch.columns:  # UTF-8 is checked later, where each category comes once.
+            plain = isinstance(array, pa.StringArray | pa.LargeStringArray)
+            (array.view(as_bytes[array.type]) if plain else array).validate(full=True)
         return batch
 
     def plain_batches(self) -> Any:

@@ -8,14 +8,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from feedline.core.kernels import Kernel
 from feedline.core.memory import empty
 from feedline.core.ragged import Indices
 from feedline.formats.csv.dialect import CR, LF, Bytes, Dialect, Fault, Mask
 from feedline.formats.csv.quotes import Quotes, line_breaks
+from feedline.jit.loading import Kernel
 
 KERNEL = Kernel("feedline.formats.csv.kernel")
 PIECE_BYTES = 1 << 20
+_TAIL_BYTES = 16 << 10
 Window: TypeAlias = Callable[[int, int], Bytes]
 """Up to so many bytes from an offset, fewer only at the end. Offsets never go back."""
 
@@ -143,6 +144,9 @@ def _shorter(rows: Bytes, dialect: Dialect, most_lines: int) -> int:
 def _last_end(data: Bytes, dialect: Dialect, last: bool) -> tuple[int, int | None]:
     """Where the last whole row ends, or 0, and where a quote opens that is not closed."""
     stop = len(data) - int(not last and data[-1] == CR)  # It may be half of a CRLF.
+    by_tail = dialect.quote and dialect.quoted_newlines and not (last or dialect.comment)
+    if by_tail and (end := _end_in_tail(data[:stop], dialect)):
+        return end, None
     spanning = dialect.quote and dialect.quoted_newlines and _holds(data, ord(dialect.quote))
     if spanning and (quotes := Quotes(data, dialect)):
         is_open = quotes.inside(np.array([len(data)]))[0]
@@ -160,3 +164,14 @@ def _last_end(data: Bytes, dialect: Dialect, last: bool) -> tuple[int, int | Non
         if (found := max(tail.rfind(b"\n"), tail.rfind(b"\r"))) >= 0:
             return start + found + 1, None
     return 0, None
+
+
+def _end_in_tail(data: Bytes, dialect: Dialect) -> int:
+    """Where the last whole row ends, if the last lines alone tell, or else 0."""
+    start = max(0, len(data) - _TAIL_BYTES)
+    if not start or len(breaks := line_breaks(data[start:])) < 2:
+        return 0
+    start, breaks = start + int(breaks[0]) + 1, breaks[1:] - breaks[0] - 1
+    quotes = Quotes(data[start:], dialect)
+    outside = breaks[(breaks > quotes.settled) & ~quotes.inside(breaks)]
+    return start + int(outside[-1]) + 1 if len(outside) else 0

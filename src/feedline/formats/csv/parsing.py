@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,17 +9,16 @@ import numpy as np
 
 from feedline.core import columns
 from feedline.core.ragged import Indices
+from feedline.core.texts import Texts
 from feedline.formats.csv.cutting import KERNEL, Piece
 from feedline.formats.csv.dialect import Dialect, Fault
 from feedline.formats.csv.fields import texts
+from feedline.formats.csv.kernel_rules import FLOAT64, LEFT, WORDS, Rule, rule_of, settings_of
 from feedline.formats.csv.splitting import Records, split
-from feedline.formats.csv.values import Converted, Type
+from feedline.formats.csv.values import Converted, Text, Type
 
 KERNEL_BYTES = 16 << 20
 """Loading the cached kernel takes about 0.25 s, which two epochs over this much repay."""
-SKIPPED, TEXT, INTEGER, FLOAT64, FLOAT32 = range(5)
-
-_INT64 = np.iinfo(np.int64)
 
 
 class Parsed(NamedTuple):
@@ -55,17 +53,17 @@ class Parser:
         for position in sorted(types):
             by_type.setdefault(types[position], []).append(position)
         self._groups: list[_Group] = []
-        self._plan = np.zeros((width, 5), np.int64)
+        self._plan = np.zeros((width, len(Rule._fields)), np.int64)
         self._owners, self._ranks = np.zeros((2, width), np.int32)
         self._slots = 0
         for number, (type_, positions) in enumerate(by_type.items()):
-            kind, decimal, least, most = _kernel_rule(type_, dialect)
-            self._groups.append(_Group(type_, positions, kind, self._slots))
-            self._plan[positions] = kind, self._slots, decimal, least, most
+            rule = rule_of(type_, dialect)._replace(slot=self._slots)
+            self._groups.append(_Group(type_, positions, rule.kind, self._slots))
+            self._plan[positions] = rule
             self._owners[positions], self._ranks[positions] = number, range(len(positions))
             self._plan[positions, 1] += self._ranks[positions]
-            self._slots += len(positions) * (kind != TEXT)
-        self._settings = _kernel_settings(dialect)
+            self._slots += len(positions) * (rule.kind != LEFT)
+        self._settings = settings_of(dialect)
 
     def parse(self, piece: Piece) -> Parsed:
         self._bytes += len(piece.data)
@@ -94,14 +92,26 @@ class Parser:
         room += -room % 8  # So that every column is aligned.
         numbers = columns.empty((self._slots, room), np.dtype(np.int64))
         left = columns.empty((room * len(self.types), 4), np.dtype(np.int32))
-        size, count = kernel.parse(piece.data, self._settings, self._plan, numbers, left)
+        absent = np.zeros(numbers.shape, bool)
+        size, count = kernel.parse(piece.data, self._settings, self._plan, numbers, absent, left)
         if size < 0:
             return None
         out, misfits, left = dict[int, Any](), [], left[:count]
         owners = self._owners[left[:, 1]]
+        quote = ord(self.dialect.quote) if self.dialect.quote else -1
         for number, group in enumerate(self._groups):
-            values = _values(group, numbers, size)
-            missing = np.zeros(values.shape, bool) if group.type.column.nullable else None
+            slots = slice(group.first, group.first + len(group.positions))
+            if group.kind == WORDS and isinstance(group.type, Text):
+                for position, places in zip(group.positions, numbers[slots, :size], strict=True):
+                    out[position] = _words(kernel, group.type, piece, places, quote)
+                    if out[position] is None:
+                        return None
+                continue
+            values, missing = _values(group, numbers, size), None
+            if group.type.column.nullable:
+                missing = (
+                    np.zeros(values.shape, bool) if group.kind == LEFT else absent[slots, :size]
+                )
             if count and len(own := left[owners == number]):
                 rows, positions, starts, ends = own.T
                 found, bad = self._convert(group.type, piece, starts, ends)
@@ -125,44 +135,34 @@ class Parser:
         return found, list((bad | dict.fromkeys(invalid)).items())
 
 
-def _kernel_rule(type_: Type, dialect: Dialect) -> tuple[int, int, int, int]:
-    """A column's kind, decimal mark and range."""
-    dtype, decimal = type_.dtype, type_.kernel_decimal
-    if decimal is None or dtype == np.float16:
-        return TEXT, 0, 0, 0
-    mark = -1 if decimal in (dialect.delimiter, dialect.quote) else ord(decimal)
-    if dtype.kind == "f":
-        return FLOAT64 if dtype.itemsize == 8 else FLOAT32, mark, 0, 0
-    return INTEGER, mark, np.iinfo(dtype).min, min(np.iinfo(dtype).max, _INT64.max)
+def _words(kernel: Any, kind: Text, piece: Piece, places: Indices, quote: int) -> Texts | None:
+    """None if a field is not UTF-8."""
+    import pyarrow as pa
 
-
-def _kernel_settings(dialect: Dialect) -> Indices | None:
-    delimiter, quote = dialect.delimiter.encode(), (dialect.quote or "").encode()
-    if len(delimiter) > 1 or set(delimiter + quote) & set(b"0123456789+-eE"):
+    rows, size = len(places), int(((places & 0xFFFFFFFF) - (places >> 32)).sum())
+    codes = columns.empty([rows + kernel.words.TABLE], np.dtype(np.int32))
+    ends, content = np.empty(rows + 1, np.int64), columns.empty([size], np.dtype(np.uint8))
+    quoted = np.empty(rows, bool)
+    if (count := kernel.collect(piece.data, places, quote, codes, ends, content, quoted)) < 0:
         return None
-    if sys.byteorder != "little":
-        return None
-    return np.array(
-        [
-            delimiter[0],
-            quote[0] if quote else -1,
-            dialect.comment.encode()[0] if dialect.comment else -1,
-            dialect.quoted_newlines,
-            ("nothing", "empty", "blank").index(dialect.skip),
-            dialect.trim,
-            dialect.max_line_bytes,
-        ],
-        np.int64,
-    )
+    ends, present = ends[: count + 1], np.ones(count, bool)
+    buffers = [pa.py_buffer(ends), pa.py_buffer(content[: ends[-1]])]
+    words = pa.Array.from_buffers(pa.large_string(), count, [None, *buffers])
+    longest = max((len(word.encode()) for word in kind.nulls | kind.bare_nulls), default=-1)
+    if len(short := np.flatnonzero(ends[1:] - ends[:-1] <= longest)):
+        present[short] = ~kind.missing(words.take(short).cast(pa.string()), quoted[short])
+        bits = pa.py_buffer(np.packbits(present, bitorder="little"))
+        words = pa.Array.from_buffers(words.type, count, [bits, *buffers])
+    return Texts.of(words, codes[:rows])
 
 
 def _values(group: _Group, numbers: Any, size: int) -> Any:
     """The group's columns, with what the kernel has read."""
     count, dtype = len(group.positions), group.type.dtype
-    if group.kind == TEXT:
+    if group.kind == LEFT:
         return np.empty((count, size), dtype)
     values = numbers[group.first : group.first + count]
-    values = values if group.kind == INTEGER else values.view(np.float64)
+    values = values.view(np.float64) if group.kind >= FLOAT64 else values
     if dtype.itemsize == 8:
         return values.view(dtype)[:, :size]
     narrow = columns.empty(values.shape, dtype)

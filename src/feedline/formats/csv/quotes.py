@@ -51,6 +51,8 @@ class Quotes:
         self._runs, self._lengths = at[firsts[odd]], lengths[odd]
         self._open = np.zeros(len(odd) + 1, bool)
         """The state before the first run, and after each."""
+        self.settled = len(data)
+        """From here on the states would be the same if the data had started within quotes."""
         if len(odd):
             self._open[1:] = self._states()
 
@@ -66,6 +68,8 @@ class Quotes:
                 return _parity(toggles & ~remarks, np.diff(lines, prepend=-1) != 0)
             if remarks.any():
                 return _one_by_one(toggles, lines, remarks)
+        if not toggles.all():
+            self.settled = int(runs[toggles.argmin()])
         return _parity(toggles, None)
 
     def _at_edge(self, positions: Indices, delimiters: Indices) -> Mask:
@@ -92,7 +96,8 @@ class Quotes:
         closing = np.unique(np.searchsorted(self._runs, breaks))
         closing = closing[closing < len(self._runs)]
         ends = self._runs[closing] + self._lengths[closing]
-        ends = past(self._data, ends, " " * (" " not in self._dialect.delimiter), 1)
+        spaces = self._dialect.padding or " " * (" " not in self._dialect.delimiter)
+        ends = past(self._data, ends, spaces, 1)
         return self._runs[closing[~self._at_edge(ends, ends)] - 1]
 
 

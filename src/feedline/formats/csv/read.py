@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline.core.blocks import Blocks
+from feedline.core.errors import FeedlineError
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Piped, Source, spread
 from feedline.formats.base import Request
-from feedline.formats.csv.cutting import Piece
+from feedline.formats.csv.cutting import PIECE_BYTES, Piece
 from feedline.formats.csv.layout import Layout
 from feedline.formats.csv.mapping import PASS_BYTES
 from feedline.formats.csv.options import Options
@@ -23,6 +25,7 @@ from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.sheet import ROWS, Sheet
 from feedline.formats.csv.splitting import Records
 from feedline.formats.csv.survey import BLOCKS, HEAD, WHOLE_BYTES, Survey, look
+from feedline.stores.memory import MemoryFile
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
 from feedline.stores.streams import FileStream, Stream
@@ -32,9 +35,17 @@ _SUFFIXES = tuple(
     for ending in ("csv", "tsv", "tab", "psv")
     for packed in ("", ".gz", ".bz2", ".zst", ".zstd", ".zip")
 )
-_LOOKED_AT_ONCE = 16
+_LOOKED_AT_ONCE = 64
+_SMALL_BYTES = HEAD
 _PROBED_FILES = 16
 _MOST_SMALL_FILES = 1024
+
+
+def _held(stream: FileStream) -> FileStream:
+    """A small file is read once, for the look at it and for its rows, and needs no stored index."""
+    file = stream.file
+    small = file.size <= _SMALL_BYTES
+    return FileStream(MemoryFile(file.read(0, file.size), file.path)) if small else stream
 
 
 class _Sheets:
@@ -58,7 +69,14 @@ class _Sheets:
         return Sheet(stream, layout, survey, self._parsers[key])
 
     def decode(self, fetched: Sequence[tuple[Sheet, Piece]]) -> Rows:
-        return Rows.join([sheet.decode(piece) for sheet, piece in fetched])
+        parts: list[Rows] = []
+        for _, equal in itertools.groupby(fetched, lambda pair: pair[0].parser):
+            sheets, pieces = zip(*equal, strict=True)
+            # A call of the parser costs as much as a small file does.
+            small = sum(len(piece.data) for piece in pieces) < _SMALL_BYTES * len(pieces)
+            whole = sheets[0].decode_together(pieces) if small and len(pieces) > 1 else None
+            parts += [whole] if whole else map(Sheet.decode, sheets, pieces)
+        return Rows.join(parts)
 
 
 class CsvFiles(_Sheets, Source):  # type: ignore[misc]
@@ -87,26 +105,45 @@ class CsvFiles(_Sheets, Source):  # type: ignore[misc]
     def _stream(self, number: int) -> FileStream:
         return FileStream(self._files.store.file(self._files.path(number)))
 
-    def _sheet(self, number: int) -> Sheet:
-        if number not in self._sheets:
-            self._sheets[number] = self._sheet_of(self._stream(number))
-        return self._sheets[number]
-
-    def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
+    def _pieces(self) -> Iterator[tuple[Sheet, Piece]]:
         def sheet_at(number: int) -> Sheet:
-            return self._sheets.get(number) or self._sheet_of(self._stream(number))
+            return self._sheets.get(number) or self._sheet_of(_held(self._stream(number)))
 
         remote = self._files.store.remote
         numbers, step = range(len(self._files)), _LOOKED_AT_ONCE if remote else 1
         for first in numbers[::step]:
             for sheet in each(sheet_at, numbers[first : first + step], remote):
-                for piece in sheet.pieces(size=PASS_BYTES):
-                    yield [(sheet, piece)]
+                yield from ((sheet, piece) for piece in sheet.pieces(size=PASS_BYTES))
+
+    def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
+        held, size = list[tuple[Sheet, Piece]](), 0
+        try:
+            for sheet, piece in self._pieces():
+                if held and len(piece.data) > _SMALL_BYTES:
+                    yield held
+                    held, size = [], 0
+                held.append((sheet, piece))
+                size += len(piece.data)
+                if size >= PIECE_BYTES or len(piece.data) > _SMALL_BYTES:
+                    yield held
+                    held, size = [], 0
+        except FeedlineError:
+            if held:  # The good files before it come first.
+                yield held
+            raise
+        if held:
+            yield held
 
     @functools.cached_property
     def _sizes(self) -> list[Indices]:
-        numbers, remote = range(len(self._files)), self._files.store.remote
-        return each(lambda number: self._sheet(number).entries[:, ROWS], numbers, remote)
+        def sizes_in(number: int) -> Indices:
+            stream = self._stream(number)
+            sheet = self._sheet_of(_held(stream))
+            sizes = sheet.entries[:, ROWS]
+            sheet.stream, self._sheets[number] = stream, sheet
+            return sizes
+
+        return each(sizes_in, range(len(self._files)), self._files.store.remote)
 
     @functools.cached_property
     def _first_blocks(self) -> Indices:
@@ -118,14 +155,15 @@ class CsvFiles(_Sheets, Source):  # type: ignore[misc]
 
     def _find(self, block: int) -> tuple[Sheet, int]:
         number = int(np.searchsorted(self._first_blocks, block, "right")) - 1
-        return self._sheet(number), block - int(self._first_blocks[number])
+        return self._sheets[number], block - int(self._first_blocks[number])
 
     def _find_row(self, index: int) -> tuple[int, int]:
         block = self.blocks.holding(np.array([index]))
         return int(block[0]), index - int(self.blocks.starts(block)[0])
 
     def fetch(self, blocks: Indices) -> Any:
-        return [(sheet, sheet.piece(own)) for sheet, own in map(self._find, blocks.tolist())]
+        found = map(self._find, blocks.tolist())
+        return each(lambda own: (own[0], own[0].piece(own[1])), found, self._files.store.remote)
 
     def _record_cache(self) -> Any:
         @functools.lru_cache(self.cached_blocks)

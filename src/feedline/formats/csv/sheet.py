@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.store import File
 from feedline.formats.csv.cutting import PIECE_BYTES, Piece, window_of
-from feedline.formats.csv.dialect import Bytes, Fault
+from feedline.formats.csv.dialect import LF, Bytes, Fault
 from feedline.formats.csv.encoding import as_utf8
 from feedline.formats.csv.fields import raw_fields, unquote
 from feedline.formats.csv.inference import quoted
@@ -26,7 +26,7 @@ from feedline.formats.csv.mapping import mapped_window, plain_start
 from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.plain import read_with_arrow
 from feedline.formats.csv.splitting import Records
-from feedline.formats.csv.survey import Survey, pieces_of
+from feedline.formats.csv.survey import MOST_CELLS, Survey, pieces_of
 from feedline.formats.csv.values import Flag, Nothing, Number
 from feedline.stores.frames import FrameWriter, read_frame
 from feedline.stores.indexes import Found, Index
@@ -41,7 +41,7 @@ class Sheet:
     """A compressed or recoded file's pieces are kept as frames, but for the first."""
 
     def __init__(self, stream: Stream, layout: Layout, survey: Survey, parser: Parser) -> None:
-        self.stream, self._layout, self._parser = stream, layout, parser
+        self.stream, self._layout, self.parser = stream, layout, parser
         self._positions = survey.positions(layout, stream.name)
         self._schema = {name: kind.column for name, kind in survey.types.items()}
 
@@ -115,10 +115,21 @@ class Sheet:
         return Records(self.piece(block), self._layout.dialect)
 
     def decode(self, piece: Piece) -> Rows:
-        parsed = self._parser.parse(piece)
+        parsed = self.parser.parse(piece)
         columns = {name: parsed.columns[self._positions[name]] for name in self._schema}
         bad = {row: self._error(parsed.faults[row]) for row in sorted(parsed.faults)}
         return Rows(columns, parsed.size, bad)
+
+    def decode_together(self, pieces: Sequence[Piece]) -> Rows | None:
+        """Pieces of any files with this `parser`, as one. None unless all rows are sound."""
+        if any(piece.fault or not len(piece.data) for piece in pieces):
+            return None
+        ended = [p.data if p.data[-1] == LF else np.append(p.data, np.uint8(LF)) for p in pieces]
+        whole = Piece.of(np.concatenate(ended))
+        if whole.breaks * self._layout.width > MOST_CELLS:
+            return None
+        rows = self.decode(whole)
+        return None if rows.bad else rows
 
     def sample(self, records: Records, row: int) -> Sample:
         """Field by field, in plain Python."""
@@ -129,7 +140,7 @@ class Sheet:
         if len(fields) > width or (len(fields) < width and not dialect.fill_short_rows):
             raise self._error(Fault("fields", line, None, records.text(row)[:40], len(fields)))
         values = {}
-        for position, kind in sorted(self._parser.types.items()):
+        for position, kind in sorted(self.parser.types.items()):
             text, marked = unquote(fields[position] if position < len(fields) else "", dialect)
             try:
                 text.encode()
@@ -146,7 +157,7 @@ class Sheet:
 
     def plain_rows(self, block: int) -> Rows:
         piece, size = self.piece(block), int(self.entries[block, ROWS])
-        if found := read_with_arrow(piece, self._parser, size):
+        if found := read_with_arrow(piece, self.parser, size):
             return Rows({name: found[self._positions[name]] for name in self._schema}, size)
         records = Records(piece, self._layout.dialect)
 
@@ -183,7 +194,7 @@ class Sheet:
 
     def _field_cause(self, fault: Fault, name: str) -> str:
         assert fault.column is not None
-        kind, text = self._parser.types[fault.column], fault.text.strip()
+        kind, text = self.parser.types[fault.column], fault.text.strip()
         if fault.kind == "encoding":
             return f'it is not {self._layout.encoding}. Pass encoding=, such as "cp1252"'
         if isinstance(kind, Nothing):
@@ -193,20 +204,12 @@ class Sheet:
                 f'the value is missing. Pass types={{{name}: "{kind.dtype}?"}} for a masked column'
             )
         cure = f'Pass types={{{name}: "string"}}, or add it to null_values'
-        if isinstance(kind, Number) and _fits(replace(kind, guessed=False), text):
+        if isinstance(kind, Number) and replace(kind, guessed=False).takes(text):
             return f"{quoted(text)} would not stay the same as {kind.what}. {cure}"
-        if isinstance(kind, Number) and _fits(replace(kind, dtype=np.dtype("f8")), text):
+        if isinstance(kind, Number) and replace(kind, dtype=np.dtype("f8")).takes(text):
             cure = f'Pass types={{{name}: "float64"}}'
         elif isinstance(kind, Number) and text.strip("+-0123456789., ") == "" and "," in text:
             cure = f'Pass decimal="." or decimal=",", or types={{{name}: "string"}}'
         elif not isinstance(kind, Number | Flag) and text[:1].isdigit():
             cure = f'Pass day_first=, or types={{{name}: "string"}} or a pattern of strptime'
         return f"{quoted(text)} is not {kind.what}. {cure}"
-
-
-def _fits(kind: Number, text: str) -> bool:
-    try:
-        kind.value(text)
-    except ValueError:
-        return False
-    return True

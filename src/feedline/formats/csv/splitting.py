@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from feedline.core.ragged import Indices
 from feedline.formats.csv.cutting import Piece
 from feedline.formats.csv.dialect import CR, LF, Bytes, Dialect, Fault
 from feedline.formats.csv.quotes import Quotes, line_breaks, matches
+
+_FIRST_BYTES = 4096
+"""Most headers end within these, which spares splitting a whole piece."""
 
 
 class Records:
@@ -124,7 +127,9 @@ def split(piece: Piece, dialect: Dialect, width: int) -> Table:
 def drop_rows(pieces: Iterator[Piece], dialect: Dialect, count: int) -> Iterator[Piece]:
     """Without the first rows, such as a header and what stands above it."""
     while count and (piece := next(pieces, None)):
-        rows = Records(piece, dialect)
+        rows = Records(replace(piece, data=piece.data[:_FIRST_BYTES]), dialect)
+        if count + 1 >= len(rows) and len(piece.data) > _FIRST_BYTES:
+            rows = Records(piece, dialect)
         if count < len(rows):
             return itertools.chain([piece.after(int(rows.nexts[count - 1]))], pieces)
         count -= len(rows)

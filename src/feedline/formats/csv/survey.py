@@ -17,7 +17,7 @@ from feedline.core.source import spread
 from feedline.formats.csv import encoding as encodings
 from feedline.formats.csv.cutting import PIECE_BYTES, Piece, Window, cut, cut_windows, window_of
 from feedline.formats.csv.doubts import blank_row, total_row
-from feedline.formats.csv.fields import texts
+from feedline.formats.csv.fields import fields_of, raw_fields, texts
 from feedline.formats.csv.inference import NULLS, Inference, Seen, quoted
 from feedline.formats.csv.layout import Layout, find_dialect, find_layout
 from feedline.formats.csv.options import Options
@@ -30,7 +30,8 @@ WHOLE_BYTES = 8 << 20
 HEAD = 128 << 10
 _BLOCK_BYTES = 16 << 10
 BLOCKS = 32
-_MOST_CELLS = 4 << 20
+MOST_CELLS = 4 << 20
+_LINE = re.compile(rb"[^\r\n]+[\r\n]")
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def look(stream: Stream, options: Options, budget: int, blocks: int = 0) -> Look
 
 def pieces_of(window: Window, layout: Layout, size: int = PIECE_BYTES) -> Iterator[Piece]:
     """The rows below the header."""
-    most_lines = max(1, _MOST_CELLS // max(1, layout.width))
+    most_lines = max(1, MOST_CELLS // max(1, layout.width))
     pieces = cut_windows(window, layout.dialect, size, most_lines)
     return drop_rows(pieces, layout.dialect, layout.skip)
 
@@ -100,7 +101,7 @@ def _tables(seen: Look, layout: Layout) -> Iterator[tuple[Table, bool]]:
         # A block may start within quotes. Then its rows are whole after a line with a quote.
         starts = [0, *(m.end() for m in re.finditer(re.escape(quote) + b".*[\r\n]", block[:4096]))]
         for start in starts[: 4 if quote else 1]:
-            pieces = cut(io.BytesIO(block[start:]).read, dialect, most_lines=_MOST_CELLS // width)
+            pieces = cut(io.BytesIO(block[start:]).read, dialect, most_lines=MOST_CELLS // width)
             tables = [split(piece, dialect, width) for piece in pieces]
             tables = tables[: next((n for n, t in enumerate(tables) if not len(t.data)), None)]
             if len(blocks) == 1 or not any(table.faults for table in tables):
@@ -143,6 +144,10 @@ class Survey:
                 break
         else:
             raise DataError(f"{looks[0].name} is empty. Export or copy it again.")
+        top = _LINE.match(first.head)
+        plain = top and tuple(fields_of(top[0].decode(errors="replace").rstrip(), self.dialect))
+        self._top = top[0] if top and plain == self._first.header else b""
+        """The header's line, if that is the first and needs no cleaning."""
         self._first_name, self.names = first.name, options.names or _names(self._first)
         if len(self.names) != self._first.width:
             raise UsageError(
@@ -188,6 +193,8 @@ class Survey:
     def layout_of(self, seen: Look) -> Layout:
         """Another file may have its own encoding, title and order of columns."""
         first, options = self._first, self.options
+        if self._is_like_first(seen):
+            return replace(first, encoding=seen.encoding)
         if not first.header:
             options = replace(options, header=None) if not first.skip else options
         layout = find_layout(seen.head, seen.encoding, self.dialect, options, seen.name)
@@ -202,6 +209,15 @@ class Survey:
         layout = layout if layout.header else replace(layout, width=first.width)
         self.positions(layout, seen.name)
         return layout
+
+    def _is_like_first(self, seen: Look) -> bool:
+        """Whether it starts with the first file's header, or like it with none, and a whole row."""
+        first = self._first
+        if first.skip != bool(self._top) or not seen.head.startswith(self._top):
+            return False
+        row = _LINE.match(seen.head, len(self._top))
+        text = row[0].decode(errors="replace") if row else ""
+        return bool(row) and len(raw_fields(text, first.dialect)) == first.width
 
     def positions(self, layout: Layout, file: str) -> dict[str, int]:
         if not layout.header or layout.header == self._first.header:

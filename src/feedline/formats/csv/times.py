@@ -39,8 +39,8 @@ _TO_ISO = {
     "month first": (r"^(\d\d)(?:/(\d\d)/|\.(\d\d)\.|-(\d\d)-)(\d{4})", r"\5-\1-\2\3\4"),
 }
 _ISO_CLOCK = r"[T ]99:99(?::99(?:\.9{1,9})?)?"
-_NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-UNITS = tuple(_NANOSECONDS)
+NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+UNITS = tuple(NANOSECONDS)
 _EPOCH = dt.datetime(1970, 1, 1)
 
 
@@ -66,7 +66,7 @@ class Time(Type):
             since = moment.replace(tzinfo=None) - _EPOCH - (moment.utcoffset() or dt.timedelta())
             nanoseconds = since // dt.timedelta(microseconds=1) * 1000
         unit = np.datetime_data(self.dtype)[0]
-        count, lost = divmod(nanoseconds, _NANOSECONDS[unit])
+        count, lost = divmod(nanoseconds, NANOSECONDS[unit])
         if lost or abs(count) >= 2**63:
             raise ValueError(text)
         return np.int64(count).view(self.dtype)

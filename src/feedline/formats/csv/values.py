@@ -59,6 +59,13 @@ class Type(ABC):
     def value(self, text: str) -> Any:
         """Raises ValueError if the text is no such value."""
 
+    def takes(self, text: str) -> bool:
+        try:
+            self.value(text)
+        except ValueError:
+            return False
+        return True
+
     def bulk(self, strings: Any) -> tuple[Mask, Any]:
         """Which strings were taken, and their values. ArrowInvalid means that none were."""
         return np.zeros(len(strings), bool), []

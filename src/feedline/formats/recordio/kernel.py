@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from feedline.core.compiling import compiled, entry_point, inlined
 from feedline.formats.recordio.framing import HEAD, LONGEST_PART, Buffer
 from feedline.formats.recordio.varied import (
     BYTES,
@@ -31,6 +30,7 @@ from feedline.formats.recordio.varied import (
     VALUES_END,
     WIDTH,
 )
+from feedline.jit.compiling import compiled, entry_point, inlined
 
 
 @inlined

@@ -14,6 +14,7 @@ from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Ragged
 from feedline.core.rows import Rows
 from feedline.core.schema import BYTES, NESTED, TEXT, Column, Schema, array_column
+from feedline.core.texts import Texts, without_repeats
 
 _MOST_LIST_VALUES = 1024
 """Larger fixed arrays are written as bytes, because Parquet decodes lists value by value."""
@@ -130,11 +131,11 @@ def has_nulls(array: Any, column: Column) -> bool:
 
 def from_arrow(array: Any, column: Column, name: str) -> Any:
     """Writable values, which take over Arrow's memory where it is the array's own."""
+    if column.kind in ("text", "bytes"):
+        return _texts(array, column)
     array = _unwrapped(array)
     if column.kind == "nested":
         return columns.objects(array.to_pylist())
-    if column.form == "object":
-        return np.require(array.to_numpy(zero_copy_only=False), object, "W")
     if column.kind == "ragged":
         if has_nulls(array, column):
             raise BadSampleError(
@@ -145,6 +146,23 @@ def from_arrow(array: Any, column: Column, name: str) -> Any:
         shapes[:, 0] = lengths
         return Ragged(_elements(array.flatten(), column, name), shapes)
     return _elements(array, column, name).reshape(len(array), *column.dims)
+
+
+def _texts(array: Any, column: Column) -> Texts:
+    """The array's offsets must be sound. Its UTF-8 is checked here, once for each word."""
+    import pyarrow as pa
+
+    kind, codes = pa.large_string() if column.kind == "text" else pa.large_binary(), None
+    if isinstance(array, pa.DictionaryArray):
+        codes = np.array(array.indices.cast(pa.int32()).fill_null(len(array.dictionary)))
+        array = pa.concat_arrays([_unwrapped(array.dictionary).cast(kind), pa.nulls(1, kind)])
+    words = _unwrapped(array)
+    words, codes = without_repeats(words if words.type == pa.string() else words.cast(kind), codes)
+    words = words.cast(kind)
+    if not all(part.is_mutable for part in words.buffers() if part):
+        words = pa.concat_arrays([words])  # A mapped file could change while the words wait.
+    words.validate(full=True)
+    return Texts.of(words, codes)
 
 
 def _elements(array: Any, column: Column, name: str) -> Any:
@@ -168,17 +186,17 @@ def _elements(array: Any, column: Column, name: str) -> Any:
         if not flat.flags.writeable or array.null_count:
             flat = flat.copy()
         missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
-    if column.nullable:
-        flat = np.ma.MaskedArray(flat, np.ma.getmaskarray(flat))
     if missing is not None:
         if column.dtype.kind in "biu" and not column.nullable:
             raise BadSampleError(
                 f"column {name!r} has missing values, which the file's statistics deny"
             )
-        flat[missing] = {"f": np.nan, "M": "NaT", "m": "NaT"}.get(column.dtype.kind, 0)
-        if column.nullable:
-            flat[missing] = np.ma.masked
-    return flat
+        absent = {"f": np.nan, "M": "NaT", "m": "NaT"}.get(column.dtype.kind, 0)
+        np.asarray(flat)[np.flatnonzero(missing)] = absent  # By a mask it takes thrice as long.
+    if not column.nullable:
+        return flat
+    mask = np.ma.getmaskarray(flat)
+    return np.ma.MaskedArray(np.asarray(flat), mask if missing is None else mask | missing)
 
 
 def holds(column: Column, most_values: int = _MOST_LIST_VALUES) -> bool:

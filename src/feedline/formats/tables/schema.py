@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
 from feedline.core.derived import require_same_columns
 from feedline.core.errors import BadSampleError
 from feedline.core.schema import NESTED, Column
@@ -46,6 +44,12 @@ class TableFile(Protocol):
 T = TypeVar("T", bound=TableFile)
 
 
+def unlike(tables: Sequence[T]) -> list[T]:
+    """The tables without those that share their `fields` with an earlier one."""
+    firsts: dict[int, T] = {}
+    return [table for table in tables if firsts.setdefault(id(table.fields), table) is table]
+
+
 def shared_schema(
     footers: Sequence[T],
     names: Sequence[str],
@@ -53,7 +57,7 @@ def shared_schema(
     union: bool,
 ) -> dict[str, Column]:
     schema: dict[str, Column] = {}
-    for footer in footers:
+    for footer in unlike(footers):
         own = {name: footer.fields[name].column for name in names if name in footer.fields}
         if union or footer is footers[0]:
             schema = own | schema
@@ -62,7 +66,7 @@ def shared_schema(
             others, footers[0].file.path, own, footer.file.path, ", or take all with union=True"
         )
     budget = _MOST_SCANNED_BYTES
-    filled = [(footer, np.flatnonzero(footer.group_sizes()).tolist()) for footer in footers]
+    filled = [(f, [n for n, rows in enumerate(f.group_sizes()) if rows]) for f in footers]
     for name, column in schema.items():
         if name in nested:
             schema[name] = NESTED

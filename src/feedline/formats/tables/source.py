@@ -22,7 +22,7 @@ from feedline.formats.base import Request
 from feedline.formats.room import fits, require_room
 from feedline.formats.tables.arrow_columns import from_arrow, pick
 from feedline.formats.tables.hive import partitions
-from feedline.formats.tables.schema import T, shared_schema
+from feedline.formats.tables.schema import T, shared_schema, unlike
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
 
@@ -48,7 +48,7 @@ class TableSource(Source, Generic[T]):
         nested: Sequence[str],
     ) -> None:
         self._files, self._tables, label = files, tables, request.place.label
-        stored = list(dict.fromkeys(name for table in tables for name in table.fields))
+        stored = list(dict.fromkeys(name for table in unlike(tables) for name in table.fields))
         self._partitions = {
             n: p for n, p in partitions(list(files.names), files.base).items() if n not in stored
         }
@@ -88,24 +88,26 @@ class TableSource(Source, Generic[T]):
         wanted: dict[int, list[int]] = {}
         for file, group, _ in groups:
             wanted.setdefault(file, []).append(group)
-        found = each(lambda n: self.fetch_from(n, wanted[n]), wanted, self._files.store.remote)
+
+        def fetch_from(file: int) -> list[Any]:
+            table = self._tables[file]
+            return table.fetch(wanted[file], table.leaves(self._stored))
+
+        found = each(fetch_from, wanted, self._files.store.remote)
         by_file = dict(zip(wanted, map(iter, found), strict=True))
         return [Group(file, group, rows, next(by_file[file])) for file, group, rows in groups]
-
-    def fetch_from(self, file: int, groups: Sequence[int]) -> list[Any]:
-        table = self._tables[file]
-        return table.fetch(groups, table.leaves(self._stored))
 
     def decode(self, fetched: Sequence[Group]) -> Rows:
         for file, number, rows, _ in fetched:
             if not fits(size := rows * self._fixed_bytes):
                 require_room(size, f"{self._files.path(file)}: group {number} of {rows:,} rows")
         found = self.decode_directly(fetched)
-        if len(found) < len(self.schema):
-            left = [name for name in self.schema if name not in found]
+        files, counts = np.array([(group.file, group.rows) for group in fetched]).T
+        for name in self._partitions.keys() & self.schema.keys():
+            found[name] = self._partitions[name].values[files].repeat(counts)
+        if left := [name for name in self.schema if name not in found]:
             found |= Rows.join([self._decode_run(run, left) for run in self.runs(fetched)]).columns
-            found = {name: found[name] for name in self.schema}
-        return Rows(found, sum(group.rows for group in fetched))
+        return Rows({name: found[name] for name in self.schema}, int(counts.sum()))
 
     def runs(self, groups: Sequence[Group]) -> list[list[Group]]:
         """The groups as `read_run` takes them."""
@@ -126,7 +128,7 @@ class TableSource(Source, Generic[T]):
     def read_plain_block(self, block: int) -> Rows:
         file, group, rows = self._groups[block].tolist()
         with self._tables[file].decoding(group):
-            return self._rows(self.plain_table(file, group), file, rows, self.schema)
+            return self._rows(self.plain_table(file, group), file, rows, self.schema).finished()
 
     def _rows(self, arrow: Any, file: int, rows: int, names: Iterable[str]) -> Rows:
         fields, out = self._tables[file].fields, {}
@@ -185,7 +187,7 @@ class TableSource(Source, Generic[T]):
 def _as_written(tables: Sequence[T], written: Schema) -> dict[str, Column]:
     """Only whether values are missing is taken on trust. Other differences show in the result."""
     found = dict(written)
-    for table in tables:
+    for table in unlike(tables):
         for name in written.keys() & table.fields.keys():
             if table.fields[name].column != replace(written[name], nullable=False):
                 found[name] = table.fields[name].column

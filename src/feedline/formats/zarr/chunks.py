@@ -19,10 +19,13 @@ from feedline.core.errors import BadSampleError, StorageError, listing
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import Column
-from feedline.core.source import read_late, spread
+from feedline.core.source import spread
 from feedline.core.store import File, Store
 from feedline.formats.arrays.base import Array, LibraryArray
 from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate
+from feedline.jit import native
+from feedline.jit.loading import GATHER
+from feedline.stores.local import KERNEL_BYTES, LocalStore, read_pieces
 from feedline.stores.ranged import each
 
 Decoder = Callable[[Any, int], Any]
@@ -121,11 +124,43 @@ class _Chunks(ChunkedArray):
     def chunk_path(self, cell: Cell) -> str:
         return self.keys.path(cell)
 
-    def read_chunks(self, cells: Sequence[Cell]) -> Iterable[Any]:
-        if self.keys.store.remote:
-            return each(self._read_chunk, cells, remote=True)
-        # Each is read when its turn comes, into the memory that the one before has just left.
-        return map(functools.partial(read_late, self._read_chunk), cells)
+    def _kernel(self) -> Any:
+        return GATHER.get(self.length * self.row_bytes >= KERNEL_BYTES)
+
+    def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
+        store = self.keys.store
+        if type(store) is not LocalStore or not (kernel := self._kernel()):
+            return each(self._read_chunk, cells, store.remote)
+        found = self._read_at_once(kernel, cells)
+        return [
+            self._read_chunk(cell) if chunk is None else chunk.data
+            for cell, chunk in zip(cells, found, strict=True)
+        ]
+
+    @property
+    def _room(self) -> int:
+        """More than any codec makes of a chunk."""
+        return self.grid.chunk_bytes * 65 // 64 + 1024
+
+    def _read_at_once(self, kernel: Any, cells: Sequence[Cell]) -> list[Any]:
+        """None for a chunk that is absent, or odd in any way."""
+        room = self._room
+        found = read_pieces(kernel, [(self.keys.path(cell), 0, room) for cell in cells])
+        return [None if chunk is None or len(chunk) == room else chunk for chunk in found]
+
+    def decompress_into(self, chunks: Sequence[Any], places: Sequence[Any]) -> Sequence[bool]:
+        only_zstd = [getattr(decoder, "func", None) for decoder in self._decoders] == [_zstd]
+        if not (chunks and only_zstd and (kernel := self._kernel()) and all(native.zstd())):
+            return super().decompress_into(chunks, places)
+        frames = [np.frombuffer(chunk, np.uint8) for chunk in chunks]
+        table = np.array(
+            [
+                (frame.ctypes.data, len(frame), place.ctypes.data, place.nbytes)
+                for frame, place in zip(frames, places, strict=True)
+            ]
+        )
+        kernel.unzstd(*native.zstd(), table)
+        return (table[:, 3] == 0).tolist()  # type: ignore[no-any-return]
 
     def _read_chunk(self, cell: Cell) -> bytes | None:
         path = self.keys.path(cell)
@@ -176,13 +211,27 @@ class _Shards(_Chunks):
             tuple(at // count for at, count in zip(cell, self._inner, strict=True))
         )
 
-    def _read_chunk(self, cell: Cell) -> bytes | None:
-        if not (shard := self._indexes.get()(self.chunk_path(cell))):
+    def _find(self, cell: Cell) -> tuple[File, int, int] | None:
+        """The chunk's shard, offset and size."""
+        outer, inside = zip(*map(divmod, cell, self._inner), strict=True)
+        if not (shard := self._indexes.get()(self.keys.path(outer))):
             return None
-        file, index = shard
-        inside = tuple(at % count for at, count in zip(cell, self._inner, strict=True))
-        offset, size = index[inside].tolist()
-        return None if offset == _ABSENT else bytes(file.read(offset, size))
+        offset, size = shard[1][inside].tolist()
+        return None if offset == _ABSENT else (shard[0], offset, size)
+
+    def _read_chunk(self, cell: Cell) -> bytes | None:
+        found = self._find(cell)
+        return bytes(found[0].read(*found[1:])) if found else None
+
+    def _read_at_once(self, kernel: Any, cells: Sequence[Cell]) -> list[Any]:
+        room, found = self._room, zip(cells, map(self._find, cells), strict=True)
+        sound = {c: own for c, own in found if own and own[2] < room and own[1] < own[0].size}
+        pieces = [(file.path, offset, size) for file, offset, size in sound.values()]
+        chunks = dict(zip(sound, read_pieces(kernel, pieces) if pieces else (), strict=True))
+        for file in {own[0] for own in sound.values()}:
+            file.native()  # It raises if the shard has changed.
+        whole = {c: own for c, own in chunks.items() if own is not None and len(own) == sound[c][2]}
+        return list(map(whole.get, cells))
 
 
 def _cached(function: Callable[[str], Any], entries: int) -> Callable[[str], Any]:

@@ -1,17 +1,14 @@
-"""The compiled parts of `packed`: a window's permutation, and columns into rows and back."""
+"""The compiled part of `row_shuffle`: columns into rows and back."""
 
 from __future__ import annotations
 
 from numba import types
 
-from feedline.core.compiling import entry_point
-from feedline.loader.kernel import tiles, turns
+from feedline.jit.compiling import entry_point
+from feedline.loader.kernel import tiles
 
 TILE, VECTOR_BYTES = tiles.TILE, tiles.VECTOR_BYTES
 
 _NUMBERS, _TABLE, _ROWS = types.int64[::1], types.int64[:, ::1], types.uint8[:, ::1]
 scatter = entry_point(tiles.scatter, (_NUMBERS, _TABLE, _TABLE, _NUMBERS, _ROWS, _ROWS))
 gather = entry_point(tiles.gather, (_NUMBERS, _TABLE, _TABLE, _ROWS))
-permute = entry_point(
-    turns.permute, (types.int64, types.int32[:, ::1], types.int64, types.int64, _NUMBERS)
-)

@@ -13,9 +13,9 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from feedline.core import addresses as at
-from feedline.core.addresses import I32, I64, INT, NONE, instruction
-from feedline.core.compiling import inlined
+from feedline.jit import addresses as at
+from feedline.jit.addresses import I32, I64, INT, NONE, instruction
+from feedline.jit.compiling import inlined
 
 TILE = 64
 VECTOR_BYTES = 32

@@ -4,8 +4,9 @@ The JPEG decoder takes only what it fully understands. It refuses anything else,
 and then libjpeg gives the pixels or the error.
 """
 
-from feedline.core import compiling
-from feedline.vision.kernel import jpeg, levels
+from feedline.jit import compiling
+from feedline.vision.kernel import jpeg, levels, png
 
 decode_region = compiling.entry_point(jpeg.decode_region, jpeg.SIGNATURE)
 normalize = compiling.entry_point(levels.normalize, levels.SIGNATURE)
+unfilter = compiling.entry_point(png.unfilter, png.SIGNATURE)

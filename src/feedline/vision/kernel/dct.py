@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from feedline.core.addresses import I8, I16, INT, NONE, instruction, load, store
+from feedline.jit.addresses import I8, I16, INT, NONE, instruction, load, store
 from feedline.vision.kernel.lanes import (
     FLOATS,
     WORDS,

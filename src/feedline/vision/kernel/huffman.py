@@ -8,7 +8,7 @@ The reader is `bits`, whose `count` highest are unread, and the address `at` of 
 
 from __future__ import annotations
 
-from feedline.core.addresses import (
+from feedline.jit.addresses import (
     address,
     clear,
     down,
@@ -20,7 +20,7 @@ from feedline.core.addresses import (
     put64,
     up,
 )
-from feedline.core.compiling import compiled, inlined
+from feedline.jit.compiling import compiled, inlined
 from feedline.vision.kernel.dct import PLACES
 
 _AC_BITS, _DC_BITS = 11, 8
@@ -29,7 +29,7 @@ _END, _LONG = 128, 192
 
 # The parts of a table. A code is a symbol << 8 | its length, and 0 if there is none.
 _STEPS = 0  # For each lookup: the bits that it takes, and the coefficients that it advances.
-_VALUES = _STEPS + (2 << _AC_BITS)  # For each lookup: see `_add_pairs`.
+_VALUES = _STEPS + (2 << _AC_BITS)  # For each lookup: see `add_pairs`.
 _CODES = _VALUES + (8 << _AC_BITS)  # For each lookup: the first code.
 _LIMITS = _CODES + (2 << _AC_BITS)  # For each length: the 16 bits at which its codes end,
 _SYMBOLS = _LIMITS + 8 * 17  # and the address that its codes count from.
@@ -58,13 +58,11 @@ def build(table: int, counts: int, ac: bool) -> bool:
             code, symbols = code + 1, symbols + 1
         put64(table + _LIMITS + 8 * length, code << (16 - length))
         code *= 2
-    if ac:
-        _add_pairs(table)
     return True
 
 
 @inlined
-def _signed(bits: int, size: int) -> int:
+def signed(bits: int, size: int) -> int:
     """The coefficient that the lowest `size` bits stand for."""
     mask = up(1, size) - 1
     return int((bits & mask) - (mask if 2 * (bits & mask) <= mask else 0))
@@ -82,7 +80,7 @@ def _fits(code: int, used: int) -> bool:
 
 
 @compiled
-def _add_pairs(table: int) -> None:
+def add_pairs(table: int) -> None:
     """A lookup's values are: in byte 0 the zeros before the first coefficient, in byte 1 that one's
     bits, in bytes 2 and 3 its value, and in 4 and 5 what turns all the bits into the last one's.
     """
@@ -99,12 +97,12 @@ def _add_pairs(table: int) -> None:
             second = get16(table + _CODES + 2 * ((slot << total) & ((1 << _AC_BITS) - 1)))
             same = _AC_BITS
             if _fits(second, total):
-                first = _signed(slot >> (_AC_BITS - total), last >> 8 & 15)
+                first = signed(slot >> (_AC_BITS - total), last >> 8 & 15)
                 values |= (advance - 1) | (first & 0xFFFF) << 16
                 last, advance = second, advance + _advance(second)
                 same = total = total + (last & 255) + (last >> 8 & 15)
         known = (slot << total) >> _AC_BITS
-        values |= (_signed(known, last >> 8 & 15) - known) << 32
+        values |= (signed(known, last >> 8 & 15) - known) << 32
         for _ in range(1 << max(0, _AC_BITS - same)):
             put16(table + _STEPS + 2 * slot, advance << 8 | total)
             put64(table + _VALUES + 8 * slot, values)
@@ -121,6 +119,14 @@ def _search(table: int, bits: int, length: int) -> int:
             return int(symbol << 8 | length)
         length += 1
     return 0
+
+
+@inlined
+def next_code(table: int, bits: int, ac: bool) -> int:
+    """The code that `bits` start with."""
+    width = _AC_BITS if ac else _DC_BITS
+    code = get16(table + _CODES + 2 * down(bits, 64 - width))
+    return int(code if code else _search(table, bits, width + 1))
 
 
 @inlined
@@ -143,7 +149,7 @@ def read_block(
         if code == 0:
             return bits, -1, at, 0
     used = (code & 255) + (code >> 8)
-    difference = _signed(down(bits, -used), code >> 8)
+    difference = signed(down(bits, -used), code >> 8)
     k, places = 1, address(PLACES)
     while True:
         # At least 29 bits are left, so the lookup need not wait for the refill.
@@ -170,7 +176,7 @@ def read_block(
                     return bits, -1, at, 0
             used, k = (code & 255) + (code >> 8 & 15), k + _advance(code)
             if keep:
-                put16(block + get8(places + k - 1), _signed(down(bits, -used), code >> 8 & 15))
+                put16(block + get8(places + k - 1), signed(down(bits, -used), code >> 8 & 15))
             if k >= 64:
                 break
     return up(bits, used), count - used, at, difference

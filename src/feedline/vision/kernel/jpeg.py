@@ -6,9 +6,9 @@ from typing import Any
 
 from numba import types
 
-from feedline.core.addresses import FLOAT, INT, address, put_float
-from feedline.core.compiling import compiled, inlined
-from feedline.vision.kernel import header, scan
+from feedline.jit.addresses import FLOAT, INT, address, put_float
+from feedline.jit.compiling import compiled, inlined
+from feedline.vision.kernel import header, progressive, scan
 from feedline.vision.kernel.scale import Filter, columns_of, halved, make_filter, put_rows
 from feedline.vision.kernel.scan import Span
 
@@ -70,7 +70,8 @@ def decode_region(
     if len(scratch) < header.HEADER_BYTES + 64:
         return header.HEADER_BYTES + 64
     end = address(data) + len(data)
-    at, components, sampling, interval = header.read(base, end - len(data), end, height, width)
+    found = header.read(base, end - len(data), end, height, width)
+    at, components, sampling, interval, frame = found
     if not at or 8 * (end - at) < (height >> 3) * (width >> 3):  # Too short for such a size.
         return REFUSED
     tall, wide = out.shape[0], out.shape[1]
@@ -87,10 +88,15 @@ def decode_region(
     filters = planes + area * (luma + components - 1) + 64
     columns = filters + 2 * (down + across)
     spare = columns + 3 * line
-    needed = spare + max(line, 64 * wide + 1024) - base + 64
+    blocks = spare + _whole_lines(max(line, 64 * wide + 1024))
+    needed = blocks + (progressive.room(components, rows, cols) if frame else 0) - base + 64
     if len(scratch) < needed:
         return int(needed)
-    if not scan.read(base, at, end, stream, planes, components, interval, rows, cols):
+    if frame:
+        if not progressive.read(base, at, end, frame, stream, blocks, interval, rows, cols):
+            return REFUSED
+        progressive.to_planes(base, blocks, planes, components, rows, cols)
+    elif not scan.read(base, at, end, stream, planes, components, interval, rows, cols):
         return REFUSED
 
     fine_rows, coarse_rows = _filters(filters, down, rows, height, y, step_y, tall, antialias)

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from feedline.core.addresses import F32, I8, I32, I64, INT, NONE, instruction, load, store
+from feedline.jit.addresses import F32, I8, I32, I64, INT, NONE, instruction, load, store
 
 FLOATS, WORDS, OCTETS = (ir.VectorType(kind, 8) for kind in (F32, I32, I8))
 

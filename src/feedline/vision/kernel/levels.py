@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from feedline.core.addresses import I8, INT, NONE, address, instruction, load, store
+from feedline.jit.addresses import I8, INT, NONE, address, instruction, load, store
 from feedline.vision.kernel.lanes import FLOATS, WORDS, Formula, row_at, shuffle, spread
 
 SIGNATURE = NONE(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from feedline.core.addresses import (
+from feedline.jit.addresses import (
     I8,
     INT,
     NONE,
@@ -25,7 +25,7 @@ from feedline.core.addresses import (
     put_float,
     store,
 )
-from feedline.core.compiling import compiled, inlined
+from feedline.jit.compiling import compiled, inlined
 from feedline.vision.kernel import lanes
 from feedline.vision.kernel.lanes import (
     FLOATS,

@@ -1,11 +1,11 @@
-"""The coded data. All of it is read, so that damage shows, but only a window becomes pixels."""
+"""A sequential JPEG's coded data. All is read, so that damage shows, but only a window is kept."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from feedline.core.addresses import clear, get8, get64, put8, put16, put64, trailing_zeros
-from feedline.core.compiling import compiled
+from feedline.jit.addresses import clear, get8, get64, put8, put16, put64, trailing_zeros
+from feedline.jit.compiling import compiled
 from feedline.vision.kernel.dct import BLOCK_BYTES, to_pixels
 from feedline.vision.kernel.header import FACTORS, TABLES
 from feedline.vision.kernel.huffman import MOST_BLOCK_BYTES, read_block
@@ -26,7 +26,7 @@ class Span(NamedTuple):
 
 
 @compiled
-def _unstuff(to: int, at: int, end: int) -> tuple[int, int]:
+def unstuff(to: int, at: int, end: int) -> tuple[int, int]:
     """Copies data up to a marker, without the 0 after each 0xFF. Returns where both ended."""
     while at + 2 <= end:
         if at + 10 <= end:
@@ -67,7 +67,7 @@ def read(
     area, luma = stride * 8 * (rows.stop - rows.first), rows.sampling * cols.sampling
     left, marker, row, col = rows.units * cols.units, 0, 0, 0
     while left:
-        stop, source = _unstuff(stream, source, end)
+        stop, source = unstuff(stream, source, end)
         units = min(left, interval) if interval else left
         left -= units
         if source + 2 > end or get8(source + 1) != (0xD0 + marker % 8 if left else 0xD9):

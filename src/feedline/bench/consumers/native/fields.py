@@ -9,6 +9,7 @@ from feedline.api.dataset import Dataset
 from feedline.bench.consumers.base import CannotRun, Work
 from feedline.core.derived import Joined, Wrapped
 from feedline.core.schema import Column
+from feedline.formats.categories import Coded
 from feedline.formats.options import Filled
 from feedline.formats.stored.layout import Layout, Restored
 from feedline.vision.crops import is_built_in
@@ -50,6 +51,8 @@ def _layouts(data: Dataset) -> dict[str, Layout]:
     while isinstance(source, Wrapped):
         if isinstance(source, Filled):
             raise NotNative("its reader cannot fill missing values")
+        if isinstance(source, Coded):
+            raise NotNative("its reader cannot turn categories into codes")
         if isinstance(source, Restored):
             layouts = dict(source._layouts)
         source = source.inner

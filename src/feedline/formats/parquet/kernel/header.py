@@ -5,28 +5,25 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.compiling import compiled
 from feedline.formats.parquet.kernel.integers import varint
-from feedline.formats.parquet.kernel.memory import Bytes, byte
+from feedline.jit.addresses import Bytes, byte
+from feedline.jit.compiling import compiled
 
 # A field's slot is its struct's first slot plus its number.
 _PAGE, _V1, _DICTIONARY, _V2, _STATISTICS, SLOTS = range(0, 96, 16)
-TYPE, SIZE, STORED_SIZE = 1, 2, 3
+TYPE, SIZE, STORED_SIZE, CHECKSUM = 1, 2, 3, 4
 V1, DICTIONARY, V2 = 5, 7, 8
 V1_VALUES, V1_ENCODING, V1_DEFINITION_ENCODING, V1_REPETITION_ENCODING = range(_V1 + 1, _V1 + 5)
 DICTIONARY_VALUES, DICTIONARY_ENCODING = _DICTIONARY + 1, _DICTIONARY + 2
 V2_VALUES, V2_NULLS, V2_ROWS, V2_ENCODING = range(_V2 + 1, _V2 + 5)
 V2_DEFINITION_BYTES, V2_REPETITION_BYTES, V2_COMPRESSED = range(_V2 + 5, _V2 + 8)
-NULLS = _STATISTICS + 3
 
 _TRUE, _FALSE, _I32, _I64, _BINARY, _STRUCT, _UNKNOWN = 1, 2, 5, 6, 8, 12, 16
-_LONGEST_BOUND = 8
 
 
 def _wire_types() -> NDArray[np.int64]:
     structs = {
-        # Field 4 is left out, so that pyarrow verifies pages that have a checksum.
-        _PAGE: [_I32, _I32, _I32, _UNKNOWN, _STRUCT, _UNKNOWN, _STRUCT, _STRUCT],
+        _PAGE: [_I32, _I32, _I32, _I32, _STRUCT, _UNKNOWN, _STRUCT, _STRUCT],
         _V1: [_I32, _I32, _I32, _I32, _STRUCT],
         _DICTIONARY: [_I32, _I32, _TRUE],
         _V2: [_I32, _I32, _I32, _I32, _I32, _I32, _TRUE, _STRUCT],
@@ -74,11 +71,13 @@ def read_header(data: Bytes, at: int, fields: NDArray[np.int64]) -> int:
             fields[slot] = _FALSE - kind
         else:
             value, at = varint(data, at)
+            if value < 0:
+                return -1
             if kind == _BINARY:
-                if value < 0 or value > _LONGEST_BOUND:
-                    return -1
                 at += value
-            elif value & 1:  # Zigzag's sign, which a failed varint has too.
+            elif slot == CHECKSUM:
+                fields[slot] = (value >> 1 ^ -(value & 1)) & 0xFFFFFFFF
+            elif value & 1:  # Zigzag's sign.
                 return -1
             else:
                 fields[slot] = value >> 1

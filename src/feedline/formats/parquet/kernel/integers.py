@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from feedline.core.compiling import inlined
-from feedline.formats.parquet.kernel.memory import Bytes, byte
+from feedline.jit.addresses import Bytes, byte
+from feedline.jit.compiling import inlined
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""From the pages of column chunks to their values."""
+"""Walking through column chunks page by page: headers, checksums and decompression."""
 
 from __future__ import annotations
 
@@ -6,156 +6,177 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from feedline.core.compiling import compiled
-from feedline.core.system_calls import nanoseconds, read_at
-from feedline.formats.parquet.kernel import header
-from feedline.formats.parquet.kernel.dictionary import GAP, place_of, stretches_start
+from feedline.formats.parquet.kernel import header, snappy
 from feedline.formats.parquet.kernel.integers import little_endian
-from feedline.formats.parquet.kernel.memory import BYTES, Bytes, copy, part
-from feedline.formats.parquet.kernel.runs import all_defined, look_up
-from feedline.formats.parquet.kernel.snappy import decompress, is_one_literal
+from feedline.formats.parquet.kernel.values import (
+    PLAIN,
+    PLAIN_DICTIONARY,
+    RLE,
+    Row,
+    add_page,
+    add_words,
+)
+from feedline.formats.parquet.slots import Chunk, Codec, Leaf, Target, Type
+from feedline.jit.addresses import BYTES, Bytes, address, call, get64, part, view, within
+from feedline.jit.compiling import compiled, inlined
 
 _DATA_PAGE, _DICTIONARY_PAGE, _DATA_PAGE_V2 = 0, 2, 3
-_PLAIN, _PLAIN_DICTIONARY, _RLE, _RLE_DICTIONARY = 0, 2, 3, 8
-
-SIGNATURE = (
-    types.int64,
-    BYTES.copy(readonly=True),
-    types.int64,
-    types.int64[:, :, ::1],
-    types.int64,
-    types.int64[::1],
-    BYTES,
-    BYTES,
-    types.int64[::1],
-    types.boolean[:, ::1],
-)
+_CRC32, _CREATE, _ZSTD, _FREE, _CONTEXT = range(5)
+_TABLES, _TABLE, _ROW = types.int64[:, :, ::1], types.int64[:, ::1], types.int64[::1]
+SIGNATURE = (_TABLES, _TABLES, _TABLE, _TABLE, BYTES, _ROW, _ROW)
 
 
 def decode_chunks(
-    descriptor: int,
-    data: Bytes,
-    first: int,
     chunks: NDArray[np.int64],
-    row: int,
-    places: NDArray[np.int64],
-    out: Bytes,
+    leaves: NDArray[np.int64],
+    parts: NDArray[np.int64],
+    targets: NDArray[np.int64],
     scratch: Bytes,
-    fields: NDArray[np.int64],
-    taken: NDArray[np.bool_],
-) -> int:
-    """Decodes `chunks[group, column]`, and says in `taken` where that worked.
+    fields: Row,
+    library: Row,
+) -> None:
+    """Appends `chunks[group, column]` to `targets[column]` if that is TAKEN, or else clears that.
 
-    With a `descriptor`, `data` is room into which each chunk is read, and the result is the
-    nanoseconds that this took. With -1, `data` is the file from byte `first` on, and chunks
-    outside it are passed over.
-
-    A chunk is its offset and length in the file, its rows, the bytes of a value, whether the
-    column is optional, and whether Snappy compressed it. Each column starts at one of the `places`
-    in `out`, and the groups follow one another there from `row` on. `scratch` is room for a
-    dictionary and a page, and `fields` for a header.
+    `parts` are the files' bytes in memory, each as group, offset, address and length, by group.
+    `scratch` holds a chunk's uncompressed size and two bytes for each value, and `fields` a page
+    header. `library` has the addresses of `native.crc32` and `native.zstd`, and a spare slot.
     """
-    groups, count, size = chunks.shape
-    if size != 6 or taken.shape != (groups, count) or len(places) != count:
-        return 0
-    reading = 0
-    for group in range(groups if len(fields) == header.SLOTS and count else 0):
-        for column in range(count):
-            found = chunks[group, column]
-            start, length, rows, width = found[0] - first, found[1], found[2], found[3]
-            if descriptor >= 0 and length:
-                reading -= nanoseconds()
-                start = read_at(descriptor, found[0], length, data)
-                reading += nanoseconds()
-            chunk = part(data, start, length)
-            values = part(out, places[column] + row * width, rows * width)
-            if len(chunk) and len(values) and (width == 4 or width == 8):
-                optional, snappy = found[4] != 0, found[5] != 0
-                took = _decode_chunk(chunk, values, width, optional, snappy, scratch, fields)
-                taken[group, column] = took
-        row += chunks[group, 0, 2]
-    return reading
+    first = stop = 0
+    for group in range(len(chunks)):
+        first = stop
+        while stop < len(parts) and parts[stop, 0] == group:
+            stop += 1
+        for column in range(len(targets)):
+            chunk, target = chunks[group, column], targets[column]
+            start, data = chunk[Chunk.DATA_OFFSET], view(0, 0)
+            if 0 < chunk[Chunk.DICTIONARY_OFFSET] < start:
+                start = chunk[Chunk.DICTIONARY_OFFSET]
+            for number in range(first, stop):
+                if parts[number, 1] <= start:
+                    held = view(parts[number, 2], parts[number, 3])
+                    data = part(held, start - parts[number, 1], chunk[Chunk.STORED_SIZE])
+            if target[Target.TAKEN]:
+                leaf = leaves[group, column]
+                target[Target.TAKEN] = _add_chunk(
+                    data, chunk, leaf, target, scratch, fields, library
+                )
+    if library[_CONTEXT]:
+        call(library[_FREE], library[_CONTEXT], 0, 0, 0, 0)
 
 
 @compiled
-def _decode_chunk(
-    chunk: Bytes,
-    out: Bytes,
-    width: int,
-    optional: bool,
-    snappy: bool,
-    scratch: Bytes,
-    fields: NDArray[np.int64],
+def _add_chunk(
+    data: Bytes, chunk: Row, leaf: Row, target: Row, scratch: Bytes, fields: Row, library: Row
 ) -> bool:
-    dictionary = part(chunk, 0, 0)
-    at = done = gap = 0
-    while at < len(chunk):
+    is_list, left, at = leaf[Leaf.EMPTY] >= 0, chunk[Chunk.VALUES], 0
+    lists, values = target[Target.ENDS], target[Target.VALUES]
+    levels, dictionary = part(scratch, 0, 2 * left), view(0, 0)
+    scratch = part(scratch, len(levels), len(scratch) - len(levels))
+    while at < len(data):
         is_first = at == 0
-        at = header.read_header(chunk, at, fields)
-        page, size = part(chunk, at, fields[header.STORED_SIZE]), fields[header.SIZE]
-        count, encoding, level_bytes = _contents(fields, optional)
-        if not len(page) or count <= 0 or level_bytes >= len(page) or level_bytes >= size:
+        at = header.read_header(data, at, fields)
+        page, size = part(data, at, fields[header.STORED_SIZE]), fields[header.SIZE]
+        count, encoding, outer = _contents(fields, leaf[Leaf.PRESENT] > 0, is_list)
+        if at < 0 or len(page) != fields[header.STORED_SIZE] or count < 0:
+            return False
+        if not 0 <= outer <= min(len(page), size):
             return False
         at += len(page)
-        is_dictionary = fields[header.TYPE] == _DICTIONARY_PAGE
+        if fields[header.CHECKSUM] >= 0 and _crc32(page, library) != fields[header.CHECKSUM]:
+            return False
 
         # Version 2 keeps its levels outside the compressed bytes.
-        levels, size = part(page, 0, level_bytes), size - level_bytes
-        page = part(page, level_bytes, len(page) - level_bytes)
-        if snappy and fields[header.V2_COMPRESSED] != 0:
-            start = stretches_start(page, size) if is_dictionary else -1
-            if is_one_literal(page, size):
-                page = part(page, len(page) - size, size)
-            elif start >= 0:
-                page, gap = part(page, start, len(page) - start), GAP
-            else:
-                packed, page = page, part(scratch, 0 if gap else len(dictionary), size)
-                if not decompress(packed, page):
-                    return False
-        if len(page) != place_of(size - 1, gap * is_dictionary) + 1:
-            return False
-
-        if is_dictionary:
-            if not is_first or size != count * width:
+        repeats = part(page, 0, fields[header.V2_REPETITION_BYTES])
+        defines = part(page, len(repeats), fields[header.V2_DEFINITION_BYTES])
+        page, size = part(page, outer, len(page) - outer), size - outer
+        if chunk[Chunk.CODEC] != Codec.UNCOMPRESSED and fields[header.V2_COMPRESSED] != 0:
+            packed, page = page, part(scratch, 0, size)
+            if not _decompress(chunk[Chunk.CODEC], packed, page, library):
                 return False
-            dictionary = page
-            continue
+        if len(page) != size:
+            return False
 
-        if optional and fields[header.TYPE] == _DATA_PAGE:
-            levels = part(page, 4, little_endian(page, 0, 4))
-            page = part(page, 4 + len(levels), size - 4 - len(levels))
-        values = part(out, done, count * width)
-        if not len(values) or (optional and not all_defined(levels, count)):
+        if fields[header.TYPE] == _DICTIONARY_PAGE:
+            dictionary = page
+            if leaf[Leaf.TYPE] == Type.BYTE_ARRAY:
+                # The words leave, and their numbers take their place. No word is shorter.
+                dictionary = part(scratch, 0, 4 * count)
+                if len(dictionary) < 4 * count or not add_words(page, target, dictionary):
+                    return False
+            if not is_first or len(dictionary) != count * target[Target.WIDTH]:
+                return False
+            scratch = part(scratch, len(dictionary), len(scratch) - len(dictionary))
+            continue
+        if not count:
+            continue
+        if fields[header.TYPE] == _DATA_PAGE:
+            if is_list:
+                repeats, page = _prefixed(page)
+            if leaf[Leaf.PRESENT]:
+                defines, page = _prefixed(page)
+        left -= count
+        if left < 0 or not add_page(
+            repeats, defines, page, count, encoding, dictionary, leaf, target, levels
+        ):
             return False
-        if encoding == _PLAIN and len(page) == len(values):
-            copy(values, 0, page, 0, len(values))
-        elif encoding != _RLE_DICTIONARY or not look_up(page, dictionary, gap, width, values):
+    if is_list:
+        starts = view(target[Target.ENDS_AT], target[Target.ENDS_ROOM])
+        if target[Target.ENDS] - lists != chunk[Chunk.ROWS] or target[Target.ENDS] == lists:
             return False
-        done += len(values)
-    return done == len(out)
+        return bool(left == 0 and get64(within(starts, 8 * lists, 8)) == values)
+    return bool(left == 0 and target[Target.VALUES] - values == chunk[Chunk.ROWS])
+
+
+@inlined
+def _prefixed(page: Bytes) -> tuple[Bytes, Bytes]:
+    """The bytes whose length stands first, and the rest."""
+    own = part(page, 4, little_endian(page, 0, 4))
+    return own, part(page, 4 + len(own), len(page) - 4 - len(own))
+
+
+@inlined
+def _crc32(page: Bytes, library: Row) -> int:
+    if not library[_CRC32]:
+        return -1
+    return int(call(library[_CRC32], 0, address(page), len(page), 0, 0) & 0xFFFFFFFF)
 
 
 @compiled
-def _contents(fields: NDArray[np.int64], optional: bool) -> tuple[int, int, int]:
+def _decompress(codec: int, data: Bytes, out: Bytes, library: Row) -> bool:
+    if codec == Codec.SNAPPY:
+        return snappy.decompress(data, out)
+    if codec != Codec.ZSTD or not library[_ZSTD]:
+        return False
+    if not library[_CONTEXT]:
+        library[_CONTEXT] = call(library[_CREATE], 0, 0, 0, 0, 0)
+    if not library[_CONTEXT]:
+        return False
+    made = call(library[_ZSTD], library[_CONTEXT], address(out), len(out), address(data), len(data))
+    return bool(made == len(out))
+
+
+@compiled
+def _contents(fields: Row, optional: bool, is_list: bool) -> tuple[int, int, int]:
     """A page's count of values (-1 to refuse it), its encoding, and its bytes of outer levels."""
-    kind, count, encoding, level_bytes = fields[header.TYPE], -1, -1, 0
+    kind, count, encoding, outer = fields[header.TYPE], -1, -1, 0
     # Each is 1 or -1, and exactly one must be there.
     sound = fields[header.V1] + fields[header.V2] + fields[header.DICTIONARY] == -1
-    sound &= fields[header.NULLS] <= 0
     if kind == _DICTIONARY_PAGE:
         count, encoding = fields[header.DICTIONARY_VALUES], fields[header.DICTIONARY_ENCODING]
-        sound &= (encoding == _PLAIN) | (encoding == _PLAIN_DICTIONARY)
+        sound &= (encoding == PLAIN) | (encoding == PLAIN_DICTIONARY)
     elif kind == _DATA_PAGE:
         count, encoding = fields[header.V1_VALUES], fields[header.V1_ENCODING]
-        levels = fields[header.V1_DEFINITION_ENCODING]
-        sound &= levels == _RLE if optional else levels >= 0
-        sound &= fields[header.V1_REPETITION_ENCODING] >= 0
+        defines, repeats = (
+            fields[header.V1_DEFINITION_ENCODING],
+            fields[header.V1_REPETITION_ENCODING],
+        )
+        sound &= defines == RLE if optional else defines >= 0
+        sound &= repeats == RLE if is_list else repeats >= 0
     elif kind == _DATA_PAGE_V2:
         count, encoding = fields[header.V2_VALUES], fields[header.V2_ENCODING]
-        level_bytes = fields[header.V2_DEFINITION_BYTES]
-        sound &= level_bytes > 0 if optional else level_bytes == 0
-        sound &= (fields[header.V2_ROWS] == count) & (fields[header.V2_NULLS] == 0)
-        sound &= fields[header.V2_REPETITION_BYTES] == 0
-    if encoding == _PLAIN_DICTIONARY:
-        encoding = _RLE_DICTIONARY
-    return count if sound else -1, encoding, level_bytes
+        defines, repeats = fields[header.V2_DEFINITION_BYTES], fields[header.V2_REPETITION_BYTES]
+        sound &= (defines >= 0) & (repeats >= 0)
+        sound &= count == 0 or ((defines > 0) == optional) & ((repeats > 0) == is_list)
+        sound &= (fields[header.V2_ROWS] >= 0) & (0 <= fields[header.V2_NULLS] <= count)
+        outer = defines + repeats
+    return count if sound else -1, encoding, outer

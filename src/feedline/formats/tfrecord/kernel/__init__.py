@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from numba import types
 
-from feedline.core.compiling import entry_point
 from feedline.formats.tfrecord.kernel import dense, features, frames
+from feedline.jit.compiling import entry_point
 
 _INT, _FLAG, _FLAGS = types.int64, types.boolean, types.boolean[::1]
 _BYTES, _ROOM = types.Array(types.uint8, 1, "C", readonly=True), types.uint8[::1]

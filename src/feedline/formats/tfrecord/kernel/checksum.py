@@ -9,9 +9,9 @@ from google_crc32c import extend
 from llvmlite import binding, ir
 from numba.core import cgutils
 
-from feedline.core import addresses as at
-from feedline.core.addresses import I8, I32, I64, INT, instruction
-from feedline.core.compiling import inlined
+from feedline.jit import addresses as at
+from feedline.jit.addresses import I8, I32, I64, INT, instruction
+from feedline.jit.compiling import inlined
 
 if not binding.get_host_cpu_features().get("sse4.2"):
     raise ImportError("There is no CRC instruction.")

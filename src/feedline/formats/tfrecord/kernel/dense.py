@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from feedline.core import addresses as at
-from feedline.core.compiling import inlined
-from feedline.core.system_calls import nanoseconds, read_at
 from feedline.formats.tfrecord.kernel.features import is_usual
+from feedline.jit import addresses as at
+from feedline.jit.compiling import inlined
+from feedline.jit.system_calls import nanoseconds, read_at
 
 _INT64_LIST = 3
 _LARGE_BYTES = 32 << 10

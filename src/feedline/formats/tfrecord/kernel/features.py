@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from feedline.core import addresses as at
-from feedline.core.compiling import inlined
 from feedline.formats.tfrecord.kernel.checksum import checksum_holds
+from feedline.jit import addresses as at
+from feedline.jit.compiling import inlined
 
 _FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from feedline.core import addresses as at
-from feedline.core.compiling import inlined
-from feedline.core.system_calls import read_at
 from feedline.formats.tfrecord.kernel.checksum import checksum_holds
+from feedline.jit import addresses as at
+from feedline.jit.compiling import inlined
+from feedline.jit.system_calls import read_at
 
 _SHORT_BYTES = 16 << 10
 """From this size on, reading each header by itself costs less than reading everything."""

@@ -19,7 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 if numba.config.DISABLE_JIT:
     raise ImportError("Numba's compiler is switched off.")
 
-_SHARED = ("compiling", "addresses", "system_calls")
+_SHARED = ("compiling", "addresses", "system_calls", "utf8")
 # Nothing here allocates. Reference counts, wrappers and rewrites would only slow the compiler.
 _OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True, "error_model": "numpy"}
 

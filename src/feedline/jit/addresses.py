@@ -1,16 +1,25 @@
-"""Memory by address. Nothing here checks bounds: each caller says why it stays inside."""
+"""Memory in compiled code: by address, and as arrays of bytes with unaligned access.
+
+`byte` and `part` are safe with any arguments. Nothing else checks bounds, so each caller says why
+it stays inside. Under NUMBA_BOUNDSCHECK=1, `within` verifies that it does.
+"""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
+Bytes: TypeAlias = NDArray[np.uint8]
+
+BYTES = types.Array(types.uint8, 1, "C")
 INT, FLOAT, NONE = types.int64, types.float64, types.none
 I8, I16, I32, I64, F32 = *map(ir.IntType, (8, 16, 32, 64)), ir.FloatType()
 
@@ -87,10 +96,22 @@ def trailing_zeros(b: Any, bits: Any) -> Any:
     return b.cttz(bits, cgutils.false_bit)
 
 
+@instruction(INT, INT)
+def ones(b: Any, bits: Any) -> Any:
+    return b.ctpop(bits)
+
+
 @instruction(NONE, INT, INT, INT)
 def copy(b: Any, to: Any, at: Any, length: Any) -> Any:
     pointers = (b.inttoptr(address, I8.as_pointer()) for address in (to, at))
     return cgutils.raw_memcpy(b, *pointers, length, 1)
+
+
+@instruction(NONE, INT, INT, INT)
+def move(b: Any, to: Any, at: Any, length: Any) -> Any:
+    """`copy`, for places that may overlap."""
+    pointers = (b.inttoptr(address, I8.as_pointer()) for address in (to, at))
+    return cgutils.raw_memmove(b, *pointers, length, 1)
 
 
 def stream(b: Any, vectors: Any, to: Any) -> None:
@@ -117,6 +138,13 @@ def clear(b: Any, at: Any, length: Any) -> Any:
     return cgutils.memset(b, b.inttoptr(at, I8.as_pointer()), length, 0)
 
 
+@instruction(INT, INT, INT, INT, INT, INT, INT)
+def call(b: Any, function: Any, a: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
+    """A C function of up to five pointers and integers, which ignores the other registers."""
+    kind = ir.FunctionType(I64, [I64] * 5)
+    return b.call(b.inttoptr(function, kind.as_pointer()), [a, c, d, e, f])
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def address(_: Any, array: Any) -> Any:
     """As an int64. `ctypes.data` has no sign, and would turn sums into floats."""
@@ -127,12 +155,71 @@ def address(_: Any, array: Any) -> Any:
     return INT(array), generate
 
 
-def ask_for(b: Any, at: Any) -> Any:
-    """Any address will do, valid or not."""
+def _within(_: Any, data: Any, at: Any, length: Any) -> Any:
+    def generate(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        array, (at, length) = context.make_array(data)(context, b, values[0]), values[1:]
+        for edge in (at, length, b.add(at, length)) if context.enable_boundscheck else ():
+            with b.if_then(b.icmp_unsigned(">", edge, array.nitems), likely=False):
+                context.call_conv.return_user_exc(b, IndexError, ("outside the bytes",))
+        return b.add(b.ptrtoint(array.data, I64), at)
+
+    return INT(data, INT, INT), generate
+
+
+def _byte(_: Any, data: Any, at: Any) -> Any:
+    def generate(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        array, at = context.make_array(data)(context, b, values[0]), values[1]
+        result = cgutils.alloca_once_value(b, I64(-1))
+        with b.if_then(b.icmp_unsigned("<", at, array.nitems), likely=True):
+            b.store(b.zext(b.load(b.gep(array.data, [at])), I64), result)
+        return b.load(result)
+
+    return INT(data, INT), generate
+
+
+def _array(context: Any, b: Any, at: Any, length: Any) -> Any:
+    array, data = context.make_array(BYTES)(context, b), b.inttoptr(at, I8.as_pointer())
+    one = I64(1)
+    context.populate_array(
+        array, data=data, shape=[length], strides=[one], itemsize=one, meminfo=None
+    )
+    return array._getvalue()
+
+
+def _view(_: Any, at: Any, length: Any) -> Any:
+    return BYTES(INT, INT), lambda context, b, _, values: _array(context, b, *values)
+
+
+def _part(_: Any, data: Any, at: Any, length: Any) -> Any:
+    def generate(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        whole, (at, length) = context.make_array(data)(context, b, values[0]), values[1:]
+        inside = b.and_(
+            b.icmp_unsigned("<=", at, whole.nitems),
+            b.icmp_unsigned("<=", length, b.sub(whole.nitems, at)),
+        )
+        start = b.add(b.ptrtoint(whole.data, I64), at)
+        return _array(context, b, start, b.select(inside, length, I64(0)))
+
+    return BYTES(data, INT, INT), generate
+
+
+within: Callable[[Bytes, int, int], int] = intrinsic(_within)
+"""`within(data, at, length)`: the address of these bytes."""
+byte: Callable[[Bytes, int], int] = intrinsic(_byte)
+"""`byte(data, at)`, or -1 outside the data."""
+view: Callable[[int, int], Bytes] = intrinsic(_view)
+"""`view(address, length)`: that memory as an array."""
+part: Callable[[Bytes, int, int], Bytes] = intrinsic(_part)
+"""`part(data, at, length)`: a view, which is empty unless all of it lies inside the data."""
+
+
+def ask_for(b: Any, at: Any, once: bool = False) -> Any:
+    """Any address will do, valid or not. What is read only `once` displaces little in the cache."""
     pointer = b.inttoptr(at, I8.as_pointer())
     kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
     function = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
-    return b.call(function, [pointer, I32(1), I32(3), I32(1)])
+    return b.call(function, [pointer, I32(int(not once)), I32(0 if once else 3), I32(1)])
 
 
-prefetch = instruction(NONE, INT)(ask_for)
+prefetch = instruction(NONE, INT)(lambda b, at: ask_for(b, at))
+prefetch_once = instruction(NONE, INT)(lambda b, at: ask_for(b, at, once=True))

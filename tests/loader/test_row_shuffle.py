@@ -11,7 +11,7 @@ import feedline as fl
 from feedline.core.rows import Rows
 from feedline.core.schema import array_column
 from feedline.core.view import View
-from feedline.loader import packed
+from feedline.loader import row_shuffle
 from feedline.order.permutation import Permutation
 from feedline.order.windows import Window
 from tests.support.sources import Numbers
@@ -54,9 +54,11 @@ def test_rows_are_shuffled_exactly_as_columns_are(
 
     def epoch(least_values):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(packed, "LEAST_VALUES", least_values)
+            patch.setattr(row_shuffle, "LEAST_VALUES", least_values)
             patch.setattr("feedline.loader.engine.READ_BYTES", 16 * 50)
-            assert packed.suits(source) == (not least_values)
+            patch.setattr("feedline.loader.window_buffer._LEAST_COPIED", 0)
+            columns = [array_column(int), *source.schema.values()]
+            assert row_shuffle.suits(columns, len(source)) == (not least_values)
             options = {"shuffle_memory": 16 * window, "workers": workers, "on_error": "skip"}
             data = fl.Dataset(View(source), "table")
             loader = fl.Loader(data, batch_size, shuffle=True, **options)
@@ -87,19 +89,21 @@ def test_every_row_reaches_its_turn_whatever_the_widths(seed):
         for name, c in schema.items()
     }
     turns = Permutation(count, seed)
-    tank = packed.PackedTank(schema, Window(count, turns=turns))
+    store = row_shuffle.ByRow([array_column(int), *schema.values()], Window(count, turns=turns))
     cuts = list(itertools.pairwise(np.unique([0, *rng.integers(0, count, 3), count]).tolist()))
     for start, stop in cuts:
-        tank.put(start, np.arange(start, stop), Rows(table, count).take(slice(start, stop)))
+        store.put(start, [np.arange(start, stop), *(own[start:stop] for own in table.values())])
     members = np.argsort(turns.between(0, count))
     for start, stop in cuts:
-        indices, rows = tank.take(slice(start, stop))
+        indices, *arrays = store.take(slice(start, stop))
         assert indices.tolist() == members[start:stop].tolist()
-        for name, values in table.items():
-            assert rows.columns[name].tobytes() == values[indices].tobytes()
+        for found, values in zip(arrays, table.values(), strict=True):
+            assert found.tobytes() == values[indices].tobytes()
 
 
 def test_a_source_that_gives_fewer_rows_than_it_should_never_reaches_the_kernel():
-    tank = packed.PackedTank({"x": array_column("f4")}, Window(9, turns=Permutation(9, 0)))
+    store = row_shuffle.ByRow(
+        [array_column(int), array_column("f4")], Window(9, turns=Permutation(9, 0))
+    )
     with pytest.raises(ValueError, match="schema"):
-        tank.put(0, np.arange(9), Rows({"x": np.zeros(8, "f4")}, 8))
+        store.put(0, [np.arange(9), np.zeros(8, "f4")])

@@ -10,9 +10,9 @@ from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.extending import intrinsic
 
-from feedline.core.compiling import inlined
 from feedline.formats.csv.dialect import LF, Bytes
-from feedline.formats.csv.parsing import FLOAT32, INTEGER
+from feedline.formats.csv.kernel_rules import FLOAT32, INTEGER
+from feedline.jit.compiling import inlined
 
 U = np.uint64
 _MINUS, _PLUS, _ZERO, _E = b"-+0e"

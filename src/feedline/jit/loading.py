@@ -39,3 +39,6 @@ class Kernel:
     def _after_fork(self) -> None:
         if self._loading.locked():  # The child would wait for ever for another thread's import.
             self._loaded.append(None)
+
+
+GATHER = Kernel("feedline.jit.gather")

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import time
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
-from feedline.core import addresses as at
-from feedline.core.addresses import I32, I64, INT, instruction
-from feedline.core.compiling import compiled
+from feedline.jit import addresses as at
+from feedline.jit.addresses import I32, I64, INT, NONE, instruction
+from feedline.jit.compiling import compiled
 
 
 def _call(b: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -30,16 +31,32 @@ def nanoseconds(b: Any) -> Any:
     return b.add(b.mul(at.load(b, I64, found), I64(10**9)), at.load(b, I64, found, 8))
 
 
+@instruction(INT, INT)
+def open_file(b: Any, path: Any) -> Any:
+    """A descriptor for reading, or -1."""
+    return b.sext(_call(b, "open", I32, path, I32(os.O_RDONLY | os.O_CLOEXEC)), I64)
+
+
+@instruction(NONE, INT)
+def close_file(b: Any, descriptor: Any) -> Any:
+    return _call(b, "close", I32, b.trunc(descriptor, I32))
+
+
 @compiled
-def read_fully(descriptor: int, offset: int, length: int, to: int) -> bool:
-    """False after any failure, which the plain way then retries or explains."""
+def read_up_to(descriptor: int, offset: int, length: int, to: int) -> int:
+    """Fewer bytes at the file's end, and -1 after a failure, which the plain way explains."""
     done = 0
     while done < length:
         more = _pread(descriptor, to + done, length - done, offset + done)
         if more <= 0:
-            return False
+            return -1 if more else done
         done += more
-    return True
+    return done
+
+
+@compiled
+def read_fully(descriptor: int, offset: int, length: int, to: int) -> bool:
+    return read_up_to(descriptor, offset, length, to) == length
 
 
 @compiled

@@ -1,0 +1,1 @@
+"""What compiled kernels share: loading, compiling, and access to memory and to C functions."""
