@@ -7,13 +7,21 @@ TORCH := $(shell grep '^torch==' constraints.txt)
 TOOLS := $(abspath $(VENV))/tools
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: demo test lint wheel benchmarks
+.PHONY: demo test bounds lint wheel benchmarks
 
 demo: $(VENV)/.demo
 	$(BIN)/feedline bench
 
 test: $(VENV)/.servers
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
+# The kernels' tests again, with every access that Numba can check checked.
+bounds: $(VENV)/.dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile tests/jit \
+	    tests/formats/test_csv_parsing.py tests/formats/test_parquet_pages.py \
+	    tests/formats/test_recordio.py tests/formats/test_tfrecord.py tests/formats/test_zarr.py \
+	    tests/loader/test_row_shuffle.py tests/stores/test_local_kernel.py \
+	    tests/vision/test_kernel.py tests/vision/test_png.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -31,6 +39,7 @@ wheel:
 	FEEDLINE_CACHE="$$folder/cache" venv/bin/feedline bench --budget 25 --out results
 
 benchmarks: $(VENV)/.servers
+	$(BIN)/pip install --quiet -c constraints.txt duckdb tensorstore zarrs
 	$(BIN)/python -m benchmarks $(ROWS)
 
 $(VENV)/.demo: pyproject.toml constraints.txt
