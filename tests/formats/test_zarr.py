@@ -68,7 +68,7 @@ def test_other_codecs_and_text_go_through_zarr_python(tmp_path):
 @pytest.mark.parametrize("sharded", [False, True])
 @pytest.mark.parametrize("codec", [codecs.ZstdCodec(), codecs.GzipCodec(), None], ids=str)
 def test_the_kernel_reads_what_zarr_does(tmp_path, monkeypatch, chunks, sharded, codec):
-    monkeypatch.setattr("feedline.formats.zarr.chunks.KERNEL_BYTES", 0)
+    monkeypatch.setattr("feedline.formats.zarr.chunks.GATHER_BYTES", 0)
     shards = (8, *chunks[1:]) if sharded else None
     array = zarr.create_array(
         tmp_path / "a",
@@ -89,7 +89,7 @@ def test_the_kernel_reads_what_zarr_does(tmp_path, monkeypatch, chunks, sharded,
 
 @pytest.mark.parametrize("change", [lambda data: data[:-3], lambda data: data + bytes(9000)])
 def test_the_kernel_takes_no_damaged_chunk(tmp_path, monkeypatch, change):
-    monkeypatch.setattr("feedline.formats.zarr.chunks.KERNEL_BYTES", 0)
+    monkeypatch.setattr("feedline.formats.zarr.chunks.GATHER_BYTES", 0)
     zarr.create_array(tmp_path / "a", data=np.arange(1, 401).reshape(4, 100), chunks=(1, 100))
     (tmp_path / "a/c/2/0").write_bytes(change((tmp_path / "a/c/2/0").read_bytes()))
     loader = fl.Loader(tmp_path / "a", 4, on_error="skip")
@@ -97,7 +97,7 @@ def test_the_kernel_takes_no_damaged_chunk(tmp_path, monkeypatch, change):
 
 
 def test_chunks_of_any_shape_are_read_once_in_a_shuffled_epoch(tmp_path, monkeypatch):
-    monkeypatch.setattr("feedline.jit.loading.GATHER._loaded", [None])
+    monkeypatch.setattr("feedline.core.kernels.GATHER._loaded", [None])
     zarr.create_array(tmp_path / "a", data=np.arange(1, 1801).reshape(50, 6, 6), chunks=(7, 4, 3))
     data, reads, read = fl.open(tmp_path / "a"), collections.Counter(), LocalStore.read
     monkeypatch.setattr(

@@ -36,7 +36,7 @@ def test_the_kernel_is_wanted_once_much_of_a_large_file_was_read(
     file, monkeypatch, least, expected
 ):
     wanted = []
-    monkeypatch.setattr(local, "KERNEL_BYTES", least * WIDTH)
+    monkeypatch.setattr(local, "GATHER_BYTES", least * WIDTH)
     monkeypatch.setattr(local.GATHER, "get", wanted.append)
     for _ in expected:
         gathered(file, [7, 2], [1, 1])

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.core.kernels import GATHER, GATHER_BYTES
 from feedline.core.memory import empty
 
 Indices: TypeAlias = NDArray[np.int64]
@@ -42,11 +43,15 @@ def edges(lengths: Any) -> Indices:
 
 
 def _copy_runs(out: Any, places: Indices, source: Any, starts: Indices, lengths: Indices) -> None:
-    table = np.array([places, starts, lengths])
+    table = np.array([places, starts, lengths], np.int64)
     short = out.nbytes < _LEAST_UNLOCKED_BYTES * len(lengths)
     if short and source.flags.c_contiguous and not source.dtype.hasobject:
         table *= out.itemsize
-        out, source = out.view(np.uint8).data, source.view(np.uint8).data
+        out, source = out.view(np.uint8), source.view(np.uint8)
+        kernel = GATHER.get(source.nbytes >= GATHER_BYTES)
+        if kernel and kernel.copy_runs(source, table, out):
+            return
+        out, source = out.data, source.data
     for place, start, length in zip(*table.tolist(), strict=True):
         out[place : place + length] = source[start : start + length]
 

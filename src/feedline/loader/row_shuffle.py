@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from feedline.core.kernels import GATHER, Kernel
 from feedline.core.memory import ALIGNMENT, LEAST_ALIGNED, empty, spaced
 from feedline.core.ragged import Indices, edges
 from feedline.core.schema import Column
-from feedline.jit.loading import GATHER, Kernel
 from feedline.order.windows import Window
 
 LEAST_VALUES = 30_000_000

@@ -19,11 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.errors import StorageError
+from feedline.core.kernels import GATHER, GATHER_BYTES
 from feedline.core.lazy import Lazy
 from feedline.core.memory import empty, populate
 from feedline.core.ragged import Indices, edges, ranges, run_starts
 from feedline.core.store import is_hidden, require_inside, require_spans
-from feedline.jit.loading import GATHER
 
 T = TypeVar("T")
 
@@ -31,9 +31,6 @@ _PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNR
 _RETRY_WAITS = (0.05, 0.25, 1.0)
 _SHORT_RUN_BYTES = 16 * 1024
 """Below this, a system call for each run of rows costs more than one gather from a mapping."""
-KERNEL_BYTES = 64 << 20
-"""A process that has gathered this much from an array of this size is likely to go on. The kernel
-then saves 40 to 80 ms for each GiB, so many epochs may pass before it has repaid its loading."""
 
 
 def _are_apart(rows: Indices) -> bool:
@@ -232,7 +229,7 @@ class LocalFile:
         apart = singles and width < _SHORT_RUN_BYTES and _are_apart(firsts)
         runs = firsts if apart else run_starts(firsts, lengths)
         self._gathered += out.size * (len(runs) > 1)
-        worthwhile = min(self._gathered, count * width) >= KERNEL_BYTES
+        worthwhile = min(self._gathered, count * width) >= GATHER_BYTES
         kernel, flat = GATHER.get(worthwhile) if len(runs) > 1 else None, out.reshape(-1)
         if apart or (len(runs) > 1 and out.size < _SHORT_RUN_BYTES * len(runs)):
             # Touching a mapping past the end of a file that has shrunk would kill the process.

@@ -7,8 +7,8 @@ import threading
 
 import numpy as np
 
+from feedline.core.kernels import Kernel
 from feedline.core.memory import empty
-from feedline.jit.loading import Kernel
 from feedline.vision.crops import Region
 from feedline.vision.resample import Pixels
 

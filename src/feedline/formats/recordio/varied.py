@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core import columns
+from feedline.core.kernels import Kernel
 from feedline.core.memory import empty
 from feedline.core.ragged import Ragged, edges
 from feedline.core.sparse import Sparse
 from feedline.formats.recordio import messages
 from feedline.formats.recordio.features import Feature
 from feedline.formats.records import Fetched
-from feedline.jit.loading import Kernel
 
 LEAST_RECORDS = 10_000
 """Loading the cached kernel takes about as long as protobuf does for this many records."""

@@ -16,6 +16,7 @@ import numpy as np
 import zstandard
 
 from feedline.core.errors import BadSampleError, StorageError, listing
+from feedline.core.kernels import GATHER, GATHER_BYTES
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import Column
@@ -24,8 +25,7 @@ from feedline.core.store import File, Store
 from feedline.formats.arrays.base import Array, LibraryArray
 from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate
 from feedline.jit import native
-from feedline.jit.loading import GATHER
-from feedline.stores.local import KERNEL_BYTES, LocalStore, read_pieces
+from feedline.stores.local import LocalStore, read_pieces
 from feedline.stores.ranged import each
 
 Decoder = Callable[[Any, int], Any]
@@ -125,7 +125,7 @@ class _Chunks(ChunkedArray):
         return self.keys.path(cell)
 
     def _kernel(self) -> Any:
-        return GATHER.get(self.length * self.row_bytes >= KERNEL_BYTES)
+        return GATHER.get(self.length * self.row_bytes >= GATHER_BYTES)
 
     def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
         store = self.keys.store

@@ -40,6 +40,16 @@ def take_rows(table: Any, rows: Any, width: int, out: Any) -> None:
     at.fence()
 
 
+def copy_runs(source: Any, runs: Any, out: Any) -> bool:
+    """Whether all lay inside. The rows of `runs` are places in `out`, starts, and lengths."""
+    for run in range(runs.shape[1]):
+        place, start, length = runs[0, run], runs[1, run], runs[2, run]
+        if min(place, start, length) < 0 or length > min(len(out) - place, len(source) - start):
+            return False
+        at.copy(at.within(out, place, length), at.within(source, start, length), length)
+    return True
+
+
 def read_runs(descriptor: int, out: Any, limits: Any, offsets: Any) -> bool:
     """Whether it could fill the parts of `out` between the `limits`, each from its offset."""
     for run in range(min(len(offsets), len(limits) - 1)):

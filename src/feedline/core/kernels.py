@@ -42,3 +42,6 @@ class Kernel:
 
 
 GATHER = Kernel("feedline.jit.gather")
+GATHER_BYTES = 64 << 20
+"""Who gathers from an array of this size is likely to go on. The kernel saves 40 to 80 ms for each
+GiB, so many epochs may pass before it has repaid its loading."""
