@@ -24,11 +24,11 @@ def findings(names: list[str], rounds: int, measure: Callable[..., Finding]) -> 
             if name in COSTS:
                 yield from COSTS[name](servers, rounds)
             else:
-                yield measure(servers, ROWS[int(name)], rounds)
+                yield measure(servers, ROWS[name], rounds)
 
 
 def main() -> int:
-    rows = [str(number) for number in ROWS]
+    rows = list(ROWS)
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "rows", nargs="*", metavar="ROW", help=f"of {' '.join([*rows, *COSTS])} (default: all)"

@@ -6,9 +6,9 @@ from typing import Any
 
 import numba
 
-from feedline.core import addresses as at
-from feedline.core.system_calls import read_at
 from feedline.formats.tfrecord.kernel.checksum import checksum_holds
+from feedline.jit import addresses as at
+from feedline.jit.system_calls import read_at
 
 
 @numba.njit("(i8, i8, i8, u1[::1])", nogil=True)

@@ -17,12 +17,14 @@ import numpy as np
 import psutil
 
 import feedline as fl
-from benchmarks import data
 from benchmarks.compare import Finding
+from benchmarks.data import arrays, tables
+from benchmarks.kernels import kernel_gains
 from benchmarks.mlio import mlio_share
 from benchmarks.planning import planning
 from benchmarks.row import read_only
-from benchmarks.rows.parquet import CHOSEN
+from benchmarks.rows.tables import CHOSEN
+from benchmarks.small_files import small_files
 from benchmarks.timing import TIMEOUT
 from feedline.bench.measure.processes import Servers, Tell, Watcher
 from feedline.bench.synthetic import cached, photo
@@ -112,10 +114,10 @@ def _many_files(count: int) -> Path:
 
 def scale(servers: Servers, rounds: int) -> Iterator[Finding]:
     cases: list[tuple[str, Callable[[int], Path], int, dict[str, Any], dict[str, Any]]] = [
-        ("HDF5 rows", data.hdf5_rows, 1_000_000, {}, {"batch_size": 32}),
+        ("HDF5 rows", arrays.hdf5_rows, 1_000_000, {}, {"batch_size": 32}),
         (
             "Parquet row groups",
-            data.parquet_table,
+            tables.floats,
             32,
             {},
             {"batch_size": 1024, "shuffle_memory": "32MiB"},
@@ -151,7 +153,7 @@ def projection(servers: Servers, rounds: int) -> Iterator[Finding]:
 
     from tests.support.s3 import serving
 
-    footer = pq.read_metadata(path := data.parquet_table())
+    footer = pq.read_metadata(path := tables.events())
     chunks = sum(
         footer.row_group(group).column(footer.schema.names.index(name)).total_compressed_size
         for group in range(footer.num_row_groups)
@@ -164,7 +166,7 @@ def projection(servers: Servers, rounds: int) -> Iterator[Finding]:
                 lambda _: len(list(fl.Loader(opening(columns=CHOSEN), 1024))), TIMEOUT
             )
     share = (sum(request.bytes for request in log) - footer.serialized_size) / chunks
-    text = f"3 of 29 columns fetch {share:.3f}x their chunks, and the footer; at most 1.1x"
+    text = f"3 of 12 columns fetch {share:.3f}x their chunks, and the footer; at most 1.1x"
     yield {"name": "projection", "holds": share <= 1.1, "text": text}
 
 
@@ -175,4 +177,6 @@ COSTS = {
     "projection": projection,
     "planning": planning,
     "mlio": mlio_share,
+    "files": small_files,
+    "kernels": kernel_gains,
 }

@@ -18,7 +18,7 @@ from typing import Any
 
 from benchmarks.compare import Finding
 from benchmarks.row import Row
-from benchmarks.timing import TIMEOUT, run_for
+from benchmarks.timing import TIMEOUT, epochs_of
 from feedline.bench.measure.processes import Servers, Tell
 
 _SECONDS, _RATE = 3, 400
@@ -26,14 +26,16 @@ _SECONDS, _RATE = 3, 400
 
 def _holders(work: Callable[[], Any], tell: Tell) -> tuple[Counter[str], float]:
     """Samples in which the GIL was held, by function, and the share of the time on a CPU."""
-    run_for(0.1, work)
+    epochs = epochs_of(work)
+    for _ in next(epochs):  # This loads the kernels.
+        pass
     with tempfile.NamedTemporaryFile("r") as out:
         flags = f"-d {_SECONDS} -r {_RATE} -f raw --gil --idle --nonblocking -F -p {os.getpid()}"
         command = [str(Path(sys.executable).with_name("py-spy")), "record", *flags.split()]
         spy = subprocess.Popen([*command, "-o", out.name])
         started, cpu = time.perf_counter(), time.process_time()
         while spy.poll() is None:
-            for _ in work():
+            for _ in next(epochs):
                 if time.perf_counter() > started + _SECONDS + 1:
                     break
         busy = (time.process_time() - cpu) / (time.perf_counter() - started)
@@ -47,12 +49,12 @@ def _holders(work: Callable[[], Any], tell: Tell) -> tuple[Counter[str], float]:
 
 def gil_share(servers: Servers, row: Row, rounds: int) -> Finding:
     with row.placed() as place:
-        task = functools.partial(_holders, functools.partial(row.ours, place, 0))
+        task = functools.partial(_holders, functools.partial(row.loader, place, workers=0))
         counts, busy = servers.get(row.imports).run(task, TIMEOUT)
     share = counts.total() / (_SECONDS * _RATE * busy)
     most = ", ".join(f"{name} {n / counts.total():.0%}" for name, n in counts.most_common(4))
     return {
-        "name": f"row {row.number}",
+        "name": f"row {row.name}",
         "holds": True,
         "text": f"{row.work}: the GIL is held for {share:.0%} of the CPU time, most in {most}",
         "gil_share": share,

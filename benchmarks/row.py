@@ -5,16 +5,31 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import feedline as fl
+import numpy as np
+
 from feedline.core.workers import available_cores
 
 CORES = available_cores()
 Batches = Iterable[Mapping[str, Any]]
+"""Each loop over these is an epoch. An iterator serves one, and is made anew for the next."""
+
+
+@dataclass(frozen=True)
+class Epochs:
+    """For a contender that keeps something from one epoch to the next."""
+
+    epoch: Callable[[], Iterable[Any]]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.epoch())
 
 
 @dataclass(frozen=True)
@@ -29,43 +44,69 @@ class Peer:
 
 @dataclass(frozen=True)
 class Row:
-    """`loader` holds the arguments of `fl.Loader`. `ceiling` only reads and decodes the data."""
+    """`loader(place, workers=)` is Feedline's side. `ceiling` only reads and decodes the data."""
 
-    number: int
+    name: str
     work: str
     data: Callable[[], Path]
-    loader: Mapping[str, Any]
+    loader: Callable[..., Batches]
     peers: Sequence[Peer]
-    ceiling: Callable[[Any], object]
+    check: Callable[[Batches, Batches], int]
+    """Raises unless our batches hold what a peer's do, and counts the samples."""
     must_reach: float
     goal: float
-    open_options: Mapping[str, Any] = field(default_factory=dict)
+    ceiling: Callable[[Any], object] | None = None
+    ceiling_counts: bool = False
+    """Whether the ceiling uses libraries alone, so that 90% of it is as good as the goal."""
     imports: Sequence[str] = ()
-    """What Feedline would import on first use. No import is timed, ours or a peer's."""
-    check: Callable[[Batches, Batches], int] | None = None
-    """Compares our batches with a peer's, where digests cannot, and counts the samples."""
+    fixed: Row | None = field(default=None, repr=False)
+    """The same row without random draws, whose outputs are compared in its place."""
     serve: Callable[[Path], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
     """From the data to the place where it is read: the path itself, or a `Remote`."""
-    cold: Callable[[], Path] | None = None
-    """The data for rounds with a cold cache, if the row has them."""
-    usual: Peer | None = None
-    """The peer as most people write it, where that is far slower. No target is judged by it."""
+    cold: bool = False
+    """Whether it also has rounds with a cold cache."""
+    measure: str = "seconds"
+    """The field of `Timing` that the ratio is of."""
 
     def placed(self) -> contextlib.AbstractContextManager[Any]:
         return self.serve(self.data())
 
-    def open(self, place: Any) -> fl.Dataset:
-        if isinstance(place, Path):
-            return fl.open(place, **self.open_options)
-        return fl.open(place.url, storage_options=place.options, **self.open_options)
 
-    def ours(self, place: Any, workers: int | None = None) -> Batches:
-        return fl.Loader(self.open(place), workers=workers, **self.loader)
+def _loader(opening: Mapping[str, Any], place: Any, **options: Any) -> Batches:
+    import feedline as fl
+
+    if not isinstance(place, Path):
+        place, opening = place.url, {**opening, "storage_options": place.options}
+    return fl.Loader(fl.open(place, **opening), **options)
+
+
+def feedline(batch_size: int, opening: Mapping[str, Any] | None = None, **options: Any) -> Any:
+    """A row's `loader`, from the arguments of `fl.Loader` and of `fl.open`."""
+    return partial(_loader, opening or {}, batch_size=batch_size, **options)
+
+
+def random_batches(count: int, size: int) -> list[Any]:
+    order = np.random.default_rng().permutation(count)
+    return [order[start : start + size] for start in range(0, count, size)]
+
+
+def in_order(function: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:
+    """`map` on so many threads, a little ahead of its taker. With 0, in the taker's thread."""
+    if not threads:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        started: deque[Any] = deque()
+        for item in items:
+            started.append(pool.submit(function, item))
+            if len(started) > threads + 1:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
 
 
 def on_all_cores(function: Callable[[Any], object], items: Sequence[Any]) -> None:
     """Each thread takes a share of the items, with no hand-over between them."""
-    from concurrent.futures import ThreadPoolExecutor
 
     def work(first: int) -> None:
         for item in items[first::CORES]:
@@ -88,18 +129,10 @@ def read_only(path: Path) -> None:
         on_all_cores(read, range(0, path.stat().st_size, step))
 
 
-def torch_loader(dataset: Any, batch_size: int, workers: int, shuffle: bool, **options: Any) -> Any:
+def torch_loader(dataset: Any, batch_size: int, workers: int, **options: Any) -> Any:
+    """Shuffled by default, with workers that last."""
     from torch.utils.data import DataLoader
 
-    context = "fork" if workers else None
-    return DataLoader(
-        dataset,
-        batch_size,
-        shuffle,
-        num_workers=workers,
-        multiprocessing_context=context,
-        **options,
-    )
-
-
-TORCH_WORKERS = (0, CORES, 2 * CORES)
+    if workers:
+        options |= {"multiprocessing_context": "fork", "persistent_workers": True}
+    return DataLoader(dataset, batch_size, num_workers=workers, **{"shuffle": True} | options)

@@ -1,38 +1,16 @@
-"""The rows' data, made once with each format's own library and kept in the cache folder."""
+"""Arrays in HDF5, Zarr and NumPy's files. All but the small images and frames are synthetic."""
 
 from __future__ import annotations
 
-import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from feedline.bench.synthetic import cached, field, write_photos
-
-SHARED = Path(os.environ.get("FEEDLINE_SHARED_DATA", Path(__file__).parents[2] / "shared" / "data"))
-
-
-def photos(count: int = 2048, copies: bool = False) -> Path:
-    """Links to 50 public photos of about 640 x 480 pixels, or else synthetic ones.
-
-    A cold cache needs `copies`, since all links to a file are warm once one has been read.
-    """
-    real = [*SHARED.glob("photos/pixabay/*.jpg"), *SHARED.glob("coco/coco2017/images/*.jpg")]
-    if not real:
-        print("The public photos are absent, so this row runs on synthetic ones.")
-        return cached(f"benchmark-photos-{count}", lambda folder: write_photos(folder, count))
-    real = sorted(path.resolve() for path in real)
-
-    kind, place = ("copies", shutil.copyfile) if copies else ("links", os.symlink)
-
-    def write(folder: Path) -> None:
-        for number in range(count):
-            place(real[number % len(real)], folder / f"{number}.jpg")
-
-    return cached(f"benchmark-{kind}-{count}-{SHARED.resolve().stat().st_ino}", write)
+from benchmarks.data.photos import from_photos, upright
+from benchmarks.data.tables import offsets, skewed
+from feedline.bench.synthetic import cached, field
 
 
 def planes(count: int) -> Iterator[Any]:
@@ -66,32 +44,69 @@ def hdf5_rows(count: int) -> Path:
     return cached(f"benchmark-hdf5-rows-{count}", write) / "data.h5"
 
 
-def zarr_planes(count: int) -> Path:
-    import zarr
+def small_hdf5_files() -> Path:
+    import h5py
 
     def write(folder: Path) -> None:
-        array = zarr.create_array(
-            folder / "data.zarr", shape=(count, 256, 256), chunks=(1, 256, 256), dtype="f4"
+        rng = np.random.default_rng(0)
+        for number, labels in enumerate(np.arange(100_000).reshape(2000, -1)):
+            with h5py.File(folder / f"{number}.h5", "w") as file:
+                file["x"], file["label"] = rng.random((len(labels), 256), np.float32), labels
+
+    return cached("benchmark-small-hdf5", write)
+
+
+def zarr_frames(sharded: bool) -> Path:
+    """Like a 12-bit camera's: photos in grey, with noise."""
+
+    def write(folder: Path) -> None:
+        import zarr
+
+        rng = np.random.default_rng(0)
+        grey = np.uint16(15) * np.stack(
+            [upright(n).convert("L").resize((256, 256)) for n in range(256)]
         )
-        for number, plane in enumerate(planes(count)):
-            array[number] = plane
+        array = zarr.create_array(
+            folder / "data.zarr",
+            shape=(4096, 256, 256),
+            chunks=(1, 256, 256),
+            shards=grey.shape if sharded else None,
+            dtype=grey.dtype,
+            compressors=zarr.codecs.ZstdCodec(level=3),
+        )
+        for first in range(0, array.shape[0], len(grey)):
+            array[first : first + len(grey)] = grey + rng.integers(0, 8, grey.shape, np.uint16)
 
-    return cached(f"benchmark-zarr-{count}", write) / "data.zarr"
+    return from_photos(f"frames-{sharded}", write) / "data.zarr"
 
 
-def parquet_table(groups: int = 64) -> Path:
-    """A label and 28 float32 features, written with pyarrow's defaults."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    def table(seed: int) -> Any:
-        rng = np.random.default_rng(seed)
-        features = {f"x{n}": rng.standard_normal(32_768, np.float32) for n in range(28)}
-        return pa.table({"label": rng.integers(0, 2, 32_768)} | features)
+def small_images() -> Path:
+    """As many as CIFAR has, and of its size."""
 
     def write(folder: Path) -> None:
-        with pq.ParquetWriter(folder / "data.parquet", table(0).schema) as writer:
-            for group in range(groups):
-                writer.write_table(table(group))
+        rng = np.random.default_rng(0)
+        photos = [np.asarray(upright(n).resize((96, 96))) for n in range(50)]
+        corners = enumerate(rng.integers(0, 64, (50_000, 2)).tolist())
+        np.save(folder / "image", [photos[n % 50][y : y + 32, x : x + 32] for n, (y, x) in corners])
+        np.save(folder / "label", rng.integers(0, 10, 50_000))
 
-    return cached(f"benchmark-parquet-{groups}", write) / "data.parquet"
+    return from_photos("small-images", write)
+
+
+def token_rows() -> Path:
+    def write(folder: Path) -> None:
+        tokens = skewed(np.random.default_rng(0), 1 << 27, 50_257)
+        np.save(folder / "tokens", tokens.astype(np.uint16).reshape(-1, 2048))
+
+    return cached("benchmark-token-rows", write) / "tokens.npy"
+
+
+def token_lists() -> Path:
+    """No token is 0."""
+
+    def write(folder: Path) -> None:
+        limits = offsets(rng := np.random.default_rng(0), 50_000, 250, 2048)
+        values = 1 + skewed(rng, limits[-1], 50_000).astype(np.int64)
+        np.savez(folder / "lists", offsets=limits, values=values)
+
+    return cached("benchmark-token-lists", write) / "lists.npz"

@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.row import CORES, Batches, Peer, Row, on_all_cores
-from benchmarks.rows.jpeg import KERNEL
+from benchmarks.row import CORES, Batches, Peer, Row, feedline, on_all_cores
 from feedline.bench.synthetic import cached, photo
 from feedline.core.memory import empty
 from feedline.loader.recipe import generator
@@ -158,16 +157,19 @@ def decode_only(folder: Path) -> None:
 
 ROWS = [
     Row(
-        15,
+        "15",
         "Detection, box crop 480, flip, normalise",
         scenes,
-        {"batch_size": BATCH, "crop": CROP, "transform": preset("widerface")},
+        feedline(
+            BATCH,
+            {"columns": ["image", "boxes", "labels"]},
+            crop=CROP,
+            transform=preset("widerface"),
+        ),
         [Peer("LFD's order", lfd_order, (CORES, 2 * CORES), ["albumentations", "simplejpeg"])],
-        decode_only,
+        check,
         must_reach=2,
         goal=3,
-        open_options={"columns": ["image", "boxes", "labels"]},
-        imports=KERNEL,
-        check=check,
+        ceiling=decode_only,
     )
 ]

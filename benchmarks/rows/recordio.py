@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from benchmarks.row import Batches, Peer, Row, read_only
+from benchmarks.row import Batches, Peer, Row, feedline
 from feedline.bench.synthetic import cached
 from tests.support.recordio import framed, payload, record_class, tensor
 
@@ -81,17 +81,13 @@ def same_batches(ours: Batches, theirs: Batches) -> int:
     return samples
 
 
-def row(number: int, work: str, count: int, sparse: bool, must_reach: float, goal: float) -> Row:
+def row(name: str, work: str, count: int, sparse: bool, must_reach: float, goal: float) -> Row:
     peer = Peer("a protobuf loop", functools.partial(protobuf_loop, sparse), ["one thread"])
     data = functools.partial(records, count, sparse)
-    loader = {"batch_size": BATCH_SIZE}
-    imports = ["feedline.formats.recordio.kernel"] * sparse
-    return Row(
-        number, work, data, loader, [peer], read_only, must_reach, goal, {}, imports, same_batches
-    )
+    return Row(name, work, data, feedline(BATCH_SIZE), [peer], same_batches, must_reach, goal)
 
 
 ROWS = [
-    row(13, "RecordIO-protobuf, 100 dense float32", 1 << 19, False, must_reach=60, goal=110),
-    row(14, "RecordIO-protobuf, about 40 sparse keys", 1 << 18, True, must_reach=11, goal=23),
+    row("13", "RecordIO-protobuf, 100 dense float32", 1 << 19, False, must_reach=60, goal=110),
+    row("14", "RecordIO-protobuf, about 40 sparse keys", 1 << 18, True, must_reach=11, goal=23),
 ]

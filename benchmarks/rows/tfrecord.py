@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.row import CORES, Batches, Peer, Row, on_all_cores
+from benchmarks.checks import same_samples
+from benchmarks.row import CORES, Batches, Peer, Row, feedline, on_all_cores
 from feedline.bench.synthetic import cached
 
 SHARDS = 4
@@ -79,7 +80,7 @@ def read_and_checksum(folder: Path) -> None:
 
 
 def row(
-    number: int,
+    name: str,
     work: str,
     count: int,
     shape: tuple[int, ...],
@@ -92,22 +93,11 @@ def row(
     settings = [*product(("in turn", "interleaved"), buffers)]
     peer = Peer("tf.data", functools.partial(tf_data, shape, batch_size), settings, ["tensorflow"])
     data = functools.partial(records, count, shape)
-    options = {"raw": {"x": ("float32", shape)}}
-    return Row(
-        number,
-        work,
-        data,
-        {"batch_size": batch_size},
-        [peer],
-        read_and_checksum,
-        must_reach,
-        goal,
-        options,
-        ["feedline.formats.tfrecord.kernel", "benchmarks.checksum"],
-    )
+    loader = feedline(batch_size, {"raw": {"x": ("float32", shape)}})
+    return Row(name, work, data, loader, [peer], same_samples, must_reach, goal, read_and_checksum)
 
 
 ROWS = [
-    row(7, "TFRecord, 100 float32 and a label", 1 << 19, (100,), 256, must_reach=3, goal=6),
-    row(8, "TFRecord, 256 KiB records", 4096, (256, 256), 32, must_reach=1.5, goal=3),
+    row("7", "TFRecord, 100 float32 and a label", 1 << 19, (100,), 256, must_reach=3, goal=6),
+    row("8", "TFRecord, 256 KiB records", 4096, (256, 256), 32, must_reach=1.5, goal=3),
 ]

@@ -1,0 +1,1 @@
+"""The rows' data, made once with each format's own library and kept in the cache folder."""
