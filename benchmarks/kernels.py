@@ -45,7 +45,7 @@ def _taxi() -> Path:
     return next(SHARED.glob("tfrecord/chicago-taxi/**/*.gz"))
 
 
-_PARQUET, _GATHER = "formats.parquet.footer:KERNEL._loaded", "jit.loading:GATHER._loaded"
+_PARQUET, _GATHER = "formats.parquet.footer:KERNEL._loaded", "core.kernels:GATHER._loaded"
 CASES = [
     _on_row("JPEG regions", "A1", "vision.fast:decode_region", _nothing),
     _on_row("progressive JPEG", "A3", "vision.fast:decode_region", _nothing),

@@ -21,11 +21,11 @@ def _times(ratio: float) -> str:
 
 
 def _target(ratio: float, holds: bool) -> str:
-    return "" if not ratio else f"{ratio:g}x " + ("yes" if holds else "**no**")
+    return "" if not ratio else f"{ratio:g}x " + ("yes" if holds else "no")
 
 
 def speeds(rows: Sequence[Finding]) -> str:
-    titles = ["Row", "Work", "Peer", "Samples/s", "Ratio", "Rounds", "Usual code"]
+    titles = ["Row", "Work", "Peer", "Samples/s", "Ratio", "Rounds"]
     lines = [
         [
             row["name"].split()[1],
@@ -34,14 +34,14 @@ def speeds(rows: Sequence[Finding]) -> str:
             f"{float(format(row['samples_per_second'], '.3g')):,.0f}",
             f"**{_times(row['ratio'])}**",
             " to ".join(_times(end)[:-1] for end in row["interval"]),
-            _times(row["usual"]["ratio"]) if "usual" in row else "",
-            f"{row['ceiling_share']:.0%}",
+            " / ".join(f"{seconds:.1f}" for seconds in row["first_batch_seconds"]),
+            f"{row['ceiling_share']:.0%}" if row["ceiling_share"] else "",
             _target(row["must_reach"], row["holds"]),
             _target(row["goal"], row["goal_holds"]),
         ]
         for row in rows
     ]
-    return _table([*titles, "Of ceiling", "Must reach", "Goal"], lines)
+    return _table([*titles, "First batch, s", "Of ceiling", "Must reach", "Goal"], lines)
 
 
 def resources(rows: Sequence[Finding], gil: dict[str, float]) -> str:
@@ -53,7 +53,7 @@ def resources(rows: Sequence[Finding], gil: dict[str, float]) -> str:
             *(f"{size >> 20:,}" for size in row["peak_memory_bytes"]),
             _times(row["over_one_core"]),
             f"{gil[row['name']]:.0%}" if row["name"] in gil else "",
-            _times(row["cold"]["ratio"]) if row.get("cold", {}).get("evicted") else "",
+            _times(row["cold"]["ratio"]) if row["cold"] and row["cold"]["evicted"] else "",
         ]
         for row in rows
     ]
