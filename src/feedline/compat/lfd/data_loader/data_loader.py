@@ -109,4 +109,8 @@ class DataLoader:
         return len(self._sampler)
 
     def __iter__(self) -> Iterator[ThreeParts]:
-        return (batch[COLUMN] for batch in self._loader)
+        return self._epoch(iter(self._loader))
+
+    def _epoch(self, batches: Iterator[Any]) -> Iterator[ThreeParts]:
+        yield from (batch[COLUMN] for batch in batches)
+        self._loader.close()  # LFD's programs have no way to end the workers themselves.
