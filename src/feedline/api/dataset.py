@@ -92,7 +92,7 @@ class Dataset:
         try:
             if row in rows.bad:
                 raise rows.bad[row]
-            return self._recipe.decode(rows.sample(row), (), Times())
+            return self._recipe.decode(rows.sample(row), None, Times())
         except BadSampleError as error:
             raise self._view.placed(error.at(int(positions[row]))) from error.__cause__
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +21,7 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Source, Times, read
 from feedline.loader.policy import ErrorPolicy
-from feedline.loader.recipe import Recipe
+from feedline.loader.recipe import Recipe, Streams
 from feedline.loader.study import Study
 from feedline.order.steps import Run
 
@@ -123,9 +123,12 @@ class Assembler:
         return made
 
     def _one_by_one(self, task: Task, rows: Rows, made: Made) -> Iterator[Batch]:
-        results: _Results = functools.partial(self._result, task, rows, made.times)
+        # All in one go: after an image has swept the caches, each would take several times as long.
+        draws = task.draws.tolist() if self.recipe.per_sample else ()
+        streams = [self.recipe.streams(*task.key, draw) for draw in draws]
+        results: _Results = functools.partial(self._result, task, rows, streams, made.times)
         if made.schema is None:
-            results = self._studied(task, rows, made)
+            results = self._studied(results, len(task.positions), made)
         size = task.run.samples
         for number in range(task.run.steps):
             first = number * size
@@ -151,6 +154,7 @@ class Assembler:
         self,
         task: Task,
         rows: Rows,
+        streams: Sequence[Streams],
         times: Times,
         row: int,
         places: Places,
@@ -160,20 +164,20 @@ class Assembler:
         check_cancelled()
         if row in rows.bad:
             return rows.bad[row]
-        position, key = task.positions.item(row), (*task.key, task.draws.item(row))
+        position, own = task.positions.item(row), streams[row]
         try:
-            decoded = self.recipe.decode(rows.sample(row), key, times, places)
+            decoded = self.recipe.decode(rows.sample(row), own.crop, times, places)
             shapes = study.shapes(decoded) if study else {}
-            result = self.recipe.transform(decoded, position, key, times, places)
+            result = self.recipe.transform(decoded, position, own.steps, times, places)
             return study.add(shapes, result) if study else result
         except FeedlineError as error:
             return error
 
-    def _studied(self, task: Task, rows: Rows, made: Made) -> _Results:
+    def _studied(self, make: Callable[..., Any], count: int, made: Made) -> _Results:
         """Makes all samples first, since their schema is not known yet."""
         study, results = Study(self.recipe), []
-        for row in range(len(task.positions)):
-            results.append(result := self._result(task, rows, made.times, row, NOWHERE, study))
+        for row in range(count):
+            results.append(result := make(row, NOWHERE, study))
             if isinstance(result, FeedlineError) and not isinstance(result, BadSampleError):
                 break
         made.schema = study.schema()

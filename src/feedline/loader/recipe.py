@@ -7,7 +7,7 @@ import inspect
 import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,13 @@ from feedline.vision.transforms import Flip, Normalize
 Transform = Callable[..., Any]
 
 
+class Streams(NamedTuple):
+    """A sample's random generators. A step that draws nothing has None."""
+
+    crop: Any
+    steps: Sequence[Any]
+
+
 class _Step:
     """A user's function, which gets a generator if it has a parameter named `rng`."""
 
@@ -39,9 +46,12 @@ class _Step:
         except (TypeError, ValueError):
             self.wants_rng = False
 
-    def __call__(self, value: Any, key: tuple[int | str, ...], place: str, **more: Any) -> Any:
+    def stream(self, *key: int | str) -> np.random.Generator | None:
+        return generator(*key) if self.wants_rng else None
+
+    def __call__(self, value: Any, rng: Any, place: str, **more: Any) -> Any:
         if self.wants_rng:
-            more["rng"] = generator(*key)
+            more["rng"] = rng
         try:
             out = self.function(value, **more)
         except BadSampleError:
@@ -148,13 +158,14 @@ class Recipe:
         """Whether many batches may pass through the batch transforms as one."""
         return all(type(step.function) is Stack for step in self._batch_steps)
 
-    def decode(
-        self, sample: Sample, key: tuple[int, ...], times: Times, places: Places = NOWHERE
-    ) -> Sample:
-        """`key` fixes the sample's random draws. Each step has a stream of its own."""
+    def streams(self, *key: int) -> Streams:
+        """`key` fixes a sample's random draws. Each step has a stream of its own."""
+        crop = generator(*key, "crop") if self._random and self._images else None
+        return Streams(crop, [s.stream(*key, "sample", n) for n, s in enumerate(self._steps)])
+
+    def decode(self, sample: Sample, rng: Any, times: Times, places: Places = NOWHERE) -> Sample:
         started = time.perf_counter()
         if self._images:
-            rng = generator(*key, "crop") if self._random else None
             sample = self._decode(sample, rng, NOWHERE if self._steps else places)
         times.decode += time.perf_counter() - started
         return sample
@@ -163,14 +174,14 @@ class Recipe:
         self,
         sample: Sample,
         position: int,
-        key: tuple[int, ...],
+        streams: Sequence[Any],
         times: Times,
         places: Places = NOWHERE,
     ) -> Sample:
         started = time.perf_counter()
-        for number, step in enumerate(self._steps):
+        for step, rng in zip(self._steps, streams, strict=True):
             more = {"places": places} if self.placed and step is self._steps[-1] else {}
-            sample = step(sample, (*key, "sample", number), f"sample {position}", **more)
+            sample = step(sample, rng, f"sample {position}", **more)
         times.transform += time.perf_counter() - started
         return sample
 
@@ -178,6 +189,6 @@ class Recipe:
         started = time.perf_counter()
         for number, step in enumerate(self._batch_steps):
             place = f"the batch of samples {batch.indices[:4].tolist()}..."
-            batch = with_columns(batch, step(batch, (*key, "batch", number), place))
+            batch = with_columns(batch, step(batch, step.stream(*key, "batch", number), place))
         times.transform += time.perf_counter() - started
         return batch

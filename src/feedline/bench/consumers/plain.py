@@ -115,7 +115,9 @@ class PlainReader:
             except BadSampleError as error:
                 raise self._placed(error, index) from error
         if work.transform is not None:
-            sample = self._recipe.transform(sample, index, key, Times())
+            sample = self._recipe.transform(
+                sample, index, self._recipe.streams(*key).steps, Times()
+            )
         for name, value in sample.items():
             column = self.schema.get(name)
             if isinstance(value, Sparse):

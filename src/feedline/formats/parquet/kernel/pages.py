@@ -15,6 +15,7 @@ from feedline.formats.parquet.kernel.values import (
     Row,
     add_page,
     add_words,
+    end_of_words,
 )
 from feedline.formats.parquet.slots import Chunk, Codec, Leaf, Target, Type
 from feedline.jit.addresses import BYTES, Bytes, address, call, get64, part, view, within
@@ -91,6 +92,10 @@ def _add_chunk(
         page, size = part(page, outer, len(page) - outer), size - outer
         if chunk[Chunk.CODEC] != Codec.UNCOMPRESSED and fields[header.V2_COMPRESSED] != 0:
             packed, page = page, part(scratch, 0, size)
+            if leaf[Leaf.TYPE] == Type.BYTE_ARRAY:
+                # The words then only close ranks, in memory that is still in the cache.
+                words = view(target[Target.WORDS_AT], target[Target.WORDS_ROOM])
+                page = part(words, end_of_words(target), size)
             if not _decompress(chunk[Chunk.CODEC], packed, page, library):
                 return False
         if len(page) != size:

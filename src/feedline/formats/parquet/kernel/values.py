@@ -9,7 +9,19 @@ from feedline.formats.parquet.kernel import levels
 from feedline.formats.parquet.kernel.integers import little_endian
 from feedline.formats.parquet.kernel.runs import look_up, unpack
 from feedline.formats.parquet.slots import Leaf, Target, Type
-from feedline.jit.addresses import Bytes, byte, copy, get32, get64, part, put32, put64, view, within
+from feedline.jit.addresses import (
+    Bytes,
+    byte,
+    copy,
+    get32,
+    get64,
+    move,
+    part,
+    put32,
+    put64,
+    view,
+    within,
+)
 from feedline.jit.compiling import compiled
 from feedline.jit.utf8 import is_utf8
 
@@ -18,8 +30,17 @@ Row = NDArray[np.int64]
 
 
 @compiled
+def end_of_words(target: Row) -> int:
+    ends = view(target[Target.ENDS_AT], target[Target.ENDS_ROOM])
+    return int(get64(within(ends, 8 * target[Target.ENDS] - 8, 8)))
+
+
+@compiled
 def add_words(page: Bytes, target: Row, codes: Bytes) -> bool:
-    """Appends all of the page's byte arrays to the words, and fills `codes` with their numbers."""
+    """Appends all of the page's byte arrays to the words, and fills `codes` with their numbers.
+
+    The page may lie in the words' own room, behind the last one.
+    """
     words, ends = (
         view(target[Target.WORDS_AT], target[Target.WORDS_ROOM]),
         view(target[Target.ENDS_AT], target[Target.ENDS_ROOM]),
@@ -27,7 +48,7 @@ def add_words(page: Bytes, target: Row, codes: Bytes) -> bool:
     count, known, at = len(codes) >> 2, target[Target.ENDS], 0
     if 8 * (known + count) > len(ends) or known + count >> 31:
         return False
-    first = end = get64(within(ends, 8 * known - 8, 8))
+    first = end = end_of_words(target)
     for number in range(count):
         length = get32(within(page, at, 4)) if at + 4 <= len(page) else len(page)
         at += 4
@@ -35,7 +56,7 @@ def add_words(page: Bytes, target: Row, codes: Bytes) -> bool:
             return False
         if target[Target.UTF8] and length and byte(page, at) >> 6 == 2:  # It splits a character.
             return False
-        copy(within(words, end, length), within(page, at, length), length)
+        move(within(words, end, length), within(page, at, length), length)
         at, end = at + length, end + length
         put64(within(ends, 8 * (known + number), 8), end)
         put32(within(codes, 4 * number, 4), known + number - 1)
