@@ -23,7 +23,9 @@ _LEAST_UNLOCKED_BYTES = 64 << 10
 
 def run_starts(starts: Indices, lengths: Indices) -> Indices:
     """Which of these spans do not begin where the one before ends."""
-    return np.flatnonzero(np.append(True, starts[1:] != (starts + lengths)[:-1]))
+    begins = np.ones(max(1, len(starts)), bool)
+    begins[1:] = starts[1:] != (starts + lengths)[:-1]
+    return begins.nonzero()[0]
 
 
 def ranges(starts: Indices, lengths: Indices) -> Indices:

@@ -228,10 +228,13 @@ class LocalFile:
         # Short rows that lie apart, as in a shuffle, need no search for runs.
         apart = singles and width < _SHORT_RUN_BYTES and _are_apart(firsts)
         runs = firsts if apart else run_starts(firsts, lengths)
-        self._gathered += out.size * (len(runs) > 1)
-        worthwhile = min(self._gathered, count * width) >= GATHER_BYTES
-        kernel, flat = GATHER.get(worthwhile) if len(runs) > 1 else None, out.reshape(-1)
-        if apart or (len(runs) > 1 and out.size < _SHORT_RUN_BYTES * len(runs)):
+        flat = out.reshape(-1)
+        if len(runs) == 1:
+            self._fill(flat.data, [0, out.size], [start + int(firsts[0]) * width])
+            return
+        self._gathered += out.size
+        kernel = GATHER.get(min(self._gathered, count * width) >= GATHER_BYTES)
+        if apart or out.size < _SHORT_RUN_BYTES * len(runs):
             # Touching a mapping past the end of a file that has shrunk would kill the process.
             self.native()
             table = np.frombuffer(self._mapping.get(), np.uint8, count * width, start)

@@ -63,9 +63,9 @@ class ChunkedArray(Array):
     def decompress(self, stored: Any) -> Any:
         """A buffer with the chunk's elements."""
 
-    def decompress_into(self, chunks: Sequence[Any], places: Sequence[Any]) -> Sequence[bool]:
-        """Which chunks could be written straight to their places. The others are decompressed."""
-        return [False] * len(chunks)
+    def decompress_into(self, chunks: Sequence[Any], out: Any) -> bool:
+        """Whether all of the chunks could be written straight to `out`, one after another."""
+        return False
 
     def chunk_path(self, cell: Cell) -> str:
         return self.path
@@ -89,6 +89,10 @@ class ChunkedArray(Array):
         starts, counts, cells, chunks = fetched
         grid, rows = self.grid, self.chunk_rows
         out = columns.empty((int(counts.sum()), *grid.shape[1:]), self.column.dtype)
+        as_stored = grid.chunks[1:] == grid.shape[1:] and grid.dtype.isnative and not grid.fortran
+        whole = len(cells) * rows == len(out) and not (starts % rows | counts % rows).any()
+        if as_stored and whole and self.decompress_into(chunks, out):
+            return out
         uses: dict[int, list[tuple[slice, slice]]] = {}
         at = 0
         for start, count in zip(starts.tolist(), counts.tolist(), strict=True):
@@ -98,18 +102,7 @@ class ChunkedArray(Array):
                 uses.setdefault(band, []).append(pair)
                 at += high - low
         places = {tail: self._place(tail) for tail in self._tails()}
-        left = dict(zip(cells, chunks, strict=True))
-        if grid.chunks[1:] == grid.shape[1:] and grid.dtype.isnative and not grid.fortran:
-            whole = [
-                cell
-                for cell, stored in left.items()
-                if stored is not None and [use[1] for use in uses[cell[0]]] == [slice(0, rows)]
-            ]
-            targets = [out[uses[cell[0]][0][0]] for cell in whole]
-            done = self.decompress_into([left[cell] for cell in whole], targets)
-            for cell in itertools.compress(whole, done):
-                del left[cell]
-        for cell, stored in left.items():
+        for cell, stored in zip(cells, chunks, strict=True):
             chunk = None if stored is None else self._elements(cell, stored)
             to_rest, from_rest = places[cell[1:]]
             for to_rows, from_rows in uses[cell[0]]:

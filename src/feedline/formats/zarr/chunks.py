@@ -148,19 +148,17 @@ class _Chunks(ChunkedArray):
         found = read_pieces(kernel, [(self.keys.path(cell), 0, room) for cell in cells])
         return [None if chunk is None or len(chunk) == room else chunk for chunk in found]
 
-    def decompress_into(self, chunks: Sequence[Any], places: Sequence[Any]) -> Sequence[bool]:
+    def decompress_into(self, chunks: Sequence[Any], out: Any) -> bool:
         only_zstd = [getattr(decoder, "func", None) for decoder in self._decoders] == [_zstd]
-        if not (chunks and only_zstd and (kernel := self._kernel()) and all(native.zstd())):
-            return super().decompress_into(chunks, places)
-        frames = [np.frombuffer(chunk, np.uint8) for chunk in chunks]
-        table = np.array(
-            [
-                (frame.ctypes.data, len(frame), place.ctypes.data, place.nbytes)
-                for frame, place in zip(frames, places, strict=True)
-            ]
-        )
+        if not (only_zstd and all(chunks) and (kernel := self._kernel()) and all(native.zstd())):
+            return False
+        table = np.empty((len(chunks), 4), np.int64)
+        table[:, 0] = [np.frombuffer(chunk, np.uint8).ctypes.data for chunk in chunks]
+        table[:, 1] = list(map(len, chunks))
+        table[:, 3] = size = self.grid.chunk_bytes
+        table[:, 2] = out.ctypes.data + size * np.arange(len(chunks))
         kernel.unzstd(*native.zstd(), table)
-        return (table[:, 3] == 0).tolist()  # type: ignore[no-any-return]
+        return not table[:, 3].any()
 
     def _read_chunk(self, cell: Cell) -> bytes | None:
         path = self.keys.path(cell)
