@@ -48,15 +48,15 @@ def main() -> int:
     # No peer may look for a cloud.
     os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_ALBUMENTATIONS_UPDATE": "1"}
     found = []
+    about = {"machine": describe_machine(), "libraries": library_versions()}
     for finding in findings(names, arguments.rounds, arguments.measure):
         found.append(finding)
         print(
             f"{finding['name']:11}{'holds' if finding['holds'] else 'SHORT'}  {finding['text']}",
             flush=True,
         )
-    if arguments.json:
-        about = {"machine": describe_machine(), "libraries": library_versions()}
-        arguments.json.write_text(json.dumps(about | {"findings": found}, indent=2))
+        if arguments.json:
+            arguments.json.write_text(json.dumps(about | {"findings": found}, indent=2))
     return 0 if all(finding["holds"] for finding in found) else 1
 
 
