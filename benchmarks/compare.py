@@ -19,8 +19,8 @@ from benchmarks.timing import (
     peak_memory,
     take_turns,
 )
-from feedline.bench.measure.disk import files_below
 from feedline.bench.measure.processes import Servers, Tell
+from feedline.stores.disk_usage import files_below
 
 Finding = dict[str, Any]
 

@@ -45,12 +45,12 @@ def _taxi() -> Path:
     return next(SHARED.glob("tfrecord/chicago-taxi/**/*.gz"))
 
 
-_PARQUET, _GATHER = "formats.parquet.footer:KERNEL._loaded", "core.kernels:GATHER._loaded"
+_PARQUET, _GATHER = "formats.parquet.footer:KERNEL._loaded", "jit.loading:GATHER._loaded"
 CASES = [
-    _on_row("JPEG regions", "A1", "vision.fast:decode_region", _nothing),
-    _on_row("progressive JPEG", "A3", "vision.fast:decode_region", _nothing),
+    _on_row("JPEG regions", "A1", "vision.fast_path:decode_region", _nothing),
+    _on_row("progressive JPEG", "A3", "vision.fast_path:decode_region", _nothing),
     _on_row("PNG's filters", "A5", "vision.decode:decode_png", _nothing),
-    _on_row("normalising", "15", "vision.fast:normalize", _nothing),
+    _on_row("normalising", "15", "vision.fast_path:normalize", _nothing),
     *(_on_row("Parquet pages", row, _PARQUET) for row in ("D1", "D2", "D3", "D5")),
     Case(
         "Parquet footers, opening 20,000 files",
@@ -70,8 +70,10 @@ CASES = [
         "formats.tfrecord.decode:_FEW",
         1 << 60,
     ),
-    _on_row("sparse RecordIO", "14", "formats.recordio.varied:KERNEL._loaded"),
-    _on_row("dense RecordIO in NumPy", "13", "formats.recordio.alike:Alike.read", _nothing),
+    _on_row("sparse RecordIO", "14", "formats.recordio.variable_layout:KERNEL._loaded"),
+    _on_row(
+        "dense RecordIO in NumPy", "13", "formats.recordio.fixed_layout:FixedLayout.read", _nothing
+    ),
 ]
 
 

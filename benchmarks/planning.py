@@ -16,17 +16,17 @@ from benchmarks.compare import TIMEOUT
 from feedline.bench.measure.processes import Servers, Tell, Watcher
 from feedline.core.blocks import Blocks
 from feedline.core.source import READ_BYTES, Source
-from feedline.core.view import View
 from feedline.order.plan import EachOnce, Epoch
-from feedline.order.steps import Leg, after
+from feedline.order.sharding import EpochSegment, after
+from feedline.sources.view import View
 
 SAMPLES, BLOCKS, RANKS, BATCH = 10**9, 10**6, 1024, 256
 SAMPLE_BYTES = 1024
 CASES = {
-    "a new epoch": [Leg(RANKS, BATCH, "short")],
+    "a new epoch": [EpochSegment(RANKS, BATCH, "short")],
     "an epoch resumed from 1,000 ranks": [
-        Leg(1000, BATCH, "short", 100),
-        Leg(RANKS, BATCH, "short"),
+        EpochSegment(1000, BATCH, "short", 100),
+        EpochSegment(RANKS, BATCH, "short"),
     ],
 }
 
@@ -44,12 +44,12 @@ class _Sizes(Source):
     fetch = decode = read_plain = locate = fingerprint = _refuse
 
 
-def _plan(legs: list[Leg], rank: int, tell: Tell) -> tuple[float, int]:
+def _plan(segments: list[EpochSegment], rank: int, tell: Tell) -> tuple[float, int]:
     """Seconds until every sample of the rank has its turn, and the process's peak memory."""
     started = time.perf_counter()
     source = _Sizes()
     order = EachOnce(View(source), READ_BYTES // SAMPLE_BYTES)
-    plan = order.plan(Epoch(3, 0, True, (256 << 20) // SAMPLE_BYTES), legs, rank)
+    plan = order.plan(Epoch(3, 0, True, (256 << 20) // SAMPLE_BYTES), segments, rank)
     samples = []
     for window in plan.windows:
         members = np.concatenate([source.blocks.given_by(read) for read in window.reads])
@@ -64,9 +64,9 @@ def _plan(legs: list[Leg], rank: int, tell: Tell) -> tuple[float, int]:
 
 
 def planning(servers: Servers, rounds: int) -> Iterator[dict[str, Any]]:
-    for name, legs in CASES.items():
+    for name, segments in CASES.items():
         found = [
-            servers.get().run(functools.partial(_plan, legs, rank), TIMEOUT, Watcher())
+            servers.get().run(functools.partial(_plan, segments, rank), TIMEOUT, Watcher())
             for rank in np.linspace(0, RANKS - 1, max(2, rounds), dtype=int).tolist()
         ]
         seconds, memory = zip(*found, strict=True)

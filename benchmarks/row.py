@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.workers import available_cores
+from feedline.core.worker_count import available_cores
 
 CORES = available_cores()
 Batches = Iterable[Mapping[str, Any]]

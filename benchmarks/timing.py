@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 import benchmarks
-from feedline.bench.measure.disk import evict
 from feedline.bench.measure.processes import Servers, Tell
 from feedline.bench.measure.resources import Monitor, own_usage
+from feedline.stores.disk_usage import evict
 
 TIMEOUT = 600.0
 LEAST_SECONDS = 1.0

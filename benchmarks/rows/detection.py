@@ -14,8 +14,8 @@ import numpy as np
 
 from benchmarks.row import CORES, Batches, Peer, Row, feedline, on_all_cores
 from feedline.bench.synthetic import cached, photo
-from feedline.core.memory import empty
-from feedline.loader.recipe import generator
+from feedline.core.memory_pool import empty
+from feedline.steps.pipeline import generator
 from feedline.vision import Crop, RandomBoxCrop, Region, preset
 from feedline.vision.decode import decode_cropped
 

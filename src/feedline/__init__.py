@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from feedline.core.ragged import Ragged
     from feedline.core.schema import Column
     from feedline.core.sparse import Sparse
-    from feedline.core.stack import Stack
+    from feedline.steps.stack import Stack
 
 __all__ = [
     "BadSampleError",
@@ -60,7 +60,7 @@ _HOMES = {
     "Loader": "api.loader",
     "Ragged": "core.ragged",
     "Sparse": "core.sparse",
-    "Stack": "core.stack",
+    "Stack": "steps.stack",
     "open": "api.opening",
     "write": "api.writing",
 }

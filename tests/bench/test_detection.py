@@ -4,7 +4,7 @@ import numpy as np
 
 import feedline as fl
 from feedline.bench import Work
-from feedline.bench.consumers.plain import PlainReader
+from feedline.bench.consumers.library_reader import PlainReader
 from tests.support import consumers
 
 QUICK = {"workers": [1], "rounds": 1, "cache": ["warm"], "round_seconds": 0.01, "samples": 16}

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
-from feedline.bench import snippets
-from feedline.bench.origin import Origin
+from feedline.api.source_spec import SourceSpec
+from feedline.bench import code_snippets
 from feedline.bench.settings import Settings
-from feedline.bench.subject import Subject
+from feedline.bench.subset import Subset
 from feedline.cli.main import main
 from tests.support import consumers
 
@@ -140,9 +140,9 @@ def test_scratch_keeps_what_was_there_and_the_advice_runs_without_holding_a_secr
 
 
 def test_the_code_for_worker_processes_runs_as_a_script(s3, table, tmp_path):
-    subject = Subject(Origin(table[0], {"storage_options": s3.options}), Settings(samples=ROWS))
+    subset = Subset(SourceSpec(table[0], {"storage_options": s3.options}), Settings(samples=ROWS))
     cell = {"consumer": "pytorch", "workers": 1, "storage_library": "minio", "device": "cpu"}
-    code = snippets.loader_code(subject, Settings(), cell | {"return_type": None}, None)
+    code = code_snippets.loader_code(subset, Settings(), cell | {"return_type": None}, None)
     (tmp_path / "train.py").write_text(code.replace("...", "print(*batch['n'].tolist())"))
     command = [sys.executable, tmp_path / "train.py"]
     out = subprocess.check_output(command, env=os.environ | s3.environment)

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from feedline.bench.report.dsi import to_dsi
+from feedline.bench.report.dsi_export import to_dsi
 from tests.support.reports import make_cell, make_results, make_round
 
 

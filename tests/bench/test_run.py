@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
-from feedline.bench.origin import Origin
+from feedline.api.source_spec import SourceSpec
 from feedline.bench.results import read_results
 from feedline.bench.settings import Settings
-from feedline.bench.subject import Subject
+from feedline.bench.subset import Subset
 from tests.support import consumers
 from tests.support.images import image_folder
 
@@ -282,10 +282,10 @@ def test_a_subset_of_large_files_is_a_run_and_gets_only_its_share_of_the_disk(tm
         pq.write_table(
             pa.table({"x": values}), tmp_path / f"t/{number}.parquet", row_group_size=5000
         )
-    rows = Subject(Origin(tmp_path / "x.npy"), Settings(samples=1000))
+    rows = Subset(SourceSpec(tmp_path / "x.npy"), Settings(samples=1000))
     assert set(np.diff(rows.data.take(range(1000))["data"])) == {1}
     assert rows.disk_bytes == pytest.approx(8000, rel=0.01)
-    groups = Subject(Origin(tmp_path / "t"), Settings(samples=5000))
+    groups = Subset(SourceSpec(tmp_path / "t"), Settings(samples=5000))
     whole = sum(path.stat().st_size for path in (tmp_path / "t").iterdir())
     assert (groups.disk_is_share, groups.disk_bytes) == (True, pytest.approx(whole / 40, rel=0.02))
 

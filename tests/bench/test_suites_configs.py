@@ -138,9 +138,9 @@ def test_the_test_data_set_ignores_path_filename_and_key(configs):
     (configs / "a.yaml").write_text(
         yaml.safe_dump(yaml.safe_load(OADAT) | keys | {"dataset_type": "test"})
     )
-    origin, defaults = plan.open_suite(choose_suites(["OADAT"])[0], {})
-    assert origin.synthetic
-    assert origin.open().take(range(defaults["samples"]))["test"].tolist() == list(range(10_000))
+    spec, defaults = plan.open_suite(choose_suites(["OADAT"])[0], {})
+    assert spec.synthetic
+    assert spec.open().take(range(defaults["samples"]))["test"].tolist() == list(range(10_000))
 
 
 @pytest.mark.parametrize(("gpu", "devices"), [("", ("cpu",)), ("H100", ("cpu", "gpu"))])

@@ -44,10 +44,10 @@ def test_a_sample_is_one_row_of_each_key(opened, tmp_path, kind, shapes):
         root["other"] = np.arange(2)
         for key, shape in shapes.items():
             root.create_dataset(key, data=rng.random((3, *shape), "f4"), compression="gzip")
-    origin, defaults = opened(kind, path=tmp_path, filename="a.h5", key=list(shapes))
-    assert (origin.paths, origin.synthetic) == ([str(tmp_path / "a.h5")], False)
+    spec, defaults = opened(kind, path=tmp_path, filename="a.h5", key=list(shapes))
+    assert (spec.paths, spec.synthetic) == ([str(tmp_path / "a.h5")], False)
     assert defaults["samples"] == 3
-    sample = origin.open()[2]
+    sample = spec.open()[2]
     assert list(sample) == list(shapes)
     with h5py.File(tmp_path / "a.h5") as root:
         for key in shapes:
@@ -67,12 +67,12 @@ def photos(tmp_path):
 @pytest.mark.parametrize(("amount", "count"), [(1, 1), (112, 112), (120, 120), (0, 120)])
 def test_imagenet_is_the_first_files_in_place(opened, photos, amount, count):
     files = sorted(photos.iterdir())[:count]
-    origin, defaults = opened("imagenet", path=photos, amount=amount)
-    assert len(origin.paths) < 10
+    spec, defaults = opened("imagenet", path=photos, amount=amount)
+    assert len(spec.paths) < 10
     assert defaults["samples"] == count
-    stored = fl.open(origin.paths, decode=False, **origin.options).take(range(count))
+    stored = fl.open(spec.paths, decode=False, **spec.options).take(range(count))
     assert list(stored["image"]) == [file.read_bytes() for file in files]
-    (batch,) = fl.Loader(origin.open(), batch_size=count, crop=defaults["crop"], workers=0)
+    (batch,) = fl.Loader(spec.open(), batch_size=count, crop=defaults["crop"], workers=0)
     assert list(batch) == ["image"]
     expected = np.array([Image.open(f).convert("RGB").resize((224, 224)) for f in files[:3]])
     np.testing.assert_allclose(batch["image"][:3], expected, atol=2)
@@ -120,8 +120,8 @@ def test_a_missing_path_is_an_error_and_not_synthetic_data(opened, tmp_path):
 @pytest.mark.parametrize("kind", ["test", "oadat", "icon", "imagenet", "shapenet"])
 def test_synthetic_data_is_labelled_and_has_the_count_asked_for(opened, kind):
     for count in (1, 3):
-        origin, defaults = opened(kind, synthetic_samples=count)
-        assert (origin.synthetic, defaults["samples"]) == (True, count)
+        spec, defaults = opened(kind, synthetic_samples=count)
+        assert (spec.synthetic, defaults["samples"]) == (True, count)
 
 
 def test_synthetic_arrays_have_the_real_shapes_and_compress_a_little(opened):
@@ -145,8 +145,8 @@ def test_cached_synthetic_data_is_not_reused_for_other_keys(opened):
 
 
 def test_synthetic_meshes_lie_in_shapenets_layout(opened):
-    origin, _ = opened("shapenet", synthetic_samples=3, key=["tower", "knife"])
-    files = list(Path(origin.source).glob("*/*/models/model_normalized.obj"))
+    spec, _ = opened("shapenet", synthetic_samples=3, key=["tower", "knife"])
+    files = list(Path(spec.source).glob("*/*/models/model_normalized.obj"))
     assert sorted(file.parts[-4] for file in files) == ["03624134", "04460130", "04460130"]
     sizes = {len(trimesh.load(file, process=False).vertices) for file in files}
     assert len(sizes) == 3

@@ -8,7 +8,7 @@ from feedline.bench.measure.verify import Mismatch, compare, digest
 from feedline.core.schema import TEXT, Column, array_column
 from feedline.vision import CenterCrop
 from feedline.vision.decode import decode_image
-from feedline.vision.plain import crop_plain
+from feedline.vision.pillow import crop_plain
 from tests.support.images import picture
 
 SCHEMA = {

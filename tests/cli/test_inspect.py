@@ -11,7 +11,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.cli.main import main
-from feedline.formats.csv.sheet import Sheet
+from feedline.formats.csv.file import Sheet
 from tests.support import detection, recordio
 from tests.support.detection import SCENES, put
 from tests.support.images import encoded, image_folder, picture

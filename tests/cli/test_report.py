@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from feedline import bench
-from feedline.bench.report.dsi import to_dsi
+from feedline.bench.report.dsi_export import to_dsi
 from feedline.cli.main import main
 from tests.support.reports import make_cell, make_results
 

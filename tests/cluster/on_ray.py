@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
-from feedline.bench.origin import Origin
+from feedline.api.source_spec import SourceSpec
 from feedline.bench.scaling.job import measure_readers
 from feedline.bench.settings import Settings
 from feedline.cli.main import main
@@ -178,7 +178,7 @@ def test_readers_that_get_other_values_than_the_whole_fail(cluster, tmp_path):
             return {"x": os.getpid() if index == 5 else index}
 
     with cluster_at("auto") as joined:
-        results = measure_readers(joined, Origin(Unsteady()), Settings(rounds=1), [2], print)
+        results = measure_readers(joined, SourceSpec(Unsteady()), Settings(rounds=1), [2], print)
     (cell,) = results["cells"]
     assert (cell["status"], cell["reason"]) == (
         "failed",

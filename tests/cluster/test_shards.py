@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
-from feedline.api.identity import identity
+from feedline.api.conversion_digest import identity
 from feedline.formats.registry import get_format, writable_names
 from feedline.vision import CenterCrop, RandomResizedCrop
 from tests.support.images import encoded, image_folder, picture
@@ -156,7 +156,7 @@ def test_data_is_the_same_whatever_was_read_or_cached_before(format, tmp_path, s
 
 IDENTITIES = """
 import sys, feedline as fl
-from feedline.api.identity import identity
+from feedline.api.conversion_digest import identity
 for path in sys.argv[1:]:
     print(identity(fl.open(path)._view))
 """

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from feedline.core import calls
-from feedline.core.calls import try_each, within
+from feedline.core import interruptible
+from feedline.core.interruptible import try_each, within
 
 
 def test_calls_run_side_by_side_and_keep_their_order():
@@ -33,8 +33,10 @@ def test_a_stuck_call_is_left_behind_and_holds_up_no_other():
 
 
 def test_threads_are_used_again_and_end_when_idle(monkeypatch):
-    monkeypatch.setattr("feedline.core.threads._IDLE_SECONDS", 1.0)
-    monkeypatch.setattr(calls, "_callers", calls.Lazy(lambda: calls.Threads("test")))
+    monkeypatch.setattr("feedline.core.thread_pool._IDLE_SECONDS", 1.0)
+    monkeypatch.setattr(
+        interruptible, "_callers", interruptible.Lazy(lambda: interruptible.Threads("test"))
+    )
     threads = {within(60, threading.current_thread) for _ in range(50)}
     assert len(threads) < 25
     for thread in threads:
@@ -45,7 +47,7 @@ def test_threads_are_used_again_and_end_when_idle(monkeypatch):
 
 def test_the_interpreter_waits_for_a_call_that_was_left_behind():
     program = (
-        "import time; from feedline.core.calls import try_each\n"
+        "import time; from feedline.core.interruptible import try_each\n"
         "try_each(lambda n: time.sleep(n) or print('ended'), [0.6], 1, 0.01)"
     )
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feedline as fl
-from feedline.core import memory
+from feedline.core import memory_pool
 from feedline.core.blocks import Blocks
 from feedline.core.collate import lossless
 
@@ -52,9 +52,9 @@ def test_a_cast_that_would_change_a_value_is_refused(value, dtype):
 
 def test_memory_is_used_again_only_after_its_last_view_has_gone():
     def make():
-        return memory.empty((300, 100), np.dtype("f4"))
+        return memory_pool.empty((300, 100), np.dtype("f4"))
 
-    memory.release_spare()
+    memory_pool.release_spare()
     array = make()
     address, view = array.ctypes.data, array[5:].T.data
     del array
@@ -66,10 +66,10 @@ def test_memory_is_used_again_only_after_its_last_view_has_gone():
 
 
 def test_spare_memory_past_the_limit_goes_by_age():
-    memory.release_spare()
+    memory_pool.release_spare()
     for mebibytes in (64, 1, 8):
-        memory.empty([mebibytes << 20], np.dtype("u1"))
-    assert [size >> 20 for size, kept in sorted(memory._spare.items()) if kept] == [1, 8]
+        memory_pool.empty([mebibytes << 20], np.dtype("u1"))
+    assert [size >> 20 for size, kept in sorted(memory_pool._spare.items()) if kept] == [1, 8]
 
 
 @pytest.mark.parametrize("dtype", ["i8", "f2", "?"])

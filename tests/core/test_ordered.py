@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from feedline.core.ordered import OrderedMap, check_cancelled
-from feedline.core.workers import TunedWorkers, Workers, available_cores
+from feedline.core.parallel_map import OrderedMap, check_cancelled
+from feedline.core.worker_count import TunedWorkers, Workers, available_cores
 
 
 def drain(mapped):

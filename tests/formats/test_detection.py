@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 import feedline as fl
-from feedline.formats.detection import geometry
-from feedline.formats.detection.headers import measure
+from feedline.formats.annotations import geometry
+from feedline.formats.annotations.headers import measure
 from feedline.formats.registry import writable_names
 from feedline.stores.local import LocalStore
 from feedline.vision import AspectSampler, NegativeSampler, RandomBoxCrop
-from feedline.vision.plain import decode_plain
+from feedline.vision.pillow import decode_plain
 from tests.support import detection
 from tests.support.detection import CLASSES, SCENES, WRITERS, assert_scenes, put, turned_file
 from tests.support.images import encoded, image_folder, picture

@@ -17,7 +17,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.core.rows import Rows
-from feedline.formats.recordio import framing, pieces, varied
+from feedline.formats.recordio import framing, pieces, variable_layout
 from feedline.formats.recordio.decode import Tensors
 from feedline.stores.memory import MemoryFile
 from feedline.stores.streams import FileStream
@@ -41,13 +41,15 @@ def either(request, monkeypatch):
     """Both decoders of records that are not all alike."""
     name = "feedline.formats.recordio.kernel"
     kernel = importlib.import_module(name) if request.param == "kernel" else None
-    monkeypatch.setattr(varied.KERNEL, "_loaded", [kernel])
+    monkeypatch.setattr(variable_layout.KERNEL, "_loaded", [kernel])
 
 
 @pytest.fixture
 def kernel(monkeypatch):
     monkeypatch.setattr(
-        varied.KERNEL, "_loaded", [importlib.import_module("feedline.formats.recordio.kernel")]
+        variable_layout.KERNEL,
+        "_loaded",
+        [importlib.import_module("feedline.formats.recordio.kernel")],
     )
 
 
@@ -133,7 +135,7 @@ def test_usual_records_do_not_go_through_protobuf_one_by_one(kernel, monkeypatch
     sparse = [{"x": tensor([n] * (n % 3), range(n % 3), [9]), "b": blob(b"x")} for n in range(50)]
     (batch,) = fl.Loader(saved(tmp_path, records(*sparse, uid="u"), "sparse"), 50)
     assert batch["x"].to_dense().sum(axis=1).tolist() == [n * (n % 3) for n in range(50)]
-    monkeypatch.setattr(varied.KERNEL, "_loaded", [None])
+    monkeypatch.setattr(variable_layout.KERNEL, "_loaded", [None])
     assert labels(fl.Loader(saved(tmp_path, numbered(range(50))), 7)) == list(range(50))
 
 

@@ -14,8 +14,8 @@ import feedline as fl
 from feedline.formats.records import Records
 from feedline.formats.tfrecord import framing, record_spans, wire
 from feedline.formats.tfrecord.decode import Decoder
-from feedline.stores.forward import Forward
 from feedline.stores.gzipped import Gzipped
+from feedline.stores.header_scan import Forward
 from feedline.stores.local import LocalFile
 from tests.support.values import assert_reads_as, assert_sample, ids, rows_of, samples_of
 

@@ -97,7 +97,7 @@ def test_the_kernel_takes_no_damaged_chunk(tmp_path, monkeypatch, change):
 
 
 def test_chunks_of_any_shape_are_read_once_in_a_shuffled_epoch(tmp_path, monkeypatch):
-    monkeypatch.setattr("feedline.core.kernels.GATHER._loaded", [None])
+    monkeypatch.setattr("feedline.jit.loading.GATHER._loaded", [None])
     zarr.create_array(tmp_path / "a", data=np.arange(1, 1801).reshape(50, 6, 6), chunks=(7, 4, 3))
     data, reads, read = fl.open(tmp_path / "a"), collections.Counter(), LocalStore.read
     monkeypatch.setattr(

@@ -170,6 +170,6 @@ def test_a_group_of_rows_that_exceeds_memory_is_refused(tmp_path, monkeypatch):
     table = pa.table({"x": np.zeros(1 << 18)})
     with pa.ipc.new_file(str(tmp_path / "a.arrow"), table.schema) as out:
         out.write_table(table)
-    monkeypatch.setattr("feedline.formats.room._memory", lambda: 1 << 20)
+    monkeypatch.setattr("feedline.formats.memory_limit._memory", lambda: 1 << 20)
     with pytest.raises(fl.DataError, match=r"group 0 of 262,144 rows needs 2\.0 MiB"):
         fl.open(tmp_path / "a.arrow")[0]

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from feedline.core.kernels import GATHER
 from feedline.core.ragged import Ragged
 from feedline.jit import native
 from feedline.jit.addresses import within
+from feedline.jit.loading import GATHER
 from feedline.jit.utf8 import is_utf8
 from feedline.order.permutation import Permutation
 

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
+from feedline.stores.file_names import Names, natural_sort
 from feedline.stores.local import LocalFile
-from feedline.stores.names import Names, natural_sort
 from tests.support.values import ids
 
 
@@ -102,7 +102,7 @@ def test_an_open_hdf5_file_works_in_torchs_workers(context, tmp_path):
 
 
 def test_a_long_index_of_files_is_no_python_objects_and_stays_level(monkeypatch):
-    monkeypatch.setattr("feedline.stores.names.IN_MEMORY", 2000)
+    monkeypatch.setattr("feedline.stores.file_names.IN_MEMORY", 2000)
 
     def peak(count):
         tracemalloc.start()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import feedline as fl
 from feedline.core import columns
-from feedline.core.texts import Texts, without_repeats
+from feedline.core.arrow_strings import Texts, without_repeats
 
 COUNT = 6000
 VALUES = {

@@ -131,7 +131,7 @@ def test_resume_is_exact_at_every_step_and_across_epoch_ends(
         assert rest == whole[done:]
 
 
-legs = st.lists(
+segments = st.lists(
     st.tuples(
         st.integers(1, 5), st.integers(1, 5), st.sampled_from(["short", "pad"]), st.integers(0, 3)
     ),
@@ -147,7 +147,7 @@ def every_third_twice(data, batch_size, seed, epoch):
 
 
 @settings(max_examples=300)
-@given(layouts, legs, orders, st.booleans())
+@given(layouts, segments, orders, st.booleans())
 def test_changes_of_world_size_within_an_epoch_deliver_the_rest_once(
     sizes, changes, order, sampled
 ):

@@ -15,7 +15,7 @@ from feedline.core.blocks import Blocks
 from feedline.core.rows import Rows
 from feedline.core.schema import array_column
 from feedline.core.source import Piped
-from feedline.core.view import View
+from feedline.sources.view import View
 from feedline.stores.pipes import Channel, Pipe
 from feedline.stores.streams import OpenFile
 from tests.support.sources import Numbers, numbers

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 import feedline as fl
 from feedline.core.rows import Rows
 from feedline.core.schema import array_column
-from feedline.core.view import View
 from feedline.loader import row_shuffle
 from feedline.order.permutation import Permutation
-from feedline.order.windows import Window
+from feedline.order.shuffle_windows import Window
+from feedline.sources.view import View
 from tests.support.sources import Numbers
 
 KINDS = [("u1", ()), ("f2", ()), ("i4", ()), ("M8[s]", ()), ("f4", (3,)), ("c16", (2, 2))]

@@ -9,7 +9,7 @@ from feedline.core.blocks import Blocks
 from feedline.core.rows import Rows
 from feedline.core.schema import array_column
 from feedline.core.source import Source
-from feedline.core.view import View
+from feedline.sources.view import View
 
 
 class Numbers(Source):

@@ -10,7 +10,7 @@ import feedline as fl
 from feedline.vision import CenterCrop, Crop, Flip, Normalize, RandomResizedCrop, Region, Resize
 from feedline.vision.crops import parse_crop, spell_crop
 from feedline.vision.decode import decode_image
-from feedline.vision.plain import crop_plain
+from feedline.vision.pillow import crop_plain
 from tests.support.images import encoded, picture
 
 

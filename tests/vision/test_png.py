@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import feedline as fl
-from feedline.vision import fast, plain
+from feedline.vision import fast_path, pillow
 from feedline.vision.decode import decode_image
 from feedline.vision.png import decode_png
 from tests.support.images import encoded, picture
@@ -17,7 +17,7 @@ from tests.support.images import encoded, picture
 
 @pytest.fixture(autouse=True)
 def _any_size(monkeypatch):
-    monkeypatch.setattr(fast, "LEAST_PIXELS", 1)
+    monkeypatch.setattr(fast_path, "LEAST_PIXELS", 1)
 
 
 def chunk(kind, body):
@@ -52,7 +52,7 @@ def test_the_public_suite_gives_pillows_pixels_or_goes_to_pillow(shared):
     taken = 0
     for path in shared.glob("images/pngsuite/*.png"):
         if (pixels := decode_png(path.read_bytes())) is not None:
-            np.testing.assert_array_equal(pixels, plain.decode_plain(path.read_bytes()), path.name)
+            np.testing.assert_array_equal(pixels, pillow.decode_plain(path.read_bytes()), path.name)
             taken += 1
     assert taken > 3
 

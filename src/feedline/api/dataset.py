@@ -19,9 +19,9 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column
 from feedline.core.source import Source, Times, read
-from feedline.core.view import View
-from feedline.loader.recipe import Recipe
 from feedline.order.permutation import Permutation, derive
+from feedline.sources.view import View
+from feedline.steps.pipeline import Pipeline
 from feedline.vision.crops import Crop
 
 
@@ -31,7 +31,7 @@ class Dataset:
     def __init__(self, view: View, format: str, roots: Sequence[str] = ()) -> None:
         self._view = view
         self._roots = roots
-        self._recipe = Recipe(view.source.schema)
+        self._pipeline = Pipeline(view.source.schema)
         self._blocks: Lazy[Any] = Lazy(functools.partial(_block_cache, view.source))
         self._all_but_images: Rows | None = None
         self.format = format
@@ -77,8 +77,8 @@ class Dataset:
         """These samples as a batch, in this order. Each block is read once."""
         wanted = self._positions(indices)
         rows = self._read(wanted)
-        if self._recipe.per_sample or rows.bad:
-            collator = Collator(self._recipe.decoded, rows.size)
+        if self._pipeline.per_sample or rows.bad:
+            collator = Collator(self._pipeline.decoded, rows.size)
             for row in range(rows.size):
                 collator.add(self._decode(rows, row, wanted))
             rows = collator.rows()
@@ -92,7 +92,7 @@ class Dataset:
         try:
             if row in rows.bad:
                 raise rows.bad[row]
-            return self._recipe.decode(rows.sample(row), None, Times())
+            return self._pipeline.decode(rows.sample(row), None, Times())
         except BadSampleError as error:
             raise self._view.placed(error.at(int(positions[row]))) from error.__cause__
 

@@ -23,14 +23,14 @@ from feedline.core.ragged import Indices
 from feedline.frameworks import handover_to
 from feedline.loader.engine import Engine, Handover
 from feedline.loader.epochs import Epochs
-from feedline.loader.policy import ON_ERROR, ErrorPolicy
+from feedline.loader.error_policy import ON_ERROR, ErrorPolicy
 from feedline.loader.ranks import find_rank
-from feedline.loader.recipe import Recipe, Transform
 from feedline.loader.stats import Stats
-from feedline.order.flow import Flowing
 from feedline.order.plan import EachOnce, Epoch, Order
-from feedline.order.sampled import Sampled
-from feedline.order.steps import LAST, Leg
+from feedline.order.sampler import SamplerOrder
+from feedline.order.sharding import LAST, EpochSegment
+from feedline.order.streaming import StreamingOrder
+from feedline.steps.pipeline import Pipeline, Transform
 from feedline.vision.crops import Crop
 
 Sampler = Callable[[Dataset, int, int, int], Iterable[Sequence[int]]]
@@ -70,7 +70,9 @@ class Loader:
     ) -> None:
         self.batch_size = integer("batch_size", batch_size, 1)
         self.rank, self.world_size = find_rank(rank, world_size)
-        leg = Leg(self.world_size, self.batch_size, choice("value for last", last, LAST))
+        segment = EpochSegment(
+            self.world_size, self.batch_size, choice("value for last", last, LAST)
+        )
         limit = None if max_errors is None else integer("max_errors", max_errors)
         policy = ErrorPolicy(choice("value for on_error", on_error, ON_ERROR), limit)
         count = None if workers is None else integer("workers", workers)
@@ -82,9 +84,9 @@ class Loader:
             )
         self.data = open_data(data)
         view = self.data._view
-        recipe = Recipe(view.source.schema, crop, transform, batch_transform)
+        pipeline = Pipeline(view.source.schema, crop, transform, batch_transform)
         self._engine = engine = Engine(
-            view, recipe, policy, handover_to(to, device), count, self.batch_size, processes
+            view, pipeline, policy, handover_to(to, device), count, self.batch_size, processes
         )
         capacity = max(1, memory // max(_LEAST_SAMPLE_BYTES, view.source.sample_bytes))
         if view.source.pipe and self.world_size > 1:
@@ -102,17 +104,17 @@ class Loader:
             )
         order: Order = EachOnce(view, engine.read_samples)
         if sampler is not None:
-            order = Sampled(
+            order = SamplerOrder(
                 view,
                 functools.partial(_batches, sampler, self.data, self.batch_size),
                 engine.read_samples,
             )
         elif not view.source.indexed:
-            order = Flowing(order, view.source.pipe)
+            order = StreamingOrder(order, view.source.pipe)
         first = Epoch(0, integer("seed", seed), bool(shuffle), capacity)
         self._pads = "pad" in (last, on_error)
         self._sampled = sampler is not None
-        self._epochs = Epochs(engine, order, first, leg, self.rank, self._sampled)
+        self._epochs = Epochs(engine, order, first, segment, self.rank, self._sampled)
 
     def __iter__(self) -> Iterator[Batch]:
         return iter(self._epochs)

@@ -14,18 +14,18 @@ import numpy as np
 
 from feedline.api.dataset import Dataset
 from feedline.core import arguments
-from feedline.core.derived import Joined
 from feedline.core.errors import DataError, UsageError, listing
 from feedline.core.schema import choose
 from feedline.core.source import Source
-from feedline.core.view import View
 from feedline.formats import options
 from feedline.formats.base import Format, Request
-from feedline.formats.detect import detect, detect_pipe
 from feedline.formats.python import ArrayDict, Items
+from feedline.formats.recognise import detect, detect_pipe
 from feedline.formats.registry import format_names, get_format
 from feedline.formats.stored import manifest as manifests
 from feedline.formats.stored.layout import Restored, stored_schema
+from feedline.sources.derived import Joined
+from feedline.sources.view import View
 from feedline.stores.memory import MemoryFile, MemoryStore
 from feedline.stores.pipes import pipes_at
 from feedline.stores.place import Place, StoreFor, local_path, resolve, store_for
@@ -171,7 +171,7 @@ def _open_object(
     elif hasattr(data, "columns") and hasattr(data, "iloc"):  # A pandas DataFrame.
         data = dict(data.items())
     if hasattr(data, "__iter__") and not hasattr(data, "__getitem__"):
-        from feedline.formats.detection.samples import from_samples
+        from feedline.formats.annotations.samples import from_samples
 
         arguments.check_options(from_samples, given, type(data).__name__, _GENERAL)
         return "python", from_samples(data, wanted, stores, **given)

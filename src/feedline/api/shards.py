@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from feedline.api.streaming import batches, threads_for_one_core
+from feedline.api.stored_order import batches, threads_for_one_core
 from feedline.api.targets.base import Target
 from feedline.core.arguments import integer
 from feedline.core.errors import DataError, StorageError, UsageError, explain, is_full
 from feedline.core.rows import Rows, Sample
-from feedline.core.view import View
 from feedline.formats.base import Format, Output, Shard
 from feedline.formats.stored.layout import Layout, stored_schema
-from feedline.loader.recipe import Recipe
-from feedline.order.steps import Span
+from feedline.order.sharding import Span
+from feedline.sources.view import View
+from feedline.steps.pipeline import Pipeline
 
 SHARD_OPTIONS = ("shard_size", "shards")
 _SHARD_BYTES = 256 << 20
@@ -62,7 +62,7 @@ class Conversion:
     """Shard n holds the samples from `limits[n]` up to `limits[n + 1]`."""
 
     view: View
-    recipe: Recipe
+    pipeline: Pipeline
     format: Format
     options: Mapping[str, Any]
     layouts: Mapping[str, Layout]
@@ -81,7 +81,7 @@ class Conversion:
     def _chunks(
         self, span: Span, threads: int | None, progress: Callable[[int], object] = id
     ) -> Any:
-        found = batches(self.view, self.recipe, self.chunk_size, span, threads)
+        found = batches(self.view, self.pipeline, self.chunk_size, span, threads)
         with contextlib.closing(found):
             for batch in found:
                 parts = (p for name, v in self.layouts.items() for p in v.split(batch[name]))

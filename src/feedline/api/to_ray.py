@@ -11,16 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from feedline.api.streaming import batches, decoded_sample_bytes, sight_of, threads_for_one_core
+from feedline.api.stored_order import (
+    batches,
+    decoded_sample_bytes,
+    threads_for_one_core,
+    visibility_check,
+)
 from feedline.cluster.connection import import_ray
 from feedline.cluster.tasks import Cluster, packed
 from feedline.core.errors import UsageError
 from feedline.core.schema import Column
-from feedline.core.view import View
 from feedline.formats.stored import nested
 from feedline.formats.tables.arrow_columns import to_arrow
-from feedline.loader.recipe import Recipe
-from feedline.order.steps import Span, borders
+from feedline.order.sharding import Span, borders
+from feedline.sources.view import View
+from feedline.steps.pipeline import Pipeline
 from feedline.vision.crops import Crop
 
 if TYPE_CHECKING:
@@ -34,8 +39,8 @@ def to_ray(data: Dataset, crop: Crop | None) -> Any:
     from ray.data import Datasource, ReadTask, read_datasource
     from ray.data.block import BlockMetadata
 
-    view, recipe = data._view, Recipe(data.schema, crop)
-    for name, column in recipe.decoded.items():
+    view, pipeline = data._view, Pipeline(data.schema, crop)
+    for name, column in pipeline.decoded.items():
         if column.form != "object" and column.dtype.kind not in "biufmM":
             raise UsageError(
                 f"Ray Data cannot hold column {name!r}, which is {column}. "
@@ -43,11 +48,11 @@ def to_ray(data: Dataset, crop: Crop | None) -> Any:
             )
     if not ray.is_initialized():
         ray.init()  # As Ray Data's own readers do.
-    Cluster(ray).check(sight_of(data))
-    sample_bytes = decoded_sample_bytes(view, recipe) if len(data) else 1
+    Cluster(ray).check(visibility_check(data))
+    sample_bytes = decoded_sample_bytes(view, pipeline) if len(data) else 1
     size = max(1, _TABLE_BYTES // sample_bytes)
     # One copy for all tasks, and none in what Ray Data prints of its plan.
-    shared = [ray.put(packed(functools.partial(_tables, view, recipe, size)))]
+    shared = [ray.put(packed(functools.partial(_tables, view, pipeline, size)))]
     spans_for = functools.partial(_spans, view.source.blocks)
     total = len(data) * sample_bytes
 
@@ -82,13 +87,13 @@ def _read(shared: list[Any], span: Span) -> Any:
     return pickle.loads(import_ray().get(shared[0]))(span)
 
 
-def _tables(view: View, recipe: Recipe, size: int, span: Span) -> Iterator[Any]:
+def _tables(view: View, pipeline: Pipeline, size: int, span: Span) -> Iterator[Any]:
     import pyarrow as pa
 
-    found = batches(view, recipe, size, span, threads_for_one_core(view))
+    found = batches(view, pipeline, size, span, threads_for_one_core(view))
     with contextlib.closing(found):
         for batch in found:
-            yield pa.table({n: _array(batch[n], column) for n, column in recipe.decoded.items()})
+            yield pa.table({n: _array(batch[n], column) for n, column in pipeline.decoded.items()})
 
 
 def _array(values: Any, column: Column) -> Any:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.api.shards import SHARD_OPTIONS, Conversion, cut, explained
-from feedline.api.streaming import decoded_sample_bytes, sight_of, source_paths
+from feedline.api.stored_order import decoded_sample_bytes, source_paths, visibility_check
 from feedline.api.targets import target_for
 from feedline.api.targets.base import Target
 from feedline.core.arguments import check_options, integer
@@ -21,7 +21,7 @@ from feedline.formats.base import Format
 from feedline.formats.registry import get_format, writable_names
 from feedline.formats.stored import manifest as manifests
 from feedline.formats.stored.layout import plan_layouts
-from feedline.loader.recipe import Recipe
+from feedline.steps.pipeline import Pipeline
 from feedline.stores.place import store_for
 from feedline.version import __version__
 from feedline.vision.crops import Crop
@@ -69,16 +69,16 @@ def write(
         if not len(dataset):
             raise DataError("The data set has no samples, so there is nothing to write.")
         store, path = store_for(target, storage_options)
-        view, recipe = dataset._view, recipe_for(dataset, chosen, crop)
-        layouts = plan_layouts(recipe.decoded, chosen.holds, format)
-        sample_bytes = decoded_sample_bytes(view, recipe)
+        view, pipeline = dataset._view, recipe_for(dataset, chosen, crop)
+        layouts = plan_layouts(pipeline.decoded, chosen.holds, format)
+        sample_bytes = decoded_sample_bytes(view, pipeline)
         size = 1 << (max(1, _CHUNK_BYTES // sample_bytes).bit_length() - 1)
         apart = store.remote or bool(workers or cluster)
         limits = cut(chosen, len(dataset), sample_bytes, layouts, format_options, apart)
-        plan = Conversion(view, recipe, chosen, options, layouts, sample_bytes, size, limits)
+        plan = Conversion(view, pipeline, chosen, options, layouts, sample_bytes, size, limits)
         key = None
         if plan.count > 1:
-            from feedline.api.identity import identity
+            from feedline.api.conversion_digest import identity
 
             key = identity(view, __version__, format, sorted(options.items()), crop, limits)
         place = target_for(store, path, key, list(source_paths(dataset)), overwrite)
@@ -90,7 +90,7 @@ def write(
                 if plan.count > 1 or workers or cluster:
                     plan = plan.rehearsed()
                 if cluster is not None:
-                    cluster.check(sight_of(dataset))
+                    cluster.check(visibility_check(dataset))
                     cluster.check(place.require_sight)
                 _write_shards(plan, place, workers, cluster, progress or id)
                 _finish(plan, place, dataset.classes)
@@ -103,8 +103,8 @@ def writer_for(format: str) -> Format:
     return get_format(format)
 
 
-def recipe_for(data: Dataset, format: Format, crop: Crop | None) -> Recipe:
-    return Recipe(data.schema, crop, keep_encoded=format.container and crop is None)
+def recipe_for(data: Dataset, format: Format, crop: Crop | None) -> Pipeline:
+    return Pipeline(data.schema, crop, keep_encoded=format.container and crop is None)
 
 
 def _writer_options(format: Format, given: Mapping[str, Any], apart: bool) -> dict[str, Any]:

@@ -18,14 +18,14 @@ from feedline.api.dataset import Dataset
 from feedline.api.writing import recipe_for, write, writer_for
 from feedline.bench.cells import FOR_BUDGET, Storage
 from feedline.bench.consumers.base import CannotRun
-from feedline.bench.measure.disk import disk_use, files_below
 from feedline.bench.measure.processes import Server, Tell, TimedOut
-from feedline.bench.subject import Subject
+from feedline.bench.subset import Subset
+from feedline.cache_folder import cache_folder
 from feedline.core.arguments import format_bytes
-from feedline.core.cache import cache_folder
 from feedline.core.errors import StorageError, UsageError
 from feedline.formats.base import file_name
 from feedline.formats.stored.layout import plan_layouts, stored_schema
+from feedline.stores.disk_usage import disk_use, files_below
 from feedline.version import __version__
 from feedline.vision.crops import Crop
 
@@ -66,15 +66,13 @@ class Conversions:
 
     remote = False
 
-    def __init__(
-        self, subject: Subject, scratch: Path | None, name: str | None, keep: bool
-    ) -> None:
-        self._subject = subject
+    def __init__(self, subset: Subset, scratch: Path | None, name: str | None, keep: bool) -> None:
+        self._subset = subset
         self._keep = keep
         self._done: dict[Storage, Conversion] = {}
         base = scratch or cache_folder() / "bench"
         self.folder = base / file_name(name) if name else base
-        require_outside(self.folder, subject, "--scratch")
+        require_outside(self.folder, subset, "--scratch")
         self._made = [f for f in (self.folder, *self.folder.parents) if not f.exists()]
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -88,21 +86,21 @@ class Conversions:
 
     @functools.cached_property
     def _stamp(self) -> str:
-        return f"{__version__} {self._subject.stamp()}"
+        return f"{__version__} {self._subset.stamp()}"
 
     def stores_pixels(self, storage: Storage) -> bool:
-        return bool(self._subject.images) and not writer_for(storage.format).container
+        return bool(self._subset.images) and not writer_for(storage.format).container
 
     def get(self, storage: Storage, server: Server, seconds: float, for_budget: bool) -> Conversion:
         """Raises CannotRun if the format does not suit the data, the disk or the time."""
         if storage in self._done:
             return self._done[storage]
-        subject, pixels = self._subject, self.stores_pixels(storage)
-        options = {"crop": subject.crop if pixels else None}
+        subset, pixels = self._subset, self.stores_pixels(storage)
+        options = {"crop": subset.crop if pixels else None}
 
         def convert(target: Path | str, **more: Any) -> float:
             self._require_possible(storage, options["crop"], seconds if for_budget else None)
-            task = functools.partial(_convert, subject.opener(), target, storage, options | more)
+            task = functools.partial(_convert, subset.opener(), target, storage, options | more)
             try:
                 return float(server.run(task, seconds))
             except TimedOut:
@@ -111,7 +109,7 @@ class Conversions:
                 raise
 
         folder, *costs = self._make(file_name(str(storage).replace(" ", ",")), convert)
-        self._done[storage] = Conversion(folder, None if pixels else subject.crop, *costs)
+        self._done[storage] = Conversion(folder, None if pixels else subset.crop, *costs)
         return self._done[storage]
 
     def _make(self, name: str, convert: Callable[..., float]) -> Any:
@@ -123,7 +121,7 @@ class Conversions:
         if (
             kept is not None
             and kept.get("source") == self._stamp
-            and self._subject.data.format != "python"
+            and self._subset.data.format != "python"
         ):
             took = kept["seconds"]
         else:
@@ -140,18 +138,18 @@ class Conversions:
         return target, took, *disk_use(p for p in files_below(target) if not p.endswith(_STAMP))
 
     def _require_possible(self, storage: Storage, crop: Crop | None, seconds: float | None) -> None:
-        subject, format = self._subject, writer_for(storage.format)
+        subset, format = self._subset, writer_for(storage.format)
         if crop is not None and crop.random:
             raise CannotRun("it would store one draw of a random crop, which is other work")
         try:
-            schema = recipe_for(subject.data, format, crop).decoded
+            schema = recipe_for(subset.data, format, crop).decoded
             stored = stored_schema(plan_layouts(schema, format.holds, format.name))
         except UsageError as error:
             raise CannotRun(str(error)) from None
-        files = len(subject.data) * {"npy": len(stored), "npz": 1, "pickle": 1}.get(format.name, 0)
+        files = len(subset.data) * {"npy": len(stored), "npz": 1, "pickle": 1}.get(format.name, 0)
         # Decoded images of unknown size take about twenty times their files' bytes.
         swell = 20 if any(c.kind == "image" and c.form == "ragged" for c in schema.values()) else 1
-        needed = int(1.2 * swell * subject.sample_bytes * len(subject.data)) + files * _FILE_BYTES
+        needed = int(1.2 * swell * subset.sample_bytes * len(subset.data)) + files * _FILE_BYTES
         if (free := shutil.disk_usage(self.folder).free) < needed + _SPARE_BYTES:
             raise CannotRun(
                 f"it needs about {format_bytes(needed + _SPARE_BYTES)} in {self.folder.parent}, "
@@ -193,8 +191,8 @@ def _read_stamp(folder: Path) -> dict[str, Any] | None:
         return None
 
 
-def require_outside(folder: Path, subject: Subject, flag: str) -> None:
-    for root in () if subject.remote else subject.whole._roots:
+def require_outside(folder: Path, subset: Subset, flag: str) -> None:
+    for root in () if subset.remote else subset.whole._roots:
         if folder.resolve().is_relative_to(Path(root).resolve()):
             raise UsageError(
                 f"{folder} lies inside the data, which is never written to. "

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from feedline.core.workers import available_cores
+from feedline.core.worker_count import available_cores
 from feedline.stores.remote.settings import LIBRARIES
 from feedline.version import __version__
 

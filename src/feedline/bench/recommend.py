@@ -7,25 +7,25 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from feedline.bench import snippets
-from feedline.bench.remote import public
+from feedline.bench import code_snippets
 from feedline.bench.results import Entry, consumer_name, ranked, storage_name
 from feedline.bench.settings import Settings
 from feedline.bench.statistics import speedup
-from feedline.bench.subject import Subject
+from feedline.bench.subset import Subset
 from feedline.core.arguments import format_bytes
 from feedline.core.errors import listing
+from feedline.stores.remote.objects import public
 
 
 def recommend(
-    cells: list[Entry], subject: Subject, settings: Settings, cacheable: float, out: Path | None
+    cells: list[Entry], subset: Subset, settings: Settings, cacheable: float, out: Path | None
 ) -> dict[str, Any] | None:
-    scale = len(subject.whole) / len(subject.data)
+    scale = len(subset.whole) / len(subset.data)
     warm, cold = ranked(cells, "warm"), ranked(cells, "cold")
     best = _choose(warm or cold)
     if best is None:
         return None
-    too_large = max(best["disk_bytes"], subject.disk_bytes) * scale > cacheable
+    too_large = max(best["disk_bytes"], subset.disk_bytes) * scale > cacheable
     # The cold figures decide only if they cover the warm winner and the data as it is.
     needed = {best["format"], *({"raw"} & {cell["format"] for cell in warm})}
     if too_large and needed <= {cell["format"] for cell in cold}:
@@ -46,7 +46,7 @@ def recommend(
         else (1.0 if raw else None, None)
     )
     saved = statistics.fmean(raw["seconds"]) - statistics.fmean(best["seconds"]) if raw else 0
-    target = snippets.free_target(subject, settings, out, best["format"]) if converts else None
+    target = code_snippets.free_target(subset, settings, out, best["format"]) if converts else None
     advice = {
         **{
             name: best[name]
@@ -68,13 +68,13 @@ def recommend(
         "extra_disk_bytes": round(best["disk_bytes"] * scale) if converts else 0,
         "conversion_seconds": best["conversion_seconds"] * scale,
         "epochs_to_pay": best["conversion_seconds"] / saved if converts and saved > 0 else None,
-        "command": target and snippets.convert_command(subject, best, target),
-        "code": snippets.loader_code(subject, settings, best, target),
+        "command": target and code_snippets.convert_command(subset, best, target),
+        "code": code_snippets.loader_code(subset, settings, best, target),
         "step": _step(best, raw, settings),
     }
     summary = _summary(advice, best, raw, ranked(cells, best["cache"]), scale)
-    storage = subject.origin.storage
-    if (hidden := storage.keys() - public(storage)) and (subject.remote or best["storage_library"]):
+    storage = subset.spec.storage
+    if (hidden := storage.keys() - public(storage)) and (subset.remote or best["storage_library"]):
         summary.append(
             f"What is printed here leaves out {listing(sorted(hidden))}. "
             "Set the credentials in the environment, such as AWS_ACCESS_KEY_ID, or in a profile."

@@ -11,11 +11,11 @@ from typing import Any
 from feedline.bench.cells import Storage
 from feedline.bench.consumers.base import CannotRun
 from feedline.bench.conversions import Conversions
-from feedline.bench.remote import is_inside, remove_below, space_below
-from feedline.bench.subject import Subject
+from feedline.bench.subset import Subset
 from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError
 from feedline.stores.place import store_for
 from feedline.stores.remote.file import MOST_HELD_BYTES, SHORT_ROW_BYTES
+from feedline.stores.remote.objects import is_inside, remove_below, space_below
 from feedline.vision.crops import Crop
 
 
@@ -24,22 +24,22 @@ class RemoteConversions(Conversions):
 
     remote = True
 
-    def __init__(self, subject: Subject, scratch: str) -> None:
-        self._options = subject.origin.storage
+    def __init__(self, subset: Subset, scratch: str) -> None:
+        self._options = subset.spec.storage
         self._prefix = f"{scratch.rstrip('/')}/feedline-run-{secrets.token_hex(8)}"
         store, path = store_for(self._prefix, self._options)
-        if any(is_inside(path, root) for root in subject.whole._roots):
+        if any(is_inside(path, root) for root in subset.whole._roots):
             raise UsageError(
                 f"{scratch} lies inside the data, which is never written to. "
                 "Name another prefix with --scratch."
             )
         store.kind(path)  # A missing bucket or wrong credentials show now, and not in each cell.
-        super().__init__(subject, None, None, keep=False)
+        super().__init__(subset, None, None, keep=False)
 
     def _require_possible(self, storage: Storage, crop: Crop | None, seconds: float | None) -> None:
-        subject = self._subject
-        short = sum(c.nbytes for c in subject.schema.values() if c.nbytes < SHORT_ROW_BYTES)
-        fits = [short * len(data) <= MOST_HELD_BYTES for data in (subject.data, subject.whole)]
+        subset = self._subset
+        short = sum(c.nbytes for c in subset.schema.values() if c.nbytes < SHORT_ROW_BYTES)
+        fits = [short * len(data) <= MOST_HELD_BYTES for data in (subset.data, subset.whole)]
         if storage.format in ("npy_single", "hdf5") and fits == [True, False]:
             raise CannotRun(
                 "the subset's short rows would be fetched at once, and the whole data's one by one"

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from feedline.bench.cells import Cell, Storage, keys_for
-from feedline.bench.laboratory import Laboratory, OutOfTime
-from feedline.bench.tuning import tune_storage
+from feedline.bench.format_tuning import tune_storage
+from feedline.bench.runner import OutOfTime, Runner
 from feedline.formats.registry import writable_names
 
 _LIKELIEST = (
@@ -28,9 +28,9 @@ _HOPELESS = 3.0
 
 
 class Schedule:
-    def __init__(self, lab: Laboratory) -> None:
-        self._lab = lab
-        self._settings = settings = lab.settings
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._settings = settings = runner.settings
         self._limited = math.isfinite(settings.seconds)
         self._cache = "warm" if "warm" in settings.cache else "cold"
         formats = settings.formats or ["raw", *writable_names()]
@@ -40,11 +40,11 @@ class Schedule:
         keys = [
             key
             for storage in map(Storage, formats)
-            for key in keys_for(storage, settings, self._cache, lab.libraries(storage))
+            for key in keys_for(storage, settings, self._cache, runner.libraries(storage))
         ]
         first = keys[0].consumer
         keys.sort(key=lambda key: (key.storage.format != "raw", key.consumer != first))
-        self._queue = [lab.cell(key) for key in keys]
+        self._queue = [runner.cell(key) for key in keys]
         for cell in self._queue:
             self._twin(cell)
 
@@ -52,7 +52,7 @@ class Schedule:
         """The cold cell of a warm one."""
         if self._cache == "cold" or "cold" not in self._settings.cache:
             return None
-        return self._lab.cell(replace(cell.key, cache="cold"))
+        return self._runner.cell(replace(cell.key, cache="cold"))
 
     def run(self) -> None:
         with contextlib.suppress(OutOfTime):
@@ -66,23 +66,25 @@ class Schedule:
         self._share_reasons()
 
     def _spent(self) -> float:
-        return 1 - self._lab.left / self._settings.seconds if self._limited else 0.0
+        return 1 - self._runner.left / self._settings.seconds if self._limited else 0.0
 
     def _allowance(self) -> float:
         """How long one conversion or one cell's first round may take."""
-        return min(self._settings.seconds / 12, self._lab.left)
+        return min(self._settings.seconds / 12, self._runner.left)
 
     def _screen(self, until: float) -> None:
         while self._queue and (self._spent() < until or not self._ranked()):
             cell = self._queue.pop(0)
             if cell.open and cell.status != "ok":
                 # Until one cell stands, slowness is no reason to give up.
-                allowance = self._allowance() if self._ranked() else self._lab.left
-                self._lab.try_out(cell, cell.parallelism, allowance)
+                allowance = self._allowance() if self._ranked() else self._runner.left
+                self._runner.try_out(cell, cell.parallelism, allowance)
 
     def _ranked(self) -> list[Cell]:
         cells = [
-            c for c in self._lab.cells.values() if c.status == "ok" and c.key.cache == self._cache
+            c
+            for c in self._runner.cells.values()
+            if c.status == "ok" and c.key.cache == self._cache
         ]
         return sorted(cells, key=lambda cell: cell.mean_seconds)
 
@@ -94,14 +96,14 @@ class Schedule:
 
     def _tune_workers(self, cells: Iterable[Cell], until: float) -> None:
         for cell in cells:
-            for way in self._lab.choices(cell.key):
+            for way in self._runner.choices(cell.key):
                 if (
                     cell.status == "ok"
                     and way not in cell.trials
                     and not cell.rounds
                     and self._spent() < until
                 ):
-                    self._lab.try_out(cell, way, self._allowance())
+                    self._runner.try_out(cell, way, self._allowance())
 
     def _tune(self, until: float) -> None:
         ranked = self._ranked()
@@ -111,7 +113,7 @@ class Schedule:
             cell.key.storage.format: cell for cell in reversed(self._ranked()) if cell in hopeful
         }
         for cell in sorted(best.values(), key=lambda cell: cell.mean_seconds):
-            tune_storage(self._lab, cell, lambda: self._allowance() * (self._spent() < until))
+            tune_storage(self._runner, cell, lambda: self._allowance() * (self._spent() < until))
 
     def _settle(self) -> None:
         """Tune and repeat the finalists, until no other cell has become one."""
@@ -125,7 +127,7 @@ class Schedule:
             raw = [cell for cell in finalists if cell.key.storage.format == "raw"]
             for cell in [*finalists[:1], *raw[:1], *finalists[1:_LEADERS]]:
                 if cell.waiting_share is None:
-                    self._lab.measure_waiting(cell, self._settings.step_time)
+                    self._runner.measure_waiting(cell, self._settings.step_time)
         cold = []
         for cell in finalists:
             if (twin := self._twin(cell)) is not None and twin.open:
@@ -140,11 +142,11 @@ class Schedule:
                 # The trial that won a tuning does not count once there is another round.
                 done = len(cell.rounds) + (len(cell.trials) == 1)
                 if cell.open and done < self._settings.rounds:
-                    self._lab.add_round(cell)
+                    self._runner.add_round(cell)
 
     def _share_reasons(self) -> None:
-        for cell in list(self._lab.cells.values()):
-            twin = self._lab.cells.get(replace(cell.key, cache="cold"))
+        for cell in list(self._runner.cells.values()):
+            twin = self._runner.cells.get(replace(cell.key, cache="cold"))
             if twin is None or twin is cell or not twin.open:
                 continue
             if cell.status == "failed":

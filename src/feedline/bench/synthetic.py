@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.cache import cache_folder
+from feedline.cache_folder import cache_folder
 from feedline.core.errors import StorageError
-from feedline.core.ordered import OrderedMap
-from feedline.core.workers import Workers, available_cores
+from feedline.core.parallel_map import OrderedMap
+from feedline.core.worker_count import Workers, available_cores
 from feedline.stores.staging import staged_folder
 from feedline.vision.opencv import opencv
 

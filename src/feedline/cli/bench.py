@@ -11,9 +11,9 @@ from typing import Any
 
 from rich.console import Console
 
+from feedline.api.source_spec import SourceSpec
 from feedline.bench.consumers import CONSUMERS
-from feedline.bench.job import measure
-from feedline.bench.origin import Origin
+from feedline.bench.main_job import measure
 from feedline.bench.report.terminal import print_results
 from feedline.bench.results import NAME, Results
 from feedline.bench.settings import DEFAULT_BUDGET, DEFAULT_CONSUMERS, Settings
@@ -150,16 +150,16 @@ def run(arguments: argparse.Namespace) -> int:
         given["name"] = f"{arguments.name_prefix}benchmark"
     settings = Settings.of({"out": _DEFAULT_OUT} | given)
     if arguments.source:
-        origin = origin_of(arguments)
+        spec = origin_of(arguments)
     else:
-        origin = Origin(demo_photos(), open_options(arguments), synthetic=True)
-    return exit_status(_measure_and_show(origin, settings, started))
+        spec = SourceSpec(demo_photos(), open_options(arguments), synthetic=True)
+    return exit_status(_measure_and_show(spec, settings, started))
 
 
-def _measure_and_show(origin: Origin, settings: Settings, started: float) -> Results:
+def _measure_and_show(spec: SourceSpec, settings: Settings, started: float) -> Results:
     with progress_bar(settings.seconds if math.isfinite(settings.seconds) else None) as update:
         results = measure(
-            origin, settings, lambda words: update(time.monotonic() - started, words), started
+            spec, settings, lambda words: update(time.monotonic() - started, words), started
         )
     print_results(results, Console(highlight=False))
     saved = Path(str(settings.out), NAME)

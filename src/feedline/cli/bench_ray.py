@@ -10,7 +10,7 @@ from typing import Any
 
 from rich.console import Console
 
-from feedline.bench.report.files import PAGE
+from feedline.bench.report.output_folder import PAGE
 from feedline.bench.results import NAME
 from feedline.bench.scaling.report import print_readers, saved_readers, write_readers
 from feedline.bench.settings import Settings

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from feedline.bench.origin import Origin
+from feedline.api.source_spec import SourceSpec
 from feedline.bench.settings import Settings
 from feedline.bench.suites.catalog import choose_suites
 from feedline.bench.suites.config import Suite
@@ -73,7 +73,7 @@ def wants_suites(arguments: argparse.Namespace) -> bool:
 def run_suites(
     arguments: argparse.Namespace,
     given: Mapping[str, Any],
-    bench: Callable[[Origin, Settings, float], int],
+    bench: Callable[[SourceSpec, Settings, float], int],
 ) -> int:
     """`bench` measures and shows one suite. Returns the worst exit status."""
     suites = choose_suites(arguments.suites or (), arguments.configs)
@@ -86,15 +86,15 @@ def run_suites(
     # All are opened first, so that missing data shows now and not after hours.
     for suite, settings in zip(suites, asked, strict=True):
         try:
-            origin, defaults = open_suite(suite, options)
-            ready.append((suite, origin, Settings.of(defaults | settings)))
+            spec, defaults = open_suite(suite, options)
+            ready.append((suite, spec, Settings.of(defaults | settings)))
         except FeedlineError as error:
             _give_up(suite, error, arguments.debug)
             statuses[suite.name] = 1
-    for number, (suite, origin, chosen) in enumerate(ready):
-        print("\n" * (number > 0) + printable(_heading(suite, origin)), flush=True)
+    for number, (suite, spec, chosen) in enumerate(ready):
+        print("\n" * (number > 0) + printable(_heading(suite, spec)), flush=True)
         try:
-            statuses[suite.name] = bench(origin, chosen, time.monotonic())
+            statuses[suite.name] = bench(spec, chosen, time.monotonic())
         except FeedlineError as error:
             _give_up(suite, error, arguments.debug)
             statuses[suite.name] = 2 if isinstance(error, UsageError) else 1
@@ -103,8 +103,8 @@ def run_suites(
     return max(statuses.values())
 
 
-def _heading(suite: Suite, origin: Origin) -> str:
-    heading = f"Suite {suite.name}: {suite.file}{', on synthetic data' * origin.synthetic}."
+def _heading(suite: Suite, spec: SourceSpec) -> str:
+    heading = f"Suite {suite.name}: {suite.file}{', on synthetic data' * spec.synthetic}."
     if suite.shipped:
         heading = (
             f"Suite {suite.name}: the shipped config, on synthetic data. "

@@ -7,14 +7,14 @@ import time
 from pathlib import Path
 
 from feedline.api.writing import write
-from feedline.bench.measure.disk import disk_use, files_below
-from feedline.bench.remote import is_remote, space_below
 from feedline.cli.progress import progress_bar
 from feedline.cli.source import RAY_HELP, SOURCE_HELP, add_open_flags, origin_of, parse_options
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import UsageError
 from feedline.formats.registry import writable_names
+from feedline.stores.disk_usage import disk_use, files_below
 from feedline.stores.place import local_path
+from feedline.stores.remote.objects import is_remote, space_below
 from feedline.vision.crops import parse_crop
 
 
@@ -44,10 +44,10 @@ def run(arguments: argparse.Namespace) -> int:
     ours = {"data", "target", "format", "crop", "overwrite", "progress", "workers", "ray"}
     for name in options.keys() & ours:
         raise UsageError(f"{name} is no option of a format. See `feedline convert --help`.")
-    origin, remote = origin_of(arguments), is_remote(arguments.target)
-    data = origin.open()
+    spec, remote = origin_of(arguments), is_remote(arguments.target)
+    data = spec.open()
     if remote:
-        options.setdefault("storage_options", origin.storage)
+        options.setdefault("storage_options", spec.storage)
     started = time.monotonic()
     with progress_bar(len(data)) as update:
         write(

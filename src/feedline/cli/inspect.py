@@ -11,14 +11,14 @@ import numpy as np
 
 from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
-from feedline.bench.measure.disk import disk_use
-from feedline.bench.origin import Origin
-from feedline.bench.remote import describe_objects
+from feedline.api.source_spec import SourceSpec
 from feedline.cli.inspect_boxes import box_facts, box_lines, has_boxes
 from feedline.cli.progress import progress_bar
 from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing
+from feedline.stores.disk_usage import disk_use
+from feedline.stores.remote.objects import describe_objects
 
 _MOST_LISTED = 100
 
@@ -36,28 +36,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    origin = origin_of(arguments)
-    data = origin.open()
+    spec = origin_of(arguments)
+    data = spec.open()
     if arguments.preview is not None:
         from feedline.cli.inspect_preview import draw_preview
 
         draw_preview(data, arguments.preview)
-    facts = {"source": origin.label} | _describe(data, origin)
+    facts = {"source": spec.label} | _describe(data, spec)
     if has_boxes(data.schema) and not data._view.source.pipe:
-        facts["boxes"] = box_facts(data, origin)
+        facts["boxes"] = box_facts(data, spec)
     if arguments.check:
         facts |= _check(data)
     print(json.dumps(facts, indent=2) if arguments.json else printable(_as_text(facts, data)))
     return 1 if facts.get("bad_samples") else 0
 
 
-def _describe(data: Dataset, origin: Origin) -> dict[str, Any]:
+def _describe(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
     """What a pipe cannot tell is None."""
     source = data._view.source
     blocks = None if source.pipe else source.blocks
     paths = set(source.paths(np.arange(blocks.count))) if blocks else set()
     urls = {path for path in paths if source.remote and "://" in path}
-    sizes = [size for size, _ in describe_objects(sorted(urls), origin.storage).values()]
+    sizes = [size for size, _ in describe_objects(sorted(urls), spec.storage).values()]
     used, files = disk_use(paths - urls)
     used, files = used + sum(sizes), files + len(sizes)
     return {

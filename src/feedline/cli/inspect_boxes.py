@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from feedline.api.dataset import Dataset
-from feedline.bench.origin import Origin
-from feedline.core.derived import Selected, Wrapped
+from feedline.api.source_spec import SourceSpec
 from feedline.core.schema import Schema
-from feedline.formats.detection.source import Annotated
+from feedline.formats.annotations.source import Annotated
+from feedline.sources.derived import Selected, Wrapped
 
 _MOST_CLASSES = 100
 _QUANTILES = {"least": 0, "5%": 0.05, "median": 0.5, "95%": 0.95, "most": 1}
@@ -23,13 +23,13 @@ def has_boxes(schema: Schema) -> bool:
     return boxes is not None and boxes.form != "sparse" and boxes.shape[1:] == (4,)
 
 
-def box_facts(data: Dataset, origin: Origin) -> dict[str, Any]:
+def box_facts(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
     source = data._view.source
     labels = data.schema.get("labels")
     numbered = labels is not None and labels.dtype.kind in "iu" and len(labels.shape) == 1
-    if source.annotations is None and origin.paths:  # So that a pack's images are not read.
+    if source.annotations is None and spec.paths:  # So that a pack's images are not read.
         names = ["boxes", "labels"][: 1 + numbered]
-        data = replace(origin, options={**origin.options, "columns": names}).open()
+        data = replace(spec, options={**spec.options, "columns": names}).open()
     rows = data._annotations()
     sound = np.setdiff1d(np.arange(rows.size), list(rows.bad))
     columns = rows.take(sound).columns

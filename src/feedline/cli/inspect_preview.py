@@ -15,7 +15,7 @@ from feedline.cli.inspect_boxes import has_boxes
 from feedline.core.errors import BadSampleError, DataError, UsageError, listing
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import spread
-from feedline.formats.detection.sheet import MOST_TILES, Tile, save_sheet
+from feedline.formats.annotations.contact_sheet import MOST_TILES, Tile, save_sheet
 
 
 def draw_preview(data: Dataset, target: str) -> None:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from rich.console import Console
 
-from feedline.bench.report import dsi
+from feedline.bench.report import dsi_export
 from feedline.bench.report.compare import compare
-from feedline.bench.report.files import PAGE, write_files, write_graphs, write_reports
-from feedline.bench.report.reading import Saved, read_saved
-from feedline.bench.report.tables import print_comparisons, print_dsi
+from feedline.bench.report.output_folder import PAGE, write_files, write_graphs, write_reports
+from feedline.bench.report.saved_results import Saved, read_saved
 from feedline.bench.report.terminal import print_results
+from feedline.bench.report.terminal_tables import print_comparisons, print_dsi
 from feedline.bench.results import NAME
 from feedline.bench.scaling.report import saved_readers
 from feedline.cli.bench_ray import redraw_readers
@@ -31,13 +31,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "results",
         nargs="+",
         metavar="RESULTS",
-        help=f"a result folder, a {NAME}, or a {dsi.NAME} of Feedline or DSI-Bench; "
+        help=f"a result folder, a {NAME}, or a {dsi_export.NAME} of Feedline or DSI-Bench; "
         "several are compared with the first",
     )
     parser.add_argument(
         "--out",
         metavar="DIR",
-        help=f"default: beside a {NAME}, and {_DEFAULT_OUT} for a {dsi.NAME}; "
+        help=f"default: beside a {NAME}, and {_DEFAULT_OUT} for a {dsi_export.NAME}; "
         "a comparison is saved only if this is given",
     )
 
@@ -55,10 +55,10 @@ def run(arguments: argparse.Namespace) -> int:
         _redraw_graphs(first, out, console)
         return 0
     out = out or first.path.parent
-    _spare([first], out / dsi.NAME, out / PAGE)
+    _spare([first], out / dsi_export.NAME, out / PAGE)
     # A raw_results.json can be made again if it came from this file, or with a page of ours.
     if not _same(out / NAME, first.path) and (
-        (out / NAME).exists() or ((out / dsi.NAME).exists() and not (out / PAGE).exists())
+        (out / NAME).exists() or ((out / dsi_export.NAME).exists() and not (out / PAGE).exists())
     ):
         raise _taken(out)
     print_results(first.results, console)
@@ -74,7 +74,9 @@ def _redraw_graphs(saved: Saved, out: Path | None, console: Console) -> None:
     if out is None and beside:
         raise UsageError(f"{saved.path} lies in the default output folder. Name one with --out.")
     out = out or Path(_DEFAULT_OUT)
-    if not _same(out / dsi.NAME, saved.path) and any((out / n).exists() for n in (NAME, dsi.NAME)):
+    if not _same(out / dsi_export.NAME, saved.path) and any(
+        (out / n).exists() for n in (NAME, dsi_export.NAME)
+    ):
         raise _taken(out)
     print_dsi(saved, console)
     # DSI-Bench keeps a suite's name only as the name of its folder.

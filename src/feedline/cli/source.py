@@ -7,7 +7,7 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
-from feedline.bench.origin import Origin
+from feedline.api.source_spec import SourceSpec
 from feedline.core.errors import UsageError
 from feedline.stores.remote.settings import NUMERIC_OPTIONS
 
@@ -73,10 +73,10 @@ def open_options(arguments: argparse.Namespace) -> dict[str, Any]:
     options = {name: value for name, value in flags.items() if value}
     options |= parse_options(arguments.option)
     if storage := _storage_options(arguments.storage_option):
-        options["storage_options"] = {**Origin(None, options).storage, **storage}
+        options["storage_options"] = {**SourceSpec(None, options).storage, **storage}
     return options
 
 
-def origin_of(arguments: argparse.Namespace) -> Origin:
+def origin_of(arguments: argparse.Namespace) -> SourceSpec:
     sources = arguments.source
-    return Origin(sources[0] if len(sources) == 1 else sources, open_options(arguments))
+    return SourceSpec(sources[0] if len(sources) == 1 else sources, open_options(arguments))

@@ -9,9 +9,9 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 from feedline.cluster.tasks import packed
-from feedline.core.ordered import OrderedMap
-from feedline.core.workers import Workers
-from feedline.loader.processes import ProcessPool
+from feedline.core.parallel_map import OrderedMap
+from feedline.core.worker_count import Workers
+from feedline.loader.process_pool import ProcessPool
 
 
 def each_in_processes(

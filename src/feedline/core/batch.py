@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from feedline.core.arrow_strings import Texts
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
-from feedline.core.texts import Texts
 
 _LEAST_TEXTS = 256
 """So many become Python objects in one call, however small the batches are."""
@@ -58,7 +58,7 @@ def with_columns(batch: Batch, columns: Mapping[str, Any]) -> Batch:
 
 
 @dataclass(frozen=True)
-class Split:
+class BatchViews:
     """`steps` batches as views of the columns. They do not overlap, so each is its taker's alone.
 
     Each is made when it is asked for. That holds the GIL in any thread, and this way a batch's

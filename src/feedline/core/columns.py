@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.memory import empty as empty
+from feedline.core.arrow_strings import Texts
+from feedline.core.memory_pool import empty as empty
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.schema import Column
 from feedline.core.sparse import Sparse
-from feedline.core.texts import Texts
 
 
 def objects(values: Iterable[Any]) -> NDArray[Any]:

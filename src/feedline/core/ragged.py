@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.kernels import GATHER, GATHER_BYTES
-from feedline.core.memory import empty
+from feedline.core.memory_pool import empty
+from feedline.jit.loading import GATHER, GATHER_BYTES
 
 Indices: TypeAlias = NDArray[np.int64]
 

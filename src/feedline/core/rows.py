@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline.core import columns
+from feedline.core.arrow_strings import Texts
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
 from feedline.core.schema import Schema
-from feedline.core.texts import Texts
 
 Sample: TypeAlias = dict[str, Any]
 

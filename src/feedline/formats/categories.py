@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from feedline.core import arguments
+from feedline.core.arrow_strings import Texts
 from feedline.core.blocks import Read
-from feedline.core.derived import Wrapped
 from feedline.core.errors import UsageError
 from feedline.core.lazy import Lazy
-from feedline.core.ordered import OrderedMap
+from feedline.core.parallel_map import OrderedMap
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import array_column, choose
 from feedline.core.source import READ_BYTES, Source, read
-from feedline.core.texts import Texts
-from feedline.core.workers import Workers, available_cores
+from feedline.core.worker_count import Workers, available_cores
+from feedline.sources.derived import Wrapped
 
 _REMOTE_READS = 16
 _HASHED_FOR_ONE = 8

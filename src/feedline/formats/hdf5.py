@@ -19,7 +19,6 @@ import numpy as np
 
 from feedline.core import columns
 from feedline.core.arguments import choice
-from feedline.core.derived import join
 from feedline.core.errors import DataError, FeedlineError, StorageError, explain
 from feedline.core.lazy import Lazy
 from feedline.core.schema import BYTES, NESTED, TEXT, Column, array_column, choose
@@ -30,8 +29,9 @@ from feedline.formats.arrays.base import Array, ContiguousArray, LibraryArray
 from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate, unshuffle
 from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Format, Output, Request, file_name, is_plain_array, is_vector
-from feedline.formats.detect import HDF5_SUFFIXES
-from feedline.formats.room import require_room
+from feedline.formats.memory_limit import require_room
+from feedline.formats.recognise import HDF5_SUFFIXES
+from feedline.sources.derived import join
 from feedline.stores.place import file_fingerprint
 
 _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3

@@ -17,8 +17,8 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import ENCODED_IMAGE, array_column, choose
 from feedline.core.source import Source, spread
 from feedline.formats.base import Format, Request
-from feedline.formats.detect import IMAGE_SUFFIXES
-from feedline.stores.names import natural_key
+from feedline.formats.recognise import IMAGE_SUFFIXES
+from feedline.stores.file_names import natural_key
 
 
 class ImageFiles(Source):

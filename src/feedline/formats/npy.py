@@ -18,7 +18,7 @@ from feedline.core.schema import Column, choose
 from feedline.formats.base import Format, Output, Request, file_name, one_shard
 from feedline.formats.npy_header import parse_array
 from feedline.formats.sample_files import SampleFiles, numbered_samples
-from feedline.stores.names import Names
+from feedline.stores.file_names import Names
 from feedline.stores.place import Files
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from feedline.core.collate import lossless
-from feedline.core.derived import Wrapped
 from feedline.core.errors import UsageError
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import BYTES, choose
 from feedline.core.source import Source
+from feedline.sources.derived import Wrapped
 
 
 def undecoded(source: Source) -> Source:

@@ -11,7 +11,7 @@ from feedline.core.rows import Sample
 from feedline.core.schema import Column
 from feedline.formats import npy
 from feedline.formats.base import Format, Output, Request, one_shard
-from feedline.formats.detect import PICKLE_SUFFIXES
+from feedline.formats.recognise import PICKLE_SUFFIXES
 from feedline.formats.sample_files import SampleFiles, numbered_samples
 from feedline.formats.unpickle import unpickle
 from feedline.stores.seekable import read_whole

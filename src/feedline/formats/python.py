@@ -14,7 +14,7 @@ from feedline.core import arguments, columns
 from feedline.core.blocks import Blocks
 from feedline.core.collate import as_sample, collate, infer_column
 from feedline.core.errors import BadSampleError, DataError, StorageError, UsageError, explain
-from feedline.core.ordered import check_cancelled
+from feedline.core.parallel_map import check_cancelled
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, array_column, choose

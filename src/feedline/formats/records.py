@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 from feedline.core.blocks import Blocks
 from feedline.core.errors import BadSampleError, DataError, StorageError, explain
 from feedline.core.lazy import Lazy
-from feedline.core.memory import empty
+from feedline.core.memory_pool import empty
 from feedline.core.ragged import Indices, edges, run_starts
 from feedline.core.source import spread
 from feedline.core.store import File
-from feedline.formats.room import fits, require_room
-from feedline.stores.forward import Forward
+from feedline.formats.memory_limit import fits, require_room
 from feedline.stores.gzipped import Gzipped
-from feedline.stores.indexes import Found, Index
+from feedline.stores.header_scan import Forward
+from feedline.stores.index_cache import Found, Index
 from feedline.stores.local import Handle, LocalFile
 from feedline.stores.place import Files
 from feedline.stores.ranged import each

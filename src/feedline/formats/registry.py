@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 
 from feedline.core.errors import FeedlineWarning, UsageError
-from feedline.core.plugins import Registry
+from feedline.core.plugin_registry import Registry
 from feedline.formats.base import Format
 
 _BUILT_IN = {
@@ -24,11 +24,11 @@ _BUILT_IN = {
     "recordio": "recordio:RECORDIO",
     "webdataset": "webdataset:WEBDATASET",
     "obj": "obj:OBJ",
-    "coco": "detection.coco:COCO",
-    "widerface": "detection.widerface:WIDERFACE",
-    "tt100k": "detection.tt100k:TT100K",
-    "voc": "detection.voc:VOC",
-    "yolo": "detection.yolo:YOLO",
+    "coco": "annotations.coco:COCO",
+    "widerface": "annotations.widerface:WIDERFACE",
+    "tt100k": "annotations.tt100k:TT100K",
+    "voc": "annotations.voc:VOC",
+    "yolo": "annotations.yolo:YOLO",
 }
 _FORMATS = Registry(
     "format",

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from feedline.core.batch import Batch, with_columns
 from feedline.core.errors import UsageError, explain
-from feedline.core.memory import ALIGNMENT
+from feedline.core.memory_pool import ALIGNMENT
 from feedline.core.ragged import Ragged
 from feedline.core.sparse import Sparse
 from feedline.loader.engine import Handover

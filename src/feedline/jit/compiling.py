@@ -12,7 +12,7 @@ import numba
 from numba.core import caching
 from numba.extending import register_jitable
 
-from feedline.core.cache import cache_folder
+from feedline.cache_folder import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -14,27 +14,27 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.batch import Batch, Split
+from feedline.core.batch import Batch, BatchViews
 from feedline.core.errors import FeedlineError
 from feedline.core.lazy import Lazy
-from feedline.core.memory import release_large
-from feedline.core.ordered import WORKER, OrderedMap
+from feedline.core.memory_pool import release_large
+from feedline.core.parallel_map import WORKER, OrderedMap
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
 from feedline.core.source import READ_BYTES, Times, read, spread
-from feedline.core.threads import Threads
-from feedline.core.view import View
-from feedline.core.workers import TunedWorkers, Workers, available_cores
-from feedline.loader import study
-from feedline.loader.assemble import Assembler, Made, Task
-from feedline.loader.jobs import Grouping, Job, Loaded, Ready, cut, cut_flow
-from feedline.loader.policy import ErrorPolicy
-from feedline.loader.recipe import Recipe
-from feedline.loader.windows import Fill, decode_piece, filled, fills, numbered, timed
-from feedline.order.flow import Flow
+from feedline.core.thread_pool import Threads
+from feedline.core.worker_count import TunedWorkers, Workers, available_cores
+from feedline.loader.batcher import Batcher, JobResult, Task
+from feedline.loader.error_policy import ErrorPolicy
+from feedline.loader.jobs import Grouping, Job, LoadedWindow, ReadyWindow, cut, cut_stream
+from feedline.loader.readers import WindowRead, decode_piece, filled, fills, numbered, timed
 from feedline.order.plan import Epoch, Plan
-from feedline.order.steps import Run
-from feedline.order.windows import read_together
+from feedline.order.sharding import BatchRun
+from feedline.order.shuffle_windows import read_together
+from feedline.order.streaming import StreamPlan
+from feedline.sources.view import View
+from feedline.steps import schema_inference
+from feedline.steps.pipeline import Pipeline
 
 _LIGHT_BATCH_BYTES = 32 << 10
 _REMOTE_BYTES = 256 << 20
@@ -74,7 +74,7 @@ class Engine:
     def __init__(
         self,
         view: View,
-        recipe: Recipe,
+        pipeline: Pipeline,
         policy: ErrorPolicy,
         handover: Handover,
         workers: int | None,
@@ -82,10 +82,10 @@ class Engine:
         processes: bool = False,
     ) -> None:
         self.view = view
-        self.recipe = recipe
+        self.pipeline = pipeline
         self.policy = policy
         self.handover = handover
-        self.schema = recipe.output
+        self.schema = pipeline.output
         self.processes = processes and workers != 0
         local_bytes = READ_BYTES * view.source.read_scale
         read_bytes = _REMOTE_READ_BYTES if view.source.remote else local_bytes
@@ -94,7 +94,7 @@ class Engine:
         self.readers = TunedWorkers(cores) if workers is None else Workers(workers)
         # Few short rows at a time: making each batch's objects is the work, and holds the GIL.
         light = batch_size * view.source.sample_bytes < _LIGHT_BATCH_BYTES and not (
-            recipe.per_sample or recipe.per_batch
+            pipeline.per_sample or pipeline.per_batch
         )
         self.makers = TunedWorkers(cores, light) if workers is None else Workers(workers)
         if self.processes:
@@ -122,27 +122,27 @@ class Engine:
         return self.__dict__ | {"_pool": None}
 
     def start(
-        self, plan: Plan | Flow, epoch: Epoch, batch_key: tuple[int, int, int], times: Times
+        self, plan: Plan | StreamPlan, epoch: Epoch, batch_key: tuple[int, int, int], times: Times
     ) -> Pass:
         """`batch_key` is the leg's number, the rank and the first step."""
         return Pass(self, plan, epoch, batch_key, times)
 
     def inline(self) -> Engine:
-        twin = Engine(self.view, self.recipe, self.policy, self.handover, workers=0, batch_size=1)
+        twin = Engine(self.view, self.pipeline, self.policy, self.handover, workers=0, batch_size=1)
         twin.schema = self.schema
         return twin
 
     def assembler(self) -> Any:
         source = self.view.source
         if not self.processes:
-            return Assembler(None, self.recipe, self.policy)
-        from feedline.loader.processes import ProcessPool
+            return Batcher(None, self.pipeline, self.policy)
+        from feedline.loader.process_pool import ProcessPool
 
         if self._pool is None or self._pool.owner != os.getpid():  # A fork's pool is its parent's.
             self._pool = ProcessPool()
         # Installed anew for each pass, so that workers see what was changed between epochs.
         self._pool.install(
-            Assembler(source if source.holds_gil else None, self.recipe, self.policy),
+            Batcher(source if source.holds_gil else None, self.pipeline, self.policy),
             self.makers.count,
         )
         return self._pool
@@ -162,10 +162,10 @@ class Engine:
 
 @dataclass
 class Pass:
-    """Iterate it for each job's `Made`, and close it."""
+    """Iterate it for each job's `JobResult`, and close it."""
 
     engine: Engine
-    plan: Plan | Flow
+    plan: Plan | StreamPlan
     epoch: Epoch
     batch_key: tuple[int, int, int]
     times: Times
@@ -176,18 +176,22 @@ class Pass:
         self._pieces: Any = None
         self.workers = Workers(0)
 
-    def __iter__(self) -> Iterator[Made]:
+    def __iter__(self) -> Iterator[JobResult]:
         engine = self.engine
         self._assemble = engine.assembler()
         jobs, source = self._jobs(), engine.view.source
         while engine.schema is None:
             # Alone and first, so that the form of the batches does not depend on timing.
-            engine.grouping.least = study.SAMPLES
+            engine.grouping.least = schema_inference.SAMPLES
             job = next(jobs, None)
             engine.grouping.least = 1
             if job is None:
                 return
-            if job.samples < study.SAMPLES and not source.pipe and job.samples < len(source):
+            if (
+                job.samples < schema_inference.SAMPLES
+                and not source.pipe
+                and job.samples < len(source)
+            ):
                 engine.schema = self._probe_schema()  # Too few are left to learn from.
             made = self._make(job)
             engine.schema = made.schema or (None if made.failure else self._probe_schema())
@@ -200,14 +204,14 @@ class Pass:
         self._maps.append(OrderedMap(function, items, workers, ahead, weigh, self.engine.threads))
         return self._maps[-1]
 
-    def _counted(self, made: Made) -> Made:
+    def _counted(self, made: JobResult) -> JobResult:
         self.times.add(made.times)
         return made
 
     def _makers_have_work(self) -> bool:
         """Cutting views out of decoded blocks is quicker than handing them to a thread."""
-        engine, recipe = self.engine, self.engine.recipe
-        if recipe.per_sample or recipe.per_batch or engine.handover.heavy:
+        engine, pipeline = self.engine, self.engine.pipeline
+        if pipeline.per_sample or pipeline.per_batch or engine.handover.heavy:
             return True
         if not isinstance(self.plan, Plan):
             return False
@@ -226,14 +230,14 @@ class Pass:
         self._pieces = engine.view.source.pieces(plan.preview)
         decode = functools.partial(decode_piece, engine.view.source)
         reader = self._map(decode, timed(self._pieces), engine.readers, 2, lambda _: 1)
-        return cut_flow(plan.arrange(numbered(reader, self.times)), plan.leg, engine.grouping)
+        return cut_stream(plan.arrange(numbered(reader, self.times)), plan.segment, engine.grouping)
 
-    def _windows(self, plan: Plan) -> Iterator[Ready]:
+    def _windows(self, plan: Plan) -> Iterator[ReadyWindow]:
         engine, source = self.engine, self.engine.view.source
         windows, blocks = plan.windows, source.blocks
         if blocks.single:
             if source.remote or not (blocks.together and self._gathers()):
-                return (Loaded(w.singles, w.size) for w in windows if w.singles is not None)
+                return (LoadedWindow(w.singles, w.size) for w in windows if w.singles is not None)
             most = min(blocks.together, self.epoch.capacity)
             windows = read_together(windows, blocks, most, engine.read_samples)
         ahead = 2
@@ -241,10 +245,12 @@ class Pass:
             each = max(engine.read_samples, len(source) // max(1, source.blocks.count))
             ahead = max(1, self.epoch.capacity // each - engine.readers.count)
         work = fills(source, windows)
-        reader = self._map(Fill.__call__, work, engine.readers, ahead, lambda f: f.request.size)
+        reader = self._map(
+            WindowRead.__call__, work, engine.readers, ahead, lambda f: f.request.size
+        )
         return filled(reader, self.times)
 
-    def _make(self, job: Job) -> Made:
+    def _make(self, job: Job) -> JobResult:
         started = time.perf_counter()
         indices, rows = job.contents()
         gathered = time.perf_counter() - started
@@ -262,14 +268,14 @@ class Pass:
                 made.failure = error
             made.batches = staged
         # Views of a window take no memory of their own, however many they are.
-        views = isinstance(made.batches, Split) and rows is not None and not self._gathers()
+        views = isinstance(made.batches, BatchViews) and rows is not None and not self._gathers()
         seconds = time.perf_counter() - started
         self.engine.grouping.learn(job.samples, seconds, 0 if views else made.nbytes)
         return made
 
     def _run(
-        self, run: Run, indices: Indices, rows: Rows | None, draws: Indices | None, step: int
-    ) -> Made:
+        self, run: BatchRun, indices: Indices, rows: Rows | None, draws: Indices | None, step: int
+    ) -> JobResult:
         engine, source, times = self.engine, self.engine.view.source, Times()
         if rows is None and not (engine.processes and source.holds_gil and len(indices)):
             with self._turn:
@@ -285,7 +291,7 @@ class Pass:
             batch_key=(*self.batch_key[:2], step),
             schema=engine.schema,
         )
-        made: Made = self._assemble(task)
+        made: JobResult = self._assemble(task)
         made.times.add(times)
         return made
 
@@ -293,8 +299,8 @@ class Pass:
         """Filler and empty batches need the transforms' schema when no sample has shown it."""
         if self.engine.view.source.pipe:
             return None
-        indices = np.array(spread(len(self.engine.view.source), study.SAMPLES), np.int64)
-        return self._run(Run(1, len(indices)), indices, None, None, 0).schema
+        indices = np.array(spread(len(self.engine.view.source), schema_inference.SAMPLES), np.int64)
+        return self._run(BatchRun(1, len(indices)), indices, None, None, 0).schema
 
     def close(self, finished: bool) -> None:
         """Workers are kept for the next pass only after a finished one."""

@@ -14,14 +14,14 @@ from typing import Any
 from feedline.core.arguments import integer
 from feedline.core.batch import Batch
 from feedline.core.errors import BadSampleError, FeedlineWarning, UsageError
-from feedline.core.memory import release_spare
-from feedline.core.workers import available_cores
+from feedline.core.memory_pool import release_spare
+from feedline.core.worker_count import available_cores
 from feedline.loader.engine import Engine
-from feedline.loader.state import State
+from feedline.loader.resume_state import State
 from feedline.loader.stats import Stats, Tally, summarise
-from feedline.order.flow import Flow
 from feedline.order.plan import Epoch, Order, Plan
-from feedline.order.steps import Leg
+from feedline.order.sharding import EpochSegment
+from feedline.order.streaming import StreamPlan
 
 
 @dataclass
@@ -32,7 +32,7 @@ class _Position:
     """
 
     epoch: Epoch
-    earlier: tuple[Leg, ...] = ()
+    earlier: tuple[EpochSegment, ...] = ()
     steps: int = 0
     total: int | None = None
     begun: bool = False
@@ -54,12 +54,18 @@ def _loud_if_superseded(
 
 class Epochs:
     def __init__(
-        self, engine: Engine, order: Order, first: Epoch, leg: Leg, rank: int, sampler: bool
+        self,
+        engine: Engine,
+        order: Order,
+        first: Epoch,
+        segment: EpochSegment,
+        rank: int,
+        sampler: bool,
     ) -> None:
         self._engine = engine
         self._order = order
         self._first = first
-        self._leg = leg
+        self._segment = segment
         self._rank = rank
         self._sampler = sampler
         self._at = _Position(first)
@@ -73,11 +79,11 @@ class Epochs:
     def _upcoming(self) -> _Position:
         return self._start_of(self._at.epoch.number + 1) if self._at.begun else self._at
 
-    def _legs(self, at: _Position) -> tuple[Leg, ...]:
-        return (*at.earlier, replace(self._leg, steps=at.steps))
+    def _segments(self, at: _Position) -> tuple[EpochSegment, ...]:
+        return (*at.earlier, replace(self._segment, steps=at.steps))
 
-    def _plan(self, at: _Position) -> Plan | Flow:
-        return self._order.plan(at.epoch, self._legs(at), self._rank)
+    def _plan(self, at: _Position) -> Plan | StreamPlan:
+        return self._order.plan(at.epoch, self._segments(at), self._rank)
 
     def _current(self) -> _Position:
         return self._at if self._live_loop() is not None else self._upcoming()
@@ -87,7 +93,7 @@ class Epochs:
         return self._current().epoch.number
 
     def __len__(self) -> int:
-        return self._order.length(self._current().epoch, self._leg)
+        return self._order.length(self._current().epoch, self._segment)
 
     def __iter__(self) -> Generator[Batch, None, None]:
         self._end_loop()
@@ -110,7 +116,7 @@ class Epochs:
         return self.__dict__ | {"_loop": None}
 
     def _run(
-        self, plan: Plan | Flow, at: _Position, tally: Tally, errors: list[BadSampleError]
+        self, plan: Plan | StreamPlan, at: _Position, tally: Tally, errors: list[BadSampleError]
     ) -> Generator[Batch, None, None]:
         engine, clock = self._engine, time.perf_counter
         deliver = engine.handover.deliver
@@ -152,11 +158,16 @@ class Epochs:
         at = replace(self._at if running else self._upcoming())
         plan = self._plan(at)
         at.total = plan.steps
-        if isinstance(plan, Flow):
+        if isinstance(plan, StreamPlan):
             plan = replace(plan, preview=True)
         # An engine of its own in this thread, so that no count, process or thread is touched.
         twin = Epochs(
-            self._engine.inline(), self._order, self._first, self._leg, self._rank, self._sampler
+            self._engine.inline(),
+            self._order,
+            self._first,
+            self._segment,
+            self._rank,
+            self._sampler,
         )
         for batch in twin._run(plan, at, Tally(), []):
             return batch
@@ -176,21 +187,23 @@ class Epochs:
         at = self._at
         if self._is_over(at):
             at = self._start_of(at.epoch.number + 1)
-        legs = tuple(leg for leg in self._legs(at) if leg.steps)
+        segments = tuple(segment for segment in self._segments(at) if segment.steps)
         samples = len(self._engine.view.source)
-        return State(self._fingerprint, samples, self._sampler, at.epoch, legs).to_dict()
+        return State(self._fingerprint, samples, self._sampler, at.epoch, segments).to_dict()
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
         state = State.from_dict(stored)
         self._require_fits(state)
         at = (
-            _Position(state.epoch, state.legs) if state.legs else self._start_of(state.epoch.number)
+            _Position(state.epoch, state.segments)
+            if state.segments
+            else self._start_of(state.epoch.number)
         )
-        if state.legs and replace(state.legs[-1], steps=0) == self._leg:
-            at.earlier, at.steps = state.legs[:-1], state.legs[-1].steps
+        if state.segments and replace(state.segments[-1], steps=0) == self._segment:
+            at.earlier, at.steps = state.segments[:-1], state.segments[-1].steps
         # The saved run's seed holds for the later epochs too, as it would have without a break.
         at.epoch = replace(at.epoch, seed=state.epoch.seed)
-        if state.legs and at.steps >= (self._plan(at).steps or 0):
+        if state.segments and at.steps >= (self._plan(at).steps or 0):
             at = _Position(
                 replace(self._first, seed=state.epoch.seed, number=state.epoch.number + 1)
             )
@@ -215,10 +228,11 @@ class Epochs:
             raise UsageError(
                 f"The state was saved with shuffle={state.epoch.shuffle}. Pass the same."
             )
-        for leg in state.legs if self._sampler else ():
-            if leg.batch_size != self._leg.batch_size:
+        for segment in state.segments if self._sampler else ():
+            if segment.batch_size != self._segment.batch_size:
                 raise UsageError(
-                    f"With a sampler, an epoch resumes only with its batch size, {leg.batch_size}."
+                    f"With a sampler, an epoch resumes only with its batch size, "
+                    f"{segment.batch_size}."
                 )
 
     def stats(self) -> Stats:

@@ -11,16 +11,16 @@ import numpy as np
 
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
-from feedline.order.flow import Stretch
-from feedline.order.steps import Leg, Run
-from feedline.order.steps import runs as runs_of
+from feedline.order.sharding import BatchRun, EpochSegment
+from feedline.order.sharding import runs as runs_of
+from feedline.order.streaming import IndexedRows
 
 _AHEAD_BYTES = 48 << 20
 _LEAST_SECONDS = 0.001
 _BRIEF_SECONDS = 0.003
 
 
-class Ready(Protocol):
+class ReadyWindow(Protocol):
     """A window from which jobs take their samples."""
 
     @property
@@ -31,7 +31,7 @@ class Ready(Protocol):
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedWindow:
     """A window by column. Without `rows`, each job reads its own samples."""
 
     members: Indices
@@ -48,10 +48,10 @@ class Loaded:
 class Job:
     """The batches of `run`, from this leg's `step` and this plan's `offset`-th sample on."""
 
-    run: Run
+    run: BatchRun
     step: int
     offset: int
-    parts: Sequence[tuple[Ready, slice]]
+    parts: Sequence[tuple[ReadyWindow, slice]]
 
     @property
     def samples(self) -> int:
@@ -82,7 +82,7 @@ class Grouping:
         self._pace = math.inf
         self.least = 1
 
-    def steps(self, run: Run, left: int) -> int:
+    def steps(self, run: BatchRun, left: int) -> int:
         """With `left` steps to go. Jobs get smaller at the end, so that workers finish together."""
         size = max(1, run.samples)
         samples = min(
@@ -104,9 +104,9 @@ class Grouping:
 
 
 def cut(
-    runs: Sequence[Run], windows: Iterator[Ready], step: int, grouping: Grouping
+    runs: Sequence[BatchRun], windows: Iterator[ReadyWindow], step: int, grouping: Grouping
 ) -> Iterator[Job]:
-    nothing: Ready = Loaded(np.empty(0, np.int64), 0)
+    nothing: ReadyWindow = LoadedWindow(np.empty(0, np.int64), 0)
     window, at, offset = nothing, 0, 0
     for run in runs:
         left = run.steps
@@ -130,16 +130,21 @@ def cut(
             left, step, offset = left - steps, step + steps, offset + steps * run.samples
 
 
-def cut_flow(stretches: Iterable[Stretch], leg: Leg, grouping: Grouping) -> Iterator[Job]:
+def cut_stream(
+    stretches: Iterable[IndexedRows], segment: EpochSegment, grouping: Grouping
+) -> Iterator[Job]:
     """Whole batches as their samples arrive. Only the end tells what the last one is like."""
-    size, step, count = leg.batch_size, 0, 0
-    held: list[Loaded] = []
+    size, step, count = segment.batch_size, 0, 0
+    held: list[LoadedWindow] = []
     for stretch in stretches:
-        held.append(Loaded(stretch.indices, stretch.rows.size, rows=stretch.rows))
+        held.append(LoadedWindow(stretch.indices, stretch.rows.size, rows=stretch.rows))
         count += stretch.rows.size
         if count >= -(-grouping.least // size) * size:
             steps, count = divmod(count, size)
-            yield from cut([Run(steps, size)], iter(held), step, grouping)
+            yield from cut([BatchRun(steps, size)], iter(held), step, grouping)
             rest = stretch.take(slice(stretch.rows.size - count, None))
-            held, step = [Loaded(rest.indices, count, rows=rest.rows)] * bool(count), step + steps
-    yield from cut(runs_of(count, count, leg), iter(held), step, grouping)
+            held, step = (
+                [LoadedWindow(rest.indices, count, rows=rest.rows)] * bool(count),
+                step + steps,
+            )
+    yield from cut(runs_of(count, count, segment), iter(held), step, grouping)

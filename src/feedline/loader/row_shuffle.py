@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.kernels import GATHER, Kernel
-from feedline.core.memory import ALIGNMENT, LEAST_ALIGNED, empty, spaced
+from feedline.core.memory_pool import ALIGNMENT, LEAST_ALIGNED, empty, spaced
 from feedline.core.ragged import Indices, edges
 from feedline.core.schema import Column
-from feedline.order.windows import Window
+from feedline.jit.loading import GATHER, Kernel
+from feedline.order.shuffle_windows import Window
 
 LEAST_VALUES = 30_000_000
 """Loading the kernel takes about 0.25 s, and it saves about 4 ns a value in each epoch."""

@@ -9,14 +9,14 @@ import numpy as np
 
 from feedline.core.columns import take
 from feedline.core.errors import BadSampleError
-from feedline.core.memory import empty, spaced
+from feedline.core.memory_pool import empty, spaced
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
 from feedline.core.schema import Column, array_column
 from feedline.core.source import Source
 from feedline.loader import row_shuffle
-from feedline.loader.jobs import Loaded
-from feedline.order.windows import Window
+from feedline.loader.jobs import LoadedWindow
+from feedline.order.shuffle_windows import Window
 
 _NUMBER = array_column(np.int64)
 _LEAST_COPIED = 1 << 18
@@ -113,16 +113,16 @@ class OneRead:
 
     def __init__(self, window: Window) -> None:
         self.window = window
-        self._loaded: list[Loaded] = []
+        self._loaded: list[LoadedWindow] = []
 
     def put(self, offset: int, members: Indices, rows: Rows) -> None:
         order, turns = self.window.order, self.window.turns
         if turns is not None:
             order = np.empty(rows.size, np.int64)
             order[turns.between(0, rows.size)] = np.arange(rows.size)
-        self._loaded.append(Loaded(members, self.window.size, order, rows))
+        self._loaded.append(LoadedWindow(members, self.window.size, order, rows))
 
-    def drain(self) -> Loaded:
+    def drain(self) -> LoadedWindow:
         return self._loaded.pop()
 
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.kernels import GATHER
-from feedline.core.memory import empty
+from feedline.core.memory_pool import empty
 from feedline.core.ragged import Indices
+from feedline.jit.loading import GATHER
 
 ORDER_VERSION = 1
 """Raise it with any change in `feedline.order` that moves a sample, and keep the old way."""

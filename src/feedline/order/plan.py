@@ -9,14 +9,20 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from feedline.core.ragged import Indices
-from feedline.core.view import View
-from feedline.order import steps
+from feedline.order import sharding
 from feedline.order.permutation import derive
-from feedline.order.steps import Leg, Run, Slots, Span
-from feedline.order.windows import BlockWindows, Window, single_windows, stretches, window_of
+from feedline.order.sharding import BatchRun, EpochSegment, Slots, Span
+from feedline.order.shuffle_windows import (
+    BlockWindows,
+    Window,
+    single_windows,
+    stretches,
+    window_of,
+)
+from feedline.sources.view import View
 
 if TYPE_CHECKING:
-    from feedline.order.flow import Flow
+    from feedline.order.streaming import StreamPlan
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Plan:
     """
 
     steps: int
-    runs: Sequence[Run]
+    runs: Sequence[BatchRun]
     windows: Iterator[Window]
     forced_filler: bool = False
     draws: Indices | None = None
@@ -45,10 +51,10 @@ class Epoch:
 
 
 class Order(Protocol):
-    def length(self, epoch: Epoch, leg: Leg) -> int:
+    def length(self, epoch: Epoch, segment: EpochSegment) -> int:
         """The steps of a whole epoch."""
 
-    def plan(self, epoch: Epoch, legs: Sequence[Leg], rank: int) -> Plan | Flow:
+    def plan(self, epoch: Epoch, segments: Sequence[EpochSegment], rank: int) -> Plan | StreamPlan:
         """What `rank` still has to deliver. The last leg is the current one."""
 
 
@@ -67,26 +73,30 @@ class EachOnce:
         start, stop = self.span or (0, len(self.view.source))
         return Slots([(start, stop)] if start < stop else [])
 
-    def length(self, epoch: Epoch, leg: Leg) -> int:
-        return steps.step_count(self._slots().total, leg)
+    def length(self, epoch: Epoch, segment: EpochSegment) -> int:
+        return sharding.step_count(self._slots().total, segment)
 
-    def plan(self, epoch: Epoch, legs: Sequence[Leg], rank: int) -> Plan:
-        slots, leg = self._slots(), legs[-1]
-        for earlier in legs[:-1]:
+    def plan(self, epoch: Epoch, segments: Sequence[EpochSegment], rank: int) -> Plan:
+        slots, segment = self._slots(), segments[-1]
+        for earlier in segments[:-1]:
             slots = slots.left_after(earlier)
-        forced = steps.needs_filler(slots.total, leg)
-        if forced and len(legs) == 1:
-            raise steps.uneven(f"{slots.total} samples", leg)
-        start, stop = steps.borders(slots.total, leg.world_size)[rank : rank + 2].tolist()
-        delivered, runs = steps.after(steps.runs(slots.total, stop - start, leg), leg.steps)
+        forced = sharding.needs_filler(slots.total, segment)
+        if forced and len(segments) == 1:
+            raise sharding.uneven(f"{slots.total} samples", segment)
+        start, stop = sharding.borders(slots.total, segment.world_size)[rank : rank + 2].tolist()
+        delivered, runs = sharding.after(
+            sharding.runs(slots.total, stop - start, segment), segment.steps
+        )
         start += delivered
         if not epoch.shuffle:
             # In a shuffle the dropped samples share their blocks with the delivered ones.
             stop = start + sum(run.steps * run.samples for run in runs)
-        windows = self._windows(epoch, legs[0], slots.between(start, stop))
-        return Plan(steps.step_count(slots.total, leg), runs, windows, forced)
+        windows = self._windows(epoch, segments[0], slots.between(start, stop))
+        return Plan(sharding.step_count(slots.total, segment), runs, windows, forced)
 
-    def _windows(self, epoch: Epoch, first: Leg, spans: Sequence[Span]) -> Iterator[Window]:
+    def _windows(
+        self, epoch: Epoch, first: EpochSegment, spans: Sequence[Span]
+    ) -> Iterator[Window]:
         blocks = self.view.source.blocks
         key = derive(epoch.seed, "order", epoch.number) if epoch.shuffle else None
         if self.view.reordered and key is None:
@@ -95,6 +105,6 @@ class EachOnce:
         elif blocks.single:
             yield from single_windows(blocks.samples, key, spans)
         else:
-            borders = steps.borders(blocks.samples, first.world_size)
+            borders = sharding.borders(blocks.samples, first.world_size)
             layout = BlockWindows(blocks, key, epoch.capacity, borders, self.read_samples)
             yield from layout.covering(spans)

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from feedline.core.cache import cache_folder
+from feedline.cache_folder import cache_folder
 from feedline.core.errors import StorageError, explain
 from feedline.core.ragged import Indices
 

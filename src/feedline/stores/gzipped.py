@@ -12,7 +12,7 @@ from typing import Any
 from feedline.core.errors import BadSampleError, explain
 from feedline.core.lazy import Lazy
 from feedline.core.store import File
-from feedline.stores.ahead import reading_ahead
+from feedline.stores.read_ahead import reading_ahead
 
 MAGIC = b"\x1f\x8b\x08"
 _GZIP = 16 + zlib.MAX_WBITS

@@ -19,11 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.errors import StorageError
-from feedline.core.kernels import GATHER, GATHER_BYTES
 from feedline.core.lazy import Lazy
-from feedline.core.memory import empty, populate
+from feedline.core.memory_pool import empty, populate
 from feedline.core.ragged import Indices, edges, ranges, run_starts
 from feedline.core.store import is_hidden, require_inside, require_spans
+from feedline.jit.loading import GATHER, GATHER_BYTES
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from feedline.core.errors import StorageError, UsageError
-from feedline.core.ordered import POLL_SECONDS, check_cancelled
+from feedline.core.parallel_map import POLL_SECONDS, check_cancelled
 from feedline.stores.streams import OneWay
 
 _OPEN_TRIES = 3

@@ -18,8 +18,8 @@ from feedline.core.errors import StorageError, UsageError
 from feedline.core.source import spread
 from feedline.core.store import File, Store, is_hidden
 from feedline.stores.direct import DirectStore
+from feedline.stores.file_names import Names, natural_sort
 from feedline.stores.local import LocalStore
-from feedline.stores.names import Names, natural_sort
 from feedline.stores.ranged import each
 
 if TYPE_CHECKING:

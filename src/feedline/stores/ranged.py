@@ -11,11 +11,11 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.memory import populate
-from feedline.core.ordered import OrderedMap
+from feedline.core.memory_pool import populate
+from feedline.core.parallel_map import OrderedMap
 from feedline.core.ragged import Indices, edges, run_starts
 from feedline.core.store import require_inside, require_spans
-from feedline.core.workers import Workers, available_cores
+from feedline.core.worker_count import Workers, available_cores
 from feedline.stores.seekable import reader_of
 
 T = TypeVar("T")

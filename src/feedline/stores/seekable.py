@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.store import File
-from feedline.stores.ahead import reading_ahead
+from feedline.stores.read_ahead import reading_ahead
 
 
 class _Reader(io.RawIOBase):

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.core.errors import BadSampleError, TransformError, explain
-from feedline.core.memory import empty
-from feedline.vision import fast, plain
+from feedline.core.memory_pool import empty
+from feedline.vision import fast_path, pillow
 from feedline.vision.crops import Crop, Region
 from feedline.vision.opencv import opencv
 from feedline.vision.orientation import jpeg_orientation, stored_region, turned
@@ -87,7 +87,7 @@ def _decode_whole(data: bytes, bgr: bool, upright: bool) -> Pixels:
         pixels = pixels.reshape(int(header[2]), int(header[1]), 3)
     else:
         found = decode_png(data)
-        pixels = plain.decode_plain(data, upright) if found is None else found
+        pixels = pillow.decode_plain(data, upright) if found is None else found
     return opencv().cvtColor(pixels, opencv().COLOR_RGB2BGR) if bgr else pixels
 
 
@@ -127,7 +127,7 @@ def _jpeg(data: bytes, bgr: bool, upright: bool) -> _Jpeg | None:
         tall, wide, colours, _ = simplejpeg.decode_jpeg_header(data)
     except (ValueError, KeyError):
         return None
-    if colours in ("CMYK", "YCCK") or tall * wide > plain.MOST_PIXELS:
+    if colours in ("CMYK", "YCCK") or tall * wide > pillow.MOST_PIXELS:
         return None
     return _Jpeg(data, (tall, wide), colours, jpeg_orientation(data) if upright else 1, bgr)
 
@@ -137,7 +137,7 @@ def _render_jpeg(jpeg: _Jpeg, part: Region, antialias: bool, out: Pixels) -> Non
     if colours in ("YCbCr", "Gray") and part.width * part.height <= _MOST_REGION_PIXELS:
         stored = part if turn == 1 else stored_region(part, jpeg.shape[:2], turn)
         made = out if turn == 1 else empty((*stored.size, 3), _BYTE)
-        if fast.decode_region(data, (tall, wide), stored, antialias, bgr, made):
+        if fast_path.decode_region(data, (tall, wide), stored, antialias, bgr, made):
             if turn != 1:
                 out[:] = turned(made, turn)
             return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from feedline.vision import plain
+from feedline.vision import pillow
 from feedline.vision.crops import Region
 from feedline.vision.opencv import opencv
 from feedline.vision.resample import Pixels
@@ -23,8 +23,8 @@ def jpeg_orientation(data: bytes) -> int:
             if not turn or blocks > 1 or data.find(b"tiff:Orientation", at, end) >= 0:
                 break
         at = end
-    with plain.opened(data) as image:
-        return plain.orientation(image)
+    with pillow.opened(data) as image:
+        return pillow.orientation(image)
 
 
 def _exif_orientation(tiff: bytes) -> int:
@@ -35,7 +35,7 @@ def _exif_orientation(tiff: bytes) -> int:
         (start,) = struct.unpack_from(f"{order}I", tiff, 4)
         (count,) = struct.unpack_from(f"{order}H", tiff, start)
         entries = struct.iter_unpack(f"{order}HHIH2x", tiff[start + 2 : start + 2 + 12 * count])
-        found = [entry[1:] for entry in entries if entry[0] == plain.ORIENTATION]
+        found = [entry[1:] for entry in entries if entry[0] == pillow.ORIENTATION]
     except struct.error:
         return 0
     if not found:

@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.core.arguments import integer
 from feedline.core.errors import UsageError, unknown
-from feedline.core.memory import empty
+from feedline.core.memory_pool import empty
 from feedline.core.ragged import Ragged
 from feedline.vision.transforms import Normalize
 

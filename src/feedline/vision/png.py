@@ -8,8 +8,8 @@ import zlib
 
 import numpy as np
 
-from feedline.core.memory import empty
-from feedline.vision import fast, plain
+from feedline.core.memory_pool import empty
+from feedline.vision import fast_path, pillow
 from feedline.vision.opencv import opencv
 from feedline.vision.resample import Pixels
 
@@ -27,11 +27,11 @@ def decode_png(data: bytes) -> Pixels | None:
         return None
     width, height, bits, colours, *methods = struct.unpack_from(">IIBBBBB", data, 16)
     usual = bits == 8 and colours in _CHANNELS and not any(methods)
-    if not usual or not fast.LEAST_PIXELS <= width * height <= plain.MOST_PIXELS // 2:
+    if not usual or not fast_path.LEAST_PIXELS <= width * height <= pillow.MOST_PIXELS // 2:
         return None
     channels = _CHANNELS[colours]
     lines = _inflated(data, height * (1 + width * channels))
-    if lines is None or (kernel := fast.KERNEL.get()) is None:
+    if lines is None or (kernel := fast_path.KERNEL.get()) is None:
         return None
     out = empty([(height + 1) * width * channels + 3], np.dtype(np.uint8))
     out[: width * channels] = 0

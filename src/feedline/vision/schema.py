@@ -7,8 +7,8 @@ import numpy as np
 from feedline.core.errors import UsageError, listing
 from feedline.core.schema import Column, Schema
 from feedline.vision.crops import Crop
-from feedline.vision.step import Decode
-from feedline.vision.unmoved import warn_of_unmoved
+from feedline.vision.decoder import Decode
+from feedline.vision.unmoved_columns import warn_of_unmoved
 
 
 def image_columns(schema: Schema, crop: Crop | None) -> list[str]:

@@ -11,15 +11,15 @@ import numpy as np
 from feedline.core.arguments import choice
 from feedline.core.collate import NOWHERE, Places
 from feedline.core.errors import UsageError, unknown
-from feedline.core.memory import empty
+from feedline.core.memory_pool import empty
 from feedline.core.rows import Sample
 from feedline.core.schema import Column, Schema
-from feedline.vision import fast
+from feedline.vision import fast_path
 from feedline.vision.boxes import boxes_of, mirrored, moved_schema
 from feedline.vision.crops import share
 from feedline.vision.opencv import opencv
 from feedline.vision.resample import Pixels
-from feedline.vision.unmoved import warn_of_unmoved
+from feedline.vision.unmoved_columns import warn_of_unmoved
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -160,7 +160,7 @@ class Normalize:
         return {**sample, self.column: out}
 
     def _write(self, pixels: Pixels, planes: Pixels) -> None:
-        if fast.normalize(pixels, self._lines, planes):
+        if fast_path.normalize(pixels, self._lines, planes):
             return
         if pixels.dtype == np.uint8 and pixels.shape[2] <= 4 and pixels.size:
             cv2 = opencv()

@@ -1,12 +1,12 @@
 """Consumers: each iterates any data set with one framework."""
 
-from feedline.core.plugins import Registry
+from feedline.core.plugin_registry import Registry
 
 CONSUMERS = Registry(
     "consumer",
     "feedline.consumers",
     {
-        "feedline": "feedline.bench.consumers.ours:Feedline",
+        "feedline": "feedline.bench.consumers.feedline_loader:Feedline",
         "python": "feedline.bench.consumers.python:Python",
         "pytorch": "feedline.bench.consumers.pytorch:PyTorch",
         "tensorflow": "feedline.bench.consumers.tensorflow.data:TensorFlow",

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline.bench.consumers.base import Consumer, Work
-from feedline.bench.consumers.plain import PlainReader
+from feedline.bench.consumers.library_reader import PlainReader
 from feedline.core.rows import Rows
-from feedline.core.workers import available_cores
+from feedline.core.worker_count import available_cores
 
 _MOST_EPOCHS = 1 << 24
 _SHARED_BYTES = 256 << 10

@@ -13,7 +13,7 @@ import cloudpickle
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work, synchronize_torch
 from feedline.bench.consumers.collate import stack
-from feedline.bench.consumers.plain import PlainReader, is_numeric, torch_tensor
+from feedline.bench.consumers.library_reader import PlainReader, is_numeric, torch_tensor
 from feedline.bench.measure.processes import COMMON_IMPORTS
 from feedline.core.rows import Sample
 from feedline.core.schema import Schema

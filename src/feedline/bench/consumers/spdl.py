@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work, synchronize_torch
+from feedline.bench.consumers.library_reader import PlainReader, is_numeric, torch_tensor
 from feedline.bench.consumers.native.fields import NotNative, fields_of
 from feedline.bench.consumers.native.files import sample_files
-from feedline.bench.consumers.native.pictures import pictures_of
-from feedline.bench.consumers.plain import PlainReader, is_numeric, torch_tensor
+from feedline.bench.consumers.native.image_kinds import pictures_of
 from feedline.bench.consumers.pytorch import cuda_device
-from feedline.core.workers import available_cores
+from feedline.core.worker_count import available_cores
 from feedline.vision.crops import CenterCrop, Crop
 
 

@@ -24,7 +24,7 @@ Tell = Callable[[str], None]
 """Sends a word to the watching process, and waits until that has seen it."""
 
 COMMON_IMPORTS = (
-    *("feedline.bench.measure.rounds", "feedline.bench.laboratory", "numpy.random", "numpy.ma"),
+    *("feedline.bench.measure.rounds", "feedline.bench.runner", "numpy.random", "numpy.ma"),
     *(
         "cv2",
         "simplejpeg",

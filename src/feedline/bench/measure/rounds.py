@@ -15,15 +15,16 @@ from typing import Any
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
-from feedline.bench.consumers.plain import PlainReader
+from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.consumers.python import Pool
-from feedline.bench.measure import disk, verify
+from feedline.bench.measure import verify
+from feedline.bench.measure.network_traffic import Counted
 from feedline.bench.measure.processes import Tell
 from feedline.bench.measure.resources import Usage, own_usage
-from feedline.bench.measure.traffic import Counted
 from feedline.core.errors import UsageError
 from feedline.core.source import spread
-from feedline.core.workers import available_cores
+from feedline.core.worker_count import available_cores
+from feedline.stores import disk_usage
 
 MakeWork = Callable[[], Work]
 """Called in the fresh process, so that the data is opened there."""
@@ -213,8 +214,8 @@ def cold_round(
     while not firsts or (clock.seconds < least_seconds and time.perf_counter() < give_up):
         source.close()
         gc.collect(1)
-        disk.evict(paths)
-        for path in disk.files_below(cache) if cache else ():
+        disk_usage.evict(paths)
+        for path in disk_usage.files_below(cache) if cache else ():
             Path(path).unlink(missing_ok=True)
         with clock.running():
             started = time.perf_counter()

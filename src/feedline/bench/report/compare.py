@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from feedline.bench.report import dsi
-from feedline.bench.report.reading import Saved
+from feedline.bench.report import dsi_export
+from feedline.bench.report.saved_results import Saved
 from feedline.bench.results import ranked, storage_name
 from feedline.bench.settings import CACHES
 from feedline.bench.statistics import p_value, speedup, tied
 from feedline.core.errors import listing
 
 _LEVEL = 0.05
-_ROUNDING = 10**-dsi.TIME_DECIMALS
+_ROUNDING = 10**-dsi_export.TIME_DECIMALS
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,15 @@ def _pair(first: Saved, other: Saved) -> Comparison:
 def _times(saved: Saved, by_key: bool) -> dict[str, list[float]]:
     """Seconds per sample, so that subsets may differ. DSI-Bench's keys have them per epoch."""
     if saved.results is None:
-        times = {str(run): each["time"]["raw"] for run, each in dsi.runs_of(saved.form).items()}
+        times = {
+            str(run): each["time"]["raw"] for run, each in dsi_export.runs_of(saved.form).items()
+        }
         return {name: seconds for name, seconds in times.items() if all(seconds)}
     if by_key:
-        return {str(run): cell["seconds"] for run, cell in dsi.chosen_cells(saved.results).items()}
+        return {
+            str(run): cell["seconds"]
+            for run, cell in dsi_export.chosen_cells(saved.results).items()
+        }
     times = {}
     for cache in CACHES:
         for cell in ranked(saved.results["cells"], cache):
@@ -129,9 +134,9 @@ def _warnings(first: Saved, other: Saved) -> list[str]:
     found = []
     if first.results is None or other.results is None:
         found.append(
-            f"A {dsi.NAME} does not record the data, subset, batch size, crop or cache, so these "
-            "ratios of epoch times hold only if those were the same. DSI-Bench also does less work "
-            "than Feedline in some cells."
+            f"A {dsi_export.NAME} does not record the data, subset, batch size, crop or cache, so "
+            "these ratios of epoch times hold only if those were the same. DSI-Bench also does "
+            "less work than Feedline in some cells."
         )
     elif first.results["data"]["stamp"] != other.results["data"]["stamp"] and not (
         differing.keys() & {"data", "subset", "crop"}
@@ -139,7 +144,7 @@ def _warnings(first: Saved, other: Saved) -> list[str]:
         differing["data"] = "its files or the options that opened it changed"
     found += [f"The runs differ in {topic}: {detail}." for topic, detail in differing.items()]
     for saved in (first, other):
-        if dsi.is_synthetic(saved.form):
+        if dsi_export.is_synthetic(saved.form):
             found.append(f"The data of {saved.path} is synthetic.")
         if saved.results is not None and not saved.results["complete"]:
             found.append(f"The run of {saved.path} was interrupted.")

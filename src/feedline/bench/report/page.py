@@ -12,8 +12,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from feedline.bench.report import charts
-from feedline.bench.report.scales import figure, short
+from feedline.bench.report import page_charts
+from feedline.bench.report.axis_ticks import figure, short
 from feedline.bench.results import Entry, Results, consumer_name, ranked, storage_name, workers_name
 from feedline.bench.settings import CACHES
 from feedline.core.arguments import format_bytes, printable
@@ -41,9 +41,9 @@ def render_page(results: Results) -> str:
         sharing={cache: Counter(cell["rank"] for cell in rows) for cache, rows in tables.items()},
         unranked=_unranked(cells, {id(cell) for rows in tables.values() for cell in rows}),
         cropped={cell["format"] for cell in cells if cell["images"] == "cropped pixels"},
-        heat_maps=charts.heat_maps(cells),
-        scatter=charts.scatter(deciding),
-        timelines=charts.timelines(deciding, recommended),
+        heat_maps=page_charts.heat_maps(cells),
+        scatter=page_charts.scatter(deciding),
+        timelines=page_charts.timelines(deciding, recommended),
         style=Markup(asset("page.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

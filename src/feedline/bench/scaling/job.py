@@ -11,19 +11,19 @@ from datetime import datetime
 import numpy as np
 
 from feedline.api.dataset import Dataset
-from feedline.api.streaming import sight_of
+from feedline.api.source_spec import SourceSpec
+from feedline.api.stored_order import visibility_check
 from feedline.bench.machine import library_versions
-from feedline.bench.measure.disk import can_evict
-from feedline.bench.origin import Origin
 from feedline.bench.results import VERSION, Results
 from feedline.bench.scaling.findings import KIND, cell_of, notes, saturation
 from feedline.bench.scaling.reader import Reading, Trial
 from feedline.bench.settings import Settings
-from feedline.bench.subject import chosen_crop, loaded
+from feedline.bench.subset import chosen_crop, loaded
 from feedline.cluster.tasks import Cluster, packed
 from feedline.core.arguments import integer
 from feedline.core.errors import UsageError
 from feedline.order.permutation import derive, shuffled
+from feedline.stores.disk_usage import can_evict
 from feedline.vision.crops import is_built_in, spell_crop
 
 MOST_READERS = 1024
@@ -63,19 +63,19 @@ def _stored_bytes(whole: Dataset, samples: int, files: Sequence[str]) -> int:
 
 def measure_readers(
     cluster: Cluster,
-    origin: Origin,
+    spec: SourceSpec,
     settings: Settings,
     readers: Sequence[int] | None,
     tell: Callable[[str], None],
 ) -> Results:
     began, started = datetime.now().astimezone(), time.monotonic()
     counts = reader_counts(readers, max(1, len(cluster.nodes)))
-    whole = origin.open()
+    whole = spec.open()
     fit = min(_MOST_SAMPLES, counts[-1] * _BYTES_PER_READER // whole._view.source.sample_bytes)
     data = _subset(whole, settings.samples or max(fit, counts[-1]), settings.seed)
     if len(data) < counts[-1]:
         raise UsageError(f"{len(data):,} samples cannot be shared by {counts[-1]:,} readers.")
-    cluster.check(sight_of(data))
+    cluster.check(visibility_check(data))
     source, crop = data._view.source, chosen_crop(data, settings.crop)
     files = [] if source.remote else list(filter(os.path.isfile, _files(data)))
     cold = bool(files) and "cold" in settings.cache and can_evict()
@@ -111,8 +111,8 @@ def measure_readers(
     return {
         "version": VERSION,
         "kind": KIND,
-        "source": origin.label,
-        "synthetic": origin.synthetic,
+        "source": spec.label,
+        "synthetic": spec.synthetic,
         "started": began.isoformat(timespec="seconds"),
         "wall_seconds": time.monotonic() - started,
         "data": {"format": whole.format, "samples": len(whole), "subset_samples": len(data)},

@@ -17,15 +17,15 @@ import psutil
 
 from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
-from feedline.bench.measure.disk import evict
 from feedline.bench.measure.verify import row_hashes
 from feedline.cluster.meeting import Meeting
 from feedline.core.batch import Batch
-from feedline.core.memory import release_spare
+from feedline.core.memory_pool import release_spare
 from feedline.core.ragged import Ragged
 from feedline.core.sparse import Sparse
-from feedline.core.workers import available_cores
+from feedline.core.worker_count import available_cores
 from feedline.order.permutation import scramble
+from feedline.stores.disk_usage import evict
 from feedline.stores.remote import traffic
 from feedline.vision.crops import Crop
 

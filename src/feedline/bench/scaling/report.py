@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from feedline.bench.report.files import PAGE, write_files
-from feedline.bench.report.scales import figure, linear_ticks, short
+from feedline.bench.report.axis_ticks import figure, linear_ticks, short
+from feedline.bench.report.output_folder import PAGE, write_files
 from feedline.bench.results import NAME, Entry, Results, read_results
 from feedline.bench.scaling.findings import KIND
 from feedline.core.arguments import format_bytes, printable

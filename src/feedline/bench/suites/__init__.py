@@ -1,6 +1,6 @@
 """DSI-Bench's suites: a YAML file names a data set, a batch size and a number of workers."""
 
-from feedline.core.plugins import Registry
+from feedline.core.plugin_registry import Registry
 
 DATASETS = Registry(
     "dataset_type",

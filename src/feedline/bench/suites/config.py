@@ -12,8 +12,8 @@ from typing import Any
 import yaml
 
 from feedline.bench.suites import DATASETS
-from feedline.bench.suites.keys import keywords_for, missing, text, whole
-from feedline.bench.suites.stand_ins import STAND_INS
+from feedline.bench.suites.config_keys import keywords_for, missing, text, whole
+from feedline.bench.suites.synthetic_datasets import STAND_INS
 from feedline.bench.suites.text import read_text
 from feedline.core.arguments import integer
 from feedline.core.errors import UsageError, explain

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from feedline.api.source_spec import SourceSpec
 from feedline.bench.machine import describe_machine
-from feedline.bench.origin import Origin
 from feedline.bench.settings import DEVICES, RETURN_TYPES
 from feedline.bench.suites.config import Suite, folder_name
 from feedline.bench.suites.datasets import SuiteData
@@ -42,7 +42,7 @@ def suite_settings(suite: Suite, given: Mapping[str, Any], prefix: str = "") -> 
     }
 
 
-def open_suite(suite: Suite, options: Mapping[str, Any]) -> tuple[Origin, dict[str, Any]]:
+def open_suite(suite: Suite, options: Mapping[str, Any]) -> tuple[SourceSpec, dict[str, Any]]:
     """The data, and the defaults that depend on it. `options` win over the data set's own."""
     path = suite.keywords.get("path")
     if isinstance(path, Path) and not os.path.exists(path):
@@ -54,9 +54,9 @@ def open_suite(suite: Suite, options: Mapping[str, Any]) -> tuple[Origin, dict[s
     except Exception as error:
         raise DataError(f"The data set failed ({explain(error)}). Check its keys.") from error
     data = returned if isinstance(returned, SuiteData) else SuiteData(returned)
-    origin = Origin(data.source, {**data.options, **options}, data.synthetic)
-    opened = origin.open()
+    spec = SourceSpec(data.source, {**data.options, **options}, data.synthetic)
+    opened = spec.open()
     opened._view.source.close()
     if not len(opened):
-        raise DataError(f"{origin.label} has no samples, so there is nothing to measure.")
-    return origin, {"crop": data.crop, "samples": len(opened)}
+        raise DataError(f"{spec.label} has no samples, so there is nothing to measure.")
+    return spec, {"crop": data.crop, "samples": len(opened)}

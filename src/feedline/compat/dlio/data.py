@@ -14,15 +14,15 @@ import numpy as np
 
 from feedline.compat.dlio.workload import Phase, Workload
 from feedline.core.blocks import Blocks
-from feedline.core.derived import Wrapped
 from feedline.core.errors import DataError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.formats.base import Request
-from feedline.formats.detect import PARQUET_SUFFIXES
 from feedline.formats.parquet.read import ParquetSource
+from feedline.formats.recognise import PARQUET_SUFFIXES
 from feedline.order.permutation import shuffled
-from feedline.stores.names import Names
+from feedline.sources.derived import Wrapped
+from feedline.stores.file_names import Names
 from feedline.stores.place import Files, Place, store_for
 
 _GENERATE = "Check the path, or make the files with ++workload.workflow.generate_data=True."

@@ -16,11 +16,11 @@ import numpy as np
 from feedline.compat.dlio.workload import Field, Phase, Workload
 from feedline.core.arguments import format_bytes
 from feedline.core.errors import DataError, StorageError, UsageError, explain
-from feedline.core.ordered import OrderedMap, check_cancelled
+from feedline.core.parallel_map import OrderedMap, check_cancelled
 from feedline.core.store import Store
-from feedline.core.workers import Workers, available_cores
-from feedline.formats.detect import PARQUET_SUFFIXES
+from feedline.core.worker_count import Workers, available_cores
 from feedline.formats.parquet.footer import Footer
+from feedline.formats.recognise import PARQUET_SUFFIXES
 from feedline.order.permutation import derive
 from feedline.stores.place import store_for
 from feedline.stores.staging import UNFINISHED

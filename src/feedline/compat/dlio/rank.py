@@ -19,11 +19,11 @@ from feedline.compat.dlio.data import FilesShuffled, Metered, open_phase
 from feedline.compat.dlio.workload import Duration, Phase, Workload
 from feedline.core.batch import Batch
 from feedline.core.errors import UsageError
-from feedline.core.ordered import OrderedMap
+from feedline.core.parallel_map import OrderedMap
 from feedline.core.source import Source
-from feedline.core.view import View
-from feedline.core.workers import Workers, available_cores
+from feedline.core.worker_count import Workers, available_cores
 from feedline.order.permutation import derive
+from feedline.sources.view import View
 from feedline.stores.remote import traffic
 
 _SHUFFLE_SAMPLES = 1024

@@ -10,8 +10,8 @@ from typing import Any
 from feedline.compat.lfd._checks import require
 from feedline.core.errors import BadSampleError
 from feedline.core.store import Store
-from feedline.formats.detection.layout import scheme_of
-from feedline.stores.names import natural_sort
+from feedline.formats.annotations.layout import scheme_of
+from feedline.stores.file_names import natural_sort
 from feedline.stores.place import path_of, store_for
 
 

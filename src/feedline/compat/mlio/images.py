@@ -21,7 +21,7 @@ from feedline.core.schema import BYTES, Schema, array_column
 from feedline.formats.recordio.images import unpack
 from feedline.stores.streams import OneWay, Stream
 from feedline.vision.opencv import opencv
-from feedline.vision.plain import MOST_PIXELS
+from feedline.vision.pillow import MOST_PIXELS
 
 
 class _Decode:

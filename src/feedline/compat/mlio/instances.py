@@ -15,7 +15,7 @@ from feedline.compat.mlio.stores import DataStore
 from feedline.core.rows import Rows
 from feedline.core.schema import Schema, array_column
 from feedline.core.source import Piped
-from feedline.order.flow import Stretch
+from feedline.order.streaming import IndexedRows
 from feedline.stores.streams import OneWay, Stream
 
 SIZE = "\0size"
@@ -81,7 +81,7 @@ class Instances(Piped):
             raise part.failure
         return part
 
-    def followed(self, stretches: Iterator[Stretch]) -> Iterator[Stretch]:
+    def followed(self, stretches: Iterator[IndexedRows]) -> Iterator[IndexedRows]:
         """The same, while noting where each store starts."""
         self._firsts, self._stores = [], []
         for stretch in stretches:

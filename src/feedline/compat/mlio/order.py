@@ -12,12 +12,12 @@ from feedline.compat.mlio.log import logger
 from feedline.compat.mlio.params import DataReaderParams
 from feedline.core.errors import NoLengthError
 from feedline.core.ragged import Indices
-from feedline.order.flow import Flow, Stretch, in_shuffled_windows
 from feedline.order.permutation import Permutation, derive, scramble
 from feedline.order.plan import Epoch
-from feedline.order.steps import Leg
+from feedline.order.sharding import EpochSegment
+from feedline.order.streaming import IndexedRows, StreamPlan, in_shuffled_windows
 
-Stretches = Iterator[Stretch]
+Stretches = Iterator[IndexedRows]
 _BLOCK = 100
 
 
@@ -29,11 +29,11 @@ class InstanceOrder:
         self._first = first
         self._seed = secrets.randbits(64) if params.shuffle_seed is None else params.shuffle_seed
 
-    def length(self, epoch: Epoch, leg: Leg) -> int:
+    def length(self, epoch: Epoch, segment: EpochSegment) -> int:
         raise NoLengthError("A data reader has no length.")
 
-    def plan(self, epoch: Epoch, legs: Sequence[Leg], rank: int) -> Flow:
-        return Flow(legs[-1], lambda given: self._arranged(epoch.number, given))
+    def plan(self, epoch: Epoch, segments: Sequence[EpochSegment], rank: int) -> StreamPlan:
+        return StreamPlan(segments[-1], lambda given: self._arranged(epoch.number, given))
 
     def _arranged(self, epoch: int, given: Stretches) -> Stretches:
         params = self._params
@@ -90,7 +90,7 @@ def _sampled(ratio: float, key: int, given: Stretches) -> Stretches:
 
 def _through_window(size: int, key: int, given: Stretches) -> Stretches:
     """Each instance past the first `size` takes the place of a random one, which is delivered."""
-    held: list[Stretch] = []
+    held: list[IndexedRows] = []
     count = delivered = 0
     ended = False
     while not ended:
@@ -102,11 +102,11 @@ def _through_window(size: int, key: int, given: Stretches) -> Stretches:
         if count > size and (ended or count >= size + size // 2):
             slots = _draws(key, delivered, delivered := delivered + count - size) % np.uint64(size)
             leaving, staying = _exchange(size, slots.astype(np.int64))
-            pool = Stretch.join(held)
+            pool = IndexedRows.join(held)
             held, count = [pool.take(staying)], size
             yield pool.take(leaving)
     if count:
-        yield Stretch.join(held).take(Permutation(count, derive(key, "rest")).between(0, count))
+        yield IndexedRows.join(held).take(Permutation(count, derive(key, "rest")).between(0, count))
 
 
 def _exchange(size: int, slots: Indices) -> tuple[Indices, Indices]:

@@ -20,14 +20,14 @@ from feedline.compat.mlio.tensors import data_type_of
 from feedline.core.arguments import integer
 from feedline.core.batch import Batch
 from feedline.core.errors import BadSampleError, UsageError
-from feedline.core.view import View
-from feedline.core.workers import available_cores
+from feedline.core.worker_count import available_cores
 from feedline.loader.engine import Engine, Handover
 from feedline.loader.epochs import Epochs
-from feedline.loader.policy import ErrorPolicy
-from feedline.loader.recipe import Recipe
+from feedline.loader.error_policy import ErrorPolicy
 from feedline.order.plan import Epoch
-from feedline.order.steps import Leg
+from feedline.order.sharding import EpochSegment
+from feedline.sources.view import View
+from feedline.steps.pipeline import Pipeline
 
 T = TypeVar("T")
 
@@ -144,7 +144,7 @@ class EngineReader(DataReader):
     def _learn(self) -> Schema | None:
         params, source = self._params, self._source
         if source.learn():
-            recipe, size = Recipe(source.schema, transform=source.transform), params.batch_size
+            pipeline, size = Pipeline(source.schema, transform=source.transform), params.batch_size
             self._schema = Schema(
                 [
                     Attribute(
@@ -153,18 +153,18 @@ class EngineReader(DataReader):
                         (size, *(column.dims or [1])),
                         sparse=column.form == "sparse",
                     )
-                    for name, column in (recipe.output or {}).items()
+                    for name, column in (pipeline.output or {}).items()
                     if name != SIZE
                 ]
             )
             policy = _Policy("pad", None, params.bad_example_handling, params.warn_bad_instances)
             threads = params.num_parallel_reads or params.num_prefetched_examples
             workers = min(threads, 2 * available_cores()) or None
-            engine = Engine(View(source), recipe, policy, Handover(), workers, size)
+            engine = Engine(View(source), pipeline, policy, Handover(), workers, size)
             last = params.last_example_handling.name.removesuffix("_WARN").lower()
-            leg = Leg(1, size, "short" if last == "none" else last)
+            segment = EpochSegment(1, size, "short" if last == "none" else last)
             order = InstanceOrder(params, source.followed)
-            self._epochs = Epochs(engine, order, Epoch(0, 0, False, 1), leg, 0, False)
+            self._epochs = Epochs(engine, order, Epoch(0, 0, False, 1), segment, 0, False)
         self._learned = True
         return self._schema
 

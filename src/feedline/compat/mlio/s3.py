@@ -9,7 +9,7 @@ from feedline.compat.mlio.errors import NotSupportedError
 from feedline.compat.mlio.stores import BuiltIn, Compression, chosen, compression_kind
 from feedline.compat.mlio.streams import as_stream_errors
 from feedline.core.errors import UsageError
-from feedline.stores.names import natural_sort
+from feedline.stores.file_names import natural_sort
 from feedline.stores.place import path_of
 from feedline.stores.streams import FileStream, Stream
 

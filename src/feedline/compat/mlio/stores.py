@@ -15,9 +15,9 @@ from feedline.compat.mlio.errors import NotSupportedError, StreamError
 from feedline.compat.mlio.streams import InputStream, Opened, as_stream_errors, read_some
 from feedline.core.arguments import integer
 from feedline.core.errors import UsageError
+from feedline.stores.file_names import natural_sort
 from feedline.stores.local import LocalFile
 from feedline.stores.memory import MemoryFile
-from feedline.stores.names import natural_sort
 from feedline.stores.pipes import Channel, Pipe, is_pipe
 from feedline.stores.streams import FileStream, OneWay, Stream
 

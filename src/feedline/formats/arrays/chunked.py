@@ -17,7 +17,7 @@ from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import array_column
 from feedline.formats.arrays.base import Array
-from feedline.formats.room import require_room
+from feedline.formats.memory_limit import require_room
 
 Cell: TypeAlias = tuple[int, ...]
 """A chunk's place in the grid."""

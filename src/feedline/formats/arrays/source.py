@@ -17,7 +17,7 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Source
 from feedline.formats.arrays.base import Array
-from feedline.formats.room import require_room
+from feedline.formats.memory_limit import require_room
 
 _RESIDENT_BYTES = 256 << 20
 _LIGHT = 8

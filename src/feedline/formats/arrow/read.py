@@ -9,7 +9,7 @@ from typing import Any
 from feedline.core.lazy import Lazy
 from feedline.formats.arrow.ipc import IpcFile
 from feedline.formats.base import Request
-from feedline.formats.detect import ARROW_SUFFIXES
+from feedline.formats.recognise import ARROW_SUFFIXES
 from feedline.formats.tables.source import TableSource
 
 _DERIVED = re.compile(r"(^|/)cache-[0-9a-f]{16}[^/]*\.arrow$")

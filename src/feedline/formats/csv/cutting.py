@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from feedline.core.kernels import Kernel
-from feedline.core.memory import empty
+from feedline.core.memory_pool import empty
 from feedline.core.ragged import Indices
 from feedline.formats.csv.dialect import CR, LF, Bytes, Dialect, Fault, Mask
 from feedline.formats.csv.quotes import Quotes, line_breaks
+from feedline.jit.loading import Kernel
 
 KERNEL = Kernel("feedline.formats.csv.kernel")
 PIECE_BYTES = 1 << 20

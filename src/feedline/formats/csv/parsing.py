@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.core import columns
+from feedline.core.arrow_strings import Texts
 from feedline.core.ragged import Indices
-from feedline.core.texts import Texts
 from feedline.formats.csv.cutting import KERNEL, Piece
 from feedline.formats.csv.dialect import Dialect, Fault
 from feedline.formats.csv.fields import texts

@@ -18,11 +18,11 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.source import Piped, Source, spread
 from feedline.formats.base import Request
 from feedline.formats.csv.cutting import PIECE_BYTES, Piece
+from feedline.formats.csv.file import ROWS, CsvFile
 from feedline.formats.csv.layout import Layout
 from feedline.formats.csv.mapping import PASS_BYTES
 from feedline.formats.csv.options import Options
 from feedline.formats.csv.parsing import Parser
-from feedline.formats.csv.sheet import ROWS, Sheet
 from feedline.formats.csv.splitting import Records
 from feedline.formats.csv.survey import BLOCKS, HEAD, WHOLE_BYTES, Survey, look
 from feedline.stores.memory import MemoryFile
@@ -48,7 +48,7 @@ def _held(stream: FileStream) -> FileStream:
     return FileStream(MemoryFile(file.read(0, file.size), file.path)) if small else stream
 
 
-class _Sheets:
+class _CsvSource:
     """What the files and the pipes share. A sheet is looked at when it is first needed."""
 
     def __init__(self, survey: Survey, expected: int) -> None:
@@ -58,7 +58,7 @@ class _Sheets:
         self._survey, self._expected = survey, expected
         self._parsers: dict[Any, Parser] = {}
 
-    def _sheet_of(self, stream: Stream) -> Sheet:
+    def _sheet_of(self, stream: Stream) -> CsvFile:
         survey = self._survey
         layout: Layout | None = survey.layouts.get(stream.name)
         layout = layout or survey.layout_of(look(stream, survey.options, HEAD, BLOCKS // 8))
@@ -66,25 +66,25 @@ class _Sheets:
         if key not in self._parsers:
             types = survey.types_in(layout, stream.name)
             self._parsers[key] = Parser(layout.dialect, layout.width, types, self._expected)
-        return Sheet(stream, layout, survey, self._parsers[key])
+        return CsvFile(stream, layout, survey, self._parsers[key])
 
-    def decode(self, fetched: Sequence[tuple[Sheet, Piece]]) -> Rows:
+    def decode(self, fetched: Sequence[tuple[CsvFile, Piece]]) -> Rows:
         parts: list[Rows] = []
         for _, equal in itertools.groupby(fetched, lambda pair: pair[0].parser):
             sheets, pieces = zip(*equal, strict=True)
             # A call of the parser costs as much as a small file does.
             small = sum(len(piece.data) for piece in pieces) < _SMALL_BYTES * len(pieces)
             whole = sheets[0].decode_together(pieces) if small and len(pieces) > 1 else None
-            parts += [whole] if whole else map(Sheet.decode, sheets, pieces)
+            parts += [whole] if whole else map(CsvFile.decode, sheets, pieces)
         return Rows.join(parts)
 
 
-class CsvFiles(_Sheets, Source):  # type: ignore[misc]
+class CsvFiles(_CsvSource, Source):  # type: ignore[misc]
     indexed = False
     plain_reader = "pyarrow.csv"
 
     def __init__(self, files: Files, columns: Sequence[str] | None, options: Options) -> None:
-        self._files, self._sheets = files, dict[int, Sheet]()
+        self._files, self._sheets = files, dict[int, CsvFile]()
         numbers = spread(len(files), _PROBED_FILES)
         streams = [self._stream(number) for number in numbers]
         expected = sum(stream.file.size for stream in streams) * len(files) // len(streams)
@@ -105,8 +105,8 @@ class CsvFiles(_Sheets, Source):  # type: ignore[misc]
     def _stream(self, number: int) -> FileStream:
         return FileStream(self._files.store.file(self._files.path(number)))
 
-    def _pieces(self) -> Iterator[tuple[Sheet, Piece]]:
-        def sheet_at(number: int) -> Sheet:
+    def _pieces(self) -> Iterator[tuple[CsvFile, Piece]]:
+        def sheet_at(number: int) -> CsvFile:
             return self._sheets.get(number) or self._sheet_of(_held(self._stream(number)))
 
         remote = self._files.store.remote
@@ -116,7 +116,7 @@ class CsvFiles(_Sheets, Source):  # type: ignore[misc]
                 yield from ((sheet, piece) for piece in sheet.pieces(size=PASS_BYTES))
 
     def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
-        held, size = list[tuple[Sheet, Piece]](), 0
+        held, size = list[tuple[CsvFile, Piece]](), 0
         try:
             for sheet, piece in self._pieces():
                 if held and len(piece.data) > _SMALL_BYTES:
@@ -153,7 +153,7 @@ class CsvFiles(_Sheets, Source):  # type: ignore[misc]
     def blocks(self) -> Blocks:  # type: ignore[override]
         return Blocks.of_sizes(np.concatenate(self._sizes))
 
-    def _find(self, block: int) -> tuple[Sheet, int]:
+    def _find(self, block: int) -> tuple[CsvFile, int]:
         number = int(np.searchsorted(self._first_blocks, block, "right")) - 1
         return self._sheets[number], block - int(self._first_blocks[number])
 
@@ -167,7 +167,7 @@ class CsvFiles(_Sheets, Source):  # type: ignore[misc]
 
     def _record_cache(self) -> Any:
         @functools.lru_cache(self.cached_blocks)
-        def records(block: int) -> tuple[Sheet, Records]:
+        def records(block: int) -> tuple[CsvFile, Records]:
             sheet, own = self._find(block)
             return sheet, sheet.records(own)
 
@@ -198,7 +198,7 @@ class CsvFiles(_Sheets, Source):  # type: ignore[misc]
         self._records.drop()
 
 
-class CsvPipes(_Sheets, Piped):  # type: ignore[misc]
+class CsvPipes(_CsvSource, Piped):  # type: ignore[misc]
     def __init__(
         self, streams: Sequence[Stream], columns: Sequence[str] | None, options: Options
     ) -> None:

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline.core.memory import empty, spaced
+from feedline.core.arrow_strings import Texts, without_repeats
+from feedline.core.memory_pool import empty, spaced
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.schema import Column, Schema
-from feedline.core.texts import Texts, without_repeats
+from feedline.formats.memory_limit import fits
 from feedline.formats.parquet.fields import NOT_OFFERED, physical_type
 from feedline.formats.parquet.footer import Footer
 from feedline.formats.parquet.slots import Chunk, Leaf, Target, Type
-from feedline.formats.room import fits
 from feedline.formats.tables.source import Group
 from feedline.jit import native
 

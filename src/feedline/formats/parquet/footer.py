@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from feedline.core.errors import BadSampleError, DataError, explain
-from feedline.core.kernels import Kernel
 from feedline.core.ragged import Indices
 from feedline.core.store import File
 from feedline.formats.parquet.fields import Field, fields_of
 from feedline.formats.parquet.slots import Chunk
+from feedline.jit.loading import Kernel
 from feedline.stores.seekable import Excerpt
 
 KERNEL = Kernel("feedline.formats.parquet.kernel")

@@ -12,11 +12,11 @@ from feedline.core.errors import BadSampleError
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema, choose
 from feedline.formats.recordio import messages
-from feedline.formats.recordio.alike import Alike
 from feedline.formats.recordio.features import Feature, name_of
+from feedline.formats.recordio.fixed_layout import FixedLayout
 from feedline.formats.recordio.framing import payload_of
 from feedline.formats.recordio.pieces import Piece
-from feedline.formats.recordio.varied import Varied
+from feedline.formats.recordio.variable_layout import VariableLayout
 
 
 class Decoder(ABC):
@@ -50,8 +50,8 @@ class Tensors(Decoder):
         self.schema = {feature.name: feature.column for feature in features}
         self._features = features
         self._complete = complete
-        self._alike = Alike(features, self.sample)
-        self._varied = Varied(features, complete, expected)
+        self._alike = FixedLayout(features, self.sample)
+        self._varied = VariableLayout(features, complete, expected)
 
     @classmethod
     def like(

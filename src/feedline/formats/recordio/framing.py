@@ -18,8 +18,8 @@ from feedline.core.ragged import Indices
 from feedline.core.store import File
 from feedline.formats.records import Framing
 from feedline.stores.compressed import HEAD_BYTES, compression_of
-from feedline.stores.forward import Forward
-from feedline.stores.indexes import Found
+from feedline.stores.header_scan import Forward
+from feedline.stores.index_cache import Found
 
 Buffer: TypeAlias = NDArray[np.uint8]
 

@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 
 from feedline.formats.recordio.framing import HEAD, LONGEST_PART, Buffer
-from feedline.formats.recordio.varied import (
+from feedline.formats.recordio.variable_layout import (
     BYTES,
     COUNT,
     DENSE,

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from feedline.core.collate import Collator
-from feedline.core.derived import Wrapped
 from feedline.core.errors import BadSampleError, UsageError, explain
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, Schema
 from feedline.core.source import Source
 from feedline.formats.stored.steps import STEPS
+from feedline.sources.derived import Wrapped
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from feedline.core import columns
+from feedline.core.arrow_strings import Texts, without_repeats
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Ragged
 from feedline.core.rows import Rows
 from feedline.core.schema import BYTES, NESTED, TEXT, Column, Schema, array_column
-from feedline.core.texts import Texts, without_repeats
 
 _MOST_LIST_VALUES = 1024
 """Larger fixed arrays are written as bytes, because Parquet decodes lists value by value."""

@@ -19,7 +19,7 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, Schema, choose
 from feedline.core.source import Source
 from feedline.formats.base import Request
-from feedline.formats.room import fits, require_room
+from feedline.formats.memory_limit import fits, require_room
 from feedline.formats.tables.arrow_columns import from_arrow, pick
 from feedline.formats.tables.hive import partitions
 from feedline.formats.tables.schema import T, shared_schema, unlike

@@ -11,14 +11,14 @@ import numpy as np
 from google_crc32c import value as crc32c
 
 from feedline.core.errors import BadSampleError, DataError
-from feedline.core.memory import empty
+from feedline.core.memory_pool import empty
 from feedline.core.ragged import Indices
 from feedline.core.store import File
 from feedline.formats.records import Fetched, Framing
 from feedline.formats.tfrecord.wire import KERNEL
 from feedline.stores import gzipped
-from feedline.stores.forward import Forward
-from feedline.stores.indexes import Found
+from feedline.stores.header_scan import Forward
+from feedline.stores.index_cache import Found
 from feedline.stores.place import resolve
 
 HEAD, TAIL = 12, 4

@@ -9,10 +9,10 @@ from urllib.parse import unquote
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.source import spread
 from feedline.formats.base import file_name
-from feedline.formats.detect import TFRECORD_NAME
+from feedline.formats.recognise import TFRECORD_NAME
 from feedline.formats.tfrecord import example
 from feedline.formats.tfrecord.framing import HEAD, is_zipped, payload_of, record_size
-from feedline.stores.forward import Forward
+from feedline.stores.header_scan import Forward
 from feedline.stores.place import Files
 
 _ENDING = re.compile(r"(-\d+-of-\d+)?(\.tfrecords?|\.tfrec|\.record)?(-\d+-of-\d+)?(\.gz)?$", re.I)

@@ -14,8 +14,8 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema, choose
 from feedline.core.source import Source, spread
 from feedline.formats.base import Request
+from feedline.formats.memory_limit import fits
 from feedline.formats.records import Records, blocks_of
-from feedline.formats.room import fits
 from feedline.formats.sample_files import SampleFiles
 from feedline.formats.tfrecord import framing, wire
 from feedline.formats.tfrecord.decode import Decoder
@@ -24,7 +24,7 @@ from feedline.formats.tfrecord.framing import FRAMING, HEAD, record_size
 from feedline.formats.tfrecord.layout import feature_in, layout_of, record_files
 from feedline.formats.tfrecord.survey import Hints, Survey
 from feedline.stores import gzipped
-from feedline.stores.names import Names
+from feedline.stores.file_names import Names
 from feedline.stores.place import Files
 from feedline.stores.seekable import read_whole
 

@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.kernels import Kernel
-from feedline.core.memory import empty
+from feedline.core.memory_pool import empty
 from feedline.core.ragged import Indices, edges, ranges
+from feedline.jit.loading import Kernel
 
 Buffer: TypeAlias = NDArray[np.uint8]
 Mask: TypeAlias = NDArray[np.bool_]

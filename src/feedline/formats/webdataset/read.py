@@ -20,7 +20,7 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import TEXT, Column, choose
 from feedline.core.source import Source
 from feedline.formats.base import Request
-from feedline.formats.detect import TAR_SUFFIXES
+from feedline.formats.recognise import TAR_SUFFIXES
 from feedline.formats.records import Records, blocks_of
 from feedline.formats.webdataset import members, tar
 

@@ -14,8 +14,8 @@ from feedline.core.errors import BadSampleError
 from feedline.core.store import File
 from feedline.formats.records import Framing
 from feedline.stores import gzipped
-from feedline.stores.forward import Forward
-from feedline.stores.indexes import Found
+from feedline.stores.header_scan import Forward
+from feedline.stores.index_cache import Found
 
 BLOCK = 512
 _ZEROS = bytes(BLOCK)

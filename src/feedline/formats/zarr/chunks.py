@@ -16,7 +16,6 @@ import numpy as np
 import zstandard
 
 from feedline.core.errors import BadSampleError, StorageError, listing
-from feedline.core.kernels import GATHER, GATHER_BYTES
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import Column
@@ -25,6 +24,7 @@ from feedline.core.store import File, Store
 from feedline.formats.arrays.base import Array, LibraryArray
 from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate
 from feedline.jit import native
+from feedline.jit.loading import GATHER, GATHER_BYTES
 from feedline.stores.local import LocalStore, read_pieces
 from feedline.stores.ranged import each
 

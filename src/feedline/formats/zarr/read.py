@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from feedline.core.derived import join
 from feedline.core.errors import (
     DataError,
     FeedlineError,
@@ -28,10 +27,11 @@ from feedline.core.store import Store, is_hidden
 from feedline.formats.arrays.base import Array
 from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Request
-from feedline.formats.detect import is_zarr
+from feedline.formats.recognise import is_zarr
 from feedline.formats.zarr.chunks import Keys, ThroughZarr, fast_array
+from feedline.sources.derived import join
+from feedline.stores.file_names import natural_key
 from feedline.stores.local import LocalStore
-from feedline.stores.names import natural_key
 from feedline.stores.place import file_fingerprint
 
 

@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from feedline.core.calls import try_each, within
 from feedline.core.errors import FeedlineError, StorageError
+from feedline.core.interruptible import try_each, within
 from feedline.core.lazy import Lazy
-from feedline.core.ordered import POLL_SECONDS, check_cancelled
+from feedline.core.parallel_map import POLL_SECONDS, check_cancelled
 from feedline.stores.ranged import each
 from feedline.stores.remote.client import Client, Entry, client_for
 from feedline.stores.remote.failures import CHANGED, classify

@@ -17,7 +17,7 @@ from feedline.stores.ranged import each
 from feedline.stores.remote.block_cache import BlockCache
 from feedline.stores.remote.client import Entry
 from feedline.stores.remote.file import RemoteFile
-from feedline.stores.remote.known import Known
+from feedline.stores.remote.metadata_cache import Known
 from feedline.stores.remote.requests import MissingError, Requests, Wanted, split
 from feedline.stores.remote.settings import Settings
 

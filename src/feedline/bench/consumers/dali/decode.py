@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from feedline.bench.consumers.base import Work
-from feedline.bench.consumers.native.pictures import centered, pictures_of
+from feedline.bench.consumers.native.image_kinds import centered, pictures_of
 from feedline.vision.crops import CenterCrop
 
 _KINDS = {

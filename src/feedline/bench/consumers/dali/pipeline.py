@@ -14,7 +14,7 @@ from feedline.bench.consumers.dali.decode import decoded
 from feedline.bench.consumers.dali.readers import READERS
 from feedline.bench.consumers.native.fields import Field, fields_of
 from feedline.core.errors import listing
-from feedline.core.workers import available_cores
+from feedline.core.worker_count import available_cores
 
 
 def _padded(values: Any, dtype: np.dtype[Any]) -> Any:

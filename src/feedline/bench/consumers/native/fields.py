@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from feedline.api.dataset import Dataset
 from feedline.bench.consumers.base import CannotRun, Work
-from feedline.core.derived import Joined, Wrapped
 from feedline.core.schema import Column
 from feedline.formats.categories import Coded
 from feedline.formats.options import Filled
 from feedline.formats.stored.layout import Layout, Restored
+from feedline.sources.derived import Joined, Wrapped
 from feedline.vision.crops import is_built_in
 from feedline.vision.schema import image_columns
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from feedline.bench.consumers.base import Work
-from feedline.bench.consumers.native.pictures import centered, pictures_of
+from feedline.bench.consumers.native.image_kinds import centered, pictures_of
 from feedline.vision.crops import CenterCrop, Crop
 
 _JPEG = {"JPEG RGB", "JPEG L", "JPEG CMYK"}

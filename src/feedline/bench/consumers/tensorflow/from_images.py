@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from feedline.bench.consumers.base import SHAPES, Work
+from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.consumers.native.fields import fields_of
 from feedline.bench.consumers.native.files import sample_files
-from feedline.bench.consumers.native.pictures import pictures_of
-from feedline.bench.consumers.plain import PlainReader
+from feedline.bench.consumers.native.image_kinds import pictures_of
 from feedline.bench.consumers.tensorflow.decode import decoder
 from feedline.bench.consumers.tensorflow.feed import Feed, batched, parallel_calls
 from feedline.bench.consumers.tensorflow.runtime import traced

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun
-from feedline.bench.consumers.plain import is_numeric
+from feedline.bench.consumers.library_reader import is_numeric
 
 GPU = "/GPU:0"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline.bench.consumers.base import Consumer, Work
-from feedline.bench.consumers.plain import PlainReader
+from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.consumers.python import Pool
 from feedline.bench.consumers.tensorflow import runtime
 

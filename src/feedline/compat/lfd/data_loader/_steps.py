@@ -22,7 +22,7 @@ from feedline.compat.lfd.dataset.sample import (
 )
 from feedline.compat.lfd.sampler.region_sampler import Fused
 from feedline.core.errors import BadSampleError
-from feedline.core.memory import empty
+from feedline.core.memory_pool import empty
 from feedline.core.schema import Schema
 from feedline.vision.augmenting import augment
 

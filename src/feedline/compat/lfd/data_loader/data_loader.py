@@ -20,7 +20,7 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import NESTED
 from feedline.core.source import Source
-from feedline.core.view import View
+from feedline.sources.view import View
 
 
 class _Samples(Source):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.compat.lfd.dataset.sample import Sample, with_boxes
-from feedline.formats.detection.entries import Entry
+from feedline.formats.annotations.entries import Entry
 
 
 class Parser:

@@ -10,7 +10,7 @@ from feedline.compat.lfd import _files
 from feedline.compat.lfd._checks import require
 from feedline.compat.lfd.dataset.base_parser import Parser, sample_of
 from feedline.compat.lfd.dataset.sample import Sample, is_negative
-from feedline.formats.detection.coco import read_coco
+from feedline.formats.annotations.coco import read_coco
 from feedline.vision.crops import is_number
 
 

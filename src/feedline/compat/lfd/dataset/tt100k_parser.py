@@ -10,8 +10,8 @@ from feedline.compat.lfd import _files
 from feedline.compat.lfd.dataset.base_parser import Parser, sample_of
 from feedline.compat.lfd.dataset.sample import Sample
 from feedline.core.errors import DataError
-from feedline.formats.detection.entries import shown, text_of
-from feedline.formats.detection.tt100k import read_tt100k
+from feedline.formats.annotations.entries import shown, text_of
+from feedline.formats.annotations.tt100k import read_tt100k
 
 _SIGNS = """i2 i4 i5 il100 il60 il80 io ip p10 p11 p12 p19 p23 p26 p27 p3 p5 p6 pg ph4 ph4.5 ph5
     pl100 pl120 pl20 pl30 pl40 pl5 pl50 pl60 pl70 pl80 pm20 pm30 pm55 pn pne po pr40 w13 w32 w55

@@ -9,7 +9,7 @@ from typing import Any
 from feedline.compat.lfd import _files
 from feedline.compat.lfd.dataset.base_parser import Parser, sample_of
 from feedline.compat.lfd.dataset.sample import Sample
-from feedline.formats.detection.widerface import read_widerface
+from feedline.formats.annotations.widerface import read_widerface
 
 
 class WIDERFACEParser(Parser):

@@ -57,7 +57,7 @@ def pack_mini_for_debug(pkl_path: Any, mini_pkl_save_path: Any, seed: int | None
 
 def check_by_show(pkl_path: Any, save_path: Any = None) -> Path:
     """Draws some samples with their boxes, by default into the working folder. Returns the path."""
-    from feedline.formats.detection.sheet import MOST_TILES, Tile, save_sheet
+    from feedline.formats.annotations.contact_sheet import MOST_TILES, Tile, save_sheet
 
     dataset = Dataset(load_path=pkl_path)
     path = Path(save_path or f"{Path(pkl_path).stem}_preview.png").expanduser()

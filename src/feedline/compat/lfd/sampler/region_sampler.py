@@ -11,7 +11,7 @@ from feedline.compat.lfd import _draws
 from feedline.compat.lfd._checks import checking, require
 from feedline.compat.lfd.dataset.sample import Sample, boxes_and_labels, stored_image, with_boxes
 from feedline.core.arguments import integer
-from feedline.formats.detection.geometry import fitted
+from feedline.formats.annotations.geometry import fitted
 from feedline.vision.box_crops import RandomBoxCrop, RandomRangeCrop, ResizeShorter
 from feedline.vision.crops import Crop, Region
 from feedline.vision.decode import decode_cropped

@@ -1,0 +1,175 @@
+"""The main job, from opening the data to the saved result."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from feedline.api.source_spec import SourceSpec
+from feedline.bench.cells import Cell
+from feedline.bench.conversions import Conversions, require_outside
+from feedline.bench.measure.processes import COMMON_IMPORTS, Servers
+from feedline.bench.remote_conversions import RemoteConversions
+from feedline.bench.report.output_folder import write_reports
+from feedline.bench.results import NAME, Results, read_results
+from feedline.bench.results_writer import Recorder
+from feedline.bench.runner import Runner
+from feedline.bench.schedule import Schedule
+from feedline.bench.settings import Settings
+from feedline.bench.subset import Subset
+from feedline.bench.synthetic import demo_photos
+from feedline.core.errors import StorageError, UsageError
+from feedline.stores.place import local_path
+from feedline.stores.remote.objects import is_remote
+from feedline.stores.staging import replace_file
+
+Progress = Callable[[str], None]
+
+_SAME_WORK = ("batch_size", "crop", "transform", "workers", "seed")
+_CLOSING_SHARE = 0.06
+"""The share of the budget that is kept for removing the conversions and for the report."""
+
+
+def run(
+    source: Any = None,
+    *,
+    open_options: dict[str, Any] | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Results:
+    """Measure formats and consumers on `source`, and return the contents of `results.json`.
+
+    `source` is anything that `feedline.open` takes with `open_options`, or "module:object".
+    Without it, a synthetic set of photos is used. `settings` are the command's flags; see
+    docs/benchmark.md. Files are only written if `out` names a folder.
+    """
+    started, chosen = time.monotonic(), Settings.of(settings)
+    spec = SourceSpec(source, open_options or {})
+    if source is None:
+        spec = SourceSpec(demo_photos(), spec.options, synthetic=True)
+    return measure(spec, chosen, progress, started)
+
+
+def measure(
+    spec: SourceSpec,
+    settings: Settings,
+    progress: Progress | None = None,
+    started: float | None = None,
+) -> Results:
+    started = time.monotonic() if started is None else started
+    report = progress or (lambda words: None)
+    out = None if settings.out is None else Path(local_path(settings.out))
+    earlier = _earlier_results(out, settings)
+    if earlier is not None and settings.samples is None:
+        settings = replace(settings, samples=earlier["settings"]["samples"])
+    with contextlib.ExitStack() as stack:
+        report("opening the data")
+        subset = Subset(spec, settings, stack.enter_context(_own_cache(spec)))
+        if settings.storage_libraries and not subset.remote and not is_remote(settings.scratch):
+            raise UsageError(
+                "--storage-libraries compares readers of object storage. "
+                "Give a URL such as s3://bucket/data as the source, or as --scratch."
+            )
+        if out is not None:
+            require_outside(out, subset, "--out")
+        conversions = _conversions(subset, settings)
+        stack.callback(conversions.close)
+        servers = stack.enter_context(contextlib.closing(Servers(COMMON_IMPORTS)))
+        closing = min(
+            0.25 * settings.seconds, max(4.0, _CLOSING_SHARE * min(settings.seconds, 600))
+        )
+        runner = Runner(
+            subset, settings, conversions, servers, started + settings.seconds - closing, report
+        )
+        recorder = Recorder(runner, out, started)
+        if earlier is not None:
+            _resume(runner, recorder.head, earlier)
+        schedule = Schedule(runner)
+        runner.expected()
+        if out is not None:
+            runner.save = lambda: _save(out, recorder.results(complete=False))
+            runner.save()
+        schedule.run()
+        results = recorder.results(complete=True)
+        report("cleaning up")
+    results["wall_seconds"] = time.monotonic() - started
+    if out is not None:
+        _save(out, results)
+        write_reports(results, out)
+    return results
+
+
+@contextlib.contextmanager
+def _own_cache(spec: SourceSpec) -> Iterator[Path | None]:
+    """An empty cache on the disk of the user's `cache_dir`, whose contents stay as they are."""
+    if spec.options.get("cache_dir") is None:
+        yield None
+        return
+    folder = Path(local_path(spec.options["cache_dir"]))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        own = tempfile.TemporaryDirectory("", "feedline-run-", folder, ignore_cleanup_errors=True)
+    except OSError as error:
+        raise StorageError(
+            f"{folder} cannot hold a cache: {error.strerror}. Name another with --cache-dir."
+        ) from error
+    with own:
+        yield Path(own.name)
+
+
+def _conversions(subset: Subset, settings: Settings) -> Conversions:
+    if is_remote(settings.scratch):
+        return RemoteConversions(subset, str(settings.scratch))
+    name = settings.scratch_name or ("benchmark" if settings.keep_conversions else None)
+    scratch = None if settings.scratch is None else Path(local_path(settings.scratch))
+    return Conversions(subset, scratch, name, settings.keep_conversions)
+
+
+def _earlier_results(out: Path | None, settings: Settings) -> Results | None:
+    if out is None or not (out / NAME).exists():
+        if settings.resume and out is None:
+            raise UsageError("resume needs out, the folder of the interrupted run.")
+        return None
+    # Read in any case, so that someone else's results.json is never replaced.
+    results = read_results(out / NAME)
+    return results if settings.resume else None
+
+
+def _resume(runner: Runner, head: Results, earlier: Results) -> None:
+    changed = [name for name in _SAME_WORK if head["settings"][name] != earlier["settings"][name]]
+    changed += ["the scratch"] * (
+        head["settings"]["remote_scratch"] != earlier["settings"].get("remote_scratch")
+    )
+    changed += ["the data"] * (head["data"]["stamp"] != earlier["data"]["stamp"] and not changed)
+    changed += [f"the {part}" for part in ("machine", "libraries") if head[part] != earlier[part]]
+    if changed:
+        raise UsageError(
+            f"The run cannot be resumed, because {' and '.join(changed)} changed since. "
+            "Leave out --resume to start afresh."
+        )
+    consumers = runner.settings.consumer_classes()
+    for entry in earlier["cells"]:
+        # What failed or was skipped gets another chance.
+        if entry["status"] == "ok" and entry["consumer"] in consumers:
+            cell = Cell.from_json(entry)
+            runner.cells[cell.key] = cell
+            if entry["format"] != "raw":
+                runner.converted[cell.key.storage] = {
+                    n: entry[n] for n in ("disk_bytes", "files", "conversion_seconds")
+                }
+
+
+def _save(out: Path, results: Results) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        replace_file(out / NAME, json.dumps(results) + "\n")
+    except OSError as error:
+        raise StorageError(
+            f"{out / NAME} cannot be written: {error.strerror}. Name another folder with --out."
+        ) from error

@@ -1,0 +1,95 @@
+"""A `raw_results.json`, and comparisons, for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from feedline.bench.report import dsi_export
+from feedline.bench.report.axis_ticks import figure
+from feedline.bench.report.compare import Change, Comparison
+from feedline.bench.report.saved_results import Saved
+from feedline.core.arguments import format_bytes, printable
+from feedline.core.errors import listing
+
+
+def print_dsi(saved: Saved, console: Console) -> None:
+    system, disk = saved.form["system_information"], saved.form["used_diskspace"]
+    _say(console, f"{saved.path}{' (synthetic)' * dsi_export.is_synthetic(saved.form)}", "bold")
+    _say(console, ", ".join(str(system[n]) for n in ("cpu", "gpu", "ram") if system.get(n)))
+    runs = sorted(
+        dsi_export.runs_of(saved.form).items(), key=lambda run: run[1]["time"]["total"]["mean"]
+    )
+    rows = (
+        (
+            str(run),
+            f"{each['time']['total']['mean']:,.4f}",
+            f"{each['time']['total']['stddev']:,.4f}" if each["time"]["raw"][1:] else "?",
+            f"{each['cpu']['total']['mean']:,.0f}%",
+            format_bytes(each["ram"]["total"]["mean"]),
+            format_bytes(disk[run.format] * 2**20) if run.format in disk else "",
+        )
+        for run, each in runs
+    )
+    _table(console, ("run", "seconds", "±", "CPU", "memory", "disk"), rows)
+    _say(console, "± is the standard deviation, and ? is one round.", "dim")
+    _say(
+        console,
+        "Note: This file does not show that its runs did equal work, so none is recommended.",
+        "yellow",
+    )
+
+
+def print_comparisons(first: Saved, comparisons: Sequence[Comparison], console: Console) -> None:
+    for each in comparisons:
+        _say(console, f"{each.path} against {first.path}", "bold")
+        for warning in each.warnings:
+            _say(console, f"Note: {warning}", "yellow")
+        if each.changes:
+            _table(console, ("cell", "speed", "95% interval", "verdict"), map(_row, each.changes))
+        else:
+            _say(console, "No cell has a usable time in both runs.", "red")
+        for path, names in ((first.path, each.only_in_first), (each.path, each.only_here)):
+            if names:
+                _say(console, f"Only {path} has a time for: {listing(names)}.", "dim")
+        _say(console)
+    if tests := sum(change.p_value is not None for each in comparisons for change in each.changes):
+        _say(
+            console,
+            "Above 1x is faster than the first run. Each interval stands alone, and the verdicts "
+            f"allow for {tests} comparison{'s' * (tests > 1)}. Neither covers a machine that was "
+            "busier during one of the runs.",
+            "dim",
+        )
+
+
+def _row(change: Change) -> tuple[str, ...]:
+    if change.interval is None:
+        return change.cell, f"{figure(change.ratio)}x", "", "one round"
+    verdict = "faster" if change.ratio > 1 else "slower"
+    return (
+        change.cell,
+        f"{figure(change.ratio)}x",
+        " to ".join(map(figure, change.interval)),
+        verdict if change.significant else "not significant",
+    )
+
+
+def _say(console: Console, text: str = "", style: str = "") -> None:
+    console.print(Text(printable(text), style), soft_wrap=True)
+
+
+def _table(console: Console, titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
+    for number, title in enumerate(titles):
+        table.add_column(title, justify="right" if number else "left", no_wrap=True)
+    for row in rows:
+        table.add_row(*(Text(printable(text)) for text in row))
+    # A narrow terminal wraps lines, which is better than cutting figures off.
+    table.width = console.measure(table, options=console.options.update(width=400)).maximum
+    _say(console)
+    console.print(table, crop=False, width=max(console.width, table.width))

@@ -1,0 +1,293 @@
+"""Measuring cells, one step at a time. What to measure next is `schedule`'s to say."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from feedline.api.dataset import Dataset
+from feedline.api.opening import open as open_data
+from feedline.bench.cells import Cell, Key, Parallelism, Storage, imports_of, refusal
+from feedline.bench.consumers.base import CannotRun, Work
+from feedline.bench.conversions import Conversion, Conversions
+from feedline.bench.measure import rounds
+from feedline.bench.measure.network_traffic import counted
+from feedline.bench.measure.processes import Servers, TaskFailed, Tell, TimedOut, Watcher
+from feedline.bench.measure.resources import Monitor
+from feedline.bench.measure.verify import Digest, Mismatch
+from feedline.bench.settings import Settings
+from feedline.bench.subset import Subset, loaded
+from feedline.core.errors import DataError, FeedlineError, UsageError
+from feedline.core.worker_count import available_cores
+from feedline.stores.disk_usage import can_evict
+from feedline.stores.remote.objects import without_secrets
+
+_COMPILING_SECONDS = 20
+"""On a new machine, Feedline may first wait for a kernel to compile. That is no hang."""
+
+
+class OutOfTime(Exception):
+    """The step does not fit what is left of the budget."""
+
+
+def _opened(opener: Callable[[], Dataset], tell: Tell) -> Dataset:
+    return opener()
+
+
+def _work(opener: Callable[[], Dataset], transform: Any, fields: dict[str, Any]) -> Work:
+    work = Work(opener(), transform=loaded(transform), **fields)
+    return replace(work, data=counted(work.data, fields["scratch"])) if work.remote else work
+
+
+class Runner:
+    """`report` is called with a few words before each step, and `save` after it."""
+
+    def __init__(
+        self,
+        subset: Subset,
+        settings: Settings,
+        conversions: Conversions,
+        servers: Servers,
+        deadline: float,
+        report: Callable[[str], None],
+    ) -> None:
+        self.subset = subset
+        self.settings = settings
+        self.conversions = conversions
+        self.deadline = deadline
+        self.cells: dict[Key, Cell] = {}
+        self.converted: dict[Storage, dict[str, Any]] = {}
+        self.save: Callable[[], None] = lambda: None
+        self._servers = servers
+        self._report = report
+        self._consumers = settings.consumer_classes()
+        self._raw: dict[str | None, Callable[[], Dataset]] = dict.fromkeys(
+            (None, subset.spec.library), subset.opener()
+        )
+        self._unusable: dict[Storage, Exception] = {}
+        self._expected: Digest | None = None
+
+    @property
+    def left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def libraries(self, storage: Storage) -> Sequence[str | None]:
+        """What is to read a storage: libraries for an object store, and None for local files."""
+        if not (self.subset.remote if storage.format == "raw" else self.conversions.remote):
+            return [None]
+        return self.settings.storage_libraries or [self.subset.spec.library]
+
+    def cell(self, key: Key) -> Cell:
+        if key not in self.cells:
+            cell = self.cells[key] = Cell(key, self.choices(key)[0])
+            cell.reason = (
+                refusal(key, self._consumers[key.consumer], self.subset.data.format) or cell.reason
+            )
+            if cell.open and key.cache == "cold" and not key.library and not can_evict():
+                cell.reason = "this system cannot evict files from its page cache"
+        return self.cells[key]
+
+    def choices(self, key: Key) -> list[Parallelism]:
+        """The worker counts to try, the likeliest first."""
+        counts = self.settings.workers or self._consumers[key.consumer].worker_counts(
+            available_cores()
+        )
+        ways = [Parallelism(count) for count in dict.fromkeys(counts)]
+        own_code = key.storage.format == "raw" and self.subset.data.format == "python"
+        if (
+            key.consumer == "feedline"
+            and (own_code or self.settings.transform)
+            and ways[0].workers != 0
+        ):
+            ways.insert(1, Parallelism(ways[0].workers, processes=True))
+        return ways
+
+    def _make_work(
+        self, key: Key, way: Parallelism, conversion: Conversion | None
+    ) -> rounds.MakeWork:
+        opener: Callable[[], Dataset]
+        if conversion is None:
+            if key.library not in self._raw:
+                data = self._run(key, functools.partial(_opened, self.subset.through(key.library)))
+                self._raw[key.library] = functools.partial(open_data, data)
+            opener = self._raw[key.library]
+        else:
+            options = self.subset.remote_options(key.library) if key.library else {}
+            opener = functools.partial(open_data, conversion.folder, **options)
+        fields = {
+            "batch_size": self.settings.batch_size,
+            "workers": way.workers,
+            "processes": way.processes,
+            "crop": self.subset.crop if conversion is None else conversion.crop,
+            "device": key.device,
+            "return_type": key.return_type,
+            "seed": self.settings.seed,
+            "format": key.storage.format,
+            "folder": None if key.library else conversion and conversion.folder,
+            "scratch": self.conversions.own,
+            "timed_with_transform": self.settings.transform is not None,
+        }
+        return functools.partial(_work, opener, self.subset.transform, fields)
+
+    def expected(self) -> Digest:
+        """The source's own samples. If they cannot be read, there is nothing to measure."""
+        if self._expected is None:
+            self._report("reading the reference")
+            make = self._make_work(Key(Storage("raw"), ""), Parallelism(0), None)
+            task = functools.partial(rounds.reference, make, self.subset.images)
+            try:
+                self._expected = self._servers.get().run(
+                    task, min(self.settings.timeout, max(self.left, 5))
+                )
+            except TimedOut as failure:
+                raise UsageError(
+                    f"Reading {len(self.subset.data):,} samples once took too long: {failure}. "
+                    "Raise --budget and --timeout, or lower --samples."
+                ) from None
+            except TaskFailed as failure:
+                if isinstance(failure.error, FeedlineError):
+                    raise failure.error from None
+                raise DataError(f"{self.subset.spec.label} cannot be read: {failure}.") from None
+            except (TypeError, AttributeError, pickle.PicklingError) as error:
+                raise UsageError(
+                    f"The data set or transform cannot be sent to a fresh process ({error}). "
+                    'Name it as "module:object", so that each process makes its own.'
+                ) from error
+        return self._expected
+
+    def _conversion(self, storage: Storage, allowance: float) -> Conversion | None:
+        if storage.format == "raw":
+            return None
+        if storage in self._unusable:
+            raise self._unusable[storage]
+        if storage not in self.converted:
+            self._report(f"converting to {storage}")
+        seconds = min(allowance, self.left, self.settings.timeout * 10)
+        try:
+            done = self.conversions.get(
+                storage, self._servers.get(), seconds, math.isfinite(self.deadline)
+            )
+        except (CannotRun, TaskFailed) as error:
+            failed = isinstance(error, TaskFailed)
+            self._unusable[storage] = TaskFailed(f"converting failed: {error}") if failed else error
+            raise self._unusable[storage] from None
+        self.converted[storage] = {
+            "disk_bytes": done.disk_bytes,
+            "files": done.files,
+            "conversion_seconds": done.seconds,
+        }
+        return done
+
+    def _run(self, key: Key, task: Callable[..., Any], watcher: Watcher | None = None) -> Any:
+        server = self._servers.get(imports_of(key, self._consumers[key.consumer]))
+        try:
+            server.wait_until_ready(min(self.left, self.settings.timeout))
+            # One cell that hangs must not take the others' time.
+            share = self.settings.seconds / 3
+            if key.consumer == "feedline":
+                share += _COMPILING_SECONDS
+            return server.run(task, min(self.left, self.settings.timeout, share), watcher)
+        except TimedOut:
+            if self.left > 0.1:
+                raise
+            raise OutOfTime from None
+
+    @contextlib.contextmanager
+    def _step(
+        self, cell: Cell, expected_seconds: float, trial: Parallelism | None = None
+    ) -> Iterator[None]:
+        """Whatever goes wrong in a step ends its cell, or only the `trial` of other workers."""
+        if self.left < expected_seconds:
+            raise OutOfTime
+        try:
+            yield
+        except (CannotRun, TaskFailed, FeedlineError) as error:
+            cause = getattr(error, "error", None) or error
+            text = str(cause if isinstance(cause, CannotRun) else error)
+            said = without_secrets(text, self.subset.spec.storage)
+            if trial is not None and cell.status == "ok":
+                cell.rejected[trial] = said
+            elif not isinstance(cause, CannotRun):
+                prefix = "verification failed: " if isinstance(cause, Mismatch) else ""
+                cell.status, cell.reason = "failed", prefix + said
+            elif cell.status != "ok":
+                cell.reason = said
+        finally:
+            self.save()
+
+    def _verify(self, cell: Cell, way: Parallelism, allowance: float) -> rounds.MakeWork:
+        key = cell.key
+        make = self._make_work(key, way, self._conversion(key.storage, allowance))
+        for twin in (self.cells.get(replace(key, cache=cache)) for cache in self.settings.cache):
+            if twin is not None and twin.status != "failed" and way in twin.verified:
+                cell.reader, cell.shuffle = twin.reader, twin.shuffle
+                cell.verified = list(dict.fromkeys([*cell.verified, way]))
+        if way not in cell.verified:
+            expected, kind = self.expected(), self._consumers[key.consumer]
+            self._report(f"checking {key}")
+            task = functools.partial(
+                rounds.check, kind, make, expected, self.subset.images, allowance / 2
+            )
+            cell.reader, cell.shuffle = self._run(key, task)
+            cell.verified.append(way)
+        return make
+
+    def _round(self, cell: Cell, make: rounds.MakeWork) -> rounds.Round:
+        key, monitor = cell.key, Monitor()
+        function = rounds.warm_round if key.cache == "warm" else rounds.cold_round
+        kind, cache = self._consumers[key.consumer], self.subset.cache if key.library else None
+        task = functools.partial(function, kind, make, self.settings.round_seconds, cache)
+        result: rounds.Round = self._run(key, task, monitor)
+        result.peak_memory_bytes = monitor.peak_bytes
+        result.series = {
+            "seconds": monitor.times,
+            "cpu_percent": monitor.cpu_percent,
+            "memory_bytes": monitor.memory_bytes,
+        }
+        return result
+
+    def cost(self, cell: Cell) -> float:
+        """About how long one more round takes."""
+        known = cell if cell.status == "ok" else self.cells.get(replace(cell.key, cache="warm"))
+        epoch = known.mean_seconds if known is not None and known.status == "ok" else 0
+        return 0.3 + epoch + max(epoch, self.settings.round_seconds)
+
+    def try_out(self, cell: Cell, way: Parallelism, allowance: float = math.inf) -> None:
+        """One round with these workers. The cell takes them if they are the best so far."""
+        with self._step(cell, 2 * self.cost(cell), way):
+            if cell.status == "ok":  # Only a winner needs to be verified.
+                make = self._make_work(cell.key, way, self._conversion(cell.key.storage, allowance))
+            else:
+                make = self._verify(cell, way, allowance)
+            self._report(f"measuring {cell.key}")
+            trial = self._round(cell, make)
+            # A choice that needs no argument is only given up for a clear gain.
+            margin = 0.9 if cell.parallelism.workers is None else 1.0
+            if cell.status != "ok" or trial.seconds < margin * cell.mean_seconds:
+                self._verify(cell, way, allowance)
+                cell.parallelism, cell.rounds = way, []
+            cell.trials[way] = trial
+            cell.status, cell.reason = "ok", None
+
+    def add_round(self, cell: Cell) -> None:
+        with self._step(cell, self.cost(cell)):
+            make = self._verify(cell, cell.parallelism, math.inf)
+            self._report(f"measuring {cell.key}, round {len(cell.rounds) + 1}")
+            cell.rounds.append(self._round(cell, make))
+            cell.status, cell.reason = "ok", None
+
+    def measure_waiting(self, cell: Cell, step_seconds: float) -> None:
+        seconds = max(5 * self.settings.round_seconds, 3 * step_seconds)
+        with self._step(cell, seconds + self.cost(cell)):
+            make = self._verify(cell, cell.parallelism, math.inf)
+            self._report(f"feeding a step of {step_seconds:g} s from {cell.key}")
+            kind = self._consumers[cell.key.consumer]
+            cell.waiting_share = self._run(
+                cell.key, functools.partial(rounds.waiting_share, kind, make, step_seconds, seconds)
+            )

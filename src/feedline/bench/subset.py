@@ -1,0 +1,216 @@
+"""What is measured: a random subset of the user's data, in whole blocks."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import time
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feedline.api.dataset import Dataset
+from feedline.api.opening import open as open_data
+from feedline.api.source_spec import SourceSpec, is_reference, load_reference
+from feedline.bench.consumers.base import Work
+from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.settings import Settings
+from feedline.core.errors import BadSampleError, DataError, UsageError
+from feedline.core.ragged import Indices
+from feedline.core.source import spread
+from feedline.formats.options import Filled
+from feedline.order.permutation import Permutation, derive
+from feedline.sources.view import View
+from feedline.steps.pipeline import Pipeline
+from feedline.stores.disk_usage import disk_use
+from feedline.stores.remote.objects import describe_objects
+from feedline.vision.crops import CenterCrop, Crop, is_built_in, parse_crop, spell_crop
+from feedline.vision.schema import decoded_schema, image_columns
+
+_MOST_BYTES = 256 << 20
+_RUN_BYTES = 16 << 20
+_MOST_BATCHES = 8192
+_MOST_SINGLE_SAMPLES = 16_384
+_PLAIN_EPOCH_SHARE = 0.012
+"""The share of the budget that one plain pass over the subset should take."""
+
+
+class Subset:
+    """`cache` takes the place of the user's `cache_dir`, since cold rounds empty it."""
+
+    def __init__(self, spec: SourceSpec, settings: Settings, cache: Path | None = None) -> None:
+        self.spec, self.cache = spec, cache
+        opened = (spec.changed(cache_dir=cache) if cache else spec).open()
+        self.remote = opened._view.source.remote
+        if self.remote and not spec.remote:
+            raise UsageError(
+                f"{spec.label} is open already, and lies in object storage. "
+                "Give the benchmark its URL, with the options that open it."
+            )
+        self._objects: dict[str, tuple[int, str | None]] = {}
+        self.whole = _without_masks(opened)
+        self.filled = [n for n, column in opened.schema.items() if column != self.whole.schema[n]]
+        if not len(self.whole):
+            raise DataError(f"{spec.label} has no samples, so there is nothing to measure.")
+        self.crop = chosen_crop(self.whole, settings.crop)
+        self.schema = decoded_schema(self.whole.schema, self.crop)
+        self.images = image_columns(self.whole.schema, self.crop)
+        self.transform = settings.transform
+        Pipeline(self.whole.schema, self.crop, loaded(self.transform))
+        source = self.whole._view.source
+        self.sample_bytes = max(source.sample_bytes, sum(c.nbytes for c in self.schema.values()))
+        self._seed = settings.seed
+        self.select(settings.samples or self._affordable(settings))
+
+    def select(self, samples: int) -> None:
+        """Take about this many samples."""
+        view = self.whole._view
+        blocks = view.source.blocks
+        count = min(blocks.count, -(-samples * blocks.count // blocks.samples))
+        chosen = self._choose(count)
+        self.asked = samples
+        self._indices = None if count == blocks.count else blocks.members(chosen)
+        self.data = _part(self.whole, self._indices)
+        self.files = sorted(set(view.source.paths(chosen)))
+        self.disk_bytes, self.file_count = self._space(self.files)
+        beside = np.setdiff1d(np.clip([chosen - 1, chosen + 1], 0, blocks.count - 1), chosen)
+        shared = set(self.files) & set(view.source.paths(beside))
+        self.disk_is_share = bool(shared)
+        if shared:  # These files hold other samples too.
+            probed = np.array(spread(blocks.count, 20_000))
+            everything = set(view.source.paths(probed))
+            if len(everything) < len(probed) or len(probed) == blocks.count:
+                self.disk_bytes, shared = 0, everything
+            else:
+                self.disk_bytes -= self._space(shared)[0]
+            self.disk_bytes += self._space(shared)[0] * len(self.data) // len(self.whole)
+
+    def _space(self, paths: Collection[str]) -> tuple[int, int]:
+        if not self.remote:
+            return disk_use(paths)
+        unknown = [path for path in paths if path not in self._objects]
+        self._objects |= describe_objects(unknown, self.spec.storage)
+        sizes = [self._objects[path][0] for path in paths if path in self._objects]
+        return sum(sizes), len(sizes)
+
+    def _choose(self, count: int) -> Indices:
+        """Random blocks. Within a file they come in runs, since read-ahead around scattered rows
+        would make the data as it is look far worse than its dense conversions."""
+        source = self.whole._view.source
+        total, run = source.blocks.count, 1
+        if total > 1 and set(source.paths(np.array([0]))) & set(source.paths(np.array([1]))):
+            run = max(1, min(count, _RUN_BYTES // (source.sample_bytes * source.blocks.largest)))
+        runs = -(-total // run)
+        picked = Permutation(runs, derive(self._seed, "subset")).between(
+            0, min(runs, count // run + 2)
+        )
+        candidates = (picked[:, None] * run + np.arange(run)).reshape(-1)
+        return np.sort(candidates[candidates < total][:count])
+
+    def _affordable(self, settings: Settings) -> int:
+        """As many samples as the plainest reader gets through in a small part of the budget."""
+        blocks = self.whole._view.source.blocks
+        plain = PlainReader(Work(self.whole, 1, crop=self.crop, transform=loaded(self.transform)))
+        order = Permutation(blocks.count, derive(self._seed, "subset")).between(
+            0, min(blocks.count, 64)
+        )
+        timings: list[float] = []
+        started = time.perf_counter()
+        for block, size in zip(order.tolist(), blocks.sizes(order).tolist(), strict=True):
+            before = time.perf_counter()
+            with contextlib.suppress(BadSampleError):  # The reference reports it.
+                plain.sample(block, 0) if plain.by_sample else plain.block(block, 0)
+            timings.append((time.perf_counter() - before) / size)
+            if time.perf_counter() - started > (0.3 if len(timings) > 1 else 3):
+                break
+        self.whole._view.source.close()
+        seconds = _PLAIN_EPOCH_SHARE * min(settings.seconds, 600 if settings.budget else 120)
+        by_time = seconds / float(np.median(timings[1:] or timings))
+        samples = min(by_time, _MOST_BYTES / self.sample_bytes, _MOST_SINGLE_SAMPLES)
+        # A few blocks and batches for the workers to share, where the time and memory allow it.
+        shareable = 4 * max(blocks.largest, settings.batch_size)
+        limits = (
+            3 * by_time,
+            2 * _MOST_BYTES / self.sample_bytes,
+            _MOST_BATCHES * settings.batch_size,
+        )
+        return max(1 << int(np.log2(max(1, samples)) + 0.5), int(min(shareable, *limits)))
+
+    def remote_options(self, library: str | None) -> dict[str, Any]:
+        """What `feedline.open` needs to read an object store through this library."""
+        options = {"storage_options": self.spec.storage_through(library), "cache_dir": self.cache}
+        return options | {n: v for n, v in self.spec.options.items() if n == "cache_size"}
+
+    def through(self, library: str | None) -> Callable[[], Dataset]:
+        """Opens the subset anew, with another storage library."""
+        spec = self.spec.changed(**self.remote_options(library))
+        return functools.partial(_reopened, spec, self._indices)
+
+    def opener(self) -> Callable[[], Dataset]:
+        """Gives the subset in another process, without listing the files again."""
+        if is_reference(self.spec.source):  # The user's object need not pickle.
+            return functools.partial(_reopened, self.spec, self._indices)
+        data = self.data
+        if data.format == "dict" and self._indices is not None:  # Not all of it has to travel.
+            data = open_data(data.take(np.arange(len(data))))
+        return functools.partial(open_data, data)
+
+    @property
+    def crop_text(self) -> str | None:
+        if self.crop is None:
+            return None
+        return spell_crop(self.crop) if is_built_in(self.crop) else type(self.crop).__name__
+
+    def stamp(self) -> str:
+        """Changes whenever the subset's files, its columns or its crop do."""
+        digest = hashlib.sha256(
+            f"{self.data._view.fingerprint()} {self.data.schema} {self.crop!r}".encode()
+        )
+        digest.update(repr(sorted(self.spec.shown_options.items())).encode())
+        if self.remote:
+            digest.update(ascii([(path, self._objects.get(path)) for path in self.files]).encode())
+        for path in () if self.remote else self.files:
+            with contextlib.suppress(FileNotFoundError):
+                status = os.stat(path)
+                digest.update(b"%b %d %d" % (os.fsencode(path), status.st_size, status.st_mtime_ns))
+        if self.data.format == "dict":
+            for name, values in self.data.take(np.arange(len(self.data))).items():
+                digest.update(pickle.dumps((name, values)))
+        return digest.hexdigest()
+
+
+def loaded(transform: Any) -> Any:
+    return load_reference(transform) if isinstance(transform, str) else transform
+
+
+def _without_masks(data: Dataset) -> Dataset:
+    """Tensors have no masks, so every cell gets zeros for missing integers."""
+    if not any(column.nullable and column.form == "dense" for column in data.schema.values()):
+        return data
+    view = replace(data._view, source=Filled(data._view.source, 0, "The data"))
+    return Dataset(view, data.format, data._roots)
+
+
+def _part(whole: Dataset, indices: Indices | None) -> Dataset:
+    """In stored order, whatever order the user's own subset has."""
+    view = View(whole._view.source)
+    return Dataset(view if indices is None else view.subset(indices), whole.format, whole._roots)
+
+
+def _reopened(spec: SourceSpec, indices: Indices | None) -> Dataset:
+    return _part(_without_masks(spec.open()), indices)
+
+
+def chosen_crop(data: Dataset, given: Crop | str | None) -> Crop | None:
+    if given == "auto":
+        varying = any(c.kind == "image" and None in c.shape for c in data.schema.values())
+        return CenterCrop(224, resize=256) if varying else None
+    if not isinstance(given, Crop | str | None):
+        raise UsageError(f"crop must come from feedline.vision, or be its text, not {given!r}.")
+    return parse_crop(given) if isinstance(given, str) else given

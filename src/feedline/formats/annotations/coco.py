@@ -1,0 +1,155 @@
+"""`coco`: one JSON file with images, annotations and categories."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from array import array
+from typing import Any
+
+import numpy as np
+
+from feedline.core.errors import DataError, FeedlineWarning
+from feedline.core.store import Store
+from feedline.formats.annotations import entries as checks
+from feedline.formats.annotations.entries import Entry, Parsed, shown
+from feedline.formats.annotations.layout import Layout
+from feedline.formats.annotations.source import detection_format
+from feedline.stores.index_cache import Found, Index
+
+_BOX_COLUMNS = {"box_crowd": np.bool_, "box_id": np.int64, "box_category_id": np.int64}
+
+
+def _key(value: Any) -> int | str:
+    """An id. Writers mix 7, 7.0 and "7" in one file."""
+    if type(value) is int and abs(value) < 1 << 63:
+        return value
+    if not isinstance(value, str | int | float) or isinstance(value, bool):
+        raise ValueError(f"{shown(value)} is no id")
+    whole = re.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0)?", str(value))
+    return int(whole[1]) if whole else str(value)
+
+
+def _identified(file: str, content: dict[str, Any], part: str) -> dict[int | str, dict[str, Any]]:
+    found: dict[int | str, dict[str, Any]] = {}
+    for number, item in enumerate(_part(file, content, part)):
+        try:
+            key = _key(item.get("id"))
+        except ValueError as error:
+            raise DataError(f'{file}, {part}[{number}]: {error}. Give it an "id".') from None
+        if key in found:
+            raise DataError(f"{file}, {part}[{number}]: the id {key} comes twice. Renumber it.")
+        found[key] = item
+    return found
+
+
+def _part(file: str, content: dict[str, Any], part: str) -> list[dict[str, Any]]:
+    # The files for test sets have no annotations.
+    items = content.get(part, None if part == "images" or "images" not in content else [])
+    if not isinstance(items, list):
+        raise DataError(f'{file}: "{part}" is {shown(items)}, and in COCO\'s format it is a list.')
+    for number, item in enumerate(items):
+        if not isinstance(item, dict):
+            raise DataError(f"{file}, {part}[{number}]: {shown(item)} is no object. Remove it.")
+    return items
+
+
+def _image(image: dict[str, Any]) -> tuple[str, tuple[int, int]]:
+    # LVIS gives only the address that the image came from.
+    name = image.get("file_name") or "/".join(str(image.get("coco_url", "")).split("/")[-2:])
+    return checks.image_name(name), checks.stated_size(image.get("height"), image.get("width"))
+
+
+def _scan(store: Store, file: str) -> Found:
+    """A row for each box: its image's number, label, crowd flag, id, and x y w h as float64."""
+    content = checks.read_json(store, file)
+    categories = _identified(file, content, "categories")
+    ids = sorted(categories, key=lambda key: (isinstance(key, str), key))
+    images = _identified(file, content, "images")
+    labels, owners = ({key: number for number, key in enumerate(keys)} for keys in (ids, images))
+    listed, faults, strays = [], {}, []
+    for number, (key, image) in enumerate(images.items()):
+        try:
+            listed.append((key, *_image(image)))
+        except ValueError as error:
+            listed.append((key, "", (0, 0)))
+            faults[number] = str(error), f"images[{number}]"
+    facts, boxes = array("q"), array("d")
+    for number, annotation in enumerate(_part(file, content, "annotations")):
+        try:
+            owner = owners[_key(annotation.get("image_id"))]
+        except (KeyError, ValueError):
+            strays.append((number, shown(annotation.get("image_id"))))
+            continue
+        try:
+            box = checks.four_numbers(annotation.get("bbox"), '"bbox"')
+            facts.extend((owner, *_box_facts(annotation, labels)))
+            boxes.extend(box)
+        except ValueError as error:
+            faults.setdefault(owner, (str(error), f"annotations[{number}]"))
+    table = np.hstack([np.reshape(facts, (-1, 4)), np.reshape(boxes, (-1, 4)).view(np.int64)])
+    names = [(key, _name(categories[key].get("name"), key)) for key in ids]
+    notes = {"images": listed, "classes": names, "faults": list(faults.items())}
+    notes["strays"] = [len(strays), *strays[:1]]
+    return table[np.argsort(table[:, 0], kind="stable")].reshape(-1), notes
+
+
+def _name(given: Any, key: int | str) -> str:
+    return ("" if given is None else str(given).strip()) or str(key)
+
+
+def _box_facts(annotation: dict[str, Any], labels: dict[int | str, int]) -> tuple[int, int, int]:
+    category, own = annotation.get("category_id"), annotation.get("id")
+    if category is None or (label := labels.get(_key(category))) is None:
+        raise ValueError(f'the category {shown(category)} is not among the file\'s "categories"')
+    own = _key(own) if type(own) in (int, str, float) else -1
+    return label, checks.flag(annotation.get("iscrowd")), own if isinstance(own, int) else -1
+
+
+def read_coco(store: Store, file: str) -> tuple[list[Entry], dict[int | str, str]]:
+    """The images in the file's order, labelled with category ids, and those ids' names in order."""
+    # Cached, because the public files take many seconds, and each rank and each round opens them.
+    index = Index(store.file(file), "coco 1", lambda: _scan(store, file))
+    table, notes = index.table.reshape(-1, 8), index.notes
+    classes = dict(notes["classes"])
+    keys = list(classes)
+    numbers = np.array([key if isinstance(key, int) else -1 for key in keys], np.int64)
+    boxes = np.ascontiguousarray(table[:, 4:]).view(np.float64)
+    labels = [keys[label] for label in table[:, 1].tolist()]
+    per_box = [table[:, 2].tolist(), table[:, 3].tolist(), numbers[table[:, 1]].tolist()]
+    limits = np.searchsorted(table[:, 0], np.arange(len(notes["images"]) + 1)).tolist()
+    numbered = all(isinstance(image[0], int) for image in notes["images"])
+    entries = []
+    for number, (key, name, size) in enumerate(notes["images"]):
+        own = slice(limits[number], limits[number + 1])
+        columns = {name: values[own] for name, values in zip(_BOX_COLUMNS, per_box, strict=True)}
+        columns["image_id"] = key if numbered else str(key)
+        parts = name, tuple(size), boxes[own], labels[own], columns
+        entries.append(Entry(file, f"images[{number}]", *parts))
+    for number, fault in notes["faults"]:
+        entries[number].spoil(*fault)
+    count, *first = notes["strays"]
+    for number, key in first:
+        warnings.warn(
+            f"{file}, annotations[{number}]: no image has the id {key}. Such annotations are "
+            f"left out, {count:,} in all.",
+            FeedlineWarning,
+            stacklevel=1,
+        )
+    return entries, classes
+
+
+def _parse(layout: Layout) -> Parsed:
+    entries: list[Entry] = []
+    parsed = Parsed(layout.store, entries, None, _BOX_COLUMNS)
+    files = layout.annotation_files("coco", ".json")
+    for file in files:
+        found, classes = read_coco(layout.place.store, file)
+        if parsed.classes not in (None, classes):
+            raise DataError(f"{file} and {files[0]} have different categories. Open them apart.")
+        parsed.classes = classes
+        entries += layout.placed(found, file, parsed.details)
+    return parsed
+
+
+COCO = detection_format("coco", _parse)

@@ -1,0 +1,142 @@
+"""Where a detection data set's images are: on disk, or in memory, compressed or decoded."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from feedline.core import arguments
+from feedline.core.errors import BadSampleError, StorageError
+from feedline.core.parallel_map import OrderedMap
+from feedline.core.source import spread
+from feedline.core.store import Store
+from feedline.core.worker_count import Workers, available_cores
+from feedline.formats.annotations.headers import measure, measure_file
+from feedline.stores.file_names import Names
+from feedline.vision.decode import decode_image
+
+T = TypeVar("T")
+
+_KINDS = ("decoded", "compressed")
+_REMOTE_REQUESTS = 32
+
+
+def budgets(in_memory: Any) -> dict[str, float]:
+    """The bytes that each kind may take."""
+    if in_memory is None:
+        return {}
+    if not isinstance(in_memory, Mapping):
+        return {arguments.choice("value for in_memory", in_memory, _KINDS): math.inf}
+    return {
+        arguments.choice("key of in_memory", kind, _KINDS): arguments.byte_count("in_memory", size)
+        for kind, size in in_memory.items()
+    }
+
+
+def as_bytes(image: Any) -> bytes:
+    """Pixels as a PPM file, which is a header before the same bytes."""
+    if isinstance(image, bytes):
+        return image
+    return b"P6\n%d %d\n255\n" % (image.shape[1], image.shape[0]) + bytes(image.tobytes())
+
+
+class Pictures:
+    """`decoded` says that all are pixels. Otherwise all are given as the bytes of a file."""
+
+    def __init__(
+        self, store: Store, paths: Names, held: dict[int, Any], room: dict[str, float]
+    ) -> None:
+        self.store, self.paths, self._held = store, paths, held
+        self._measured: dict[int, tuple[int, int, int]] = {}
+        self.undecodable: dict[int, BadSampleError] = {}
+        self.decoded = room.get("decoded") == math.inf or (
+            bool(held)
+            and not any(paths)
+            and not any(isinstance(image, bytes) for image in held.values())
+        )
+        if room:
+            self._load(dict(room))
+        if not self.decoded:
+            for index, image in held.items():
+                held[index] = as_bytes(image)
+
+    def _load(self, room: dict[str, float]) -> None:
+        """In stored order, each image goes to the first kind that still has room."""
+
+        def load(index: int) -> tuple[Any, Any]:
+            image = self.read([index])[0]
+            if image is None or "decoded" not in room:
+                return image, None
+            try:
+                return image, decode_image(image)
+            except BadSampleError as error:
+                return image, error.with_traceback(None)
+
+        with contextlib.closing(self._each(load, range(len(self.paths)), True)) as loaded:
+            for index, (image, pixels) in enumerate(loaded):
+                if isinstance(pixels, BadSampleError):
+                    self.undecodable[index] = pixels
+                elif pixels is not None and _spend(room, "decoded", pixels.nbytes):
+                    self._measured[index], self._held[index] = measure(image), pixels
+                elif isinstance(image, bytes) and _spend(room, "compressed", len(image)):
+                    self._held[index] = image
+                if not room:
+                    break
+
+    def _each(self, function: Callable[[int], T], indices: Any, busy: bool) -> OrderedMap[int, T]:
+        count = _REMOTE_REQUESTS if self.store.remote else available_cores() if busy else 0
+        return OrderedMap(function, indices, Workers(count))
+
+    def read(self, indices: Sequence[int]) -> list[Any]:
+        """None stands for a file that is missing."""
+        paths = {i: path for i in indices if i not in self._held and (path := self.paths[i])}
+        try:
+            found: list[Any] = self.store.read_all(list(paths.values()))
+        except StorageError:
+            found = [self._read_if_file(path) for path in paths.values()]
+        read = dict(zip(paths, found, strict=True))
+        return [self._held.get(index, read.get(index)) for index in indices]
+
+    def _read_if_file(self, path: str) -> bytes | None:
+        return self.store.read(path) if self.store.kind(path) == "file" else None
+
+    def measure(self, index: int, image: Any) -> tuple[int, int, int]:
+        """Pixels that were decoded here no longer tell how they were turned."""
+        return self._measured.get(index) or measure(image)
+
+    def measure_all(self, indices: Sequence[int]) -> list[tuple[int, int, int]]:
+        """From the files' headers. An image that cannot be read has no size."""
+
+        def one(index: int) -> tuple[int, int, int] | None:
+            if index not in self._held:
+                return measure_file(self.store, self.paths[index]) if self.paths[index] else None
+            with contextlib.suppress(BadSampleError):
+                return self.measure(index, self._held[index])
+            return None
+
+        with contextlib.closing(self._each(one, indices, False)) as found:
+            return [each or (0, 0, 1) for each in found]
+
+    def on_disk(self, indices: Sequence[int]) -> Iterator[str]:
+        return filter(None, map(self.paths.__getitem__, indices))
+
+    def sizes(self, most: int) -> list[int]:
+        """The bytes of a few images from all over the data."""
+        sizes = []
+        for index in spread(len(self.paths), most):
+            if (image := self._held.get(index)) is not None:
+                sizes.append(len(image) if isinstance(image, bytes) else image.nbytes)
+            else:
+                sizes += [self.store.size(path) or 0 for path in self.on_disk([index])]
+        return sizes
+
+
+def _spend(room: dict[str, float], kind: str, size: int) -> bool:
+    """A kind is closed by the first image that does not fit."""
+    if room.get(kind, -1) < size:
+        room.pop(kind, None)
+        return False
+    room[kind] -= size
+    return True

@@ -1,0 +1,193 @@
+"""Finding annotation files and the images that they name."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from feedline.core.errors import DataError, UsageError, listing
+from feedline.core.source import spread
+from feedline.core.store import Store
+from feedline.formats.annotations.entries import Entry
+from feedline.formats.annotations.find import likely_files, stem
+from feedline.formats.recognise import IMAGE_SUFFIXES
+from feedline.stores.file_names import natural_sort
+from feedline.stores.place import Place, StoreFor, path_of
+
+SPLIT = re.compile(r"(obj_)?(train|val|valid|validation|test)(\d*|_data)", re.I)
+_FILES_AT_ONCE = 512
+
+
+def scheme_of(path: str) -> str:
+    match = re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path)
+    return match[0] if match else ""
+
+
+def above(path: str) -> str:
+    """The folder that holds this. A bucket and the root hold themselves."""
+    parent = posixpath.dirname(path)
+    return parent if len(parent) > len(scheme_of(path)) else path
+
+
+def image_folder(
+    images: object, store_for: StoreFor, near: Place | None = None
+) -> tuple[Store, str]:
+    if not isinstance(images, str | os.PathLike):
+        raise UsageError(f"images must be the path of a folder, not {images!r}.")
+    path = path_of(images)
+    same = near is not None and scheme_of(path) == scheme_of(near.roots[0])
+    store = near.store if near and same else store_for(images)[0]
+    if store.kind(path) != "folder":
+        raise UsageError(f"images is {images}, which is no folder. Check the path.")
+    return store, path
+
+
+def has_word(text: str, word: str) -> bool:
+    return bool(re.search(rf"(?<![a-z]){re.escape(word)}(?![a-z])", text, re.I))
+
+
+def named_for(split: str | None, paths: Iterable[str], cut: int = 0) -> list[str]:
+    """Those with a part that is just the split, or else with it as a word, after `cut` letters."""
+    found = list(paths)
+    if split is None:
+        return found
+    exact = re.compile(rf"(^|/){re.escape(split)}(/|(\.json|\.txt)?$)", re.I)
+    return [p for p in found if exact.search(p[cut:])] or [
+        p for p in found if has_word(p[cut:], split)
+    ]
+
+
+def images_by_stem(store: Store, folder: str) -> dict[str, str]:
+    """The paths of the images directly inside, in natural order."""
+    if store.kind(folder) != "folder":
+        return {}
+    names = (name for name, inner in store.children(folder) if not inner and name[0] != ".")
+    found: dict[str, str] = {}
+    for name in natural_sort(n for n in names if n.lower().endswith(IMAGE_SUFFIXES)):
+        if other := found.get(stem(name)):
+            raise DataError(
+                f"{other} and {name} would share one annotation file. Rename or remove one."
+            )
+        found[stem(name)] = posixpath.join(folder, name)
+    return found
+
+
+def contents(store: Store, paths: Sequence[str]) -> Iterator[bytes]:
+    for first in range(0, len(paths), _FILES_AT_ONCE):
+        yield from store.read_all(paths[first : first + _FILES_AT_ONCE])
+
+
+class Layout:
+    """What the user named. `store` and `folder` are those of the images."""
+
+    def __init__(self, place: Place, images: object = None, split: object = None) -> None:
+        self.place = place
+        self.split = None if split is None else str(split)
+        self.store, self.folder = place.store, None
+        if images is not None:
+            self.store, self.folder = image_folder(images, place.store_for, place)
+
+    def annotation_files(self, format: str, suffix: str) -> list[str]:
+        """The files that were named, or the one that a folder holds."""
+        place = self.place
+        if all(place.store.kind(root) == "file" for root in place.roots):
+            return named_for(self.split, place.roots, len(place.files.base)) or list(place.roots)
+        names = [name for name in place.files.names if name.lower().endswith(suffix)]
+        # A file that looks wrong is still parsed if it is alone, because that names the fault.
+        names = list(likely_files(place, names, format)) or names
+        if not names:
+            raise DataError(f"{place.label} holds no {suffix} file of annotations. Name that file.")
+        chosen = named_for(self.split, names) or names
+        # COCO's keypoint files repeat a part of its boxes.
+        chosen = [name for name in chosen if "keypoints" not in name] or chosen
+        if len(chosen) > 1:
+            raise UsageError(
+                f"{place.label} holds several annotation files: {listing(chosen)}. "
+                "Open one of them, or choose with split=."
+            )
+        return [posixpath.join(place.files.base, chosen[0])]
+
+    def in_split(self, entries: list[Entry], file: str) -> list[Entry]:
+        """All entries of a file that is named for the split, else those in such a folder."""
+        if self.split is None or has_word(file[len(self.place.files.base) :], self.split):
+            return entries
+        folders = {entry.image: posixpath.dirname(entry.image) for entry in entries}
+        kept = set(self.folders_in_split(folders.values()))
+        return [entry for entry in entries if folders[entry.image] in kept]
+
+    def folders_in_split(self, folders: Iterable[str], cut: int = 0) -> list[str]:
+        found = list(dict.fromkeys(folders))
+        kept = named_for(self.split, found, cut)
+        if found and not kept:
+            raise UsageError(
+                f"{self.place.label}: no annotation file or image folder is named for the split "
+                f"{self.split!r}. The images lie in {listing(f[cut:] or '.' for f in found)}."
+            )
+        return kept
+
+    def placed(self, entries: list[Entry], file: str, details: dict[str, str]) -> list[Entry]:
+        """The split's entries, whose images' names have become paths."""
+        entries = self.in_split(entries, file)
+        named = [entry for entry in entries if entry.image]
+        if named:
+            folder, shorten = self._find([named[n] for n in spread(len(named), 8)], file)
+            for entry in named:
+                entry.image = posixpath.join(folder, shorten(entry.image))
+            for key, value in (("annotations", file), ("images", folder)):
+                details[key] = f"{details[key]}, {value}" if key in details else value
+        return entries
+
+    def _find(self, probes: list[Entry], file: str) -> tuple[str, Callable[[str], str]]:
+        guesses = {self.folder: ""} if self.folder else _usual_folders(file)
+        folders = []
+        for folder in guesses:
+            if self.store.kind(folder) == "folder":
+                folders.append(folder)
+                if self._holds(folder, (entry.image for entry in probes)):
+                    self._require_alone(folder, guesses, [entry.image for entry in probes], file)
+                    return folder, str
+        # Labelling tools write paths of the machine that they ran on.
+        if len({posixpath.dirname(entry.image) for entry in probes}) == 1:
+            names = [posixpath.basename(entry.image) for entry in probes]
+            for folder in folders:
+                if self._holds(folder, names):
+                    self._require_alone(folder, guesses, names, file)
+                    return folder, posixpath.basename
+        raise DataError(
+            f"{file}, {probes[0].position}: the image {probes[0].image} is missing, like all "
+            f"others that were tried, in {listing(folders)}. Name their folder with images=."
+        )
+
+    def _holds(self, folder: str, names: Iterable[str]) -> bool:
+        return any(self.store.kind(posixpath.join(folder, name)) == "file" for name in names)
+
+    def _require_alone(
+        self, folder: str, guesses: dict[str, str], names: list[str], file: str
+    ) -> None:
+        """A name such as val_from_train speaks for two folders, and splits may repeat names."""
+        for other, word in guesses.items():
+            rival = guesses[folder] and word != guesses[folder] and SPLIT.fullmatch(word)
+            if rival and self.store.kind(other) == "folder" and self._holds(other, names):
+                raise UsageError(
+                    f"{file}: its images may be those in {folder} or in {other}. "
+                    "Name their folder with images=."
+                )
+
+
+def _usual_folders(file: str) -> dict[str, str]:
+    """Each with the word of the file's name that suggests it, if only one word does.
+
+    Those that are named for the file's split come first, since splits may repeat names.
+    """
+    here, whole = above(file), stem(file)
+    words = [word for word in re.split(r"[_.-]", whole) if word]
+    found: dict[str, str] = {}
+    for base in (here, above(here)):
+        for split in (whole, *words[:0:-1][:3], *words[:1]):
+            for inner in (split, f"images/{split}", f"{split}/images", f"WIDER_{split}/images"):
+                found.setdefault(posixpath.join(base, inner), split * (split != whole))
+        for folder in (base, *(posixpath.join(base, n) for n in ("images", "data", "JPEGImages"))):
+            found.setdefault(folder, "")
+    return found

@@ -1,0 +1,184 @@
+"""The source behind every detection format."""
+
+from __future__ import annotations
+
+import hashlib
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from feedline.core import arguments, columns
+from feedline.core.blocks import Blocks
+from feedline.core.errors import BadSampleError, DataError
+from feedline.core.ragged import Indices, Ragged
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import ENCODED_IMAGE, choose
+from feedline.core.source import Source, spread
+from feedline.formats.annotations.entries import Parsed
+from feedline.formats.annotations.image_storage import Pictures, budgets
+from feedline.formats.annotations.layout import Layout
+from feedline.formats.annotations.table import Fitted, Table
+from feedline.formats.base import Format, Request
+
+
+class Annotated(Source):
+    """Images and their boxes. Each image's header is held against its annotation when read."""
+
+    plain_reader = "Pillow"
+
+    def __init__(
+        self,
+        parse: Callable[[], Parsed],
+        label: str,
+        wanted: Sequence[str] | None,
+        classes: Sequence[str] | None,
+        unlisted: str,
+        drawn_on: str,
+        in_memory: Any,
+    ) -> None:
+        given = None if classes is None else arguments.names("classes", classes)
+        drop = arguments.choice("value for unlisted", unlisted, ("raise", "drop")) == "drop"
+        frame = arguments.choice("value for drawn_on", drawn_on, ("upright", "stored"))
+        self._on_stored = frame == "stored"
+        room = budgets(in_memory)
+        parsed = parse()
+        self._table = table = Table(parsed, given, drop)
+        if len(table.faults) == len(table):
+            cause = (
+                f"no sample that can be read. {table.faults[0].summary}" if table else "no images"
+            )
+            raise DataError(f"{label} has {cause}.")
+        self.blocks, self.classes = Blocks(len(table)), table.classes
+        self.details = parsed.details
+        self.remote = parsed.store.remote and not room
+        names = choose(["image", *table.schema], wanted, label)
+        self._pictures = Pictures(
+            parsed.store, table.paths, table.images, room if "image" in names else {}
+        )
+        image = replace(ENCODED_IMAGE, encoded=not self._pictures.decoded)
+        self.schema = {name: table.schema.get(name, image) for name in names}
+        self._unsized = np.flatnonzero(self._on_stored | (table.sizes[:, 0] == 0))
+        self._stated = set(self._unsized.tolist()) <= table.faults.keys()
+        sizes = self._pictures.sizes(8) if "image" in names else []
+        self.sample_bytes = 256 + sum(sizes) // max(1, len(sizes))
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        """All annotations. Sizes that they do not state cost a read of each image's header."""
+        measured = np.column_stack([self._table.sizes, np.ones(len(self), np.int64)])
+        if not self._stated:
+            measured[self._unsized] = self._pictures.measure_all(self._unsized.tolist())
+        return self._fit(np.arange(len(self)), measured)
+
+    @property
+    def annotations(self) -> Rows:  # type: ignore[override]
+        rows = self.fitted.rows
+        return Rows(rows.columns, rows.size, self._table.faults)
+
+    def _fit(self, indices: Indices, measured: Indices) -> Fitted:
+        turns = measured[:, 2] if self._on_stored else None
+        return self._table.fit(indices, measured[:, :2], turns)
+
+    def fetch(self, blocks: Indices) -> Any:
+        needed = "image" in self.schema or not self._stated
+        return blocks, self._pictures.read(blocks.tolist()) if needed else None
+
+    def decode(self, fetched: Any) -> Rows:
+        indices, images = fetched
+        measured = np.zeros((len(indices), 3), np.int64)
+        bad = {}
+        for row, index in enumerate(indices.tolist()):
+            if fault := self._table.faults.get(index) or self._pictures.undecodable.get(index):
+                bad[row] = fault
+            elif images is not None:
+                try:
+                    measured[row] = self._checked(index, images[row])
+                except BadSampleError as error:
+                    bad[row] = error.with_traceback(None)
+        rows = self.fitted.rows.take(indices) if self._stated else self._fit(indices, measured).rows
+        out = rows.detached().columns
+        if "image" in self.schema:
+            blank = np.empty((0, 0, 3), np.uint8) if self._pictures.decoded else b""
+            sound = [blank if row in bad else image for row, image in enumerate(images)]
+            out["image"] = _joined(sound) if self._pictures.decoded else columns.objects(sound)
+        return Rows({name: out[name] for name in self.schema}, len(indices), bad)
+
+    def _checked(self, index: int, image: Any) -> tuple[int, int, int]:
+        if image is None:
+            cause = f"the image {self._table.paths[index]} is missing"
+            raise BadSampleError(cause, *self._table.origin(index))
+        tall, wide, turn = self._pictures.measure(index, image)
+        size = (wide, tall) if self._on_stored and turn > 4 else (tall, wide)
+        stated = tuple(self._table.sizes[index].tolist())
+        if stated[0] and stated != size:
+            cause = (
+                f"it says {stated[1]} x {stated[0]} pixels, and the image "
+                f"{self._table.paths[index]}".rstrip()
+                + f" has {size[1]} x {size[0]}"
+            )
+            if turn > 4 and stated == size[::-1]:
+                side, frame = ("before", "upright") if self._on_stored else ("after", "stored")
+                cause += (
+                    f" {side} EXIF turns it. If the boxes were drawn on the {frame} pixels, "
+                    f'pass drawn_on="{frame}"'
+                )
+            raise BadSampleError(cause, *self._table.origin(index))
+        return tall, wide, turn
+
+    def read_plain(self, index: int) -> Sample:
+        rows = self.decode(self.fetch(np.array([index])))
+        if rows.bad:
+            raise rows.bad[0].at(index)
+        return rows.sample(0)
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        path = self._table.paths[index]
+        return (path, None) if path else self._table.origin(index)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for values in self._table.content():
+            digest.update(np.ascontiguousarray(values).data)
+        names = [posixpath.basename(self._table.paths[n]) for n in spread(len(self), 1024)]
+        digest.update(ascii(names).encode())
+        return digest.hexdigest()
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        return self._pictures.on_disk(blocks.tolist())
+
+    def doubts(self) -> Iterator[str]:
+        clipped, dropped = self.fitted.clipped, self.fitted.dropped
+        for index in np.flatnonzero(clipped + dropped).tolist():
+            place = ", ".join(filter(None, self._table.origin(index)))
+            counts = {"clipped": clipped[index], "dropped": dropped[index]}
+            changes = [f"{n} box{'es' * int(n > 1)} {what}" for what, n in counts.items() if n]
+            yield f"{place}: {' and '.join(changes)}."
+
+
+def _joined(images: Sequence[Any]) -> Ragged:
+    values = columns.empty([sum(image.size for image in images)], np.dtype(np.uint8))
+    if images:
+        np.concatenate([image.reshape(-1) for image in images], out=values)
+    return Ragged(values, np.reshape([image.shape for image in images], (-1, 3)))
+
+
+def detection_format(name: str, parse: Callable[[Layout], Parsed]) -> Format:
+    def open_annotated(
+        request: Request,
+        *,
+        images: Any = None,
+        split: str | None = None,
+        classes: Sequence[str] | None = None,
+        unlisted: str = "raise",
+        drawn_on: str = "upright",
+        in_memory: Any = None,
+    ) -> Source:
+        layout = Layout(request.place, images, split)
+        options = classes, unlisted, drawn_on, in_memory
+        return Annotated(lambda: parse(layout), request.place.label, request.columns, *options)
+
+    return Format(name, open_annotated)

@@ -1,0 +1,172 @@
+"""`voc`: one XML file for each image, as in PASCAL VOC."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import posixpath
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from feedline.core.errors import DataError, FeedlineWarning, StorageError, listing
+from feedline.core.source import Source
+from feedline.formats.annotations import entries as checks
+from feedline.formats.annotations.entries import Entry, Parsed
+from feedline.formats.annotations.find import stem, swapped
+from feedline.formats.annotations.layout import SPLIT, Layout, above, contents, images_by_stem
+from feedline.formats.annotations.source import detection_format
+from feedline.formats.base import Format, Request
+from feedline.stores.file_names import natural_key
+from feedline.stores.place import Place
+
+_BOX_COLUMNS = {"box_difficult": np.bool_, "box_truncated": np.bool_}
+_ENCODING = re.compile(rb"<\?xml[^>]*encoding=[\"'](?!utf)([\w-]+)", re.I)
+_FOLDERS = [
+    (annotations, images)
+    for annotations in ("Annotations", "annotations", "labels", "xmls")
+    for images in ("JPEGImages", "images", "Images", "Data")
+]
+
+
+def _root(data: bytes) -> ElementTree.Element:
+    try:
+        # The XML parser knows no encoding with several bytes, such as GBK.
+        declared = _ENCODING.match(data)
+        text = data.decode(declared[1].decode()) if declared else checks.text_of(data)
+        if "<!ENTITY" in text:
+            raise ValueError("it defines entities, which can expand without bound")
+        root = ElementTree.fromstring(text.lstrip())
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise ValueError(f"the XML is cut off or damaged ({error})") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    if root.tag != "annotation":
+        raise ValueError(f"it holds <{root.tag[:60]}>, and VOC's files hold <annotation>")
+    return root
+
+
+def _entry(file: str, data: bytes, images: dict[str, str], folder: str) -> Entry:
+    entry = Entry(file, None, images.get(stem(file), ""), columns={"image_id": stem(file)})
+    position = None
+    try:
+        root = _root(data)
+        # <filename> is the second choice, because renaming both files leaves it stale.
+        if not entry.image:
+            name = checks.image_name((root.findtext("filename") or "").strip() or stem(file))
+            entry.image = images.get(stem(name)) or f"{folder}/{posixpath.basename(name)}"
+        sides = ((root.findtext(f"size/{side}") or "").strip() for side in ("height", "width"))
+        entry.size = checks.stated_size(*sides)
+        for number, thing in enumerate(root.findall("object"), 1):
+            position = f"object {number}"
+            entry.add(
+                checks.between_corners({part.tag: part.text for part in thing.findall("bndbox/*")}),
+                checks.class_name(thing.findtext("name")),
+                box_difficult=checks.flag(thing.findtext("difficult")),
+                box_truncated=checks.flag(thing.findtext("truncated")),
+            )
+    except ValueError as error:
+        entry.spoil(error, position)
+    return entry
+
+
+def _split(layout: Layout, files: list[str]) -> list[str]:
+    """The files that the split's list in ImageSets names, or else those in its folders."""
+    store, base = layout.place.store, layout.place.files.base
+    for root in dict.fromkeys(above(above(file)) for file in files):
+        listed = f"{root}/ImageSets/Main/{layout.split}.txt"
+        if (data := store.read_if_present(listed)) is None:
+            continue
+        known = {stem(file): file for file in files if above(above(file)) == root}
+        ids = list(filter(None, map(str.strip, checks.text_of(data).splitlines())))
+        if lost := [name for name in ids if name not in known]:
+            raise DataError(f"{listed} lists {listing(lost, 4)}, and no XML file has that name.")
+        rest = [file for file in files if above(above(file)) != root]
+        return [known[name] for name in ids] + (_split(layout, rest) if rest else [])
+    kept = set(layout.folders_in_split(map(above, files), len(base) + 1))
+    return [file for file in files if above(file) in kept]
+
+
+def _image_finder(layout: Layout) -> Callable[[str], tuple[dict[str, str], str]]:
+    @functools.cache
+    def find(folder: str) -> tuple[dict[str, str], str]:
+        guesses = [folder, *filter(None, (swapped(folder, *pair) for pair in _FOLDERS))]
+        if layout.folder:
+            inner = folder[len(layout.place.files.base) :]
+            guesses = [layout.folder + inner, layout.folder]
+        for guess in guesses:
+            if images := images_by_stem(layout.store, guess):
+                return images, guess
+        raise DataError(
+            f"No images were found for the XML files in {folder}. Name their folder with images=."
+        )
+
+    return find
+
+
+def _parse(layout: Layout) -> Parsed:
+    place = layout.place
+    files = [path for path in place.files if path.lower().endswith(".xml")]
+    if not files:
+        raise DataError(f"{place.label} holds no XML files. Check the path.")
+    chosen = files if layout.split is None else _split(layout, files)
+    find = _image_finder(layout)
+    entries = {
+        file: _entry(file, data, *find(above(file)))
+        for file, data in zip(files, contents(place.store, files), strict=True)
+    }
+    owners = {e.image: file for file, e in entries.items() if stem(e.image) == stem(file)}
+    for file, entry in entries.items():
+        if entry.image in owners and stem(entry.image) != stem(file):
+            entry.spoil(
+                f"its image {stem(file)}.* is missing, and the one in its <filename> belongs to "
+                f"{owners[entry.image]}"
+            )
+    # Taken from all splits, so that they number them alike.
+    names = {name for entry in entries.values() for name in entry.labels}
+    classes = {name: name for name in sorted(names, key=natural_key)}
+    folders = {name: images for images, name in map(find, map(above, chosen))}
+    details = {"images": listing(folders, 4)}
+    unused = {path for images in folders.values() for path in images.values()}
+    unused -= {entry.image for entry in entries.values()}
+    if unused and place.folder:
+        details["left out"] = f"images without an XML file: {len(unused):,}"
+    found = [entries[file] for file in chosen]
+    return Parsed(layout.store, found, classes, _BOX_COLUMNS, details=details)
+
+
+def _other_splits(place: Place) -> list[str]:
+    """Such as test/ beside the train/ that was opened."""
+    base = place.files.base
+    # The user did not name the folder above, and may have no right to read it.
+    with contextlib.suppress(StorageError):
+        for own in (base, above(base)):
+            if SPLIT.fullmatch(posixpath.basename(own)):
+                names = (n for n, inner in place.store.children(above(own)) if inner)
+                paths = (posixpath.join(above(own), n) for n in names if SPLIT.fullmatch(n))
+                return sorted(path for path in paths if path != own)
+    return []
+
+
+_open_annotated = detection_format("voc", _parse).open
+
+
+@functools.wraps(_open_annotated)
+def _open(request: Request, **options: Any) -> Source:
+    source = _open_annotated(request, **options)
+    if options.get("classes") is None and (others := _other_splits(request.place)):
+        warnings.warn(
+            f"{request.place.label}: the classes are numbered by the names that occur here, which "
+            f"may differ in {listing(others)}. Pass classes=, or open {above(others[0])} with "
+            "split=.",
+            FeedlineWarning,
+            stacklevel=1,
+        )
+    return source
+
+
+VOC = Format("voc", _open)

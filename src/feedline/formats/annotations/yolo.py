@@ -1,0 +1,240 @@
+"""`yolo`: one text file for each image, with a class, a centre and a size on each line."""
+
+from __future__ import annotations
+
+import posixpath
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from feedline.core.errors import DataError, FeedlineWarning, explain, listing
+from feedline.formats.annotations import entries as checks
+from feedline.formats.annotations.entries import Box, Entry, Parsed, shown
+from feedline.formats.annotations.find import YOLO_NAMES, stem, swapped
+from feedline.formats.annotations.layout import SPLIT, Layout, above, contents, images_by_stem
+from feedline.formats.annotations.source import detection_format
+from feedline.formats.annotations.table import MOST_CLASSES
+from feedline.formats.annotations.yolo_splits import Listed, listed_images
+from feedline.formats.recognise import IMAGE_SUFFIXES
+from feedline.stores.place import Place
+
+_YAML = (".yaml", ".yml")
+_LISTS = (".names", "classes.txt", "_darknet.labels")
+_LARGEST_SHARE = 2
+"""A larger value is in pixels, and no box that merely overhangs."""
+
+
+@dataclass(frozen=True)
+class _Names:
+    file: str
+    classes: dict[int, str]
+    keypoints: bool = False
+    splits: dict[str, list[str]] = field(default_factory=dict)
+
+
+def _read_names(place: Place, file: str) -> _Names | None:
+    text = checks.text_of(place.store.read(file))
+    if not file.endswith(_YAML):
+        return _Names(file, dict(enumerate(map(str.strip, text.rstrip().splitlines()))))
+    if not YOLO_NAMES.search(text):
+        return None
+    import yaml
+
+    try:
+        # As text, because a class may be called "no" or "007".
+        content: Any = yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise DataError(f"{file} is no valid YAML ({explain(error)}). Repair it.") from None
+    names = content.get("names") if isinstance(content, dict) else None
+    if names is None:
+        return None
+    if isinstance(names, dict):
+        names = [names.get(str(number)) for number in range(len(names))]
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise DataError(f"{file}: names must be a list, or give a name to 0, 1, 2 and so on.")
+    root = content["path"] if isinstance(content.get("path"), str) else ""
+    splits = {}
+    for split in filter(SPLIT.fullmatch, content):
+        paths = content[split] if isinstance(content[split], list) else [content[split]]
+        splits[split] = [posixpath.join(root, p) for p in paths if p and isinstance(p, str)]
+    return _Names(file, dict(enumerate(names)), "kpt_shape" in content, splits)
+
+
+def _find_names(place: Place, labels: str) -> _Names | None:
+    """From the file that was named, else the nearest one in or above the folder of labels."""
+    if place.roots[0].endswith(_YAML):
+        return _read_names(place, place.roots[0])
+    folder = labels
+    for _ in range(3):
+        inside = place.store.children(folder) if place.store.kind(folder) == "folder" else ()
+        files = sorted(n for n, inner in inside if not inner and n.endswith(_YAML + _LISTS))
+        found = [_read_names(place, posixpath.join(folder, n)) for n in files if n[0] != "."]
+        names = [each for each in found if each and each.classes]
+        if any(each.classes != names[0].classes for each in names):
+            raise DataError(
+                f"{listing(each.file for each in names)} name different classes. Open the YAML "
+                "file that counts, or move the others away."
+            )
+        # Further up lie other data sets' files.
+        if names or not (folder.startswith(f"{place.files.base}/") or _in_layout(folder)):
+            return names[0] if names else None
+        folder = above(folder)
+    return None
+
+
+def _in_layout(folder: str) -> bool:
+    parts = folder.lower().split("/")
+    return "labels" in parts[-2:] or bool(SPLIT.fullmatch(parts[-1]))
+
+
+def _box(fields: list[str], keypoints: bool) -> Box:
+    values = [checks.number(text, "a value") for text in (fields[:4] if keypoints else fields)]
+    polygon = len(values) >= 6 and len(values) % 2 == 0
+    if not polygon and len(values) not in (4, 5):  # A fifth is a detector's score.
+        raise ValueError(f"{len(values)} values follow the class, and a box has 4")
+    values = values if polygon else values[:4]
+    if (largest := max(map(abs, values))) >= _LARGEST_SHARE:
+        raise ValueError(f"{largest:g} is no share of the image's size, which lies from 0 to 1")
+    if polygon:
+        xs, ys = values[::2], values[1::2]
+        return min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)
+    x, y, w, h = values
+    return x - w / 2, y - h / 2, w, h
+
+
+def _fill(entry: Entry, data: bytes, names: _Names | None) -> None:
+    for number, line in enumerate(checks.text_of(data).splitlines(), 1):
+        if not (fields := line.partition("#")[0].split()):
+            continue
+        try:
+            label = checks.number(fields[0], "the class")
+            if label % 1 or not 0 <= label < MOST_CLASSES:
+                raise ValueError(f"the class is {shown(fields[0])}, and must be 0, 1, 2 or so on")
+            if names and label not in names.classes:
+                raise ValueError(
+                    f"the class {label:g} is unknown: {names.file} names {len(names.classes)}"
+                )
+            entry.add(_box(fields[1:], bool(names and names.keypoints)), int(label))
+        except ValueError as error:
+            entry.spoil(error, f"line {number}")
+
+
+def _folder_pairs(layout: Layout, place: Place) -> dict[str, str]:
+    """The folder of labels for each folder of images."""
+    base = place.files.base
+    if layout.folder:
+        texts = (path for path in place.files if path.endswith(".txt"))
+        folders = dict.fromkeys(map(above, texts))
+        return {layout.folder + folder[len(base) :]: folder for folder in folders}
+    images = (path for path in place.files if path.lower().endswith(IMAGE_SUFFIXES))
+    pairs = {}
+    for folder in dict.fromkeys(map(above, images)):
+        labels = swapped(folder, "images", "labels")
+        pairs[folder] = labels if labels and place.store.kind(labels) else folder
+    if not pairs:
+        folders = dict.fromkeys(map(above, place.files))
+        pairs = {found: f for f in folders if (found := swapped(f, "labels", "images"))}
+    # Pictures beside images/ and labels/, such as plots, are no samples.
+    apart = any(images != labels for images, labels in pairs.items())
+    return {i: found for i, found in pairs.items() if not apart or swapped(i, "images", "labels")}
+
+
+def _chosen(layout: Layout, place: Place, folders: Collection[str]) -> dict[str, Listed]:
+    """The split's images, as the YAML file says, or else by their folders' names."""
+    base, named = place.files.base, layout.place.roots[0]
+    if layout.split is not None and not layout.folder:
+        beside = [f"{base}/{n}" for n in place.files.names if n.endswith(_YAML) and "/" not in n]
+        files = [named] if named.endswith(_YAML) else beside
+        found = [names for file in files if (names := _read_names(place, file))]
+        told = [(names.file, paths) for names in found if (paths := names.splits.get(layout.split))]
+        if any(paths != told[0][1] for _, paths in told):
+            raise DataError(
+                f"{listing(file for file, _ in told)} differ on the split {layout.split!r}. "
+                "Open the YAML file that counts."
+            )
+        if told and (chosen := listed_images(place.store, *told[0], folders)):
+            return chosen
+    return dict.fromkeys(layout.folders_in_split(folders, len(layout.folder or base) + 1))
+
+
+def _warn_of_unpaired(place: Place, pairs: dict[str, str]) -> None:
+    folders = dict.fromkeys(above(path) for path in place.files if path.endswith(".txt"))
+    paired, cut = set(pairs.values()), len(place.files.base)
+    if left := [f for f in folders if f not in paired and "/labels/" in f[cut:]]:
+        warnings.warn(
+            f"The labels in {listing(left, 4)} are left out, since no folder of images has the "
+            "same path with images for labels. Rename the folder, or move it away.",
+            FeedlineWarning,
+            stacklevel=1,
+        )
+
+
+def _parse(layout: Layout) -> Parsed:
+    place = layout.place
+    if place.roots[0].endswith(_YAML):
+        place = Place(place.store, [above(place.roots[0])], place.label)
+    elif any(place.store.kind(root) != "folder" for root in place.roots):
+        raise DataError(
+            f"{place.label} is a file. Open a YOLO data set's folder, or its YAML file."
+        )
+    pairs = _folder_pairs(layout, place)
+    if not any(map(layout.store.kind, pairs)):
+        raise DataError(f"No images were found for {place.label}. Name their folder with images=.")
+    if layout.split is None:
+        _warn_of_unpaired(place, pairs)
+    chosen = _chosen(layout, place, pairs)
+    folders = list(chosen)
+    names = _find_names(layout.place, pairs[folders[0]])
+
+    def entries() -> Iterator[Entry]:
+        for folder in folders:
+            yield from _entries(layout, folder, pairs[folder], names, chosen[folder])
+
+    details = {"images": listing(folders, 4)} | ({"names": names.file} if names else {})
+    classes = names.classes if names else None
+    return Parsed(layout.store, entries(), classes, fractions=True, details=details)
+
+
+def _entries(
+    layout: Layout, folder: str, labels: str, names: _Names | None, listed: Listed
+) -> Iterator[Entry]:
+    store = layout.place.store
+    images = images_by_stem(layout.store, folder)
+    texts = {
+        stem(name): f"{labels}/{name}"
+        for name, inner in sorted(store.children(labels))
+        if not inner and name.lower().endswith(".txt") and name[0] != "."
+    }
+    if images and texts.keys().isdisjoint(images):
+        usual = labels == folder and swapped(folder, "images", "labels")
+        warnings.warn(
+            f"No image in {folder} has a label file in {usual or labels}, so all count as "
+            "negatives. Put the labels there, or one empty file if they are negatives.",
+            FeedlineWarning,
+            stacklevel=1,
+        )
+    if listed is not None:
+        images = {name: path for name, path in images.items() if name in listed}
+        texts = {name: path for name, path in texts.items() if name in images}
+    read = contents(store, [texts[name] for name in images if name in texts])
+    for name, image in images.items():
+        entry = Entry(texts.get(name, image), None, image, columns={"image_id": name})
+        if name in texts:
+            _fill(entry, next(read), names)
+        yield entry
+    for name, file in (listed or {}).items():
+        if name not in images:
+            entry = Entry(file, None)
+            entry.spoil(f"its image {folder}/{name}.* is missing")
+            yield entry
+    strays = [path for name, path in texts.items() if name not in images]
+    for path, data in zip(strays, contents(store, strays), strict=True):
+        entry = Entry(path, None)
+        _fill(entry, data, None)
+        if entry.boxes:  # Otherwise it is a list of classes or of images, or a note.
+            entry.spoil(f"its image {folder}/{stem(path)}.* is missing")
+            yield entry
+
+
+YOLO = detection_format("yolo", _parse)

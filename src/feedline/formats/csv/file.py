@@ -1,0 +1,215 @@
+"""One CSV file or pipe: its pieces, its index, and their samples."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from feedline.core.arguments import format_bytes
+from feedline.core.collate import collate
+from feedline.core.errors import BadSampleError
+from feedline.core.ragged import Indices
+from feedline.core.rows import Rows, Sample
+from feedline.core.store import File
+from feedline.formats.csv.cutting import PIECE_BYTES, Piece, window_of
+from feedline.formats.csv.dialect import LF, Bytes, Fault
+from feedline.formats.csv.encoding import as_utf8
+from feedline.formats.csv.fields import raw_fields, unquote
+from feedline.formats.csv.inference import quoted
+from feedline.formats.csv.layout import Layout
+from feedline.formats.csv.mapping import mapped_window, plain_start
+from feedline.formats.csv.parsing import Parser
+from feedline.formats.csv.plain import read_with_arrow
+from feedline.formats.csv.splitting import Records
+from feedline.formats.csv.survey import MOST_CELLS, Survey, pieces_of
+from feedline.formats.csv.values import Flag, Nothing, Number
+from feedline.stores.frames import FrameWriter, read_frame
+from feedline.stores.index_cache import Found, Index
+from feedline.stores.streams import FileStream, Stream
+
+ROWS = 4
+"""In an entry: place, length, line, breaks, rows, fault."""
+_FAULTS: Any = (None, "quote", "long")
+
+
+class CsvFile:
+    """A compressed or recoded file's pieces are kept as frames, but for the first."""
+
+    def __init__(self, stream: Stream, layout: Layout, survey: Survey, parser: Parser) -> None:
+        self.stream, self._layout, self.parser = stream, layout, parser
+        self._positions = survey.positions(layout, stream.name)
+        self._schema = {name: kind.column for name, kind in survey.types.items()}
+
+    def pieces(
+        self, preview: bool = False, size: int = PIECE_BYTES
+    ) -> Generator[Piece, None, None]:
+        if size > self._layout.dialect.max_line_bytes:  # Then it would decide where bad rows end.
+            size = PIECE_BYTES
+        mappable = isinstance(self.stream, FileStream) and not self._file.remote
+        if mappable and self._file.size > size and self._start is not None:
+            yield from pieces_of(self._view, self._layout, size)
+            return
+        with self.stream.open(preview) as content:
+            read = as_utf8(content.read, self._layout.encoding)
+            yield from pieces_of(window_of(read), self._layout, size)
+
+    @cached_property
+    def _start(self) -> int | None:
+        """Where the content starts, if the file stores it as it is."""
+        return plain_start(self._file, self._layout.encoding)
+
+    def _view(self, offset: int, length: int) -> Bytes:
+        return mapped_window(self._file, self._start or 0)(offset, length)
+
+    @property
+    def _file(self) -> File:
+        assert isinstance(self.stream, FileStream)
+        return self.stream.file
+
+    @cached_property
+    def _index(self) -> Index:
+        layout = self._layout
+        kind = (
+            f"csv 1 {PIECE_BYTES} {layout.encoding} {layout.dialect} {layout.skip} {layout.width}"
+        )
+        return Index(self._file, kind, self._scan)
+
+    def _scan(self) -> Found:
+        mark, framed = self._start or 0, self._start is None
+        entries: list[tuple[int, ...]] = []
+        with FrameWriter(self.stream.name) as frames:
+            for piece in self.pieces():
+                if rows := len(Records(piece, self._layout.dialect)):
+                    place = piece.offset + mark
+                    if framed:
+                        place = frames.add(piece.data) if entries else -1
+                    fault = _FAULTS.index(piece.fault and piece.fault.kind)
+                    entries.append((place, len(piece.data), piece.line, piece.breaks, rows, fault))
+            table = frames.table(np.array(entries, np.int64).ravel())
+        return table, {"blocks": len(entries), "framed": framed}
+
+    @cached_property
+    def entries(self) -> Indices:
+        """A row for each block."""
+        table = self._index.table
+        return np.array(table[len(table) - 6 * self._index.notes["blocks"] :]).reshape(-1, 6)
+
+    def piece(self, block: int) -> Piece:
+        place, length, line, breaks, _, fault = self.entries[block].tolist()
+        if fault:
+            return replace(Piece.of(b"", 0, line), fault=Fault(_FAULTS[fault], line))
+        if place < 0:
+            return next(itertools.dropwhile(lambda piece: piece.line < line, self.pieces()))
+        if self._index.notes["framed"]:
+            data = read_frame(self._index.table, place)
+        else:
+            data = self._file.read(place, length)
+        return Piece(np.frombuffer(data, np.uint8), place, line, breaks)
+
+    def records(self, block: int) -> Records:
+        return Records(self.piece(block), self._layout.dialect)
+
+    def decode(self, piece: Piece) -> Rows:
+        parsed = self.parser.parse(piece)
+        columns = {name: parsed.columns[self._positions[name]] for name in self._schema}
+        bad = {row: self._error(parsed.faults[row]) for row in sorted(parsed.faults)}
+        return Rows(columns, parsed.size, bad)
+
+    def decode_together(self, pieces: Sequence[Piece]) -> Rows | None:
+        """Pieces of any files with this `parser`, as one. None unless all rows are sound."""
+        if any(piece.fault or not len(piece.data) for piece in pieces):
+            return None
+        ended = [p.data if p.data[-1] == LF else np.append(p.data, np.uint8(LF)) for p in pieces]
+        whole = Piece.of(np.concatenate(ended))
+        if whole.breaks * self._layout.width > MOST_CELLS:
+            return None
+        rows = self.decode(whole)
+        return None if rows.bad else rows
+
+    def sample(self, records: Records, row: int) -> Sample:
+        """Field by field, in plain Python."""
+        if row in records.faults:
+            raise self._error(records.faults[row])
+        dialect, width, line = self._layout.dialect, self._layout.width, int(records.lines[row])
+        fields = raw_fields(records.text(row), dialect)
+        if len(fields) > width or (len(fields) < width and not dialect.fill_short_rows):
+            raise self._error(Fault("fields", line, None, records.text(row)[:40], len(fields)))
+        values = {}
+        for position, kind in sorted(self.parser.types.items()):
+            text, marked = unquote(fields[position] if position < len(fields) else "", dialect)
+            try:
+                text.encode()
+                values[position] = kind.plain(text, marked)
+            except UnicodeError:
+                raise self._error(Fault("encoding", line, position)) from None
+            except ValueError:
+                raise self._error(Fault("value", line, position, text)) from None
+        sample = {name: values[self._positions[name]] for name in self._schema}
+        return {
+            name: value if value is None else np.array(value, self._schema[name].dtype)[()]
+            for name, value in sample.items()
+        }
+
+    def plain_rows(self, block: int) -> Rows:
+        piece, size = self.piece(block), int(self.entries[block, ROWS])
+        if found := read_with_arrow(piece, self.parser, size):
+            return Rows({name: found[self._positions[name]] for name in self._schema}, size)
+        records = Records(piece, self._layout.dialect)
+
+        def attempt(row: int) -> Sample | BadSampleError:
+            try:
+                return self.sample(records, row)
+            except BadSampleError as error:
+                return error
+
+        return collate(self._schema, map(attempt, range(len(records))), len(records))
+
+    def _error(self, fault: Fault) -> BadSampleError:
+        if fault.column is None:
+            return BadSampleError(self._row_cause(fault), self.stream.name, f"line {fault.line}")
+        name = quoted(next(n for n, at in self._positions.items() if at == fault.column))
+        position = f"line {fault.line}, column {name}"
+        return BadSampleError(self._field_cause(fault, name), self.stream.name, position)
+
+    def _row_cause(self, fault: Fault) -> str:
+        width, limit = self._layout.width, format_bytes(self._layout.dialect.max_line_bytes)
+        if fault.kind == "long":
+            return f"the row is longer than {limit}. Raise max_line_bytes"
+        if fault.kind == "quote":
+            return (
+                "a quote is not closed. Close it, pass quote=None if quotes mean nothing here, "
+                f"or raise max_line_bytes for rows over {limit}"
+            )
+        cure = "Quote the fields that hold the delimiter, or pass delimiter= or header="
+        if fault.text.startswith("#"):
+            cure = 'Pass comment="#" to skip such lines'
+        elif fault.count < width:
+            cure = "Pass fill_short_rows=True if the last fields are just missing"
+        return f"the row has {fault.count} field{'s' * (fault.count > 1)}, not {width}. {cure}"
+
+    def _field_cause(self, fault: Fault, name: str) -> str:
+        assert fault.column is not None
+        kind, text = self.parser.types[fault.column], fault.text.strip()
+        if fault.kind == "encoding":
+            return f'it is not {self._layout.encoding}. Pass encoding=, such as "cp1252"'
+        if isinstance(kind, Nothing):
+            return f"{quoted(text)} stands in a column without a name. Name it with names="
+        if text in kind.nulls:
+            return (
+                f'the value is missing. Pass types={{{name}: "{kind.dtype}?"}} for a masked column'
+            )
+        cure = f'Pass types={{{name}: "string"}}, or add it to null_values'
+        if isinstance(kind, Number) and replace(kind, guessed=False).takes(text):
+            return f"{quoted(text)} would not stay the same as {kind.what}. {cure}"
+        if isinstance(kind, Number) and replace(kind, dtype=np.dtype("f8")).takes(text):
+            cure = f'Pass types={{{name}: "float64"}}'
+        elif isinstance(kind, Number) and text.strip("+-0123456789., ") == "" and "," in text:
+            cure = f'Pass decimal="." or decimal=",", or types={{{name}: "string"}}'
+        elif not isinstance(kind, Number | Flag) and text[:1].isdigit():
+            cure = f'Pass day_first=, or types={{{name}: "string"}} or a pattern of strptime'
+        return f"{quoted(text)} is not {kind.what}. {cure}"

@@ -1,0 +1,82 @@
+"""The order that a user's sampler gives."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from feedline.core.ragged import Indices, edges, ranges
+from feedline.order import sharding
+from feedline.order.plan import Epoch, Plan
+from feedline.order.sharding import BatchRun, EpochSegment, Span
+from feedline.order.shuffle_windows import Window, stretches, window_of
+from feedline.sources.view import View
+
+Batches: TypeAlias = Callable[[int, int], Sequence[Indices]]
+"""From a seed and an epoch to each batch's positions."""
+
+
+class SamplerOrder:
+    """Ranks take the sampler's batches in turn. A batch is a span of the sampler's output."""
+
+    def __init__(self, view: View, batches: Batches, read_samples: int) -> None:
+        self._view = view
+        self._batches = batches
+        self._read_samples = read_samples
+        self._latest: tuple[tuple[int, int], Indices, list[Span]] | None = None
+
+    def _sample(self, epoch: Epoch) -> tuple[Indices, list[Span]]:
+        key = (epoch.seed, epoch.number)
+        if self._latest is None or self._latest[0] != key:
+            batches = self._batches(*key)
+            limits = edges([len(batch) for batch in batches]).tolist()
+            positions = np.concatenate([np.empty(0, np.int64), *batches])
+            self._latest = (key, positions, list(itertools.pairwise(limits)))
+        return self._latest[1:]
+
+    def length(self, epoch: Epoch, segment: EpochSegment) -> int:
+        return len(_deal(self._sample(epoch)[1], segment)) // segment.world_size
+
+    def plan(self, epoch: Epoch, segments: Sequence[EpochSegment], rank: int) -> Plan:
+        positions, batches = self._sample(epoch)
+        for earlier in segments[:-1]:
+            dealt = _deal(batches, earlier)
+            left = dealt[earlier.steps * earlier.world_size :] + batches[len(dealt) :]
+            batches = [batch for batch in left if batch[0] < batch[1]]
+        segment = segments[-1]
+        dealt = _deal(batches, segment)
+        forced = segment.last == "short" and any(start == stop for start, stop in dealt)
+        if forced and len(segments) == 1:
+            raise sharding.uneven(f"The sampler's {len(batches)} batches", segment)
+        mine = np.array(dealt[rank :: segment.world_size][segment.steps :], np.int64).reshape(-1, 2)
+        sizes = mine[:, 1] - mine[:, 0]
+        least = segment.batch_size if segment.last == "pad" else 1
+        runs = [
+            BatchRun(len(list(equal)), size, max(0, least - size))
+            for size, equal in itertools.groupby(sizes.tolist())
+        ]
+        draws = ranges(mine[:, 0], sizes)
+        windows = self._windows(self._view.indices(positions[draws]), epoch.capacity)
+        return Plan(len(dealt) // segment.world_size, runs, windows, forced, draws)
+
+    def _windows(self, indices: Indices, capacity: int) -> Iterator[Window]:
+        blocks = self._view.source.blocks
+        for start, stop in stretches([(0, len(indices))], capacity):
+            yield window_of(blocks, indices[start:stop], self._read_samples)
+
+
+def _deal(batches: list[Span], segment: EpochSegment) -> list[Span]:
+    """The batches in whole rounds of one for each rank. An empty span stands for filler."""
+    odd = len(batches) % segment.world_size
+    if not odd or segment.last == "drop":
+        return batches[: len(batches) - odd]
+    dealt = batches + [(0, 0)] * (segment.world_size - odd)
+    if segment.last == "short":
+        for place in range(max(len(batches), segment.world_size), len(dealt)):
+            start, stop = dealt[place - segment.world_size]
+            middle = stop - (stop - start) // 2
+            dealt[place - segment.world_size], dealt[place] = (start, middle), (middle, stop)
+    return dealt

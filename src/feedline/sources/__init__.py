@@ -1,0 +1,1 @@
+"""Sources over sources: whatever changes which samples or columns exist."""

@@ -1,0 +1,70 @@
+"""Learning what users' transforms return, from the first samples that pass through them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from feedline.core.collate import infer_schema
+from feedline.core.rows import Sample
+from feedline.core.schema import Schema
+from feedline.steps.pipeline import Pipeline
+from feedline.vision.boxes import any_count, per_box
+
+SAMPLES = 16
+"""The first job holds at least this many, so that tiny batches do not pass for a fixed shape."""
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    return value.clone() if hasattr(value, "clone") else value
+
+
+class SchemaInference:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._samples: list[Sample] = []
+        self._untouched = {n for n, column in pipeline.decoded.items() if column.form == "ragged"}
+        self._watched = self._untouched | {
+            name for name, column in pipeline.decoded.items() if name == "boxes" and column.shape
+        }
+        self._fills_boxes = "boxes" not in self._watched
+
+    def shapes(self, sample: Sample) -> dict[str, tuple[int, ...]]:
+        return {name: np.shape(sample[name]) for name in self._watched}
+
+    def add(self, shapes_before: dict[str, tuple[int, ...]], result: Sample) -> Sample:
+        """Returns a copy, since the samples are held while the transform may reuse its buffers."""
+        result = {n: _copy(v) for n, v in result.items()}
+        self._samples.append(result)
+        for name, shape in shapes_before.items():
+            after = tuple(getattr(result.get(name), "shape", ()))
+            if after != shape:
+                self._untouched.discard(name)
+                self._fills_boxes |= name == "boxes" and after[:1] > shape[:1]
+        return result
+
+    def schema(self) -> Schema | None:
+        if not self._samples:
+            return None
+        schema = infer_schema(self._samples, self._pipeline.ragged)
+        for name, column in schema.items():
+            before = self._pipeline.decoded.get(name)
+            if before is None:
+                continue
+            # What these few samples happen not to show still holds for a column left alone.
+            unchanged = all(sample.get(name) is None for sample in self._samples)
+            if before.kind == "nested" or unchanged:
+                plain = all(isinstance(s.get(name), list | dict | None) for s in self._samples)
+                schema[name] = before if plain else column
+            elif name in self._untouched and column.form in ("dense", "ragged"):
+                schema[name] = replace(column, kind=before.kind, shape=before.shape)
+            elif before.nullable and column.kind == before.kind and column.dtype.kind in "biuO":
+                schema[name] = replace(column, nullable=True)
+        # A transform may drop boxes at any time. One that adds some is filling up to one count.
+        if "boxes" in schema and len(schema["boxes"].shape) == 2 and not self._fills_boxes:
+            schema.update({name: any_count(schema[name]) for name in ("boxes", *per_box(schema))})
+        return schema
