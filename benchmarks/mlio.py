@@ -32,7 +32,7 @@ def _arrays(tensor: Any) -> list[Any]:
 def examples(row: Row, path: Path) -> Batches:
     """Every feature is taken out of its tensor, sparse ones with their coordinates."""
     params = mlio.DataReaderParams(mlio.list_files(path), row.loader.keywords["batch_size"])
-    reader = (mlio.CsvReader if row is _NUMBERS else mlio.RecordIOProtobufReader)(params)
+    reader = (mlio.CsvReader if row.work == _NUMBERS.work else mlio.RecordIOProtobufReader)(params)
     names = [attribute.name for attribute in reader.read_schema().attributes]
     return (dict(zip(names, map(_arrays, example), strict=True)) for example in reader)
 

@@ -16,7 +16,8 @@ from benchmarks.compare import TIMEOUT
 from feedline.bench.measure.processes import Servers, Tell, Watcher
 from feedline.core.blocks import Blocks
 from feedline.core.source import READ_BYTES, Source
-from feedline.order.plan import EachOnce, Epoch
+from feedline.order.each_once import EachOnce
+from feedline.order.plan import Epoch
 from feedline.order.sharding import EpochSegment, after
 from feedline.sources.view import View
 

@@ -17,7 +17,7 @@ from feedline.formats.registry import format_names, get_format
 NAMES = {
     "feedline": """BadSampleError Batch Column DataError Dataset FeedlineError FeedlineWarning
         Loader Ragged Sparse Stack StorageError TransformError UsageError WorkerError __version__
-        bench open vision write""",
+        bench concat open vision write zip""",
     "feedline.vision": """AspectSampler CenterCrop Crop Flip NegativeSampler Normalize Pad
         RandomBoxCrop RandomRangeCrop RandomResizedCrop RandomSampler Region Resize
         ResizeShorter augment preset""",
@@ -49,7 +49,7 @@ NAMES = {
 }
 PARAMETERS = {
     fl.open: """source format columns storage_options cache_dir cache_size decode fill
-        categories format_options""",
+        categories rename format_options""",
     fl.write: """data target format crop overwrite progress storage_options workers ray
         format_options""",
     fl.Loader: """data batch_size shuffle seed shuffle_memory sampler crop transform batch_transform
@@ -57,6 +57,10 @@ PARAMETERS = {
     fl.Dataset.take: "self indices",
     fl.Dataset.subset: "self indices",
     fl.Dataset.split: "self shares seed",
+    fl.Dataset.filter: "self function columns key",
+    fl.Dataset.windows: "self length stride",
+    fl.concat: "parts",
+    fl.zip: "parts",
     fl.Dataset.to_ray: "self crop",
     fl.Stack: "name columns dtype",
     fl.bench.run: "source open_options progress settings",
@@ -76,7 +80,7 @@ PARAMETERS = {
     fl.vision.Normalize: "mean std channels_first column",
 }
 MEMBERS = {
-    fl.Dataset: "classes schema split subset take to_ray vocabulary",
+    fl.Dataset: "classes filter schema split subset take to_ray vocabulary windows",
     fl.Loader: "as_tf_dataset close epoch errors load_state_dict peek set_epoch state_dict stats",
     fl.Batch: "copy indices padding size",
     fl.Ragged: "dtype from_arrays padded",

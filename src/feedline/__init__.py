@@ -9,6 +9,7 @@ from feedline.version import __version__
 
 if TYPE_CHECKING:
     from feedline import bench, vision
+    from feedline.api.combining import concat, zip
     from feedline.api.dataset import Dataset
     from feedline.api.loader import Loader
     from feedline.api.opening import open
@@ -47,9 +48,11 @@ __all__ = [
     "WorkerError",
     "__version__",
     "bench",
+    "concat",
     "open",
     "vision",
     "write",
+    "zip",
 ]
 
 
@@ -61,6 +64,8 @@ _HOMES = {
     "Ragged": "core.ragged",
     "Sparse": "core.sparse",
     "Stack": "steps.stack",
+    "concat": "api.combining",
+    "zip": "api.combining",
     "open": "api.opening",
     "write": "api.writing",
 }

@@ -23,7 +23,7 @@ from feedline.bench.consumers.native.image_kinds import centered
 from feedline.bench.measure import rounds, verify
 from feedline.core.source import Source
 from feedline.vision import CenterCrop, RandomResizedCrop, Resize
-from feedline.vision.schema import image_columns
+from feedline.vision.decode_step import image_columns
 from tests.support.images import encoded, image_folder, picture
 from tests.support.sources import Numbers, numbers
 

@@ -1,4 +1,4 @@
-"""What every format must do. A format that writes is tested here by being registered."""
+"""What every format and derived source must do. A format that writes is tested once registered."""
 
 import datetime
 import decimal
@@ -65,20 +65,67 @@ def every_kind():
     return columns | {"sparse": scipy.sparse.csr_array(dense)}, expected
 
 
-@pytest.fixture(scope="module", params=[*writable_names(), "images", "dict", "python"])
-def case(request, tmp_path_factory):
+def write_parts(name, folder):
+    """Files from which `DERIVED[name]` makes a data set, and the samples that it must give."""
+    columns, expected = every_kind()
+    whole, names = fl.open(columns), list(columns)
+    if name == "concat":
+        parts = [whole.subset(range(10)), whole.subset(range(10, COUNT))]
+    elif name == "zip":
+        parts = [fl.open(columns, columns=own) for own in (names[:2], names[2:])]
+    elif name == "filter":
+        parts = [whole.subset([*range(9), 0, 0, *range(9, COUNT), 0])]
+        parts[0] = fl.zip(parts[0], {"keep": ~np.isin(range(COUNT + 3), [9, 10, COUNT + 2])})
+        expected = [sample | {"keep": np.True_} for sample in expected]
+    elif name == "rename":
+        parts = [fl.open({f"old {n}": values for n, values in columns.items()})]
+    else:  # 12 and 11 windows, with a tail that is left out.
+        own = ["id", "matrix", "time", "masked", "maybe", "nested"]
+        runs = [[n % COUNT for n in range(26)], list(range(COUNT))]
+        parts = [fl.open(columns, columns=own).subset(run) for run in runs]
+        spans = [run[n : n + 3] for run in runs for n in range(0, len(run) - 2, 2)]
+        expected = [
+            {n: [columns[n][r] for r in span] for n in own[4:]}
+            | {n: columns[n][span] for n in own[:4]}
+            for span in spans
+        ]
+    for number, (part, format) in enumerate(zip(parts, ["parquet", "hdf5"], strict=False)):
+        fl.write(part, folder / str(number), format, **SMALL_BLOCKS[format])
+    return expected
+
+
+DERIVED = {
+    "concat": lambda folder: fl.concat([folder / "0", fl.open(folder / "1")]),
+    "zip": lambda folder: fl.zip(folder / "0", folder / "1"),
+    "filter": lambda folder: fl.open(folder / "0").filter(lambda batch: batch["keep"], ["keep"]),
+    "windows": lambda folder: fl.concat([folder / "0", folder / "1"]).windows(3, 2),
+    "rename": lambda folder: fl.open(folder / "0", rename={f"old {n}": n for n in every_kind()[0]}),
+}
+STORED = [*writable_names(), "images", "dict", "python"]
+
+
+@pytest.fixture(scope="module", params=[*STORED, *DERIVED])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def case(kind, tmp_path_factory):
     """An open data set, the samples that it must give, and its folder."""
     folder = tmp_path_factory.mktemp("conformance") / "a [b] é*"
     columns, expected = every_kind()
-    if request.param == "images":
+    if kind in DERIVED:
+        expected = write_parts(kind, folder)
+        return DERIVED[kind](folder), expected, folder
+    if kind == "images":
         expected = image_folder(folder, COUNT)
-    elif request.param == "dict":
+    elif kind == "dict":
         return fl.open(columns), expected, None
-    elif request.param == "python":
+    elif kind == "python":
         data = fl.open(columns)
         return fl.open([data[n] for n in range(COUNT)]), expected, None
     else:
-        fl.write(columns, folder, request.param, **SMALL_BLOCKS.get(request.param, {}))
+        fl.write(columns, folder, kind, **SMALL_BLOCKS.get(kind, {}))
     return fl.open(folder), expected, folder
 
 
@@ -93,10 +140,11 @@ def test_fast_and_plain_reads_give_the_written_samples(case):
     assert_reads_as(data, expected)
 
 
-def test_the_schema_survives(case):
+def test_the_schema_survives(case, kind):
     data, _, _ = case
-    if data.format != "images":
-        assert data.schema == fl.open(every_kind()[0]).schema
+    if kind not in ("images", "windows"):
+        assert data.schema.keys() - {"keep"} == every_kind()[0].keys()
+        assert data.schema.items() >= fl.open(every_kind()[0]).schema.items()
     assert len({column.kind for column in data.schema.values()}) > 1
 
 
@@ -159,6 +207,7 @@ def test_a_subset_out_of_order_is_delivered_in_that_order(case):
         assert_sample(sample, expected[chosen[position]])
 
 
+@pytest.mark.parametrize("kind", STORED, indirect=True)
 def test_columns_are_chosen_and_ordered(case):
     data, expected, folder = case
     names = list(data.schema)[::-2]
@@ -188,19 +237,19 @@ def test_an_open_data_set_survives_pickle_and_fork(case):
     assert child.exitcode == 0
 
 
-def test_a_state_resumes_on_a_copy_of_the_data(case, tmp_path):
+def test_a_state_resumes_on_a_copy_of_the_data(case, kind, tmp_path):
     data, _, folder = case
     loader = fl.Loader(data, 4, shuffle=True)
     batches = iter(loader)
     next(batches)
     state = loader.state_dict()
     copy = shutil.copytree(folder, tmp_path / "copy", copy_function=shutil.copy) if folder else data
-    resumed = fl.Loader(copy, 4, shuffle=True)
+    resumed = fl.Loader(DERIVED.get(kind, fl.open)(copy), 4, shuffle=True)
     resumed.load_state_dict(state)
     assert [b.indices.tolist() for b in resumed] == [b.indices.tolist() for b in batches]
 
 
-def test_reading_writes_nothing_beside_the_data_and_names_its_files(case):
+def test_reading_writes_nothing_beside_the_data_and_names_its_files(case, kind):
     data, _, folder = case
     source = data._view.source
     paths = set(source.paths(np.arange(source.blocks.count)))
@@ -208,7 +257,7 @@ def test_reading_writes_nothing_beside_the_data_and_names_its_files(case):
         assert not paths
         return
     before = {path: path.stat().st_mtime_ns for path in folder.parent.rglob("*")}
-    list(fl.Loader(folder, 5, shuffle=True))
+    list(fl.Loader(DERIVED.get(kind, fl.open)(folder), 5, shuffle=True))
     assert {path: path.stat().st_mtime_ns for path in folder.parent.rglob("*")} == before
     stored = {str(p) for p in before if p.is_file() and p.suffix != ".json"}
     assert paths == stored

@@ -16,6 +16,7 @@ import feedline as fl
 from feedline.formats.annotations import geometry
 from feedline.formats.annotations.headers import measure
 from feedline.formats.registry import writable_names
+from feedline.sources.inspection import doubts
 from feedline.stores.local import LocalStore
 from feedline.vision import AspectSampler, NegativeSampler, RandomBoxCrop
 from feedline.vision.pillow import decode_plain
@@ -147,7 +148,7 @@ def test_boxes_are_clipped_or_dropped_with_their_labels_and_counted(tmp_path, fo
     WRITERS[format](tmp_path, [((48, 64), [*boxes, (9, 9, -3, 4, 1)])])
     data = fl.open(tmp_path)
     assert_scenes(data, [((48, 64), [(0, 2, 6, 6, 0), (60, 40, 4, 8, 2)])])
-    (doubt,) = data._view.source.doubts()
+    (doubt,) = doubts(data._view.source)
     assert doubt.endswith(": 2 boxes clipped and 3 boxes dropped.")
 
 

@@ -13,6 +13,7 @@ from zarr import codecs
 
 import feedline as fl
 from feedline.formats.zarr.chunks import ThroughZarr
+from feedline.sources.inspection import doubts
 from feedline.stores.local import LocalStore
 from tests.support.arrays import chunked_arrays
 from tests.support.values import assert_reads_as, rows_of
@@ -116,7 +117,7 @@ def test_a_lost_chunk_is_a_doubt_and_an_error_once_feedline_wrote_it(tmp_path):
     (tmp_path / "out/feedline.json").unlink()
     data = fl.open(tmp_path / "out")
     assert data.take(range(8))["x"].tolist() == [1, 2, 3, 4, 0, 0, 7, 8]
-    assert "lacks the chunks c/2." in next(data._view.source.doubts())
+    assert "lacks the chunks c/2." in doubts(data._view.source)[0]
 
 
 def test_a_pickle_codec_is_never_run(tmp_path):

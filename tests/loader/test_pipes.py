@@ -14,16 +14,14 @@ import feedline as fl
 from feedline.core.blocks import Blocks
 from feedline.core.rows import Rows
 from feedline.core.schema import array_column
-from feedline.core.source import Piped
+from feedline.core.source import StreamingSource
 from feedline.sources.view import View
 from feedline.stores.pipes import Channel, Pipe
 from feedline.stores.streams import OpenFile
 from tests.support.sources import Numbers, numbers
 
 
-class Unindexed(Numbers):
-    indexed = False
-
+class Unindexed(Numbers, StreamingSource):
     def __init__(self, sizes):
         super().__init__(sizes)
         self.sizes = sizes
@@ -37,11 +35,10 @@ class Unindexed(Numbers):
         yield from ([block] for block in range(len(self.sizes)))
 
 
-class Bytes(Piped):
+class Bytes(StreamingSource):
     """Each byte is a sample, and 255 is a bad one."""
 
     def __init__(self, stream, piece=7):
-        super().__init__(stream.name)
         self.stream, self.piece = stream, piece
         self.schema, self.sample_bytes = {"id": array_column(np.uint8)}, 16
 
@@ -53,6 +50,9 @@ class Bytes(Piped):
         values = np.frombuffer(fetched, np.uint8).copy()
         bad = {row: fl.BadSampleError("255") for row in np.flatnonzero(values == 255).tolist()}
         return Rows({"id": values}, len(values), bad)
+
+    def locate(self, index):
+        return self.stream.name, None
 
 
 def dataset(source):

@@ -21,7 +21,7 @@ from feedline.vision import (
     augment,
     preset,
 )
-from feedline.vision.decoder import Decode, PlainDecode
+from feedline.vision.decode_step import Decode, PlainDecode
 from tests.support.images import encoded, picture
 
 COLOURS = np.array([(255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255)], np.uint8)

@@ -45,7 +45,7 @@ def identity(view: View, *settings: object) -> str | None:
     try:
         digest.add((view.fingerprint(), view, settings))
         for paths in _paths(view.source):
-            digest.add(each(digest.version_of, paths, view.source.remote))
+            digest.add(each(digest.version_of, paths, view.source.hints.remote))
     except (_UnknownError, RecursionError):
         return None
     return digest.hash.hexdigest()[:32]
@@ -118,7 +118,7 @@ class _Digest:
     def _object(self, value: Any) -> None:
         kind = type(value)
         self._take(kind.__qualname__)
-        if isinstance(value, Source) and not value.thread_safe:
+        if isinstance(value, Source) and value.hints.user_code:
             raise _UnknownError
         if isinstance(value, type | types.FunctionType):
             if "<" in value.__qualname__ and not value.__module__.startswith("feedline."):

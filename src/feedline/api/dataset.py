@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
-from typing import Any
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from feedline.core import arguments
 from feedline.core.arguments import integer
 from feedline.core.batch import Batch, make_batch
-from feedline.core.blocks import Read
 from feedline.core.collate import Collator
-from feedline.core.errors import BadSampleError, PositionError, UsageError
+from feedline.core.errors import BadSampleError, FeedlineWarning, PositionError, UsageError
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import Column
-from feedline.core.source import Source, Times, read
+from feedline.core.schema import Column, choose
+from feedline.core.source import READ_BYTES, Times, read, read_whole_blocks
 from feedline.order.permutation import Permutation, derive
+from feedline.sources.concat import Joined
+from feedline.sources.mapped import ColumnMap, mapped
 from feedline.sources.view import View
 from feedline.steps.pipeline import Pipeline
-from feedline.vision.crops import Crop
+
+if TYPE_CHECKING:
+    from feedline.vision.crops import Crop
 
 
 class Dataset:
@@ -31,26 +36,31 @@ class Dataset:
     def __init__(self, view: View, format: str, roots: Sequence[str] = ()) -> None:
         self._view = view
         self._roots = roots
-        self._pipeline = Pipeline(view.source.schema)
-        self._blocks: Lazy[Any] = Lazy(functools.partial(_block_cache, view.source))
+        self._pipeline = Lazy(functools.partial(Pipeline, view.base.schema))
+        self._blocks: Lazy[Any] = Lazy(functools.partial(_block_cache, view))
         self._all_but_images: Rows | None = None
+        self._reopen: Callable[[Sequence[str]], View | None] | None = None
+        """The same samples with fewer columns, which cost less to read."""
         self.format = format
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_reopen": None}
 
     @property
     def schema(self) -> dict[str, Column]:
         """Each column's kind, dtype and shape."""
-        return dict(self._view.source.schema)
+        return dict(self._view.base.schema)
 
     @property
     def classes(self) -> list[str] | None:
         """The name for each number in `label`, where the data has names."""
-        classes = self._view.source.classes
+        classes = self._view.base.classes
         return None if classes is None else list(classes)
 
     @property
     def vocabulary(self) -> dict[str, list[str]]:
         """For each column in `categories=`, the value of each code."""
-        return {name: list(values) for name, values in self._view.source.vocabulary.items()}
+        return {name: list(values) for name, values in self._view.base.vocabulary.items()}
 
     def __len__(self) -> int:
         return len(self._view.source)
@@ -77,8 +87,8 @@ class Dataset:
         """These samples as a batch, in this order. Each block is read once."""
         wanted = self._positions(indices)
         rows = self._read(wanted)
-        if self._pipeline.per_sample or rows.bad:
-            collator = Collator(self._pipeline.decoded, rows.size)
+        if self._pipeline.get().per_sample or rows.bad:
+            collator = Collator(self._pipeline.get().decoded, rows.size)
             for row in range(rows.size):
                 collator.add(self._decode(rows, row, wanted))
             rows = collator.rows()
@@ -92,21 +102,25 @@ class Dataset:
         try:
             if row in rows.bad:
                 raise rows.bad[row]
-            return self._pipeline.decode(rows.sample(row), None, Times())
+            return self._pipeline.get().decode(rows.sample(row), (), Times())
         except BadSampleError as error:
             raise self._view.placed(error.at(int(positions[row]))) from error.__cause__
 
     def _annotations(self) -> Rows:
         """All samples without their images, by position, for samplers."""
+        from feedline.sources.inspection import held_annotations
+
         source = self._view.source
         if self._all_but_images is None:
-            rows = source.annotations
+            rows = held_annotations(source)
             if rows is None:
-                names = [name for name, column in source.schema.items() if column.kind != "image"]
-                parts = [Rows.filler({name: source.schema[name] for name in names}, 0)]
-                for piece in map(source.decode, source.pieces()):
-                    parts.append(Rows({n: piece.columns[n] for n in names}, piece.size, piece.bad))
-                rows = Rows.join(parts).finished()
+                kept = {name: own for name, own in source.schema.items() if own.kind != "image"}
+                fewer, blocks = mapped(source, ColumnMap(kept)), source.blocks
+                step = max(1, READ_BYTES // max(1, source.sample_bytes * blocks.largest))
+                parts = (
+                    read_whole_blocks(fewer, n, n + step) for n in range(0, blocks.count, step)
+                )
+                rows = Rows.join([Rows.filler(kept, 0), *parts]).finished()
             reordered = self._view.reordered
             self._all_but_images = (
                 rows.take(self._view.indices(np.arange(len(self)))) if reordered else rows
@@ -115,7 +129,53 @@ class Dataset:
 
     def subset(self, indices: Any) -> Dataset:
         """A view of these samples, or of those where a mask of the data's length is true."""
-        return Dataset(self._view.subset(self._positions(indices)), self.format, self._roots)
+        positions, reopen = self._positions(indices), self._reopen
+        data = Dataset(self._view.subset(positions), self.format, self._roots)
+        if reopen is not None:
+            data._reopen = lambda names: (view := reopen(names)) and view.subset(positions)
+        return data
+
+    def filter(
+        self,
+        function: Callable[[Batch], Any],
+        columns: Sequence[str] | None = None,
+        *,
+        key: str | None = None,
+    ) -> Dataset:
+        """A view of the samples for which `function`, given a batch of `columns`, returns True.
+
+        It takes a pass over those columns now. With a `key`, which names the function and its
+        version, the result is kept in the cache folder until the files change.
+        """
+        from feedline.api.filtering import passing
+
+        if not callable(function):
+            raise UsageError("filter takes a function of a batch. For a mask, use data.subset().")
+        view, schema = self._view, self.schema
+        if columns is not None:
+            names = choose(schema, arguments.names("columns", columns), "filter")
+            schema = {name: schema[name] for name in names}
+            fewer = self._reopen and self._reopen(names)
+            if fewer and fewer.source.schema == schema:
+                view = fewer
+            view = view.over(mapped(view.source, ColumnMap(schema)))
+        return self.subset(passing(view, function, key))
+
+    def windows(self, length: int, stride: int | None = None) -> Dataset:
+        """Each sample is `length` neighbours of one file, and one starts every `stride` samples."""
+        from feedline.sources.sliding_windows import SlidingWindows
+
+        length = integer("length", length, 1)
+        stride = length if stride is None else integer("stride", stride, 1)
+        source = SlidingWindows(self._view.source_ordered_like(), length, stride)
+        if len(self) and not len(source):
+            warnings.warn(
+                f"There is no window of {length:,} samples, since none crosses from one file to "
+                f"the next, and the longest file has {source.longest_file:,}.",
+                FeedlineWarning,
+                stacklevel=2,
+            )
+        return Dataset(View(source), "windows", self._roots)
 
     def split(self, shares: Sequence[float], seed: int = 0) -> list[Dataset]:
         """Random, disjoint views. `shares` are fractions that sum to 1, or counts of samples."""
@@ -144,7 +204,7 @@ class Dataset:
         """A `ray.data.Dataset` that reads the blocks in parallel. docs/ray.md gives its columns."""
         from feedline.api.to_ray import to_ray
 
-        return to_ray(self, crop)
+        return to_ray(self._view, self._roots, crop)
 
     def _positions(self, given: Any) -> Indices:
         positions = np.array(
@@ -159,16 +219,23 @@ class Dataset:
             raise PositionError(f"There is no sample {outside[0]}: the data set has {len(self)}.")
         return positions.astype(np.int64) % max(1, len(self))
 
+    def _called(self, number: int) -> str:
+        """Its name in a message about several data sets."""
+        return f"part {number}" + (f" ({self._roots[0]})" if len(self._roots) else "")
+
     def __repr__(self) -> str:
         columns = "; ".join(f"{name}: {column}" for name, column in self.schema.items())
-        count = f" of {len(self):,} samples" if self._view.source.indexed else ""
+        count = "" if self._view.streams else f" of {len(self):,} samples"
         return f"<Dataset{count} in {self.format}. {columns}>"
 
 
-def _block_cache(source: Source) -> Any:
-    @functools.lru_cache(source.cached_blocks)
-    def read_block(block: int) -> Rows:
-        blocks = np.array([block])
-        return read(source, Read(blocks, None, int(source.blocks.sizes(blocks)[0])))
+def concatenated(parts: Sequence[Dataset]) -> Dataset:
+    views = [part._view for part in parts]
+    names = [part._called(number) for number, part in enumerate(parts)]
+    view = View.chained(views, Joined([view.source for view in views], names))
+    return Dataset(view, "concat", [root for part in parts for root in part._roots])
 
-    return read_block
+
+def _block_cache(view: View) -> Any:
+    cache = functools.lru_cache(view.source.hints.cached_blocks)
+    return cache(lambda block: read_whole_blocks(view.source, block, block + 1))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
@@ -21,17 +21,22 @@ from feedline.core.errors import (
 )
 from feedline.core.ragged import Indices
 from feedline.frameworks import handover_to
-from feedline.loader.engine import Engine, Handover
+from feedline.loader.engine import Engine
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ON_ERROR, ErrorPolicy
+from feedline.loader.handover import Handover
 from feedline.loader.ranks import find_rank
 from feedline.loader.stats import Stats
-from feedline.order.plan import EachOnce, Epoch, Order
+from feedline.order.each_once import EachOnce
+from feedline.order.plan import Epoch, Order
 from feedline.order.sampler import SamplerOrder
 from feedline.order.sharding import LAST, EpochSegment
 from feedline.order.streaming import StreamingOrder
-from feedline.steps.pipeline import Pipeline, Transform
-from feedline.vision.crops import Crop
+from feedline.steps.pipeline import Pipeline
+from feedline.steps.step import Transform
+
+if TYPE_CHECKING:
+    from feedline.vision.crops import Crop
 
 Sampler = Callable[[Dataset, int, int, int], Iterable[Sequence[int]]]
 
@@ -84,17 +89,17 @@ class Loader:
             )
         self.data = open_data(data)
         view = self.data._view
-        pipeline = Pipeline(view.source.schema, crop, transform, batch_transform)
+        pipeline = Pipeline(view.base.schema, {"image": crop}, transform, batch_transform)
         self._engine = engine = Engine(
             view, pipeline, policy, handover_to(to, device), count, self.batch_size, processes
         )
-        capacity = max(1, memory // max(_LEAST_SAMPLE_BYTES, view.source.sample_bytes))
-        if view.source.pipe and self.world_size > 1:
+        capacity = max(1, memory // max(_LEAST_SAMPLE_BYTES, view.base.sample_bytes))
+        if view.pipe and self.world_size > 1:
             raise UsageError(
                 f"A pipe cannot be shared between {self.world_size} ranks. Give each rank a pipe "
                 "of its own, and pass world_size=1."
             )
-        if shuffle and not view.source.pipe and view.source.blocks.largest > capacity:
+        if shuffle and not view.pipe and view.source.blocks.largest > capacity:
             size = format_bytes(view.source.blocks.largest * view.source.sample_bytes)
             warnings.warn(
                 f"One block of this data takes {size}, more than shuffle_memory, so samples mix "
@@ -109,8 +114,8 @@ class Loader:
                 functools.partial(_batches, sampler, self.data, self.batch_size),
                 engine.read_samples,
             )
-        elif not view.source.indexed:
-            order = StreamingOrder(order, view.source.pipe)
+        elif view.streams:
+            order = StreamingOrder(order, view.pipe)
         first = Epoch(0, integer("seed", seed), bool(shuffle), capacity)
         self._pads = "pad" in (last, on_error)
         self._sampled = sampler is not None
@@ -125,7 +130,7 @@ class Loader:
 
     def __bool__(self) -> bool:
         """`if loader:` must not count a file's rows, or fail on a pipe."""
-        return not self.data._view.source.indexed or len(self) > 0
+        return self.data._view.streams or len(self) > 0
 
     @property
     def epoch(self) -> int:
@@ -173,7 +178,7 @@ class Loader:
             raise UsageError("as_tf_dataset() makes the tensors itself. Leave out to= and device=.")
         example, engine = self.peek(), self._engine
         # A resumed epoch is shorter, and a sampler's epochs may differ.
-        pipe = engine.view.source.pipe
+        pipe = engine.view.pipe
         resumed = not pipe and bool(self.state_dict()["delivered"])
         steps = None if self._sampled or pipe or resumed else len(self)
         weighted = self._pads or resumed

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import io
 import os
 import posixpath
+import warnings
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from feedline.api.dataset import Dataset
+from feedline.api.column_options import ColumnOptions
+from feedline.api.dataset import Dataset, concatenated
 from feedline.core import arguments
 from feedline.core.errors import DataError, UsageError, listing
 from feedline.core.schema import choose
-from feedline.core.source import Source
-from feedline.formats import options
+from feedline.core.source import BaseSource, Source
 from feedline.formats.base import Format, Request
 from feedline.formats.python import ArrayDict, Items
 from feedline.formats.recognise import detect, detect_pipe
 from feedline.formats.registry import format_names, get_format
 from feedline.formats.stored import manifest as manifests
 from feedline.formats.stored.layout import Restored, stored_schema
-from feedline.sources.derived import Joined
+from feedline.sources.concat import Joined
+from feedline.sources.mapped import mapped
+from feedline.sources.rename import alternatives
 from feedline.sources.view import View
 from feedline.stores.memory import MemoryFile, MemoryStore
 from feedline.stores.pipes import pipes_at
@@ -38,10 +43,8 @@ if TYPE_CHECKING:
 
 _GENERAL = (
     *("format", "columns", "storage_options", "cache_dir", "cache_size"),
-    *("decode", "fill", "categories"),
+    *("decode", "fill", "categories", "rename"),
 )
-_BY_COLUMN = ("parquet", "arrow", "hdf5", "zarr")
-"""Formats in which a few columns cost less, and are the same samples."""
 
 
 def open(
@@ -55,6 +58,7 @@ def open(
     decode: bool = True,
     fill: Any = None,
     categories: Sequence[str] | Mapping[str, Sequence[str] | None] | None = None,
+    rename: Mapping[str, str] | None = None,
     **format_options: Any,
 ) -> Dataset:
     """Open a data set. Only metadata is read, and nothing is written beside the data.
@@ -64,61 +68,70 @@ def open(
     replaces missing values: one value for all integer and boolean columns, or a dict by column.
     `cache_dir` keeps up to `cache_size` of what is fetched from an object store on local disk.
     `categories` names text columns that come as codes. Finding their values takes a pass over
-    them, unless it is a dict of these, such as another data set's `vocabulary`.
+    them, unless it is a dict of these, such as another data set's `vocabulary`. `rename` maps old
+    names to new ones, which `fill` and `categories` go by.
     """
     wanted = None if columns is None else arguments.names("columns", columns)
     if wanted == []:
         raise UsageError("columns is empty. Name at least one column, or pass None for all.")
-    if isinstance(source, Dataset):
-        if any(
-            [
-                format,
-                wanted,
-                storage_options,
-                cache_dir,
-                not decode,
-                fill is not None,
-                categories is not None,
-                format_options,
-            ]
-        ):
+    listed = isinstance(source, list | tuple) and any(isinstance(s, Dataset) for s in source[:2])
+    if listed or isinstance(source, Dataset):
+        given = format, wanted, storage_options, cache_dir, not decode, format_options
+        if any(given) or any(option is not None for option in (fill, categories, rename)):
             raise UsageError("This data set is already open. Pass the options where it was opened.")
-        return source
+        return concatenated([open(part) for part in source]) if listed else source
     if not isinstance(storage_options, Mapping | None):
         raise UsageError(f"storage_options must be a dict, not a {type(storage_options).__name__}.")
     cache = _cache(cache_dir, cache_size)
+    options = ColumnOptions(rename, fill, categories, decode)
     found = _locate(source, storage_options or {}, cache)
-    roots: Any = ()
     if isinstance(found, Place):
-        label, roots = found.label, found.roots
-        offered = {} if categories is None else {"categories": categories}
-        name, opened = _open_files(found, format, wanted, format_options, offered)
-        if _own_options(get_format(name), offered):
-            categories = None
-        opened.remote |= found.store.remote
-    elif found:
+        return _dataset_of_files(found, format, wanted, format_options, options)
+    opened: BaseSource
+    if found:
         label = found[0].name
         name, opened = _open_pipes(found, format, wanted, format_options)
     else:
         label = type(source).__name__
         stores = functools.partial(store_for, storage_options=storage_options, cache=cache)
         name, opened = _open_object(source, format, wanted, format_options, stores)
+    return Dataset(View(options.apply(opened, label, lambda names: None)), name)
 
-    def only(whole: Source, names: list[str]) -> Source:
-        if not isinstance(found, Place) or name not in _BY_COLUMN:
-            return whole
-        fewer = _open_files(found, name, names, format_options, {})[1]
-        fewer.remote = whole.remote
-        fills = {n: fill[n] for n in names if n in fill} if isinstance(fill, Mapping) else {}
-        return options.Filled(fewer, fills, label)
 
-    if fill is not None:
-        opened = options.Filled(opened, fill, label)
-    if categories is not None:
-        from feedline.formats.categories import coded
+def _dataset_of_files(
+    place: Place,
+    format: str | None,
+    wanted: list[str] | None,
+    given: dict[str, Any],
+    options: ColumnOptions,
+) -> Dataset:
+    offered = {} if options.categories is None else {"categories": options.categories}
+    groups = [old for old in alternatives(options.rename or {}).values() if len(old) > 1]
 
-        opened = coded(opened, categories, label, functools.partial(only, opened))
-    return Dataset(View(opened if decode else options.undecoded(opened)), name, roots)
+    def opened(format: str | None, columns: Sequence[str] | None) -> tuple[str, Source]:
+        request = Request(place, columns, alternatives=groups)
+        name, source = _open_files(request, format, given, offered)
+        source.hints = replace(source.hints, remote=source.hints.remote or place.store.remote)
+        return name, source
+
+    def reopen(columns: Sequence[str]) -> Source | None:
+        # The first opening has shown any warning. An option may name a column that is left out.
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(UsageError, DataError):
+            return opened(name, columns)[1]
+        return None
+
+    def with_fewer(columns: Sequence[str]) -> View | None:
+        known = replace(options, categories=source.vocabulary)
+        fewer = known.only(columns, place.label, reopen)
+        return View(fewer) if fewer is not None and len(fewer) == len(source) else None
+
+    name, source = opened(format, wanted)
+    if _own_options(get_format(name), offered):
+        options = replace(options, categories=None)
+    source = options.apply(source, place.label, reopen)
+    data = Dataset(View(source), name, cast(Sequence[str], place.roots))
+    data._reopen = with_fewer
+    return data
 
 
 def _cache(folder: str | os.PathLike[str] | None, size: int | str) -> BlockCache | None:
@@ -148,7 +161,7 @@ def _locate(
 
 def _open_pipes(
     streams: Sequence[Stream], format: str | None, wanted: list[str] | None, given: dict[str, Any]
-) -> tuple[str, Source]:
+) -> tuple[str, BaseSource]:
     chosen = get_format(format or detect_pipe(streams[0]))
     label = streams[0].name
     if chosen.open_pipes is None:
@@ -191,19 +204,17 @@ def _own_options(format: Format, offered: dict[str, Any]) -> dict[str, Any]:
 
 
 def _open_files(
-    place: Place,
-    format: str | None,
-    wanted: list[str] | None,
-    given: dict[str, Any],
-    offered: dict[str, Any],
+    request: Request, format: str | None, given: dict[str, Any], offered: dict[str, Any]
 ) -> tuple[str, Source]:
+    place, wanted = request.place, request.columns
     if any(part.endswith(UNFINISHED) for part in place.roots[0].split("/")):
         raise DataError(
             f"{place.label} is what an unfinished conversion left. Remove it, and convert again."
         )
     if parts := _converted_parts(place):
         names, sources = zip(
-            *(_open_files(part, format, wanted, given, offered) for part in parts), strict=True
+            *(_open_files(replace(request, place=part), format, given, offered) for part in parts),
+            strict=True,
         )
         return names[0], Joined(sources, [part.label for part in parts])
     if place.folder and place.store.kind(posixpath.join(place.folder, "_delta_log")):
@@ -218,7 +229,7 @@ def _open_files(
     given = given | _own_options(chosen, offered)
     if manifest is None:
         _refuse_unfinished_parts(place, chosen.name)
-        return chosen.name, chosen.open(Request(place, wanted), **given)
+        return chosen.name, chosen.open(request, **given)
     layouts = {
         name: manifest.layouts[name] for name in choose(manifest.layouts, wanted, place.label)
     }
@@ -238,7 +249,7 @@ def _open_files(
             f"{place.label} holds {len(inner):,} samples, and {manifests.NAME} says {says}. "
             "Files were lost or changed: convert the data again."
         )
-    restored = Restored(inner, layouts)
+    restored = mapped(inner, Restored(layouts))
     restored.classes = None if manifest.classes is None else tuple(manifest.classes)
     return chosen.name, restored
 

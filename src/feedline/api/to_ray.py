@@ -6,8 +6,8 @@ import contextlib
 import functools
 import itertools
 import pickle
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,18 +28,15 @@ from feedline.sources.view import View
 from feedline.steps.pipeline import Pipeline
 from feedline.vision.crops import Crop
 
-if TYPE_CHECKING:
-    from feedline.api.dataset import Dataset
-
 _TABLE_BYTES = 32 << 20
 
 
-def to_ray(data: Dataset, crop: Crop | None) -> Any:
+def to_ray(view: View, roots: Sequence[str], crop: Crop | None) -> Any:
     ray = import_ray()
     from ray.data import Datasource, ReadTask, read_datasource
     from ray.data.block import BlockMetadata
 
-    view, pipeline = data._view, Pipeline(data.schema, crop)
+    pipeline = Pipeline(view.source.schema, {"image": crop})
     for name, column in pipeline.decoded.items():
         if column.form != "object" and column.dtype.kind not in "biufmM":
             raise UsageError(
@@ -48,13 +45,13 @@ def to_ray(data: Dataset, crop: Crop | None) -> Any:
             )
     if not ray.is_initialized():
         ray.init()  # As Ray Data's own readers do.
-    Cluster(ray).check(visibility_check(data))
-    sample_bytes = decoded_sample_bytes(view, pipeline) if len(data) else 1
+    Cluster(ray).check(visibility_check(view, roots))
+    sample_bytes = decoded_sample_bytes(view, pipeline) if len(view.source) else 1
     size = max(1, _TABLE_BYTES // sample_bytes)
     # One copy for all tasks, and none in what Ray Data prints of its plan.
     shared = [ray.put(packed(functools.partial(_tables, view, pipeline, size)))]
     spans_for = functools.partial(_spans, view.source.blocks)
-    total = len(data) * sample_bytes
+    total = len(view.source) * sample_bytes
 
     class FeedlineDatasource(Datasource):  # type: ignore[misc]
         def estimate_inmemory_data_size(self) -> int:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.api.shards import SHARD_OPTIONS, Conversion, cut, explained
-from feedline.api.stored_order import decoded_sample_bytes, source_paths, visibility_check
+from feedline.api.stored_order import decoded_sample_bytes, some_files, visibility_check
 from feedline.api.targets import target_for
 from feedline.api.targets.base import Target
 from feedline.core.arguments import check_options, integer
@@ -69,7 +69,7 @@ def write(
         if not len(dataset):
             raise DataError("The data set has no samples, so there is nothing to write.")
         store, path = store_for(target, storage_options)
-        view, pipeline = dataset._view, recipe_for(dataset, chosen, crop)
+        view, pipeline = dataset._view, pipeline_for(dataset, chosen, crop)
         layouts = plan_layouts(pipeline.decoded, chosen.holds, format)
         sample_bytes = decoded_sample_bytes(view, pipeline)
         size = 1 << (max(1, _CHUNK_BYTES // sample_bytes).bit_length() - 1)
@@ -81,7 +81,8 @@ def write(
             from feedline.api.conversion_digest import identity
 
             key = identity(view, __version__, format, sorted(options.items()), crop, limits)
-        place = target_for(store, path, key, list(source_paths(dataset)), overwrite)
+        taken = [*dataset._roots, *some_files(view)]  # Files too, since links may lead anywhere.
+        place = target_for(store, path, key, taken, overwrite)
         with explained(place):
             place.require_free()
             if store.remote and dataset.format == "python" and (plan.count > 1 or workers or ray):
@@ -90,7 +91,7 @@ def write(
                 if plan.count > 1 or workers or cluster:
                     plan = plan.rehearsed()
                 if cluster is not None:
-                    cluster.check(visibility_check(dataset))
+                    cluster.check(visibility_check(view, dataset._roots))
                     cluster.check(place.require_sight)
                 _write_shards(plan, place, workers, cluster, progress or id)
                 _finish(plan, place, dataset.classes)
@@ -103,8 +104,8 @@ def writer_for(format: str) -> Format:
     return get_format(format)
 
 
-def recipe_for(data: Dataset, format: Format, crop: Crop | None) -> Pipeline:
-    return Pipeline(data.schema, crop, keep_encoded=format.container and crop is None)
+def pipeline_for(data: Dataset, format: Format, crop: Crop | None) -> Pipeline:
+    return Pipeline(data.schema, {"image": crop}, keep_encoded=format.container and crop is None)
 
 
 def _writer_options(format: Format, given: Mapping[str, Any], apart: bool) -> dict[str, Any]:

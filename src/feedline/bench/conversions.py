@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.dataset import Dataset
-from feedline.api.writing import recipe_for, write, writer_for
+from feedline.api.writing import pipeline_for, write, writer_for
 from feedline.bench.cells import FOR_BUDGET, Storage
 from feedline.bench.consumers.base import CannotRun
 from feedline.bench.measure.processes import Server, Tell, TimedOut
@@ -142,7 +142,7 @@ class Conversions:
         if crop is not None and crop.random:
             raise CannotRun("it would store one draw of a random crop, which is other work")
         try:
-            schema = recipe_for(subset.data, format, crop).decoded
+            schema = pipeline_for(subset.data, format, crop).decoded
             stored = stored_schema(plan_layouts(schema, format.holds, format.name))
         except UsageError as error:
             raise CannotRun(str(error)) from None

@@ -9,7 +9,6 @@ import os
 import pickle
 import time
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +23,15 @@ from feedline.bench.settings import Settings
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.source import spread
-from feedline.formats.options import Filled
 from feedline.order.permutation import Permutation, derive
+from feedline.sources.fill import Filled
+from feedline.sources.mapped import mapped
 from feedline.sources.view import View
 from feedline.steps.pipeline import Pipeline
 from feedline.stores.disk_usage import disk_use
 from feedline.stores.remote.objects import describe_objects
 from feedline.vision.crops import CenterCrop, Crop, is_built_in, parse_crop, spell_crop
-from feedline.vision.schema import decoded_schema, image_columns
+from feedline.vision.decode_step import image_columns
 
 _MOST_BYTES = 256 << 20
 _RUN_BYTES = 16 << 20
@@ -47,7 +47,7 @@ class Subset:
     def __init__(self, spec: SourceSpec, settings: Settings, cache: Path | None = None) -> None:
         self.spec, self.cache = spec, cache
         opened = (spec.changed(cache_dir=cache) if cache else spec).open()
-        self.remote = opened._view.source.remote
+        self.remote = opened._view.source.hints.remote
         if self.remote and not spec.remote:
             raise UsageError(
                 f"{spec.label} is open already, and lies in object storage. "
@@ -59,10 +59,10 @@ class Subset:
         if not len(self.whole):
             raise DataError(f"{spec.label} has no samples, so there is nothing to measure.")
         self.crop = chosen_crop(self.whole, settings.crop)
-        self.schema = decoded_schema(self.whole.schema, self.crop)
+        self.schema = Pipeline(self.whole.schema, {"image": self.crop}).decoded
         self.images = image_columns(self.whole.schema, self.crop)
         self.transform = settings.transform
-        Pipeline(self.whole.schema, self.crop, loaded(self.transform))
+        Pipeline(self.whole.schema, {"image": self.crop}, loaded(self.transform))
         source = self.whole._view.source
         self.sample_bytes = max(source.sample_bytes, sum(c.nbytes for c in self.schema.values()))
         self._seed = settings.seed
@@ -193,7 +193,7 @@ def _without_masks(data: Dataset) -> Dataset:
     """Tensors have no masks, so every cell gets zeros for missing integers."""
     if not any(column.nullable and column.form == "dense" for column in data.schema.values()):
         return data
-    view = replace(data._view, source=Filled(data._view.source, 0, "The data"))
+    view = data._view.over(mapped(data._view.source, Filled(data.schema, 0, "The data")))
     return Dataset(view, data.format, data._roots)
 
 

@@ -21,9 +21,9 @@ from feedline.bench.suites.environment import tmp_data_directory
 from feedline.bench.synthetic import demo_photos
 from feedline.cli.bench_ray import add_ray_flags, run_readers
 from feedline.cli.bench_suites import Spelled, add_suite_flags, run_suites, wants_suites
-from feedline.cli.progress import progress_bar
 from feedline.cli.source import SOURCE_HELP, add_open_flags, open_options, origin_of
 from feedline.core.arguments import printable
+from feedline.core.progress import progress_bar
 from feedline.formats.registry import writable_names
 from feedline.stores.remote.settings import LIBRARIES
 

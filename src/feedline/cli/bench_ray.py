@@ -14,10 +14,10 @@ from feedline.bench.report.output_folder import PAGE
 from feedline.bench.results import NAME
 from feedline.bench.scaling.report import print_readers, saved_readers, write_readers
 from feedline.bench.settings import Settings
-from feedline.cli.progress import progress_bar
 from feedline.cli.source import RAY_HELP, origin_of
 from feedline.core.arguments import printable
 from feedline.core.errors import DataError, UsageError, explain, listing
+from feedline.core.progress import progress_bar
 from feedline.stores.place import local_path
 
 _DEFAULT_OUT = "feedline-readers"

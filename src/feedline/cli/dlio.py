@@ -13,7 +13,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from feedline.cli.progress import progress_bar
 from feedline.cli.source import RAY_HELP
 from feedline.cluster.tasks import Cluster, cluster_at
 from feedline.compat.dlio.generate import generate
@@ -23,6 +22,7 @@ from feedline.compat.dlio.summary import NAME, summarise
 from feedline.compat.dlio.workload import Workload, read_workload
 from feedline.core.arguments import format_bytes, integer, printable
 from feedline.core.errors import FeedlineWarning, UsageError, listing
+from feedline.core.progress import progress_bar
 from feedline.stores.staging import replace_file
 
 _MOST_ACCELERATORS = 1024

@@ -13,10 +13,11 @@ from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
 from feedline.api.source_spec import SourceSpec
 from feedline.cli.inspect_boxes import box_facts, box_lines, has_boxes
-from feedline.cli.progress import progress_bar
 from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing
+from feedline.core.progress import progress_bar
+from feedline.sources.inspection import details, doubts
 from feedline.stores.disk_usage import disk_use
 from feedline.stores.remote.objects import describe_objects
 
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         draw_preview(data, arguments.preview)
     facts = {"source": spec.label} | _describe(data, spec)
-    if has_boxes(data.schema) and not data._view.source.pipe:
+    if has_boxes(data.schema) and not data._view.pipe:
         facts["boxes"] = box_facts(data, spec)
     if arguments.check:
         facts |= _check(data)
@@ -53,16 +54,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _describe(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
     """What a pipe cannot tell is None."""
-    source = data._view.source
-    blocks = None if source.pipe else source.blocks
-    paths = set(source.paths(np.arange(blocks.count))) if blocks else set()
-    urls = {path for path in paths if source.remote and "://" in path}
+    source = data._view.base
+    blocks = None if data._view.pipe else data._view.source.blocks
+    paths = set(data._view.source.paths(np.arange(blocks.count))) if blocks else set()
+    urls = {path for path in paths if source.hints.remote and "://" in path}
     sizes = [size for size, _ in describe_objects(sorted(urls), spec.storage).values()]
     used, files = disk_use(paths - urls)
     used, files = used + sum(sizes), files + len(sizes)
     return {
         "format": data.format,
-        "details": dict(source.details),
+        "details": details(source),
         "samples": blocks and blocks.samples,
         "files": files,
         "disk_bytes": used,
@@ -75,13 +76,13 @@ def _describe(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
 
 
 def _check(data: Dataset) -> dict[str, Any]:
-    source = data._view.source
+    source = data._view.base
     has_images = any(column.encoded for column in data.schema.values())
     size = 4 if has_images else max(1, min(4096, (1 << 20) // source.sample_bytes))
     loader = Loader(data, size, on_error="skip", max_errors=None, world_size=1)
-    total = "" if source.pipe else f" of {len(data):,}"
+    total = "" if data._view.pipe else f" of {len(data):,}"
     good = 0
-    with progress_bar(None if source.pipe else len(loader)) as update:
+    with progress_bar(None if data._view.pipe else len(loader)) as update:
         for step, batch in enumerate(loader, 1):
             good += batch.size
             if step % 16 == 0:
@@ -90,7 +91,7 @@ def _check(data: Dataset) -> dict[str, Any]:
         {"index": e.index, "file": e.file, "position": e.position, "cause": e.cause}
         for e in loader.errors
     ]
-    return {"samples": good + len(bad), "bad_samples": bad, "doubts": list(source.doubts())}
+    return {"samples": good + len(bad), "bad_samples": bad, "doubts": doubts(source)}
 
 
 def _layout(facts: dict[str, Any]) -> str:

@@ -12,7 +12,8 @@ from feedline.api.dataset import Dataset
 from feedline.api.source_spec import SourceSpec
 from feedline.core.schema import Schema
 from feedline.formats.annotations.source import Annotated
-from feedline.sources.derived import Selected, Wrapped
+from feedline.sources.inspection import held_annotations
+from feedline.sources.mapped import unmapped
 
 _MOST_CLASSES = 100
 _QUANTILES = {"least": 0, "5%": 0.05, "median": 0.5, "95%": 0.95, "most": 1}
@@ -27,7 +28,8 @@ def box_facts(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
     source = data._view.source
     labels = data.schema.get("labels")
     numbered = labels is not None and labels.dtype.kind in "iu" and len(labels.shape) == 1
-    if source.annotations is None and spec.paths:  # So that a pack's images are not read.
+    if held_annotations(source) is None and spec.paths and "rename" not in spec.options:
+        # So that a pack's images are not read.
         names = ["boxes", "labels"][: 1 + numbered]
         data = replace(spec, options={**spec.options, "columns": names}).open()
     rows = data._annotations()
@@ -54,10 +56,8 @@ def box_facts(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
             {"label": label, "name": classes.get(label), "boxes": count}
             for label, count in counted.items()
         ]
-    while isinstance(source, Wrapped) and not isinstance(source, Selected):
-        source = source.inner
-    if isinstance(source, Annotated):
-        fitted = source.fitted
+    if isinstance(stored := unmapped(source), Annotated):
+        fitted = stored.fitted
         facts |= {"clipped": int(fitted.clipped.sum()), "dropped": int(fitted.dropped.sum())}
     return facts
 

@@ -16,6 +16,7 @@ from feedline.core.errors import BadSampleError, DataError, UsageError, listing
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import spread
 from feedline.formats.annotations.contact_sheet import MOST_TILES, Tile, save_sheet
+from feedline.sources.inspection import held_annotations
 
 
 def draw_preview(data: Dataset, target: str) -> None:
@@ -50,9 +51,9 @@ def _picture_column(data: Dataset) -> str:
 
 def _require_outside(data: Dataset, path: Path) -> None:
     """There it could replace an image, or count as one the next time."""
-    source = data._view.source
     # Annotations name images that lie elsewhere.
-    files = source.paths(np.arange(len(data))) if source.annotations is not None else ()
+    annotated = held_annotations(data._view.base) is not None
+    files = data._view.source.paths(np.arange(len(data))) if annotated else ()
     folders = set(map(posixpath.dirname, files))
     if any(path.parent == Path(folder).resolve() for folder in folders) or any(
         path.is_relative_to(Path(root).resolve()) for root in data._roots
@@ -63,8 +64,7 @@ def _require_outside(data: Dataset, path: Path) -> None:
 
 
 def _samples(data: Dataset) -> Iterator[tuple[str, Sample | None]]:
-    source = data._view.source
-    if source.pipe:
+    if data._view.pipe:
         with Loader(data, MOST_TILES, on_error="skip", world_size=1) as loader:
             batch = loader.peek()
         rows = Rows(dict(batch), batch.size)
@@ -72,7 +72,7 @@ def _samples(data: Dataset) -> Iterator[tuple[str, Sample | None]]:
         return
     for position in spread(len(data), MOST_TILES):
         try:
-            file, _ = source.locate(int(data._view.indices(np.array([position]))[0]))
+            file, _ = data._view.source.locate(int(data._view.indices(np.array([position]))[0]))
             yield f"{position}: {posixpath.basename(file)}", data[position]
         except BadSampleError as error:
             yield f"{position} is bad: {error.cause}", None

@@ -42,6 +42,16 @@ class Blocks:
             return cls(sum(part.samples for part in parts))
         return cls.of_sizes(np.concatenate([p.sizes(np.arange(p.count)) for p in parts]))
 
+    def cut(self, most: int) -> Blocks:
+        """Each block of more than `most` samples is cut into even parts."""
+        if self.largest <= max(1, most):
+            return self
+        sizes = self.sizes(np.arange(self.count))
+        parts = -(-sizes // max(1, most))
+        numbers = ranges(np.zeros_like(parts), parts)
+        whole, left = np.divmod(np.repeat(sizes, parts), np.repeat(parts, parts))
+        return Blocks.of_sizes(whole + (numbers < left))
+
     @property
     def single(self) -> bool:
         """Whether single samples are cheap to read, so that a block is a sample."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -100,6 +100,13 @@ def array_column(dtype: Any, shape: Sequence[int | None] = ()) -> Column:
     # Through `str`, so that h5py's notes on a dtype do not travel with it.
     native = (dtype if dtype.names else np.dtype(dtype.str)).newbyteorder("=")
     return Column("ragged" if None in shape else "array", native, tuple(shape))
+
+
+def any_count(column: Column) -> Column:
+    """The column with any number of entries in a sample."""
+    if column.form != "dense" or not column.shape:
+        return column
+    return replace(column, kind="ragged", shape=(None, *column.shape[1:]), nullable=False)
 
 
 def choose(available: Iterable[str], wanted: Sequence[str] | None, place: str) -> list[str]:

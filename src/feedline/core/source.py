@@ -1,155 +1,47 @@
-"""The contract between formats and everything that reads them."""
+"""What a source of samples offers: the contract between formats and all that reads them."""
 
 from __future__ import annotations
 
-import threading
+import bisect
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from feedline.core.blocks import Blocks, Read
 from feedline.core.collate import collate
-from feedline.core.errors import BadSampleError, NoLengthError
+from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 READ_BYTES = 2 << 20
 """Small blocks are read together, up to about this much."""
 
 
-class Source(ABC):
-    """Samples in storage. A source knows its schema and blocks, and nothing of order or threads.
+@dataclass(frozen=True)
+class Hints:
+    """How a source is best read. No hint changes a batch."""
 
-    A source is thread-safe, gives the same values for the same request, can be pickled,
-    and works in a forked child. Damage raises BadSampleError or is named in `Rows.bad`; a
-    failure of the storage raises StorageError.
-    """
-
-    schema: Schema
-    blocks: Blocks
-    sample_bytes: int
-    """About how much memory a sample takes as `decode` returns it. It sizes shuffle windows,
-    and so it must not depend on the machine or on where the data lies."""
-    classes: tuple[str, ...] | None = None
-    vocabulary: Mapping[str, Sequence[str]] = MappingProxyType({})
-    """For each column of codes, the text that they stand for."""
-    plain_reader: str = "Python"
-    """The library behind `read_plain`."""
-    cached_blocks: int = 4
-    """How many decoded blocks to keep for access by index."""
+    remote: bool = False
+    """Fetching mostly waits for a network."""
+    holds_gil: bool = False
+    """Reading is mostly Python code, which worker processes should run themselves."""
+    user_code: bool = False
+    """Reading runs the user's code, which may not be thread-safe or give the same values twice."""
     read_scale: int = 1
     """How many times `READ_BYTES` a read from a local store should be."""
-    thread_safe: bool = True
-    """False for users' own code, which threads take turns at unless the user asks for workers."""
-    holds_gil: bool = False
-    """Whether reading is mostly Python code, which worker processes should run themselves."""
-    remote: bool = False
-    """Whether fetching mostly waits for a network."""
-    details: Mapping[str, str] = MappingProxyType({})
-    """What was detected in the files, for `feedline inspect`."""
-    annotations: Rows | None = None
-    """All samples without their images, where the source holds them in memory anyway."""
-    indexed: bool = True
-    """False if `blocks` costs a pass over the data, and is a cached property. Such a source has
-    `pieces`, which serves a plain epoch on one rank."""
-    pipe: bool = False
-    """Whether there are only `pieces`, so that `blocks` raises NoLengthError."""
+    cached_blocks: int = 4
+    """How many decoded blocks to keep for access by index."""
 
-    def __len__(self) -> int:
-        return self.blocks.samples
-
-    @abstractmethod
-    def fetch(self, blocks: Indices) -> Any:
-        """Do the I/O for these blocks, which come in any order and may repeat.
-
-        Reading a local file may be left to `decode`, which then calls `note_reading`.
-        """
-
-    def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
-        """Do the I/O for all samples in stored order, in parts that `decode` takes.
-
-        Without `indexed`, this touches no `blocks`, and bad samples carry their own place. After
-        a `preview`, the next pass starts at the same sample, in a pipe too.
-        """
-        step = max(1, READ_BYTES // max(1, self.sample_bytes * self.blocks.largest))
-        for first in range(0, self.blocks.count, step):
-            yield self.fetch(np.arange(first, min(self.blocks.count, first + step)))
-
-    @abstractmethod
-    def decode(self, fetched: Any) -> Rows:
-        """All samples of the fetched blocks, in that order, in writable memory of their own."""
-
-    @abstractmethod
-    def read_plain(self, index: int) -> Sample:
-        """One sample through the format's own library: the oracle, and the rivals' reader."""
-
-    def read_plain_block(self, block: int) -> Rows:
-        """A whole block through the format's own library, as a rival would read it."""
-        members = self.blocks.members(np.array([block])).tolist()
-        return collate(self.schema, map(self.read_plain, members), len(members))
-
-    @abstractmethod
-    def locate(self, index: int) -> tuple[str, str | None]:
-        """The file that holds a sample, and its position there."""
-
-    @abstractmethod
-    def fingerprint(self) -> str:
-        """Text that other data is unlikely to share, and that a move or a copy keeps."""
-
-    def paths(self, blocks: Indices) -> Iterator[str]:
-        """The files that reading these blocks touches. A file may come more than once."""
-        return iter(())
-
-    def doubts(self) -> Iterator[str]:
-        """What is legal in the format and may still be damage. This may take long."""
-        return iter(())
-
-    def close(self) -> None:
-        """Release handles and mappings. The next read opens them again."""
-
-
-class Piped(Source):
-    """The base for a format's source on pipes, which writes only `pieces` and `decode`."""
-
-    indexed = False
-    pipe = True
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def _refusal(self) -> NoLengthError:
-        return NoLengthError(
-            f"{self.name} is a pipe, which has no length, no access by index and no resume. "
-            "Loop over a Loader, or save the data as a file."
-        )
-
-    @property
-    def blocks(self) -> Blocks:  # type: ignore[override]
-        raise self._refusal()
-
-    @abstractmethod
-    def pieces(self, preview: bool = False) -> Generator[Any, None, None]: ...
-
-    def fetch(self, blocks: Indices) -> Any:
-        raise self._refusal()
-
-    def read_plain(self, index: int) -> Sample:
-        raise self._refusal()
-
-    def fingerprint(self) -> str:
-        raise self._refusal()
-
-    def locate(self, index: int) -> tuple[str, str | None]:
-        return self.name, None
+    @classmethod
+    def merged(cls, parts: Iterable[Hints]) -> Hints:
+        """Each hint is the largest that any part gives."""
+        return cls(*map(max, zip(*map(astuple, set(parts)), strict=True)))
 
 
 @dataclass
@@ -166,55 +58,130 @@ class Times:
         self.transform += other.transform
 
 
-class _Reading(threading.local):
-    seconds = 0.0
+class BaseSource(ABC):
+    """What a `Source` and a `StreamingSource` share. It knows nothing of order or threads.
+
+    A source is thread-safe, gives the same values for the same request, can be pickled,
+    and works in a forked child. Damage raises BadSampleError or is named in `Rows.bad`; a
+    failure of the storage raises StorageError.
+    """
+
+    schema: Schema
+    sample_bytes: int
+    """About how much memory a sample takes as `decode` returns it. It sizes shuffle windows,
+    and so it must not depend on the machine or on where the data lies."""
+    hints: Hints = Hints()
+    classes: tuple[str, ...] | None = None
+    vocabulary: Mapping[str, Sequence[str]] = MappingProxyType({})
+    """For each column of codes, the text that they stand for."""
+
+    @abstractmethod
+    def decode(self, fetched: Any) -> Rows:
+        """All samples that were fetched, in that order, in writable memory of their own."""
+
+    @abstractmethod
+    def locate(self, index: int) -> tuple[str, str | None]:
+        """The file that holds a sample, and its position there."""
+
+    def close(self) -> None:
+        """Release handles and mappings. The next read opens them again."""
 
 
-_reading = _Reading()
+class StreamingSource(BaseSource):
+    """Samples that can be read from start to end without an index.
+
+    A pipe is only this. Files whose length costs a pass are also a `Source`, whose `blocks` is a
+    cached property.
+    """
+
+    @abstractmethod
+    def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
+        """Do the I/O for all samples in stored order, in parts that `decode` takes.
+
+        Bad samples carry their own place. After a `preview`, the next pass starts at the same
+        sample, in a pipe too.
+        """
 
 
-def note_reading(seconds: float) -> None:
-    """So much of this thread's `decode` went into I/O, and counts as fetching."""
-    _reading.seconds += seconds
+class Source(BaseSource):
+    """Samples in blocks that can be read in any order."""
+
+    blocks: Blocks
+    plain_reader: str = "Python"
+    """The library behind `read_plain`."""
+
+    def __len__(self) -> int:
+        return self.blocks.samples
+
+    @abstractmethod
+    def fetch(self, blocks: Indices) -> Any:
+        """Do the I/O for these blocks, which come in any order and may repeat."""
+
+    def read_blocks(self, blocks: Indices, times: Times) -> Rows:
+        """Fetch and decode. A source that does both in one pass overrides this."""
+        started = time.perf_counter()
+        fetched = self.fetch(blocks)
+        times.fetch += time.perf_counter() - started
+        return decode(self, fetched, times)
+
+    @abstractmethod
+    def read_plain(self, index: int) -> Sample:
+        """One sample through the format's own library: the oracle, and the rivals' reader."""
+
+    def read_plain_block(self, block: int) -> Rows:
+        """A whole block through the format's own library, as a rival would read it."""
+        members = self.blocks.members(np.array([block])).tolist()
+        return collate(self.schema, map(self.read_plain, members), len(members))
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Text that other data is unlikely to share, and that a move or a copy keeps."""
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        """The files that reading these blocks touches. A file may come more than once."""
+        return iter(())
+
+    def first_of_each_file(self) -> Indices:
+        """The index at which each file's samples start."""
+        firsts, at = [], 0
+        while at < len(self):
+            firsts.append(at)
+            file, step = self.locate(at)[0], 1
+            while at + step < len(self) and self.locate(at + step)[0] == file:
+                step *= 2
+            span = range(at + step // 2, min(len(self), at + step))
+            at = span.start + bisect.bisect(span, False, key=lambda n: self.locate(n)[0] != file)
+        return np.array(firsts, np.int64)
 
 
-def read_late(read: Callable[[T], R], item: T) -> R:
-    """I/O that `fetch` left to `decode`."""
+def decode(source: BaseSource, fetched: Any, times: Times) -> Rows:
     started = time.perf_counter()
-    try:
-        return read(item)
-    finally:
-        note_reading(time.perf_counter() - started)
-
-
-def decode(source: Source, fetched: Any, times: Times) -> Rows:
-    before, started = _reading.seconds, time.perf_counter()
     rows = source.decode(fetched)
-    reading = _reading.seconds - before
-    times.fetch += reading
-    times.decode += max(0.0, time.perf_counter() - started - reading)
+    times.decode += time.perf_counter() - started
     return rows
 
 
 def read(source: Source, request: Read, times: Times | None = None) -> Rows:
-    """Fetch and decode. Damage spoils only the samples of the block that holds it."""
+    """The requested rows. Damage spoils only the samples of the block that holds it."""
     if not len(request.blocks):
         return Rows.filler(source.schema, 0)
-    rows = _read_blocks(source, request.blocks, times or Times())
+    rows = _read_around_damage(source, request.blocks, times or Times())
     return rows if request.keep is None else rows.take(request.keep)
 
 
-def _read_blocks(source: Source, blocks: Indices, times: Times) -> Rows:
+def read_whole_blocks(source: Source, first: int, stop: int) -> Rows:
+    return _read_around_damage(source, np.arange(first, min(stop, source.blocks.count)), Times())
+
+
+def _read_around_damage(source: Source, blocks: Indices, times: Times) -> Rows:
     try:
-        started = time.perf_counter()
-        fetched = source.fetch(blocks)
-        times.fetch += time.perf_counter() - started
-        return decode(source, fetched, times)
+        return source.read_blocks(blocks, times)
     except BadSampleError as error:
         if len(blocks) == 1:
             size = int(source.blocks.sizes(blocks)[0])
             return Rows.failed(source.schema, size, error.with_traceback(None))
-    return Rows.join([_read_blocks(source, half, times) for half in np.array_split(blocks, 2)])
+    halves = np.array_split(blocks, 2)
+    return Rows.join([_read_around_damage(source, half, times) for half in halves])
 
 
 def spread(count: int, most: int) -> list[int]:

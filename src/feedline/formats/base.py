@@ -10,7 +10,7 @@ from urllib.parse import quote
 from feedline.core.errors import DataError
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, Schema
-from feedline.core.source import Source
+from feedline.core.source import Source, StreamingSource
 from feedline.formats.recognise import belongs
 from feedline.stores.place import Files, Place
 
@@ -25,6 +25,8 @@ class Request:
     columns: Sequence[str] | None = None
     stored: Schema | None = None
     sample_bytes: int | None = None
+    alternatives: Sequence[Sequence[str]] = ()
+    """Groups of columns of which each sample has one. A format may merge each into its first."""
 
     def files(self, what: str, suffixes: Sequence[str]) -> Files:
         """The files with these endings or that content. If none has one, all are taken."""
@@ -95,7 +97,7 @@ class Format:
     write: Callable[..., None] | None = None
     holds: Callable[[Column], bool] = lambda column: False
     container: bool = False
-    open_pipes: Callable[..., Source] | None = None
+    open_pipes: Callable[..., StreamingSource] | None = None
     shards: Callable[[int, int, Schema], int] | None = None
 
 

@@ -31,7 +31,7 @@ from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Format, Output, Request, file_name, is_plain_array, is_vector
 from feedline.formats.memory_limit import require_room
 from feedline.formats.recognise import HDF5_SUFFIXES
-from feedline.sources.derived import join
+from feedline.sources.concat import join
 from feedline.stores.place import file_fingerprint
 
 _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3

@@ -12,6 +12,7 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, explain
 from feedline.core.rows import Sample
+from feedline.core.source import Hints
 from feedline.formats.base import Format, Output, Request, one_shard
 from feedline.formats.memory_limit import fits
 from feedline.formats.npy import holds, npy_bytes
@@ -48,7 +49,7 @@ def _member(archive: zipfile.ZipFile, member: str) -> Any:
 
 class NpzFiles(SampleFiles):
     plain_reader = "numpy.load"
-    holds_gil = True
+    hints = Hints(holds_gil=True)
 
     def __init__(self, request: Request, *, ragged: Sequence[str] = ()) -> None:
         self._wanted = request.columns

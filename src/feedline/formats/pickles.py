@@ -9,6 +9,7 @@ from typing import BinaryIO
 from feedline.core.collate import as_sample
 from feedline.core.rows import Sample
 from feedline.core.schema import Column
+from feedline.core.source import Hints
 from feedline.formats import npy
 from feedline.formats.base import Format, Output, Request, one_shard
 from feedline.formats.recognise import PICKLE_SUFFIXES
@@ -19,7 +20,7 @@ from feedline.stores.seekable import read_whole
 
 class PickleFiles(SampleFiles):
     plain_reader = "pickle"
-    holds_gil = True
+    hints = Hints(holds_gil=True)
 
     def __init__(self, request: Request, *, ragged: Sequence[str] = ()) -> None:
         super().__init__(request, [request.files("pickle", PICKLE_SUFFIXES)], ragged)

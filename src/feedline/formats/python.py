@@ -18,7 +18,7 @@ from feedline.core.parallel_map import check_cancelled
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, array_column, choose
-from feedline.core.source import Source, spread
+from feedline.core.source import Hints, Source, spread
 from feedline.core.sparse import Sparse
 from feedline.formats.arrays.source import require_equal_lengths
 from feedline.formats.sample_files import probe
@@ -128,7 +128,7 @@ class Items(Source):
         self._label = type(data).__name__
         self._wanted: Sequence[str] | None = None
         self._stored = isinstance(data, list | tuple)
-        self.holds_gil, self.thread_safe = not self._stored, self._stored
+        self.hints = Hints(holds_gil=not self._stored, user_code=not self._stored)
         self.blocks = Blocks(len(data))
         varying = arguments.names("ragged", ragged)
         most = 4096 if self._stored else _PROBED

@@ -8,7 +8,7 @@ from typing import Any
 
 from feedline.core.arguments import choice
 from feedline.core.errors import UsageError
-from feedline.loader.engine import Handover
+from feedline.loader.handover import Handover
 
 TARGETS = ("numpy", "torch", "tensorflow", "jax")
 

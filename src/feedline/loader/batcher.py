@@ -1,4 +1,4 @@
-"""From a job's rows to its batches. This is the part that may run in a worker process."""
+"""The second stage of a pass: from a job's rows to its batches. It may run in a worker process."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import functools
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -25,20 +25,17 @@ from feedline.order.sharding import BatchRun
 from feedline.steps.pipeline import Pipeline, Streams
 from feedline.steps.schema_inference import SchemaInference
 
-_Results = Callable[[int, Places], Sample | FeedlineError]
+Outcome: TypeAlias = Sample | FeedlineError
+"""A sample after its steps, or what went wrong with it."""
 _SHAPE_CURE = "If its shape varies, say so on the transform: my_transform.ragged = [{name!r}]"
-
-
-def _nbytes(values: Any) -> int:
-    return int(getattr(values.values if isinstance(values, Ragged) else values, "nbytes", 0))
 
 
 @dataclass(frozen=True)
 class Task:
-    """A job's samples. `rows` is None if they are still to be read, at `indices`.
+    """A job's samples: still to be read at `indices`, or as `rows`, or as finished `samples`.
 
     `draws` numbers each sample's random stream, and `batch_key` the first batch's.
-    `schema` is what the sample transforms give, if that is known yet.
+    `schema` is what the sample transforms return, unless no sample has shown it.
     """
 
     run: BatchRun
@@ -49,6 +46,28 @@ class Task:
     draws: Indices
     batch_key: tuple[int, int, int]
     schema: Schema | None
+    samples: Sequence[Outcome] | None = None
+
+
+@dataclass(frozen=True)
+class SchemaTask:
+    """Asks for the task's samples after their transforms, and for no batches."""
+
+    task: Task
+
+
+@dataclass
+class Transformed:
+    """The answer to a `SchemaTask`. If a transform `failed`, the samples end with its error."""
+
+    samples: list[Outcome]
+    schema: Schema | None
+    failed: bool
+    times: Times
+
+    def __getstate__(self) -> dict[str, Any]:
+        _note_cause(self.samples[-1] if self.failed else None)
+        return self.__dict__
 
 
 @dataclass
@@ -58,7 +77,6 @@ class JobResult:
     batches: list[Any] | BatchViews = field(default_factory=list)
     errors: dict[int, list[BadSampleError]] = field(default_factory=dict)
     failure: FeedlineError | None = None
-    schema: Schema | None = None
     nbytes: int = 0
     times: Times = field(default_factory=Times)
 
@@ -71,11 +89,19 @@ class JobResult:
         return (batches.pop() for _ in range(len(batches)))
 
     def __getstate__(self) -> dict[str, Any]:
-        # Pickles lose causes and tracebacks, and the user's own are what they need to see.
-        if self.failure is not None and self.failure.__cause__ is not None:
-            lines = traceback.format_exception(self.failure.__cause__)
-            self.failure.add_note("In the worker process:\n" + "".join(lines))
+        _note_cause(self.failure)
         return self.__dict__
+
+
+def _note_cause(failure: Any) -> None:
+    """Pickles lose causes and tracebacks, and the user's own are what they need to see."""
+    if failure is not None and failure.__cause__ is not None:
+        lines = traceback.format_exception(failure.__cause__)
+        failure.add_note("In the worker process:\n" + "".join(lines))
+
+
+def _nbytes(values: Any) -> int:
+    return int(getattr(values.values if isinstance(values, Ragged) else values, "nbytes", 0))
 
 
 @dataclass(frozen=True)
@@ -86,71 +112,88 @@ class Batcher:
     pipeline: Pipeline
     policy: ErrorPolicy
 
-    def __call__(self, task: Task) -> JobResult:
-        made = JobResult(schema=task.schema)
-        rows = task.rows
-        if rows is None:
-            assert self.source is not None
-            rows = read(self.source, Read(task.indices, None, len(task.indices)), made.times)
+    def __call__(self, task: Task | SchemaTask) -> JobResult | Transformed:
+        return self._transformed(task.task) if isinstance(task, SchemaTask) else self._batches(task)
+
+    def _rows(self, task: Task, times: Times) -> Rows:
+        if task.samples is not None:
+            return Rows({}, len(task.indices))
+        if task.rows is not None:
+            return task.rows
+        assert self.source is not None
+        return read(self.source, Read(task.indices, None, len(task.indices)), times)
+
+    def _transformed(self, task: Task) -> Transformed:
+        times, inference = Times(), SchemaInference(self.pipeline)
+        outcome_of = self._outcomes(task, self._rows(task, times).finished(), times)
+        samples, failed = list[Outcome](), False
+        while len(samples) < len(task.indices) and not failed:
+            samples.append(last := outcome_of(len(samples), NOWHERE, inference))
+            failed = isinstance(last, FeedlineError) and not isinstance(last, BadSampleError)
+        return Transformed(samples, inference.schema(), failed, times)
+
+    def _batches(self, task: Task) -> JobResult:
+        result = JobResult()
+        rows = self._rows(task, result.times)
         batches: Iterable[Batch]
         if self.pipeline.per_sample or rows.bad or task.run.filler:
-            batches = self._one_by_one(task, rows.finished(), made)
+            batches = self._one_by_one(task, rows.finished(), result)
         else:
             batches = BatchViews(rows.columns, task.positions, task.run.steps)
-            made.nbytes = sum([_nbytes(values) for values in rows.columns.values()])
-            if self.pipeline.by_row:
+            result.nbytes = sum([_nbytes(values) for values in rows.columns.values()])
+            if self.pipeline.row_wise:
                 with contextlib.suppress(FeedlineError):  # It comes again, at its own batch.
-                    whole = self.pipeline.batch(
-                        make_batch(rows.columns, task.positions), (), made.times
-                    )
-                    made.batches = BatchViews(dict(whole), task.positions, task.run.steps)
-                    return made
-        made.batches = done = list[Batch]()
+                    whole = make_batch(rows.columns, task.positions)
+                    whole = self.pipeline.batch(whole, (), result.times)
+                    result.batches = BatchViews(dict(whole), task.positions, task.run.steps)
+                    return result
+        result.batches = done = list[Batch]()
         try:
             if not self.pipeline.per_batch:
                 done.extend(batches)
-                return made
+                return result
             for number, batch in enumerate(batches):
                 check_cancelled()
-                if number in made.errors and not self.policy.delivers:
+                if number in result.errors and not self.policy.delivers:
                     done.append(batch)  # Its error is raised in its place.
                     break
                 *segment, step = task.batch_key
                 key = (*task.key, *segment, step + number)
-                done.append(self.pipeline.batch(batch, key, made.times))
+                done.append(self.pipeline.batch(batch, key, result.times))
         except FeedlineError as error:
-            made.failure = error
-        return made
+            result.failure = error
+        return result
 
-    def _one_by_one(self, task: Task, rows: Rows, made: JobResult) -> Iterator[Batch]:
-        # All in one go: after an image has swept the caches, each would take several times as long.
-        draws = task.draws.tolist() if self.pipeline.per_sample else ()
-        streams = [self.pipeline.streams(*task.key, draw) for draw in draws]
-        results: _Results = functools.partial(self._result, task, rows, streams, made.times)
-        if made.schema is None:
-            results = self._studied(results, len(task.positions), made)
-        size = task.run.samples
+    def _one_by_one(self, task: Task, rows: Rows, result: JobResult) -> Iterator[Batch]:
+        outcome_of = self._outcomes(task, rows, result.times)
+        schema, size = self.pipeline.collated(task.schema), task.run.samples
         for number in range(task.run.steps):
-            first = number * size
-            bad = {row: rows.bad[row] for row in range(first, first + size) if row in rows.bad}
-            schema = self.pipeline.collated(made.schema)
+            wanted = range(number * size, (number + 1) * size)
+            bad = {row: rows.bad[row] for row in wanted if row in rows.bad}
             if self.pipeline.per_sample:
-                good = self._collate(
-                    schema, results, task.positions, range(first, first + size), bad
-                )
-            kept = np.array([row for row in range(first, first + size) if row not in bad], np.int64)
+                good = self._collate(schema, outcome_of, task.positions, wanted, bad)
+            kept = np.array([row for row in wanted if row not in bad], np.int64)
             if not self.pipeline.per_sample:
                 good = rows.take(kept)
             if bad:
-                made.errors[number] = [bad[row].at(int(task.positions[row])) for row in sorted(bad)]
+                result.errors[number] = [bad[n].at(int(task.positions[n])) for n in sorted(bad)]
             padding = task.run.filler + self.policy.filler(len(bad))
             if padding:
                 good = Rows.join([good, Rows.filler(schema, padding)])
             positions = np.concatenate([task.positions[kept], np.full(padding, -1, np.int64)])
-            made.nbytes += sum(column.nbytes for column in schema.values()) * size
+            result.nbytes += sum(column.nbytes for column in schema.values()) * size
             yield make_batch(good.columns, positions, padding)
 
-    def _result(
+    def _outcomes(self, task: Task, rows: Rows, times: Times) -> Callable[..., Outcome]:
+        """A function of a row's number, and of its places in the batch."""
+        if (samples := task.samples) is not None:
+            return lambda row, _: samples[row]
+        # All in one go: after an image has swept the caches, each would take several times as long.
+        draws = task.draws.tolist() if self.pipeline.per_sample else ()
+        streams = [self.pipeline.streams(*task.key, draw) for draw in draws]
+        return functools.partial(self._outcome, task, rows, streams, times)
+
+    def _outcome(
         self,
         task: Task,
         rows: Rows,
@@ -158,49 +201,38 @@ class Batcher:
         times: Times,
         row: int,
         places: Places,
-        study: SchemaInference | None = None,
-    ) -> Sample | FeedlineError:
-        """The row after the recipe, or what went wrong with it."""
+        inference: SchemaInference | None = None,
+    ) -> Outcome:
         check_cancelled()
         if row in rows.bad:
             return rows.bad[row]
         position, own = task.positions.item(row), streams[row]
         try:
-            decoded = self.pipeline.decode(rows.sample(row), own.crop, times, places)
-            shapes = study.shapes(decoded) if study else {}
-            result = self.pipeline.transform(decoded, position, own.steps, times, places)
-            return study.add(shapes, result) if study else result
+            decoded = self.pipeline.decode(rows.sample(row), own.decoders, times, places)
+            shapes = inference.shapes(decoded) if inference else {}
+            sample = self.pipeline.transform(decoded, position, own.steps, times, places)
+            return inference.add(shapes, sample) if inference else sample
         except FeedlineError as error:
             return error
-
-    def _studied(self, make: Callable[..., Any], count: int, made: JobResult) -> _Results:
-        """Makes all samples first, since their schema is not known yet."""
-        study, results = SchemaInference(self.pipeline), []
-        for row in range(count):
-            results.append(result := make(row, NOWHERE, study))
-            if isinstance(result, FeedlineError) and not isinstance(result, BadSampleError):
-                break
-        made.schema = study.schema()
-        return lambda row, _: results[row]
 
     def _collate(
         self,
         schema: Schema,
-        results: _Results,
+        outcome_of: Callable[..., Outcome],
         positions: Indices,
         wanted: range,
         bad: dict[int, BadSampleError],
     ) -> Rows:
         collator = Collator(schema, len(wanted), _SHAPE_CURE, self.pipeline.placed)
         for row in wanted:
-            result = results(row, collator.places(self.pipeline.placed))
-            if isinstance(result, BadSampleError):
-                bad[row] = result
-            elif isinstance(result, FeedlineError):
-                raise result
+            outcome = outcome_of(row, collator.places(self.pipeline.placed))
+            if isinstance(outcome, BadSampleError):
+                bad[row] = outcome
+            elif isinstance(outcome, FeedlineError):
+                raise outcome
             else:
                 try:
-                    collator.add(result)
+                    collator.add(outcome)
                 except BadSampleError as error:
                     message = f"After the crop and transforms, sample {positions[row]} differs"
                     raise TransformError(f"{message}: {error.cause}.") from None

@@ -17,11 +17,11 @@ from feedline.core.errors import BadSampleError, FeedlineWarning, UsageError
 from feedline.core.memory_pool import release_spare
 from feedline.core.worker_count import available_cores
 from feedline.loader.engine import Engine
+from feedline.loader.epoch_pass import Pass
 from feedline.loader.resume_state import State
 from feedline.loader.stats import Stats, Tally, summarise
-from feedline.order.plan import Epoch, Order, Plan
+from feedline.order.plan import Epoch, Order, Plan, StreamPlan
 from feedline.order.sharding import EpochSegment
-from feedline.order.streaming import StreamPlan
 
 
 @dataclass
@@ -120,13 +120,13 @@ class Epochs:
     ) -> Generator[Batch, None, None]:
         engine, clock = self._engine, time.perf_counter
         deliver = engine.handover.deliver
-        work = engine.start(plan, at.epoch, (len(at.earlier), self._rank, at.steps), tally.times)
+        work = Pass(engine, plan, at.epoch, (len(at.earlier), self._rank, at.steps), tally.times)
         asked = clock()
         try:
-            for made in work:
-                for number, batch in enumerate(made.hand_out()):
-                    if made.errors and number in made.errors:
-                        placed = [engine.view.placed(error) for error in made.errors[number]]
+            for result in work:
+                for number, batch in enumerate(result.hand_out()):
+                    if result.errors and number in result.errors:
+                        placed = [engine.view.placed(error) for error in result.errors[number]]
                         engine.policy.admit(placed, errors)
                     batch = deliver(batch)
                     at.steps += 1
@@ -141,14 +141,14 @@ class Epochs:
                         return
                     asked = clock()
                     tally.consumer += asked - given
-                if made.failure is not None:
-                    raise made.failure
+                if result.failure is not None:
+                    raise result.failure
             at.total = at.steps
         finally:
             work.close(finished=at.steps == at.total)
 
     def _is_over(self, at: _Position) -> bool:
-        if at.total is None and at.steps and not self._engine.view.source.pipe:
+        if at.total is None and at.steps and not self._engine.view.pipe:
             at.total = self._plan(at).steps
         return at.steps == at.total
 
@@ -237,10 +237,10 @@ class Epochs:
 
     def stats(self) -> Stats:
         engine = self._engine
-        workers = engine.makers.count
-        if not engine.view.source.indexed or not engine.view.source.blocks.single:
+        workers = engine.batchers.count
+        if engine.view.streams or not engine.view.source.blocks.single:
             workers = max(workers, engine.readers.count)
-        own_code = not engine.view.source.thread_safe
+        own_code = engine.view.base.hints.user_code
         return summarise(self._tally, workers, engine.processes, available_cores(), own_code)
 
     def _live_loop(self) -> Generator[Batch, None, None] | None:

@@ -11,9 +11,9 @@ import numpy as np
 
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
+from feedline.order.plan import IndexedRows
 from feedline.order.sharding import BatchRun, EpochSegment
 from feedline.order.sharding import runs as runs_of
-from feedline.order.streaming import IndexedRows
 
 _AHEAD_BYTES = 48 << 20
 _LEAST_SECONDS = 0.001

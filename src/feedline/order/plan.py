@@ -1,28 +1,19 @@
-"""One rank's plan for the rest of an epoch."""
+"""What an order hands to the loader: one rank's plan for the rest of an epoch."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from feedline.core.ragged import Indices
-from feedline.order import sharding
-from feedline.order.permutation import derive
-from feedline.order.sharding import BatchRun, EpochSegment, Slots, Span
+from feedline.core.rows import Rows
+from feedline.order.sharding import BatchRun, EpochSegment
 from feedline.order.shuffle_windows import (
-    BlockWindows,
     Window,
-    single_windows,
-    stretches,
-    window_of,
 )
-from feedline.sources.view import View
-
-if TYPE_CHECKING:
-    from feedline.order.streaming import StreamPlan
 
 
 @dataclass(frozen=True)
@@ -40,6 +31,36 @@ class Plan:
     draws: Indices | None = None
 
 
+class IndexedRows(NamedTuple):
+    """Decoded samples, and where each stands in the data."""
+
+    indices: Indices
+    rows: Rows
+
+    def take(self, picked: Indices | slice) -> IndexedRows:
+        return IndexedRows(self.indices[picked], self.rows.take(picked))
+
+    @classmethod
+    def join(cls, parts: Sequence[IndexedRows]) -> IndexedRows:
+        indices = np.concatenate([part.indices for part in parts])
+        return cls(indices, Rows.join([part.rows for part in parts]))
+
+
+@dataclass(frozen=True)
+class StreamPlan:
+    """Read the source's `pieces`, pass them through `arrange`, and cut that into batches.
+
+    `arrange` gets the samples in stored order, and may end before they do.
+    """
+
+    segment: EpochSegment
+    arrange: Callable[[Iterator[IndexedRows]], Iterator[IndexedRows]] = iter
+    preview: bool = False
+    steps: ClassVar[None] = None
+    forced_filler: ClassVar[bool] = False
+    draws: ClassVar[None] = None
+
+
 @dataclass(frozen=True)
 class Epoch:
     """What fixes an epoch's order. `capacity` is the most samples in a shuffle window."""
@@ -55,56 +76,4 @@ class Order(Protocol):
         """The steps of a whole epoch."""
 
     def plan(self, epoch: Epoch, segments: Sequence[EpochSegment], rank: int) -> Plan | StreamPlan:
-        """What `rank` still has to deliver. The last leg is the current one."""
-
-
-@dataclass(frozen=True)
-class EachOnce:
-    """Every sample once, stored or shuffled. One read holds about `read_samples` samples.
-
-    With `span`, an epoch is only those slots.
-    """
-
-    view: View
-    read_samples: int
-    span: Span | None = None
-
-    def _slots(self) -> Slots:
-        start, stop = self.span or (0, len(self.view.source))
-        return Slots([(start, stop)] if start < stop else [])
-
-    def length(self, epoch: Epoch, segment: EpochSegment) -> int:
-        return sharding.step_count(self._slots().total, segment)
-
-    def plan(self, epoch: Epoch, segments: Sequence[EpochSegment], rank: int) -> Plan:
-        slots, segment = self._slots(), segments[-1]
-        for earlier in segments[:-1]:
-            slots = slots.left_after(earlier)
-        forced = sharding.needs_filler(slots.total, segment)
-        if forced and len(segments) == 1:
-            raise sharding.uneven(f"{slots.total} samples", segment)
-        start, stop = sharding.borders(slots.total, segment.world_size)[rank : rank + 2].tolist()
-        delivered, runs = sharding.after(
-            sharding.runs(slots.total, stop - start, segment), segment.steps
-        )
-        start += delivered
-        if not epoch.shuffle:
-            # In a shuffle the dropped samples share their blocks with the delivered ones.
-            stop = start + sum(run.steps * run.samples for run in runs)
-        windows = self._windows(epoch, segments[0], slots.between(start, stop))
-        return Plan(sharding.step_count(slots.total, segment), runs, windows, forced)
-
-    def _windows(
-        self, epoch: Epoch, first: EpochSegment, spans: Sequence[Span]
-    ) -> Iterator[Window]:
-        blocks = self.view.source.blocks
-        key = derive(epoch.seed, "order", epoch.number) if epoch.shuffle else None
-        if self.view.reordered and key is None:
-            for span in stretches(spans, epoch.capacity):
-                yield window_of(blocks, self.view.indices(np.arange(*span)), self.read_samples)
-        elif blocks.single:
-            yield from single_windows(blocks.samples, key, spans)
-        else:
-            borders = sharding.borders(blocks.samples, first.world_size)
-            layout = BlockWindows(blocks, key, epoch.capacity, borders, self.read_samples)
-            yield from layout.covering(spans)
+        """What `rank` still has to deliver. The last segment is the current one."""

@@ -4,48 +4,13 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
-
-import numpy as np
 
 from feedline.core.errors import UsageError
-from feedline.core.ragged import Indices
-from feedline.core.rows import Rows
 from feedline.order.permutation import Permutation, derive
-from feedline.order.plan import Epoch, Order, Plan
+from feedline.order.plan import Epoch, IndexedRows, Order, Plan, StreamPlan
 from feedline.order.sharding import EpochSegment
-
-
-class IndexedRows(NamedTuple):
-    """Decoded samples, and where each stands in the data."""
-
-    indices: Indices
-    rows: Rows
-
-    def take(self, picked: Indices | slice) -> IndexedRows:
-        return IndexedRows(self.indices[picked], self.rows.take(picked))
-
-    @classmethod
-    def join(cls, parts: Sequence[IndexedRows]) -> IndexedRows:
-        indices = np.concatenate([part.indices for part in parts])
-        return cls(indices, Rows.join([part.rows for part in parts]))
-
-
-@dataclass(frozen=True)
-class StreamPlan:
-    """Read the source's `pieces`, pass them through `arrange`, and cut that into batches.
-
-    `arrange` gets the samples in stored order, and may end before they do.
-    """
-
-    segment: EpochSegment
-    arrange: Callable[[Iterator[IndexedRows]], Iterator[IndexedRows]] = iter
-    preview: bool = False
-    steps: ClassVar[None] = None
-    forced_filler: ClassVar[bool] = False
-    draws: ClassVar[None] = None
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from feedline.core.errors import BadSampleError
-from feedline.core.ragged import Indices
-from feedline.core.source import Source
-from feedline.sources.derived import Selected, digest
+from feedline.core.errors import BadSampleError, NoLengthError
+from feedline.core.ragged import Indices, edges
+from feedline.core.source import BaseSource, Source, StreamingSource
+from feedline.sources.derived import digest, located
+from feedline.sources.subset import Selected
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +23,29 @@ class View:
     so that a shuffled epoch still reads each block once.
     """
 
-    source: Source
+    base: BaseSource
     _indices: Indices | None = None
     _positions: Indices | None = None
+
+    @property
+    def pipe(self) -> bool:
+        """Whether it can only be read from start to end."""
+        return not isinstance(self.base, Source)
+
+    @property
+    def streams(self) -> bool:
+        """Whether a plain epoch needs no index. The length then costs a pass, or is unknown."""
+        return isinstance(self.base, StreamingSource)
+
+    @property
+    def source(self) -> Source:
+        """`base`, for all that a pipe cannot do."""
+        if isinstance(self.base, Source):
+            return self.base
+        raise NoLengthError(
+            f"{self.base.locate(0)[0]} is a pipe, which has no length, no access by index and no "
+            "resume. Loop over a Loader, or save the data as a file."
+        )
 
     @property
     def reordered(self) -> bool:
@@ -35,6 +57,10 @@ class View:
     def positions(self, indices: Indices) -> Indices:
         return indices if self._positions is None else self._positions[indices]
 
+    def over(self, source: BaseSource) -> View:
+        """The same order of another source with as many samples."""
+        return replace(self, base=source)
+
     def subset(self, positions: Indices) -> View:
         indices = self.indices(positions)
         if self.source.blocks.single or (np.diff(indices) >= 0).all():
@@ -42,16 +68,27 @@ class View:
         order = np.argsort(indices, kind="stable")
         return View(Selected(self.source, indices[order]), np.argsort(order), order)
 
+    def source_ordered_like(self, other: View | None = None) -> Source:
+        """A source whose indices mean what those of `other` do, or else the positions."""
+        if not (self.reordered or (other and other.reordered)):
+            return self.source
+        plain = np.arange(len(self.source))
+        indices = self.indices(other.positions(plain) if other else plain)
+        return self.source if np.array_equal(indices, plain) else Selected(self.source, indices)
+
+    @classmethod
+    def chained(cls, views: Sequence[View], joined: Source) -> View:
+        """The views one after the other. `joined` holds their sources so."""
+        if not any(view.reordered for view in views):
+            return cls(joined)
+        sizes = [len(view.source) for view in views]
+        parts = zip(edges(sizes), views, sizes, strict=False)
+        indices = np.concatenate([first + view.indices(np.arange(n)) for first, view, n in parts])
+        return cls(joined, indices, np.argsort(indices))
+
     def placed(self, error: BadSampleError) -> BadSampleError:
         """An error that knows its sample, with the file and the place there filled in."""
-        position = error.index
-        file, where = error.file, error.position
-        if not (file and where):  # Asking may cost a pass over the data.
-            found = self.source.locate(int(self.indices(np.array([position]))[0]))
-            file, where = file or found[0], where or found[1]
-        placed = BadSampleError(error.cause, file, where, position)
-        placed.__cause__ = error.__cause__
-        return placed
+        return located(error, self.base, int(self.indices(np.array([error.index]))[0]))
 
     def fingerprint(self) -> str:
         parts = [self.source.blocks.fingerprint(), self.source.fingerprint()]

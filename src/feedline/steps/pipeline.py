@@ -1,12 +1,12 @@
-"""What is done to each sample and each batch: decode, crop, transform."""
+"""The steps that each sample and each batch pass through: decoders, then the user's transforms."""
 
 from __future__ import annotations
 
-import functools
 import inspect
 import itertools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,36 +18,38 @@ from feedline.core.rows import Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Times
 from feedline.order.permutation import derive
-from feedline.steps.stack import Stack
-from feedline.vision.crops import Crop
-from feedline.vision.decoder import Decode
-from feedline.vision.padding import Pad
-from feedline.vision.schema import decoded_schema, image_columns
-from feedline.vision.transforms import Flip, Normalize
-
-Transform = Callable[..., Any]
+from feedline.steps.kinds import decoders
+from feedline.steps.step import Transform, as_built_in
 
 
 class Streams(NamedTuple):
     """A sample's random generators. A step that draws nothing has None."""
 
-    crop: Any
+    decoders: Sequence[Any]
     steps: Sequence[Any]
 
 
-class _Step:
-    """A user's function, which gets a generator if it has a parameter named `rng`."""
+def generator(*key: int | str) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64(derive(*key)))
 
-    def __init__(self, function: Transform) -> None:
-        self.function = function
-        self.name = getattr(function, "__name__", type(function).__name__)
+
+class _Call:
+    """Calls a transform, with a generator if it has a parameter named `rng`.
+
+    Its `number` in the user's list seeds that generator, so fusing steps changes no draw.
+    """
+
+    def __init__(self, given: Transform, number: int) -> None:
+        self.given = self.function = given
+        self.number = number
+        self.name = getattr(given, "__name__", type(given).__name__)
         try:
-            self.wants_rng = "rng" in inspect.signature(function).parameters
+            self.wants_rng = "rng" in inspect.signature(given).parameters
         except (TypeError, ValueError):
             self.wants_rng = False
 
     def stream(self, *key: int | str) -> np.random.Generator | None:
-        return generator(*key) if self.wants_rng else None
+        return generator(*key, self.number) if self.wants_rng else None
 
     def __call__(self, value: Any, rng: Any, place: str, **more: Any) -> Any:
         if self.wants_rng:
@@ -67,79 +69,80 @@ class _Step:
         return out
 
 
-def generator(*key: int | str) -> np.random.Generator:
-    return np.random.Generator(np.random.PCG64(derive(*key)))
-
-
-def _steps(name: str, given: Transform | Sequence[Transform] | None) -> list[_Step]:
+def _calls(name: str, given: Transform | Sequence[Transform] | None) -> list[_Call]:
     functions: Any = [] if given is None else given if isinstance(given, list | tuple) else [given]
     for function in functions:
         if isinstance(function, type) and hasattr(function, "output_schema"):
             raise UsageError(
                 f"{name} is the class {function.__name__}. Pass {function.__name__}(...)."
             )
-        if isinstance(function, Pad | Stack) and name == "transform":
+        meant = getattr(type(function), "loader_argument", None)
+        if not callable(function):
+            cure = f"Pass it as {meant}=." if meant else "Pass one, or a list."
+            raise UsageError(f"{name} must be a function, not {function!r}. {cure}")
+        if meant == "batch_transform" != name:
             kind = type(function).__name__
             raise UsageError(f"{kind} works on whole batches. Pass it as batch_transform=.")
-        if not callable(function):
-            cure = "Pass it as crop=." if isinstance(function, Crop) else "Pass one, or a list."
-            raise UsageError(f"{name} must be a function, not {function!r}. {cure}")
-    return [_Step(function) for function in functions]
+    return [_Call(function, number) for number, function in enumerate(functions)]
 
 
 class Pipeline:
-    """`output` is the schema after the sample transforms, or None if only running them tells."""
+    """`options` holds what each kind of column is decoded with, such as the crop for "image".
+
+    `decoded` is the schema after decoding. `output` is that after the sample transforms, or None
+    if only running them tells.
+    """
 
     def __init__(
         self,
         schema: Schema,
-        crop: Crop | None = None,
+        options: Mapping[str, Any] = MappingProxyType({}),
         transform: Transform | Sequence[Transform] | None = None,
         batch_transform: Transform | Sequence[Transform] | None = None,
         *,
         keep_encoded: bool = False,
     ) -> None:
-        self._random = isinstance(crop, Crop) and crop.random
-        self._images = [] if keep_encoded else image_columns(schema, crop)
-        self._decode = Decode(crop, self._images)
-        self._steps = _steps("transform", transform)
-        self._batch_steps = _steps("batch_transform", batch_transform)
-        self.decoded: Schema = schema if keep_encoded else decoded_schema(schema, crop)
-        self.ragged = {
-            name for step in self._steps for name in getattr(step.function, "ragged", ())
-        }
-        self.output: Schema | None = self.decoded
-        before_last = None
+        self._decoders = [] if keep_encoded else decoders(schema, options)
+        self._steps = _calls("transform", transform)
+        self._batch_steps = _calls("batch_transform", batch_transform)
+        for decoder in self._decoders:
+            schema = decoder.output_schema(schema)
+        self.decoded = schema
+        self.ragged = {name for step in self._steps for name in getattr(step.given, "ragged", ())}
+        inputs: list[Schema | None] = [schema]
         for step in self._steps:
-            declare, before_last = getattr(step.function, "output_schema", None), self.output
-            self.output = declare(self.output) if declare and self.output is not None else None
+            declare, before = getattr(step.given, "output_schema", None), inputs[-1]
+            inputs.append(declare(before) if declare and before is not None else None)
+        self.output = inputs[-1]
         self._collated: Schema | None = None
-        if before_last is not None and self._batch_steps:
-            self._normalize_while_padding(before_last)
-        self.placed: Sequence[str] = () if self._steps else self._images
-        """The columns that are made last by code of ours, which takes their places in the batch."""
-        self._fuse()
+        self._fuse(inputs)
+        self.placed = self._write_in_place()
+        """The columns that a built-in step writes straight into the batch."""
 
-    def _normalize_while_padding(self, schema: Schema) -> None:
-        """Images are then gathered as bytes, and their floats are written only once."""
-        last, first = self._steps[-1].function, self._batch_steps[0].function
-        if type(last) is not Normalize or type(first) is not Pad or last.column != first.column:
-            return
-        if last.channels_first and schema[last.column].shape == (None, None, 3):
-            self._batch_steps[0].function = functools.partial(first._padded, normalize=last)
-            self._steps.pop()
-            self._collated = schema
+    def _fuse(self, inputs: Sequence[Schema | None]) -> None:
+        """From the last pair to the first, since a fusion may take the last sample step away."""
+        pairs = itertools.pairwise([*self._steps, *self._batch_steps[:1]])
+        for first, second in reversed(list(pairs)):
+            step, schema = as_built_in(second.function), inputs[first.number]
+            present = second in self._steps or second in self._batch_steps
+            if not (step and present and (fusion := step.fuse(first.given, schema))):
+                continue
+            second.function = fusion.second
+            if fusion.first is not None:
+                first.function = fusion.first
+                continue
+            self._steps.remove(first)
+            if second in self._batch_steps:
+                self._collated = schema
 
-    def _fuse(self) -> None:
-        """Built-in steps that follow each other pass over the pixels once. No result changes."""
-        for step, after in itertools.pairwise(self._steps):
-            flip, then = step.function, after.function
-            if type(flip) is Flip and type(then) is Normalize and flip.column == then.column:
-                step.function = flip._view
-        if self._steps and type(last := self._steps[-1].function) is Normalize:
-            self._steps[-1].function, self.placed = last._into, [last.column]
-        elif self._steps and type(last) is Decode:
-            self.placed = last.columns
+    def _write_in_place(self) -> Sequence[str]:
+        if not self._steps:
+            return [name for decoder in self._decoders for name in decoder.columns]
+        step = as_built_in(self._steps[-1].function)
+        if not (step and (offer := step.in_place())):
+            return ()
+        self._steps[-1].function = offer.function
+        return offer.columns
 
     def collated(self, output: Schema | None) -> Schema:
         """The schema of the samples that go into a batch, given what is known of `output`."""
@@ -147,26 +150,31 @@ class Pipeline:
 
     @property
     def per_sample(self) -> bool:
-        return bool(self._images or self._steps)
+        return bool(self._decoders or self._steps)
 
     @property
     def per_batch(self) -> bool:
         return bool(self._batch_steps)
 
     @property
-    def by_row(self) -> bool:
+    def row_wise(self) -> bool:
         """Whether many batches may pass through the batch transforms as one."""
-        return all(type(step.function) is Stack for step in self._batch_steps)
+        steps = (as_built_in(step.function) for step in self._batch_steps)
+        return all(step is not None and step.is_row_wise() for step in steps)
 
     def streams(self, *key: int) -> Streams:
         """`key` fixes a sample's random draws. Each step has a stream of its own."""
-        crop = generator(*key, "crop") if self._random and self._images else None
-        return Streams(crop, [s.stream(*key, "sample", n) for n, s in enumerate(self._steps)])
+        return Streams(
+            [each.random_stream and generator(*key, each.random_stream) for each in self._decoders],
+            [step.stream(*key, "sample") for step in self._steps],
+        )
 
-    def decode(self, sample: Sample, rng: Any, times: Times, places: Places = NOWHERE) -> Sample:
+    def decode(
+        self, sample: Sample, streams: Sequence[Any], times: Times, places: Places = NOWHERE
+    ) -> Sample:
         started = time.perf_counter()
-        if self._images:
-            sample = self._decode(sample, rng, NOWHERE if self._steps else places)
+        for decoder, rng in itertools.zip_longest(self._decoders, streams):
+            sample = decoder(sample, rng, NOWHERE if self._steps else places)
         times.decode += time.perf_counter() - started
         return sample
 
@@ -187,8 +195,8 @@ class Pipeline:
 
     def batch(self, batch: Batch, key: tuple[int, ...], times: Times) -> Batch:
         started = time.perf_counter()
-        for number, step in enumerate(self._batch_steps):
+        for step in self._batch_steps:
             place = f"the batch of samples {batch.indices[:4].tolist()}..."
-            batch = with_columns(batch, step(batch, step.stream(*key, "batch", number), place))
+            batch = with_columns(batch, step(batch, step.stream(*key, "batch"), place))
         times.transform += time.perf_counter() - started
         return batch

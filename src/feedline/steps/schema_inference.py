@@ -9,9 +9,9 @@ import numpy as np
 
 from feedline.core.collate import infer_schema
 from feedline.core.rows import Sample
-from feedline.core.schema import Schema
+from feedline.core.schema import Schema, any_count
+from feedline.steps.kinds import ITEM_LISTS, columns_by_item
 from feedline.steps.pipeline import Pipeline
-from feedline.vision.boxes import any_count, per_box
 
 SAMPLES = 16
 """The first job holds at least this many, so that tiny batches do not pass for a fixed shape."""
@@ -28,10 +28,9 @@ class SchemaInference:
         self._pipeline = pipeline
         self._samples: list[Sample] = []
         self._untouched = {n for n, column in pipeline.decoded.items() if column.form == "ragged"}
-        self._watched = self._untouched | {
-            name for name, column in pipeline.decoded.items() if name == "boxes" and column.shape
-        }
-        self._fills_boxes = "boxes" not in self._watched
+        listed = {n for n, column in pipeline.decoded.items() if n in ITEM_LISTS and column.shape}
+        self._watched = self._untouched | listed
+        self._may_shrink = listed
 
     def shapes(self, sample: Sample) -> dict[str, tuple[int, ...]]:
         return {name: np.shape(sample[name]) for name in self._watched}
@@ -44,7 +43,8 @@ class SchemaInference:
             after = tuple(getattr(result.get(name), "shape", ()))
             if after != shape:
                 self._untouched.discard(name)
-                self._fills_boxes |= name == "boxes" and after[:1] > shape[:1]
+                if after[:1] > shape[:1]:
+                    self._may_shrink.discard(name)
         return result
 
     def schema(self) -> Schema | None:
@@ -64,7 +64,10 @@ class SchemaInference:
                 schema[name] = replace(column, kind=before.kind, shape=before.shape)
             elif before.nullable and column.kind == before.kind and column.dtype.kind in "biuO":
                 schema[name] = replace(column, nullable=True)
-        # A transform may drop boxes at any time. One that adds some is filling up to one count.
-        if "boxes" in schema and len(schema["boxes"].shape) == 2 and not self._fills_boxes:
-            schema.update({name: any_count(schema[name]) for name in ("boxes", *per_box(schema))})
+        # A transform may drop items at any time. One that adds some is filling up to one count.
+        for name in self._may_shrink:
+            if name in schema and len(schema[name].shape) == 2:
+                schema.update(
+                    {own: any_count(schema[own]) for own in columns_by_item(name, schema)}
+                )
         return schema

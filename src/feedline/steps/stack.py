@@ -12,18 +12,26 @@ from feedline.core import arguments
 from feedline.core.collate import lossless
 from feedline.core.errors import UsageError, unknown
 from feedline.core.memory_pool import empty
+from feedline.steps.step import Step
 
 _TILE_BYTES = 512 << 10
 """So much of the matrix stays in the cache while each column passes over it."""
 
 
-class Stack:
+class Stack(Step):
     """A batch transform that replaces `columns` by one matrix, with a row for each sample.
 
     A column with several values for each sample takes as many places. What is missing becomes NaN.
     """
 
+    loader_argument = "batch_transform"
+
     def __init__(self, name: str, columns: Sequence[str], dtype: Any = "float32") -> None:
+        if isinstance(columns, set | frozenset):
+            raise UsageError(
+                "Stack's columns are a set, whose order differs from process to process. "
+                "Pass a list, such as sorted(columns)."
+            )
         self.name, self.columns = name, arguments.names("columns", columns)
         if not isinstance(name, str) or not self.columns:
             raise UsageError('Stack takes a name and at least one column: Stack("x", ["a", "b"]).')
@@ -35,6 +43,9 @@ class Stack:
             raise UsageError(
                 f'Stack\'s dtype must be one of numbers, such as "float32", not {dtype!r}.'
             )
+
+    def is_row_wise(self) -> bool:
+        return True
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         rest = {name: values for name, values in batch.items() if name not in self.columns}
@@ -56,8 +67,8 @@ class Stack:
         given = batch[name]
         if not isinstance(given, np.ndarray) or given.dtype.kind not in "biuf" or not given.ndim:
             raise UsageError(
-                f"Stack takes numbers of one shape, and column {name!r} holds other values. "
-                f"If they are text, open the data with categories=[{name!r}]"
+                f"Stack takes numbers of one shape, and column {name!r} holds other values. Leave "
+                f"it out, turn it into numbers first, or for text pass categories=[{name!r}]"
             )
         values: Any = np.asarray(given)
         if np.ma.is_masked(given):
@@ -70,8 +81,14 @@ class Stack:
             values.reshape(-1)[np.flatnonzero(np.ma.getmaskarray(given))] = np.nan
         if self.dtype.kind != "f" and not np.can_cast(values.dtype, self.dtype):
             values = lossless(values, self.dtype)
-            if values is None:
-                raise UsageError(
-                    f"Column {name!r} has values that {self.dtype} cannot hold. Pass another dtype"
-                )
+        if values is None or (self.dtype == np.float16 and _overflows_half(given)):
+            raise UsageError(
+                f"Column {name!r} has values that {self.dtype} cannot hold. Pass another dtype"
+            )
         return values.reshape(len(values), math.prod(values.shape[1:]))
+
+
+def _overflows_half(values: Any) -> bool:
+    present = np.ma.filled(values, 0)
+    with np.errstate(over="ignore"):
+        return bool((np.isinf(present.astype(np.float16)) & np.isfinite(present)).any())

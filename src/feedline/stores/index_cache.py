@@ -56,6 +56,14 @@ class Index:
         return self._mapped.get() if self._held is None else self._held
 
 
+def remembered(digest: str, find: Callable[[], Indices]) -> Indices:
+    """What `find` gave for this digest before, if it has."""
+    path = cache_folder() / "indexes-1" / digest
+    if (found := _load(path)) is None:
+        _save(path, found := (find(), {}))
+    return found[0]
+
+
 def _path(file: File, kind: str) -> Path:
     # The content counts too, because archives and copies hand out old modification times.
     key = (kind, file.path, file.size, file.version, file.remote or file_fingerprint(file))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.rows import Sample
-from feedline.core.schema import Column, Schema, array_column
+from feedline.core.schema import Column, Schema, any_count, array_column
 from feedline.vision.crops import Region
 
 Boxes = NDArray[np.float64]
@@ -22,13 +21,6 @@ _SLIVER = 1.0
 
 def per_box(names: Iterable[str]) -> list[str]:
     return [name for name in names if name == "labels" or name.startswith("box_")]
-
-
-def any_count(column: Column) -> Column:
-    """The column with any number of entries in a sample."""
-    if column.form != "dense" or not column.shape:
-        return column
-    return replace(column, kind="ragged", shape=(None, *column.shape[1:]), nullable=False)
 
 
 def moved_schema(schema: Schema) -> dict[str, Column]:

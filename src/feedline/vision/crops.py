@@ -39,6 +39,7 @@ class Crop(ABC):
     antialias: bool = True
     random: ClassVar[bool] = True
     """False promises that `choose` never uses `rng`, which is then not made."""
+    loader_argument: ClassVar[str] = "crop"
 
     @abstractmethod
     def choose(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,19 +12,31 @@ from feedline.core.arguments import integer
 from feedline.core.errors import UsageError, unknown
 from feedline.core.memory_pool import empty
 from feedline.core.ragged import Ragged
+from feedline.core.schema import Schema
+from feedline.steps.step import Fusion, Step, Transform
 from feedline.vision.transforms import Normalize
 
 
-class Pad:
+class Pad(Step):
     """A batch transform that puts each image at the top left of one array, with zeros around.
 
     Height and width are the batch's largest, rounded up to a `multiple`. The new column
     `image_size` holds each image's own (height, width).
     """
 
+    loader_argument = "batch_transform"
+
     def __init__(self, multiple: int = 1, *, column: str = "image") -> None:
         self.multiple = integer("multiple", multiple, 1)
         self.column = column
+
+    def fuse(self, before: Transform, schema: Schema | None) -> Fusion | None:
+        """Images then join their batch as bytes, and their floats are written only once."""
+        if type(before) is not Normalize or before.column != self.column or schema is None:
+            return None
+        if before.channels_first and schema[self.column].shape == (None, None, 3):
+            return Fusion(None, functools.partial(self._padded, normalize=before))
+        return None
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         return self._padded(batch, None)

@@ -14,6 +14,7 @@ from feedline.core.errors import UsageError, unknown
 from feedline.core.memory_pool import empty
 from feedline.core.rows import Sample
 from feedline.core.schema import Column, Schema
+from feedline.steps.step import Fusion, InPlace, Step, Transform
 from feedline.vision import fast_path
 from feedline.vision.boxes import boxes_of, mirrored, moved_schema
 from feedline.vision.crops import share
@@ -52,7 +53,7 @@ def _packed(pixels: Pixels) -> Pixels:
     return pixels.copy()
 
 
-class Flip:
+class Flip(Step):
     """Mirrors the image and its boxes left to right, with probability `p`."""
 
     def __init__(self, p: float = 0.5, *, column: str = "image") -> None:
@@ -92,7 +93,7 @@ class Flip:
         return {**made, self.column: _packed(made[self.column])}
 
 
-class Normalize:
+class Normalize(Step):
     """float32 `(pixel / 255 - mean) / std`, as (channels, height, width) by default.
 
     Pixels that are not uint8 are not divided by 255.
@@ -142,6 +143,15 @@ class Normalize:
         kind: Any = "ragged" if None in shape else "array"
         made = replace(column, kind=kind, dtype=np.dtype(np.float32), shape=shape)
         return {**schema, self.column: made}
+
+    def fuse(self, before: Transform, schema: Schema | None) -> Fusion | None:
+        """It reads a flipped image backwards, so the flip need not copy it."""
+        if type(before) is Flip and before.column == self.column:
+            return Fusion(before._view, self)
+        return None
+
+    def in_place(self) -> InPlace:
+        return InPlace(self._into, [self.column])
 
     def __call__(self, sample: Sample) -> Sample:
         return self._into(sample, NOWHERE)

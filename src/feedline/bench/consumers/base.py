@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 
 from feedline.api.dataset import Dataset
 from feedline.core.schema import Schema
+from feedline.steps.pipeline import Pipeline
 from feedline.vision.crops import Crop
-from feedline.vision.schema import decoded_schema
 
 SHAPES = "#shape"
 """The ending of the column that gives each sample's shape before padding, as (size, axes)."""
@@ -42,12 +42,12 @@ class Work:
     @property
     def remote(self) -> bool:
         """Whether the data lies in object storage."""
-        return self.data._view.source.remote
+        return self.data._view.source.hints.remote
 
     @property
     def schema(self) -> Schema:
         """The columns after decoding and cropping."""
-        return decoded_schema(self.data.schema, self.crop)
+        return Pipeline(self.data.schema, {"image": self.crop}).decoded
 
 
 class CannotRun(Exception):

@@ -19,8 +19,7 @@ from feedline.core.source import Times
 from feedline.core.sparse import Sparse
 from feedline.order.permutation import Permutation, derive
 from feedline.steps.pipeline import Pipeline, generator
-from feedline.vision.decoder import PlainDecode
-from feedline.vision.schema import image_columns
+from feedline.vision.decode_step import PlainDecode, image_columns
 
 Piece = Rows | list[Sample]
 """A block: by column, or as samples if each had to be worked on."""
@@ -34,7 +33,7 @@ class PlainReader:
         self._source = work.data._view.source
         self._images = image_columns(self._source.schema, work.crop)
         self._decode = PlainDecode(work.crop, self._images, draft=draft)
-        self._pipeline = Pipeline(self._source.schema, work.crop, work.transform)
+        self._pipeline = Pipeline(self._source.schema, {"image": work.crop}, work.transform)
         self.schema = work.schema
         self.by_sample = self._source.blocks.single
         self.by_column = not self.by_sample and not self._pipeline.per_sample

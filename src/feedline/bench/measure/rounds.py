@@ -74,7 +74,7 @@ def reference(make: MakeWork, images: list[str], tell: Tell) -> verify.Digest:
     work = replace(make(), transform=None)
     size = max(1, min(4096, (1 << 20) // work.data._view.source.sample_bytes))
     work = replace(work, batch_size=min(size, 8) if images else size)
-    threads = available_cores() if images and work.data._view.source.thread_safe else 0
+    threads = available_cores() if images and not work.data._view.source.hints.user_code else 0
     plain, pool = PlainReader(work, draft=False), Pool(threads)
     if work.data.format == "python":
         probed = spread(len(work.data), 8)

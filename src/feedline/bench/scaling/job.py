@@ -75,9 +75,9 @@ def measure_readers(
     data = _subset(whole, settings.samples or max(fit, counts[-1]), settings.seed)
     if len(data) < counts[-1]:
         raise UsageError(f"{len(data):,} samples cannot be shared by {counts[-1]:,} readers.")
-    cluster.check(visibility_check(data))
+    cluster.check(visibility_check(data._view, data._roots))
     source, crop = data._view.source, chosen_crop(data, settings.crop)
-    files = [] if source.remote else list(filter(os.path.isfile, _files(data)))
+    files = [] if source.hints.remote else list(filter(os.path.isfile, _files(data)))
     cold = bool(files) and "cold" in settings.cache and can_evict()
     reading = Reading(
         data=packed(data),
@@ -96,7 +96,7 @@ def measure_readers(
     work = functools.partial(reading.run, trials)
     by_trial = list(zip(*cluster.together(work, counts[-1], tell, settings.timeout), strict=True))
     nodes = cluster.spread(counts[-1])
-    cache = "none" if source.remote else "cold" if cold else "warm"
+    cache = "none" if source.hints.remote else "cold" if cold else "warm"
     stored = _stored_bytes(whole, len(data), files) if cold else 0
     cells = [
         cell_of(

@@ -118,7 +118,7 @@ class Reading:
             used = _Counters(*np.subtract(_Counters.now(), before).tolist())
             wall = meeting.wait() - start
         release_spare()
-        read = used.received if source.remote else used.disk
+        read = used.received if source.hints.remote else used.disk
         return Share(
             host=socket.gethostname(),
             cores=available_cores(),
@@ -129,7 +129,7 @@ class Reading:
             cpu_seconds=used.cpu,
             busy=1 - used.host_idle / used.host_all if used.host_all else 0.0,
             bytes_read=None if np.isnan(read) else int(read),
-            requests=int(used.requests) if source.remote else None,
+            requests=int(used.requests) if source.hints.remote else None,
         )
 
 

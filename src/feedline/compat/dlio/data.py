@@ -6,7 +6,7 @@ import itertools
 import posixpath
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,11 +17,12 @@ from feedline.core.blocks import Blocks
 from feedline.core.errors import DataError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
+from feedline.core.source import Times
 from feedline.formats.base import Request
 from feedline.formats.parquet.read import ParquetSource
 from feedline.formats.recognise import PARQUET_SUFFIXES
 from feedline.order.permutation import shuffled
-from feedline.sources.derived import Wrapped
+from feedline.sources.derived import Derived
 from feedline.stores.file_names import Names
 from feedline.stores.place import Files, Place, store_for
 
@@ -44,7 +45,7 @@ class Metered(ParquetSource):
 
     def __init__(self, files: Files, columns: list[str] | None) -> None:
         super().__init__(Request(_Chosen(files.store, [files.base], files.base, files), columns))
-        self.remote = files.store.remote
+        self.hints = replace(self.hints, remote=files.store.remote)
         self.file_rows = np.diff(self._file_starts)
         self.block_files = self._groups[:, 0]
         self._fetched: deque[int] = deque()
@@ -61,11 +62,12 @@ class Metered(ParquetSource):
         return sum(self._fetched.popleft() for _ in range(len(self._fetched)))
 
 
-class FilesShuffled(Wrapped):
+class FilesShuffled(Derived):
     """The files in another order, each with its rows as they are stored."""
 
     def __init__(self, inner: Metered, key: int) -> None:
-        super().__init__(inner, inner.schema)
+        super().__init__(inner)
+        self.inner = inner
         turns = shuffled(len(inner.file_rows), key)
         self._ids = np.argsort(turns[inner.block_files], kind="stable")
         self.blocks = Blocks.of_sizes(inner.blocks.sizes(self._ids))
@@ -75,8 +77,11 @@ class FilesShuffled(Wrapped):
         shift = self.inner.blocks.starts(self._ids[block]) - self.blocks.starts(block)
         return index + int(shift[0])
 
-    def fetch(self, blocks: Indices) -> Any:
-        return self.inner.fetch(self._ids[blocks])
+    def read_blocks(self, blocks: Indices, times: Times) -> Rows:
+        return self.inner.read_blocks(self._ids[blocks], times)
+
+    def fingerprint(self) -> str:
+        return self.inner.fingerprint()
 
     def read_plain(self, index: int) -> Sample:
         return self.inner.read_plain(self._stored_index(index))

@@ -14,8 +14,8 @@ import numpy as np
 from feedline.compat.mlio.stores import DataStore
 from feedline.core.rows import Rows
 from feedline.core.schema import Schema, array_column
-from feedline.core.source import Piped
-from feedline.order.streaming import IndexedRows
+from feedline.core.source import Hints, StreamingSource
+from feedline.order.plan import IndexedRows
 from feedline.stores.streams import OneWay, Stream
 
 SIZE = "\0size"
@@ -30,7 +30,7 @@ class Part(Rows):
     failure: Exception | None = None
 
 
-class Instances(Piped):
+class Instances(StreamingSource):
     """Like a pipe, it is only read from start to end. `learn` comes before the first pass."""
 
     sample_bytes = 1024
@@ -38,9 +38,8 @@ class Instances(Piped):
     """What is done only to the instances that are delivered, with its `output_schema`."""
 
     def __init__(self, dataset: Sequence[DataStore]) -> None:
-        super().__init__("the data set")
         self.dataset = dataset
-        self.remote = any(store._remote for store in dataset)
+        self.hints = Hints(remote=any(store._remote for store in dataset))
         self._previewed: dict[int, OneWay] = {}
         self._firsts: list[int] = []
         self._stores: list[int] = []

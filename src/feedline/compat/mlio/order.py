@@ -13,9 +13,9 @@ from feedline.compat.mlio.params import DataReaderParams
 from feedline.core.errors import NoLengthError
 from feedline.core.ragged import Indices
 from feedline.order.permutation import Permutation, derive, scramble
-from feedline.order.plan import Epoch
+from feedline.order.plan import Epoch, IndexedRows, StreamPlan
 from feedline.order.sharding import EpochSegment
-from feedline.order.streaming import IndexedRows, StreamPlan, in_shuffled_windows
+from feedline.order.streaming import in_shuffled_windows
 
 Stretches = Iterator[IndexedRows]
 _BLOCK = 100

@@ -63,7 +63,7 @@ class _Records(Instances):
 
     def _like(self, piece: Piece, row: int) -> Schema:
         try:
-            self._decoder = Tensors.like(piece.fetched.record(row), self.name)
+            self._decoder = Tensors.like(piece.fetched.record(row), "the data set")
         except BadSampleError as error:
             raise SchemaError(f"{described(piece.placed(error.cause, row))}.") from None
         return self._decoder.schema

@@ -17,7 +17,7 @@ from feedline.core.errors import BadSampleError, DataError
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import ENCODED_IMAGE, choose
-from feedline.core.source import Source, spread
+from feedline.core.source import Hints, Source, spread
 from feedline.formats.annotations.entries import Parsed
 from feedline.formats.annotations.image_storage import Pictures, budgets
 from feedline.formats.annotations.layout import Layout
@@ -54,7 +54,7 @@ class Annotated(Source):
             raise DataError(f"{label} has {cause}.")
         self.blocks, self.classes = Blocks(len(table)), table.classes
         self.details = parsed.details
-        self.remote = parsed.store.remote and not room
+        self.hints = Hints(remote=parsed.store.remote and not room)
         names = choose(["image", *table.schema], wanted, label)
         self._pictures = Pictures(
             parsed.store, table.paths, table.images, room if "image" in names else {}
@@ -74,8 +74,7 @@ class Annotated(Source):
             measured[self._unsized] = self._pictures.measure_all(self._unsized.tolist())
         return self._fit(np.arange(len(self)), measured)
 
-    @property
-    def annotations(self) -> Rows:  # type: ignore[override]
+    def annotations(self) -> Rows:
         rows = self.fitted.rows
         return Rows(rows.columns, rows.size, self._table.faults)
 

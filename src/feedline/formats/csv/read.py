@@ -15,7 +15,7 @@ from feedline.core.errors import FeedlineError
 from feedline.core.lazy import Lazy
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
-from feedline.core.source import Piped, Source, spread
+from feedline.core.source import Source, StreamingSource, spread
 from feedline.formats.base import Request
 from feedline.formats.csv.cutting import PIECE_BYTES, Piece
 from feedline.formats.csv.file import ROWS, CsvFile
@@ -48,7 +48,7 @@ def _held(stream: FileStream) -> FileStream:
     return FileStream(MemoryFile(file.read(0, file.size), file.path)) if small else stream
 
 
-class _CsvSource:
+class _CsvSource(StreamingSource):
     """What the files and the pipes share. A sheet is looked at when it is first needed."""
 
     def __init__(self, survey: Survey, expected: int) -> None:
@@ -79,8 +79,7 @@ class _CsvSource:
         return Rows.join(parts)
 
 
-class CsvFiles(_CsvSource, Source):  # type: ignore[misc]
-    indexed = False
+class CsvFiles(_CsvSource, Source):
     plain_reader = "pyarrow.csv"
 
     def __init__(self, files: Files, columns: Sequence[str] | None, options: Options) -> None:
@@ -166,7 +165,7 @@ class CsvFiles(_CsvSource, Source):  # type: ignore[misc]
         return each(lambda own: (own[0], own[0].piece(own[1])), found, self._files.store.remote)
 
     def _record_cache(self) -> Any:
-        @functools.lru_cache(self.cached_blocks)
+        @functools.lru_cache(self.hints.cached_blocks)
         def records(block: int) -> tuple[CsvFile, Records]:
             sheet, own = self._find(block)
             return sheet, sheet.records(own)
@@ -194,15 +193,17 @@ class CsvFiles(_CsvSource, Source):  # type: ignore[misc]
     def paths(self, blocks: Indices) -> Iterator[str]:
         return (self._find(block)[0].stream.name for block in blocks.tolist())
 
+    def first_of_each_file(self) -> Indices:
+        return np.unique(edges([sizes.sum() for sizes in self._sizes]))[:-1]
+
     def close(self) -> None:
         self._records.drop()
 
 
-class CsvPipes(_CsvSource, Piped):  # type: ignore[misc]
+class CsvPipes(_CsvSource):
     def __init__(
         self, streams: Sequence[Stream], columns: Sequence[str] | None, options: Options
     ) -> None:
-        Piped.__init__(self, streams[0].name)
         # The next pass may bring other rows, so no look is ever of all of them.
         survey = Survey([look(streams[0], options, WHOLE_BYTES)], False, columns, options)
         survey.layouts.clear()
@@ -215,12 +216,17 @@ class CsvPipes(_CsvSource, Piped):  # type: ignore[misc]
             for piece in sheet.pieces(preview):
                 yield [(sheet, piece)]
 
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self._streams[0].name, None
+
 
 def open_files(request: Request, **options: Any) -> Source:
     return CsvFiles(request.files("CSV", _SUFFIXES), request.columns, Options(**options))
 
 
-def open_pipes(streams: Sequence[Stream], columns: Sequence[str] | None, **options: Any) -> Source:
+def open_pipes(
+    streams: Sequence[Stream], columns: Sequence[str] | None, **options: Any
+) -> StreamingSource:
     return CsvPipes(streams, columns, Options(**options))
 
 

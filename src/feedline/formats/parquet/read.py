@@ -11,6 +11,7 @@ from typing import Any
 
 from feedline.core import arguments
 from feedline.core.schema import Column
+from feedline.core.source import Hints
 from feedline.formats.base import Request
 from feedline.formats.parquet.compiled_columns import CompiledColumns
 from feedline.formats.parquet.footer import KERNEL, Footer, Siblings
@@ -41,13 +42,13 @@ class ParquetSource(TableSource[Footer]):
         footers = files.open_each(functools.partial(Footer, siblings=siblings))
         super().__init__(request, files, footers, union, nested)
         self.sample_bytes = sum(c.nbytes or self._loose_bytes(n, c) for n, c in self.schema.items())
-        self.cached_blocks = arguments.integer("row_group_cache_size", row_group_cache_size)
+        cached = arguments.integer("row_group_cache_size", row_group_cache_size)
         self._compiled = CompiledColumns(footers, self.schema)
         work = len(self) * self.sample_bytes + len(files) * _FILE_BYTES
         self._uses_kernel = _is_worthwhile(work) and len(self._compiled) > 0
-        if self._uses_kernel:
-            # Python's work for a read grows with the columns, and the kernel joins groups for free.
-            self.read_scale = min(_MOST_READ_SCALE, max(1, len(self._compiled) // 8))
+        # Python's work for a read grows with the columns, and the kernel joins groups for free.
+        scale = min(_MOST_READ_SCALE, len(self._compiled) // 8) if self._uses_kernel else 1
+        self.hints = Hints(read_scale=max(1, scale), cached_blocks=cached)
 
     def _loose_bytes(self, name: str, column: Column) -> int:
         """A varying column's bytes in one sample, by the first row group."""

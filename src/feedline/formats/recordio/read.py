@@ -13,7 +13,7 @@ from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
-from feedline.core.source import Piped, Source
+from feedline.core.source import Hints, Source, StreamingSource
 from feedline.formats.base import Request
 from feedline.formats.recognise import RECORDIO_SUFFIXES
 from feedline.formats.recordio.decode import Decoder, Tensors
@@ -40,7 +40,7 @@ def open_pipes(
     *,
     ragged: Sequence[str] = (),
     max_record_size: int | str = MOST_BYTES,
-) -> Source:
+) -> StreamingSource:
     most = arguments.byte_count("max_record_size", max_record_size)
     return RecordPipes(streams, columns, arguments.names("ragged", ragged), most)
 
@@ -81,14 +81,13 @@ def _sample_bytes(schema: Schema, record_bytes: int) -> int:
     return max(1, fixed + (64 * loose + growth * record_bytes if loose else 0))
 
 
-class RecordFiles(Source):
+class RecordFiles(Source, StreamingSource):
     plain_reader = "protobuf"
-    indexed = False
 
     def __init__(self, request: Request, ragged: Sequence[str], most: int) -> None:
         self._files, self._most = request.files("RecordIO", RECORDIO_SUFFIXES), most
         place, store = request.place.label, self._files.store
-        self.remote, self.sample_bytes = store.remote, 1
+        self.hints, self.sample_bytes = Hints(remote=store.remote), 1
         self._decoder: Decoder
         if request.stored is None:
             total = (store.size(self._files.path(0)) or 0) * len(self._files)
@@ -112,7 +111,7 @@ class RecordFiles(Source):
 
     def pieces(self, preview: bool = False) -> Generator[Piece, None, None]:
         streams = (FileStream(self._files.store.file(path)) for path in self._files)
-        return cut(streams, self._most, self.sample_bytes, preview, self.remote)
+        return cut(streams, self._most, self.sample_bytes, preview, self.hints.remote)
 
     def fetch(self, blocks: Indices) -> Piece:
         return Piece(self._records.fetch(self.blocks.members(blocks)), self._records.locate)
@@ -140,7 +139,7 @@ class RecordFiles(Source):
             self._records.close()
 
 
-class RecordPipes(Piped):
+class RecordPipes(StreamingSource):
     def __init__(
         self,
         streams: Sequence[Stream],
@@ -148,9 +147,8 @@ class RecordPipes(Piped):
         ragged: Sequence[str],
         most: int,
     ) -> None:
-        super().__init__(streams[0].name)
         self._streams, self._most, self.sample_bytes = streams, most, 1
-        self._decoder, size = _learn(self.pieces(True), self.name, columns, ragged)
+        self._decoder, size = _learn(self.pieces(True), streams[0].name, columns, ragged)
         self.schema = self._decoder.schema
         self.sample_bytes = _sample_bytes(self.schema, size)
 
@@ -159,3 +157,6 @@ class RecordPipes(Piped):
 
     def decode(self, fetched: Any) -> Rows:
         return self._decoder.rows(fetched)
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self._streams[0].name, None

@@ -10,9 +10,8 @@ from feedline.core.collate import Collator
 from feedline.core.errors import BadSampleError, UsageError, explain
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, Schema
-from feedline.core.source import Source
 from feedline.formats.stored.steps import STEPS
-from feedline.sources.derived import Wrapped
+from feedline.sources.mapped import ColumnMap
 
 
 @dataclass(frozen=True)
@@ -97,27 +96,26 @@ def stored_schema(layouts: Mapping[str, Layout]) -> dict[str, Column]:
     return {leaf.name: leaf.column for layout in layouts.values() for leaf in layout.leaves()}
 
 
-class Restored(Wrapped):
-    """The user's columns, from a source of the stored ones."""
+class Restored(ColumnMap):
+    """The user's columns, from the stored ones."""
 
-    def __init__(self, inner: Source, layouts: Mapping[str, Layout]) -> None:
-        super().__init__(inner, {name: layout.column for name, layout in layouts.items()})
-        self._layouts = layouts
+    def __init__(self, layouts: Mapping[str, Layout]) -> None:
+        super().__init__({name: layout.column for name, layout in layouts.items()})
+        self.layouts = layouts
         self._stepped = {n: v for n, v in layouts.items() if v.step and not _only_renames(v)}
 
-    def convert(self, rows: Rows) -> Rows:
+    def rows(self, rows: Rows) -> Rows:
         try:
-            joined = {name: layout.join(rows.columns) for name, layout in self._layouts.items()}
+            joined = {name: layout.join(rows.columns) for name, layout in self.layouts.items()}
         except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
             # Filler for a bad row may not be readable. The reader then narrows the damage down.
             cause = f"its stored parts are damaged ({explain(error)})"
             raise next(iter(rows.bad.values()), BadSampleError(cause)) from None
         return Rows(joined, rows.size, rows.bad)
 
-    def read_plain(self, index: int) -> Sample:
-        stored = self.inner.read_plain(index)
-        sample = {}
-        for name, layout in self._layouts.items():
+    def sample(self, sample: Sample) -> Sample:
+        stored, sample = sample, {}
+        for name, layout in self.layouts.items():
             if name not in self._stepped:
                 sample[name] = stored[name]
                 continue

@@ -10,7 +10,7 @@ from feedline.core.errors import BadSampleError
 from feedline.core.schema import NESTED, Column
 from feedline.core.store import File
 from feedline.formats.tables.arrow_columns import has_nulls, needs_to_know_nulls, pick, with_nulls
-from feedline.sources.derived import require_same_columns
+from feedline.sources.concat import require_same_columns
 
 _MOST_SCANNED_BYTES = 16 << 20
 """Where statistics do not tell whether a column has nulls, this much is read to find out."""

@@ -147,7 +147,7 @@ class TableSource(Source, Generic[T]):
         return partition and columns.item(partition.values, file)
 
     def _group_cache(self) -> Any:
-        @functools.lru_cache(self.cached_blocks)
+        @functools.lru_cache(self.hints.cached_blocks)
         def arrays(file: int, group: int) -> dict[str, Any]:
             fields = self._tables[file].fields
             with self._tables[file].decoding(group):
@@ -177,6 +177,9 @@ class TableSource(Source, Generic[T]):
 
     def paths(self, blocks: Indices) -> Iterator[str]:
         return map(self._files.path, np.unique(self._groups[blocks, 0]).tolist())
+
+    def first_of_each_file(self) -> Indices:
+        return np.unique(self._file_starts)[:-1]
 
     def close(self) -> None:
         self._plain_groups.drop()

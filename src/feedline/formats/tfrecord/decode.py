@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from feedline.core.lazy import Lazy
 from feedline.core.memory_pool import ALIGNMENT, empty
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
-from feedline.core.source import note_reading, read_late
+from feedline.core.source import Times
 from feedline.formats.records import Fetched, Records
 from feedline.formats.tfrecord import example, wire
 from feedline.formats.tfrecord.example import KINDS
@@ -42,15 +42,11 @@ class Decoder:
             np.frombuffer(b"".join(self._keys), np.uint8),
             edges(list(map(len, self._keys))),
         )
-        self._dense = all(f.kind and f.column.nbytes and not f.column.nullable for f in features)
+        self.dense = all(f.kind and f.column.nbytes and not f.column.nullable for f in features)
 
-    def fetch(self, indices: Indices, records: Records, kernel: Any) -> Callable[[], Rows]:
-        """Does the I/O, unless the kernel will, and returns what is left to do."""
-        if kernel and self._dense and records.local:
-            return functools.partial(self._read_dense, indices, records, kernel)
-        return functools.partial(self.rows, records.fetch(indices, not kernel), records, kernel)
-
-    def _read_dense(self, indices: Indices, records: Records, kernel: Any) -> Rows:
+    def read_dense(self, indices: Indices, records: Records, kernel: Any, times: Times) -> Rows:
+        """Reads and decodes local `dense` records in one pass, while each is in the CPU's cache."""
+        started, reading = time.perf_counter(), 0.0
         count, features = len(indices), self.features.values()
         out = {f.name: empty((count, *f.column.dims), f.column.dtype) for f in features}
         columns = np.array(
@@ -60,12 +56,15 @@ class Decoder:
         for file, own in records.by_local_file(indices):
             size = max(ROOM_BYTES, min(_MOST_ROOM_BYTES, own[1].max() + ALIGNMENT))
             rest = own, *self._names, self._complete, columns, empty([size], _BYTE), found, done
-            note_reading(file.lend(kernel.read_dense, *rest) / 1e9)
+            reading += file.lend(kernel.read_dense, *rest) / 1e9
+        times.fetch += reading
+        times.decode += max(0.0, time.perf_counter() - started - reading)
         if done.all():
             return Rows(out, count)
         odd = np.flatnonzero(~done)
-        fetched = read_late(functools.partial(records.fetch, writable=False), indices[odd])
-        others = self.rows(fetched, records, kernel)
+        started = time.perf_counter()
+        others = self.rows(records.fetch(indices[odd], writable=False), records, kernel)
+        times.decode += time.perf_counter() - started
         for name, values in out.items():
             values[odd] = others.columns[name]
         return Rows(out, count, {int(odd[row]): error for row, error in others.bad.items()})

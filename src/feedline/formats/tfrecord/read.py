@@ -12,7 +12,7 @@ from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema, choose
-from feedline.core.source import Source, spread
+from feedline.core.source import Hints, Source, Times, spread
 from feedline.formats.base import Request
 from feedline.formats.memory_limit import fits
 from feedline.formats.records import Records, blocks_of
@@ -22,7 +22,7 @@ from feedline.formats.tfrecord.decode import Decoder
 from feedline.formats.tfrecord.features import Feature
 from feedline.formats.tfrecord.framing import FRAMING, HEAD, record_size
 from feedline.formats.tfrecord.layout import feature_in, layout_of, record_files
-from feedline.formats.tfrecord.survey import Hints, Survey
+from feedline.formats.tfrecord.survey import FeatureOptions, Survey
 from feedline.stores import gzipped
 from feedline.stores.file_names import Names
 from feedline.stores.place import Files
@@ -43,8 +43,8 @@ def open_single(
     text: Sequence[str] = (),
     images: Sequence[str] | None = None,
 ) -> Source:
-    hints = Hints.of(raw, ragged, optional, text, images)
-    return TFRecordSource(request, [record_files(request.files("TFRecord", ()))], hints)
+    options = FeatureOptions.of(raw, ragged, optional, text, images)
+    return TFRecordSource(request, [record_files(request.files("TFRecord", ()))], options)
 
 
 def open_multi(
@@ -56,10 +56,10 @@ def open_multi(
     text: Sequence[str] = (),
     images: Sequence[str] | None = None,
 ) -> Source:
-    hints = Hints.of(raw, ragged, optional, text, images)
+    options = FeatureOptions.of(raw, ragged, optional, text, images)
     files = record_files(request.files("TFRecord", ()))
     if layout_of(files) == "samples":
-        return RecordPerFile(request, files, hints)
+        return RecordPerFile(request, files, options)
     by_stem: dict[str, list[str]] = {}
     for name in files.names:
         by_stem.setdefault(feature_in(name), []).append(name)
@@ -67,10 +67,12 @@ def open_multi(
         by_stem, None if request.stored is None else list(request.stored), request.place.label
     )
     groups = [Files(files.store, files.base, Names(by_stem[stem])) for stem in stems]
-    return TFRecordSource(request, groups, hints)
+    return TFRecordSource(request, groups, options)
 
 
-def _decoders(request: Request, surveys: Sequence[Survey], hints: Hints) -> list[Decoder]:
+def _decoders(
+    request: Request, surveys: Sequence[Survey], options: FeatureOptions
+) -> list[Decoder]:
     """One for each survey, with the wanted features that it saw."""
     label, owners = request.place.label, dict[str, int]()
     for number, survey in enumerate(surveys):
@@ -82,19 +84,19 @@ def _decoders(request: Request, surveys: Sequence[Survey], hints: Hints) -> list
                     'If they are shards, pass format="tfrecord_single".'
                 )
     if len(surveys) == 1:  # A feature may be too rare to have been seen.
-        owners |= dict.fromkeys(hints.optional, 0)
-    choose(owners, hints.names, label)
+        owners |= dict.fromkeys(options.optional, 0)
+    choose(owners, options.names, label)
     wanted = choose(owners, request.columns, label)
     return [
         Decoder(
-            [survey.feature(n, hints) for n in wanted if owners[n] == number], not request.columns
+            [survey.feature(n, options) for n in wanted if owners[n] == number], not request.columns
         )
         for number, survey in enumerate(surveys)
     ]
 
 
-def _written(request: Request, schema: Schema, hints: Hints) -> Decoder:
-    if hints.names:
+def _written(request: Request, schema: Schema, options: FeatureOptions) -> Decoder:
+    if options.names:
         raise UsageError(
             f"{request.place.label} has its schema in feedline.json. "
             "Leave out raw=, ragged=, optional=, text= and images=."
@@ -121,7 +123,7 @@ class TFRecordSource(Source):
 
     plain_reader = "protobuf"
 
-    def __init__(self, request: Request, groups: Sequence[Files], hints: Hints) -> None:
+    def __init__(self, request: Request, groups: Sequence[Files], options: FeatureOptions) -> None:
         every = [Records(files, FRAMING) for files in groups]
         for other in every[1:]:
             if len(other) != len(every[0]):
@@ -131,17 +133,17 @@ class TFRecordSource(Source):
                     'if all are shards of one data set, pass format="tfrecord_single".'
                 )
         if request.stored is None:
-            decoders = _decoders(request, [_survey(records) for records in every], hints)
+            decoders = _decoders(request, [_survey(records) for records in every], options)
         else:
             own = [{name: column} for name, column in request.stored.items()]
             schemas = own if len(every) > 1 else [request.stored]
-            decoders = [_written(request, schema, hints) for schema in schemas]
+            decoders = [_written(request, schema, options) for schema in schemas]
         self._parts = [pair for pair in zip(every, decoders, strict=True) if pair[1].features]
         found = {n: f.column for _, decoder in self._parts for n, f in decoder.features.items()}
         self.schema = {name: found[name] for name in request.columns or found}
         self.blocks = blocks_of([records for records, _ in self._parts])
         self._large = len(self) > framing.LEAST_RECORDS or every[0].nbytes > _LEAST_KERNEL_BYTES
-        self.read_scale = 2 if self._large else 1
+        self.hints = Hints(read_scale=2 if self._large else 1)
         loose = sum(column.form != "dense" for column in self.schema.values())
         stored = sum(records.nbytes for records, _ in self._parts) // max(1, len(self))
         fixed = sum(column.nbytes for column in self.schema.values())
@@ -149,15 +151,29 @@ class TFRecordSource(Source):
         self.sample_bytes = max(1, fixed, stored // 2) + (64 * loose + stored if loose else 0)
 
     def fetch(self, blocks: Indices) -> Any:
-        indices = self.blocks.members(blocks)
-        kernel = wire.KERNEL.get(self._large)
-        return [decoder.fetch(indices, records, kernel) for records, decoder in self._parts]
+        indices, kernel = self.blocks.members(blocks), wire.KERNEL.get(self._large)
+        return kernel, [records.fetch(indices, not kernel) for records, _ in self._parts]
 
     def decode(self, fetched: Any) -> Rows:
+        kernel, own = fetched
+        pairs = zip(own, self._parts, strict=True)
+        return self._joined(
+            [decoder.rows(raw, records, kernel) for raw, (records, decoder) in pairs]
+        )
+
+    def read_blocks(self, blocks: Indices, times: Times) -> Rows:
+        kernel = wire.KERNEL.get(self._large)
+        if not kernel or not all(part.local and own.dense for part, own in self._parts):
+            return super().read_blocks(blocks, times)
+        indices = self.blocks.members(blocks)
+        return self._joined(
+            [own.read_dense(indices, part, kernel, times) for part, own in self._parts]
+        )
+
+    def _joined(self, parts: Sequence[Rows]) -> Rows:
         found: dict[str, Any] = {}
         bad: dict[int, BadSampleError] = {}
-        for decode in fetched:
-            rows = decode()
+        for rows in parts:
             found, bad = found | rows.columns, rows.bad | bad
         return Rows({name: found[name] for name in self.schema}, rows.size, bad)
 
@@ -188,9 +204,9 @@ class TFRecordSource(Source):
 
 class RecordPerFile(SampleFiles):
     plain_reader = "protobuf"
-    holds_gil = True
+    hints = Hints(holds_gil=True)
 
-    def __init__(self, request: Request, files: Files, hints: Hints) -> None:
+    def __init__(self, request: Request, files: Files, options: FeatureOptions) -> None:
         if request.stored is None:
             survey, sizes = Survey(), [1]
             for path in map(files.path, spread(len(files), _SURVEYED_FILES)):
@@ -199,11 +215,11 @@ class RecordPerFile(SampleFiles):
                     sizes.append(len(record))
                 except BadSampleError as error:
                     survey.note(BadSampleError(error.cause, path))
-            (self._decoder,) = _decoders(request, [survey], hints)
+            (self._decoder,) = _decoders(request, [survey], options)
             schema = {name: feature.column for name, feature in self._decoder.features.items()}
             request = replace(request, stored=schema, sample_bytes=max(sizes))
         else:
-            self._decoder = _written(request, request.stored, hints)
+            self._decoder = _written(request, request.stored, options)
         super().__init__(request, [files])
 
     def parse(self, group: int, data: bytes) -> Sample:

@@ -82,7 +82,7 @@ class Survey:
             cause = f"has no record that can be read. {failure.summary}" if failure else "is empty"
             raise DataError(f"{place} {cause}.")
 
-    def feature(self, name: str, hints: Hints) -> Feature:
+    def feature(self, name: str, hints: FeatureOptions) -> Feature:
         seen = self.seen[name]
         kinds: Counter[str] = Counter()
         for (kind, _), times in sorted(seen.counts.items()):
@@ -119,7 +119,7 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Hints:
+class FeatureOptions:
     """What the user says about the features."""
 
     raw: Mapping[str, Column]
@@ -129,7 +129,7 @@ class Hints:
     images: Sequence[str] | None
 
     @classmethod
-    def of(cls, raw: Any, ragged: Any, optional: Any, text: Any, images: Any) -> Hints:
+    def of(cls, raw: Any, ragged: Any, optional: Any, text: Any, images: Any) -> FeatureOptions:
         if not isinstance(raw, Mapping | None):
             raise UsageError(
                 f'raw must be a dict such as {{"x": ("float32", [100])}}, not {raw!r}.'

@@ -14,7 +14,7 @@ import numpy as np
 
 from feedline.core import arguments
 from feedline.core.collate import collate, infer_column
-from feedline.core.errors import BadSampleError, DataError, explain
+from feedline.core.errors import BadSampleError, DataError, UsageError, explain
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import TEXT, Column, choose
@@ -38,6 +38,8 @@ class WebDatasetSource(Source):
         label = request.place.label
         self._records = records = Records(request.files("tar", TAR_SUFFIXES), tar.FRAMING)
         self._ours = request.stored is not None
+        groups = () if self._ours else request.alternatives
+        self._merged = {name: group[0] for group in groups for name in group}
         self.blocks = blocks_of([records])
         extensions: Counter[str] = Counter()
         for notes in records.notes:
@@ -47,9 +49,16 @@ class WebDatasetSource(Source):
         counts: Counter[str] = Counter()
         held: dict[str, Column | None] = {}
         for extension, count in sorted(extensions.items()):
-            counts[self._name(extension)] += count
-            held[self._name(extension)] = members.column_for(extension)
-        names = choose([*held, KEY], request.columns, label) if request.columns else list(held)
+            name, column = self._name(extension), members.column_for(extension)
+            if name in self._merged and held.get(name, column) != column:
+                raise UsageError(
+                    f"{label}: {extension!r} members hold another kind of value than their "
+                    "alternatives in rename=. Give them a name of their own."
+                )
+            counts[name] += count
+            held[name] = column
+        wanted = dict.fromkeys(self._merged.get(name, name) for name in request.columns or held)
+        names = choose([*held, KEY], list(wanted), label)
         self._keyed = KEY in names and KEY not in held
         self._held = {name: held[name] for name in names if name in held}
         self._names = {e: self._name(e) for e in extensions if self._name(e) in self._held}
@@ -65,7 +74,7 @@ class WebDatasetSource(Source):
     def _name(self, extension: str) -> str:
         if self._ours:
             return unquote(extension.rpartition(".")[0] or extension)
-        return extension.lower()
+        return self._merged.get(extension.lower(), extension.lower())
 
     def _columns(self, sparse: set[str], ragged: Sequence[str], label: str) -> dict[str, Column]:
         arrays = self._probe([name for name, held in self._held.items() if held is None])
@@ -116,7 +125,8 @@ class WebDatasetSource(Source):
                 data = members.decode(name, self._held[name], data, self._ours)
             elif data is None and (self._ours or not _can_lack(column)):
                 raise BadSampleError(
-                    f"it has no {name!r} member. Choose members that all samples have with columns="
+                    f"it has no {name!r} member. Choose members that all samples have with "
+                    "columns=, or give alternatives one name with rename="
                 )
             sample[name] = data
         return sample

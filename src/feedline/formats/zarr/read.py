@@ -29,7 +29,7 @@ from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Request
 from feedline.formats.recognise import is_zarr
 from feedline.formats.zarr.chunks import Keys, ThroughZarr, fast_array
-from feedline.sources.derived import join
+from feedline.sources.concat import join
 from feedline.stores.file_names import natural_key
 from feedline.stores.local import LocalStore
 from feedline.stores.place import file_fingerprint

@@ -8,15 +8,24 @@ from dataclasses import dataclass
 from feedline.api.dataset import Dataset
 from feedline.bench.consumers.base import CannotRun, Work
 from feedline.core.schema import Column
-from feedline.formats.categories import Coded
-from feedline.formats.options import Filled
 from feedline.formats.stored.layout import Layout, Restored
-from feedline.sources.derived import Joined, Wrapped
+from feedline.sources.categories import Coded
+from feedline.sources.concat import Joined
+from feedline.sources.derived import walk
+from feedline.sources.fill import Filled
+from feedline.sources.mapped import Mapped
+from feedline.sources.rename import Renamed
 from feedline.vision.crops import is_built_in
-from feedline.vision.schema import image_columns
+from feedline.vision.decode_step import image_columns
 
 _SAME_BYTES = ("image", "utf8", "octets")
 """The steps that change only what the stored bytes are called."""
+_ONLY_IN_PYTHON: dict[type, str] = {
+    Filled: "fill missing values",
+    Coded: "turn categories into codes",
+    Renamed: "rename columns",
+    Joined: "join several data sets",
+}
 
 
 class NotNative(CannotRun):
@@ -39,25 +48,18 @@ class Field:
 
 
 def stored_names(data: Dataset) -> list[str]:
-    source = data._view.source
-    while isinstance(source, Wrapped):
-        source = source.inner
-    return list(source.schema)
+    *_, stored = walk(data._view.source)
+    return list(stored.schema)
 
 
 def _layouts(data: Dataset) -> dict[str, Layout]:
-    source = data._view.source
     layouts = {name: Layout(name, column) for name, column in data.schema.items()}
-    while isinstance(source, Wrapped):
-        if isinstance(source, Filled):
-            raise NotNative("its reader cannot fill missing values")
-        if isinstance(source, Coded):
-            raise NotNative("its reader cannot turn categories into codes")
-        if isinstance(source, Restored):
-            layouts = dict(source._layouts)
-        source = source.inner
-    if isinstance(source, Joined):
-        raise NotNative("its reader cannot join several data sets")
+    for source in walk(data._view.source):
+        change = source.columns if isinstance(source, Mapped) else source
+        if type(change) in _ONLY_IN_PYTHON:
+            raise NotNative(f"its reader cannot {_ONLY_IN_PYTHON[type(change)]}")
+        if isinstance(change, Restored):
+            layouts = dict(change.layouts)
     return layouts
 
 

@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 
 from feedline.core.collate import NOWHERE, Places
+from feedline.core.errors import UsageError, listing
 from feedline.core.rows import Sample
 from feedline.core.schema import Column, Schema, array_column
+from feedline.steps.step import InPlace, Step
 from feedline.vision.boxes import boxes_of, moved, moved_schema, with_boxes
 from feedline.vision.crops import Crop, height_and_width
 from feedline.vision.decode import decode_cropped
 from feedline.vision.pillow import plain_cropped
 from feedline.vision.resample import Cropped
+from feedline.vision.unmoved_columns import warn_of_unmoved
 
 
 @dataclass(frozen=True)
-class Decode:
+class Decode(Step):
     """The Loader's first step. For data opened with `decode=False` it also serves as a transform.
 
     `bgr` is the channel order of what is decoded; arrays stay as they are. Without `upright`,
@@ -33,6 +36,13 @@ class Decode:
     bgr: bool = False
     upright: bool = True
     extras: bool = False
+
+    @property
+    def random_stream(self) -> str | None:
+        return "crop" if self.crop is not None and self.crop.random else None
+
+    def in_place(self) -> InPlace:
+        return InPlace(self, self.columns)
 
     def output_schema(self, schema: Schema) -> dict[str, Column]:
         crop = self.crop
@@ -79,3 +89,37 @@ class PlainDecode(Decode):
 
     def _cropped(self, value: Any, rng: Any, boxes: Any, out: Any) -> Cropped:
         return plain_cropped(value, self.crop, rng, boxes, self.draft)
+
+
+def image_columns(schema: Schema, crop: Crop | None) -> list[str]:
+    """The columns that have to be decoded or cropped."""
+    if crop is None:
+        return [
+            name for name, column in schema.items() if column.encoded and column.kind == "image"
+        ]
+    if not isinstance(crop, Crop):
+        raise UsageError(
+            f"crop must come from feedline.vision, such as CenterCrop(224), and is {crop!r}."
+        )
+    names = [name for name, column in schema.items() if column.kind == "image"]
+    names = names or [name for name, column in schema.items() if _looks_like_rgb(column)]
+    if not names and "image" in schema and schema["image"].kind == "bytes":
+        names = ["image"]
+    if not names:
+        found = listing(f"{name} is {column}" for name, column in schema.items())
+        raise UsageError(
+            f"A crop needs images, or uint8 arrays of (height, width, 3), but {found}. "
+            "Leave out the crop."
+        )
+    return names
+
+
+def _looks_like_rgb(column: Column) -> bool:
+    return column.kind != "sparse" and column.dtype == np.uint8 and column.shape[2:] == (3,)
+
+
+def image_decoder(schema: Schema, crop: Crop | None) -> Decode:
+    images = image_columns(schema, crop)
+    if crop is not None:
+        warn_of_unmoved("The crop", schema, images)
+    return Decode(crop, images)

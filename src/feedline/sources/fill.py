@@ -1,4 +1,4 @@
-"""Options of `open` that work on every format: `fill` and `decode`."""
+"""The option `fill` of `open`: values in place of missing ones."""
 
 from __future__ import annotations
 
@@ -11,26 +11,21 @@ import numpy as np
 from feedline.core.collate import lossless
 from feedline.core.errors import UsageError
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import BYTES, choose
-from feedline.core.source import Source
-from feedline.sources.derived import Wrapped
+from feedline.core.schema import Schema, choose
+from feedline.sources.mapped import ColumnMap
 
 
-def undecoded(source: Source) -> Source:
-    return Wrapped(source, {name: BYTES if c.encoded else c for name, c in source.schema.items()})
-
-
-class Filled(Wrapped):
+class Filled(ColumnMap):
     """One value fills all masked columns. A dict fills the columns that it names, of any kind."""
 
-    def __init__(self, inner: Source, fill: Any, place: str) -> None:
+    def __init__(self, before: Schema, fill: Any, place: str) -> None:
         if isinstance(fill, Mapping):
-            given = {name: fill[name] for name in choose(inner.schema, list(fill), place)}
+            given = {name: fill[name] for name in choose(before, list(fill), place)}
         else:
-            given = {n: fill for n, c in inner.schema.items() if c.nullable and c.form == "dense"}
+            given = {n: fill for n, c in before.items() if c.nullable and c.form == "dense"}
         self._fills = {}
         for name, value in given.items():
-            column = inner.schema[name]
+            column = before[name]
             if column.form == "dense" and np.ndim(value) == 0:
                 number = np.asarray(value)
                 rounds = column.dtype.kind == "f" and number.dtype.kind in "iuf"
@@ -43,10 +38,8 @@ class Filled(Wrapped):
                     f"{given[name]!r}. Give each column its own value: fill={{{name!r}: ...}}."
                 )
             self._fills[name] = value
-        schema = {
-            n: replace(c, nullable=False) if n in given else c for n, c in inner.schema.items()
-        }
-        super().__init__(inner, schema)
+        schema = {n: replace(c, nullable=False) if n in given else c for n, c in before.items()}
+        super().__init__(schema)
 
     def _fill(self, name: str, values: Any, own: bool = False) -> Any:
         """Values that are our `own` may be changed in place."""
@@ -60,12 +53,11 @@ class Filled(Wrapped):
             return np.where(np.equal(values, np.array(None)), np.array([value], object), values)
         return np.where(np.isnan(values), value, values) if values.dtype.kind in "fcmM" else values
 
-    def convert(self, rows: Rows) -> Rows:
+    def rows(self, rows: Rows) -> Rows:
         filled = {name: self._fill(name, rows.columns[name], own=True) for name in self._fills}
         return Rows(rows.columns | filled, rows.size, rows.bad)
 
-    def read_plain(self, index: int) -> Sample:
-        sample = self.inner.read_plain(index)
+    def sample(self, sample: Sample) -> Sample:
         for name, value in self._fills.items():
             column = self.schema[name]
             if sample[name] is None:

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from feedline.core import arguments
 from feedline.core.arrow_strings import Texts
-from feedline.core.blocks import Read
 from feedline.core.errors import UsageError
 from feedline.core.lazy import Lazy
 from feedline.core.parallel_map import OrderedMap
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import array_column, choose
-from feedline.core.source import READ_BYTES, Source, read
+from feedline.core.schema import Schema, array_column, choose
+from feedline.core.source import READ_BYTES, BaseSource, Source, read_whole_blocks
 from feedline.core.worker_count import Workers, available_cores
-from feedline.sources.derived import Wrapped
+from feedline.sources.mapped import ColumnMap, mapped
+
+S = TypeVar("S", bound=BaseSource)
 
 _REMOTE_READS = 16
 _HASHED_FOR_ONE = 8
@@ -55,46 +57,52 @@ class _Codes:
         return found.fill_null(-1).to_numpy()
 
 
-class Coded(Wrapped):
-    """A code is the value's position in the `vocabulary`, and -1 for any other or none."""
+class Coded(ColumnMap):
+    """A code is the value's position in the vocabulary, and -1 for any other or none."""
 
-    def __init__(self, inner: Source, vocabulary: Mapping[str, Sequence[str]]) -> None:
-        super().__init__(inner, {**inner.schema, **dict.fromkeys(vocabulary, array_column("i4"))})
-        self.vocabulary = vocabulary
+    def __init__(self, before: Schema, vocabulary: Mapping[str, Sequence[str]]) -> None:
+        super().__init__({**before, **dict.fromkeys(vocabulary, array_column("i4"))})
+        self._vocabulary = vocabulary
         self._codes = {n: Lazy(functools.partial(_Codes, own)) for n, own in vocabulary.items()}
 
-    def convert(self, rows: Rows) -> Rows:
+    def fingerprint(self) -> str:
+        return hashlib.sha256(ascii(sorted(self._vocabulary.items())).encode()).hexdigest()
+
+    def vocabulary(self, before: Mapping[str, Sequence[str]]) -> Mapping[str, Sequence[str]]:
+        return self._vocabulary
+
+    def rows(self, rows: Rows) -> Rows:
         coded = {name: codes.get().of(rows.columns[name]) for name, codes in self._codes.items()}
         return Rows(rows.columns | coded, rows.size, rows.bad)
 
-    def read_plain(self, index: int) -> Sample:
-        sample = self.inner.read_plain(index)
+    def sample(self, sample: Sample) -> Sample:
         for name, codes in self._codes.items():
             sample[name] = np.int32(codes.get().by_value.get(sample[name], -1))
         return sample
 
 
-def coded(
-    source: Source, categories: Any, place: str, only: Callable[[list[str]], Source]
-) -> Source:
-    """`only` gives the same samples with these columns, and reads as little else as it can."""
+def coded(source: S, categories: Any, place: str, only: Callable[[list[str]], Any]) -> S:
+    """`only` gives the same samples with just these columns, or None if it cannot."""
     if not isinstance(categories, Mapping):
         categories = dict.fromkeys(arguments.names("categories", categories))
     for name in choose(source.schema, list(categories), place):
         if source.schema[name].kind != "text":
             raise UsageError(
                 f"{place}: column {name!r} is {source.schema[name]}, and categories= is for text. "
-                "Leave it out there."
+                f"Leave it out there, or make it text: in CSV with types={{{name!r}: 'string'}}, "
+                "and in Python with None for what is missing."
             )
     given = {n: _checked(n, values) for n, values in categories.items() if values is not None}
     if unknown := [name for name in categories if name not in given]:
-        if source.pipe:
+        if not isinstance(source, Source):
             raise UsageError(
                 f"{place} is a pipe, which cannot be read ahead to find the categories. "
                 f"Name them: categories={{{unknown[0]!r}: [...]}}."
             )
-        given |= _learn(only(unknown), unknown)
-    return Coded(source, {name: given[name] for name in categories})
+        fewer = only(unknown)
+        alike = fewer is not None and all(fewer.schema[name].kind == "text" for name in unknown)
+        given |= _learn(fewer if alike else source, unknown)
+    return mapped(source, Coded(source.schema, {name: given[name] for name in categories}))
 
 
 def _checked(name: str, values: Any) -> tuple[str, ...]:
@@ -116,12 +124,13 @@ def _learn(source: Source, names: Sequence[str]) -> dict[str, tuple[str, ...]]:
     step = max(1, READ_BYTES // max(1, source.sample_bytes * blocks.largest))
 
     def values_from(first: int) -> list[Any]:
-        wanted = np.arange(first, min(blocks.count, first + step))
-        rows = read(source, Read(wanted, None, int(blocks.sizes(wanted).sum())))
+        rows = read_whole_blocks(source, first, first + step)
         good = np.delete(np.arange(rows.size), list(rows.bad)) if rows.bad else slice(None)
         return [_distinct(rows.columns[name][good]) for name in names]
 
-    count = _REMOTE_READS if source.remote else available_cores() * source.thread_safe
+    count = (
+        0 if source.hints.user_code else _REMOTE_READS if source.hints.remote else available_cores()
+    )
     found: list[set[Any]] = [set() for _ in names]
     reads = OrderedMap(values_from, range(0, blocks.count, step), Workers(count))
     with contextlib.closing(reads):

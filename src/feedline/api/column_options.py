@@ -1,0 +1,59 @@
+"""The options of `open` that work on every format: `rename`, `fill`, `categories` and `decode`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from feedline.core.schema import BYTES
+from feedline.core.source import BaseSource
+from feedline.sources.mapped import ColumnMap, mapped
+
+S = TypeVar("S", bound=BaseSource)
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    """They apply in this order, so all but `rename` go by the new names."""
+
+    rename: Mapping[str, str] | None = None
+    fill: Any = None
+    categories: Any = None
+    decode: bool = True
+
+    def apply(self, source: S, place: str, reopen: Callable[[Sequence[str]], Any]) -> S:
+        """`reopen` gives the same samples with only some stored columns, or None."""
+        if self.rename is not None:
+            from feedline.sources.rename import Renamed
+
+            source = mapped(source, Renamed(source.schema, self.rename, place))
+        if self.fill is not None:
+            from feedline.sources.fill import Filled
+
+            source = mapped(source, Filled(source.schema, self.fill, place))
+        if self.categories is not None:
+            from feedline.sources.categories import coded
+
+            uncoded = replace(self, categories=None)
+            source = coded(
+                source, self.categories, place, lambda names: uncoded.only(names, place, reopen)
+            )
+        if not self.decode:
+            schema = {name: BYTES if own.encoded else own for name, own in source.schema.items()}
+            source = mapped(source, ColumnMap(schema))
+        return source
+
+    def only(self, names: Sequence[str], place: str, reopen: Callable[[Sequence[str]], Any]) -> Any:
+        """A source that reads only these columns, or None. `categories` must be a vocabulary."""
+        rename = {old: new for old, new in (self.rename or {}).items() if new in names}
+        source = reopen([*rename, *(name for name in names if name not in rename.values())])
+        if source is None:
+            return None
+        fill, categories = (
+            {name: given[name] for name in names if name in given}
+            if isinstance(given, Mapping)
+            else given
+            for given in (self.fill, self.categories)
+        )
+        return ColumnOptions(rename, fill, categories, self.decode).apply(source, place, reopen)

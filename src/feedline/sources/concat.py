@@ -1,0 +1,130 @@
+"""Sources one after the other: `feedline.concat`, and several files opened as one."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from feedline.core.blocks import Blocks
+from feedline.core.errors import DataError, listing
+from feedline.core.ragged import Indices, edges
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import Schema
+from feedline.core.source import Source, Times, spread
+from feedline.sources.derived import Derived, digest
+
+_MANY_PARTS = 16
+_SMALL_BYTES = 256 << 10
+"""Reading so much takes about as long as a visit to a part."""
+_SAMPLES_A_VISIT = 256
+
+
+class Joined(Derived):
+    """The parts have the same columns. One that may be missing in any part may be so in all."""
+
+    def __init__(self, parts: Sequence[Source], names: Sequence[str]) -> None:
+        super().__init__(*parts)
+        first = parts[0]
+        nullable = {name for part in parts for name, own in part.schema.items() if own.nullable}
+        self.schema = _widened(first.schema, nullable)
+        for part, name in zip(parts, names, strict=True):
+            require_same_columns(self.schema, names[0], _widened(part.schema, nullable), name)
+            if part.classes != first.classes:
+                raise DataError(f"{name} and {names[0]} number their classes differently.")
+            if part.vocabulary != first.vocabulary:
+                raise DataError(
+                    f"{name} and {names[0]} number their categories differently. Open all parts "
+                    "with one vocabulary: categories={column: values}."
+                )
+        self._masked = [name for name in nullable if self.schema[name].form == "dense"]
+        self.blocks = Blocks.join([part.blocks for part in parts])
+        self.sample_bytes = max(part.sample_bytes for part in parts)
+        self.blocks.together = sum(part.blocks.together for part in parts)
+        if len(parts) >= _MANY_PARTS and self.sample_bytes < _SMALL_BYTES:
+            self.blocks.together = max(self.blocks.together, _SAMPLES_A_VISIT * len(parts))
+        self._first_blocks = edges([part.blocks.count for part in parts])
+        self._first_samples = edges([len(part) for part in parts])
+
+    def _by_part(self, blocks: Indices) -> Iterator[tuple[Source, Indices, Indices]]:
+        """Each part that holds some of the blocks, its own numbers for them, and their places."""
+        owners = np.searchsorted(self._first_blocks, blocks, "right") - 1
+        by_owner = np.argsort(owners, kind="stable")
+        own = (blocks - self._first_blocks[owners])[by_owner]
+        limits = [*np.flatnonzero(np.diff(owners[by_owner], prepend=-1)).tolist(), len(blocks)]
+        for start, stop in itertools.pairwise(limits):
+            yield self.parts[owners[by_owner[start]]], own[start:stop], by_owner[start:stop]
+
+    def _conformed(self, rows: Rows) -> Rows:
+        columns = {name: rows.columns[name] for name in self.schema}
+        for name in self._masked:
+            columns[name] = np.ma.MaskedArray(columns[name], np.ma.getmaskarray(columns[name]))
+        return Rows(columns, rows.size, rows.bad)
+
+    def read_blocks(self, blocks: Indices, times: Times) -> Rows:
+        shares = list(self._by_part(blocks))
+        rows = Rows.join([self._conformed(part.read_blocks(own, times)) for part, own, _ in shares])
+        places = np.concatenate([places for _, _, places in shares])
+        if (np.diff(places) > 0).all():
+            return rows
+        arrived = Blocks.of_sizes(self.blocks.sizes(blocks[places]))
+        return rows.take(arrived.members(np.argsort(places)))
+
+    def _find(self, index: int) -> tuple[Source, int]:
+        owner = int(np.searchsorted(self._first_samples, index, "right")) - 1
+        return self.parts[owner], index - int(self._first_samples[owner])
+
+    def read_plain_block(self, block: int) -> Rows:
+        part, own, _ = next(self._by_part(np.array([block])))
+        return self._conformed(part.read_plain_block(int(own[0])))
+
+    def read_plain(self, index: int) -> Sample:
+        part, row = self._find(index)
+        return part.read_plain(row)
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        part, row = self._find(index)
+        return part.locate(row)
+
+    def fingerprint(self) -> str:
+        probed = [self.parts[number].fingerprint() for number in spread(len(self.parts), 8)]
+        return "".join(probed) + digest(self._first_samples)
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        for part, own, _ in self._by_part(blocks):
+            yield from part.paths(own)
+
+    def first_of_each_file(self) -> Indices:
+        pairs = zip(self._first_samples, self.parts, strict=False)
+        return np.concatenate([first + part.first_of_each_file() for first, part in pairs])
+
+
+def _widened(schema: Schema, nullable: set[str]) -> Schema:
+    return {n: replace(own, nullable=True) if n in nullable else own for n, own in schema.items()}
+
+
+def join(names: Sequence[str], open_one: Callable[[str], Source]) -> Source:
+    parts = [open_one(name) for name in names]
+    return parts[0] if len(parts) == 1 else Joined(parts, names)
+
+
+def require_same_columns(
+    first: Schema, first_name: str, other: Schema, other_name: str, cure: str = ""
+) -> None:
+    cure = f"Choose the columns that all files share with columns={cure}."
+    for has, has_name, lacks, lacks_name in (
+        (first, first_name, other, other_name),
+        (other, other_name, first, first_name),
+    ):
+        if absent := [repr(name) for name in has if name not in lacks]:
+            raise DataError(
+                f"{lacks_name} lacks the column {listing(absent)}, which {has_name} has. {cure}"
+            )
+    for name, column in first.items():
+        if other[name] != column:
+            raise DataError(
+                f"{other_name}: column {name!r} is {other[name]}, but {column} in {first_name}. "
+                "Leave it out with columns=, or rewrite the files with one type."
+            )

@@ -1,0 +1,55 @@
+"""A small source held whole in memory, so that any of its samples is cheap to read."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from feedline.core.blocks import Blocks
+from feedline.core.lazy import Lazy
+from feedline.core.ragged import Indices
+from feedline.core.rows import Rows, Sample
+from feedline.core.source import Source, Times, read_whole_blocks
+from feedline.sources.derived import Derived
+
+_MOST_BYTES = 64 << 20
+"""Saved orders depend on this."""
+
+
+class _InMemory(Derived):
+    """Each process reads it on first use."""
+
+    def __init__(self, inner: Source) -> None:
+        super().__init__(inner)
+        self.inner, self.blocks = inner, Blocks(len(inner))
+        self._rows = Lazy(functools.partial(read_whole_blocks, inner, 0, inner.blocks.count))
+
+    def read_blocks(self, blocks: Indices, times: Times) -> Rows:
+        return self._rows.get().take(blocks).detached()
+
+    def read_plain(self, index: int) -> Sample:
+        return self.inner.read_plain(index)
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self.inner.locate(index)
+
+    def fingerprint(self) -> str:
+        return self.inner.fingerprint()
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        return self.inner.paths(np.arange(self.inner.blocks.count))
+
+    def first_of_each_file(self) -> Indices:
+        return self.inner.first_of_each_file()
+
+    def close(self) -> None:
+        self._rows.drop()
+        super().close()
+
+
+def in_memory_if_small(source: Source) -> Source:
+    """A source of single samples, or a large one, stays as it is. So does the user's own code."""
+    large = len(source) * source.sample_bytes > _MOST_BYTES
+    return source if large or source.blocks.single or source.hints.user_code else _InMemory(source)

@@ -1,0 +1,47 @@
+"""The registry of what columns hold. A new kind of media adds a line here, and its own package."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from feedline.core.collate import Places
+from feedline.core.rows import Sample
+from feedline.core.schema import Schema
+
+DECODERS = {"image": "feedline.vision.decode_step:image_decoder"}
+"""For each kind of column, a function from a schema and the kind's option to a `Decoder`."""
+ITEM_LISTS = {"boxes": "feedline.vision.boxes:per_box"}
+"""Columns that list a sample's items, of which a transform may drop some. Each has a function
+that picks the other columns with one entry for each item."""
+
+
+class Decoder(Protocol):
+    """The first step: it turns the stored values of `columns` into arrays."""
+
+    @property
+    def columns(self) -> Sequence[str]: ...
+
+    @property
+    def random_stream(self) -> str | None:
+        """The name that seeds its draws, or None if it draws nothing."""
+
+    def output_schema(self, schema: Schema) -> Schema: ...
+
+    def __call__(self, sample: Sample, rng: Any, places: Places) -> Sample: ...
+
+
+def decoders(schema: Schema, options: Mapping[str, Any]) -> list[Decoder]:
+    """One for each kind that is stored encoded, or has an option, such as the images' crop."""
+    encoded: set[str] = {column.kind for column in schema.values() if column.encoded}
+    return [
+        pkgutil.resolve_name(factory)(schema, options.get(kind))
+        for kind, factory in DECODERS.items()
+        if kind in encoded or options.get(kind) is not None
+    ]
+
+
+def columns_by_item(name: str, names: Iterable[str]) -> list[str]:
+    pick: Callable[[Iterable[str]], list[str]] = pkgutil.resolve_name(ITEM_LISTS[name])
+    return [name, *pick(names)]
