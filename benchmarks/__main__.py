@@ -15,7 +15,8 @@ from benchmarks.costs import COSTS
 from benchmarks.gil import gil_share
 from benchmarks.rows import ROWS
 from feedline.bench.machine import describe_machine, library_versions
-from feedline.bench.measure.processes import COMMON_IMPORTS, Servers
+from feedline.bench.measure.processes import Servers
+from feedline.bench.preloading import COMMON_IMPORTS
 
 
 def findings(names: list[str], rounds: int, measure: Callable[..., Finding]) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.compare import Finding, median
-from benchmarks.data import tables
+from benchmarks.data import arrays, tables
 from benchmarks.data.photos import SHARED
 from benchmarks.row import feedline
 from benchmarks.rows import ROWS
@@ -42,7 +42,7 @@ def _nothing(*arguments: Any) -> None:
 
 
 def _taxi() -> Path:
-    return next(SHARED.glob("tfrecord/chicago-taxi/**/*.gz"))
+    return SHARED / "tfrecord" / "chicago-taxi"
 
 
 _PARQUET, _GATHER = "formats.parquet.footer:KERNEL._loaded", "jit.loading:GATHER._loaded"
@@ -61,7 +61,15 @@ CASES = [
     ),
     _on_row("the shuffle by rows", "D4", "loader.row_shuffle:_KERNEL._loaded"),
     _on_row("CSV", "E", "formats.csv.cutting:KERNEL._loaded"),
-    *(_on_row("gathering", row, _GATHER) for row in ("B", "C1", "3")),
+    *(_on_row("gathering rows", row, _GATHER) for row in ("B", "F")),
+    _on_row("Zarr's chunks", "C1", _GATHER),
+    Case(
+        "Zarr's chunks, of 32 x 32 images",
+        arrays.zarr_small_images,
+        feedline(256, shuffle=True),
+        _GATHER,
+        (None,),
+    ),
     _on_row("TFRecord", "7", "formats.tfrecord.wire:KERNEL._loaded"),
     Case(
         "TFRecord in NumPy, against protobuf, on the taxi trips",

@@ -93,6 +93,18 @@ def small_images() -> Path:
     return from_photos("small-images", write)
 
 
+def zarr_small_images() -> Path:
+    """Those of `small_images`, one in each chunk, so that a shuffle can take any."""
+
+    def write(folder: Path) -> None:
+        import zarr
+
+        images = np.load(small_images() / "image.npy")
+        zarr.create_array(folder / "data.zarr", data=images, chunks=(1, *images.shape[1:]))
+
+    return from_photos("zarr-small-images", write) / "data.zarr"
+
+
 def token_rows() -> Path:
     def write(folder: Path) -> None:
         tokens = skewed(np.random.default_rng(0), 1 << 27, 50_257)

@@ -155,3 +155,12 @@ def test_the_batches_before_one_that_cannot_be_stacked_are_delivered():
     with pytest.raises(fl.TransformError, match="4320, 4321"):
         delivered.extend(fl.Loader({"v": values}, 10, batch_transform=fl.Stack("x", "v", int)))
     assert len(delivered) == 432
+
+
+def test_stack_refuses_columns_without_an_order_and_numbers_that_overflow():
+    with pytest.raises(fl.UsageError, match="a set, whose order differs"):
+        fl.Stack("x", {"a", "b"})
+    half = fl.Stack("x", ["a"], "float16")
+    assert half({"a": np.array([np.inf, 60000])})["x"].tolist() == [[np.inf], [60000]]
+    with pytest.raises(fl.UsageError, match="float16 cannot hold"):
+        half({"a": np.array([1, 70000])})

@@ -9,7 +9,7 @@ import feedline as fl
 from feedline.jit import gather as kernel
 from feedline.stores import local
 
-WIDTH = 20_000
+WIDTH = 2000
 ROWS = np.random.default_rng(0).integers(0, 256, (30, WIDTH), np.uint8)
 
 
@@ -25,8 +25,9 @@ def gathered(file, firsts, lengths):
     return out
 
 
-def test_the_kernel_alone_reads_scattered_runs(file, monkeypatch):
-    monkeypatch.setattr(local.LocalFile, "_fill", None)
+@pytest.mark.parametrize("short", [0, 1 << 20])
+def test_scattered_runs_are_read_by_system_calls_or_from_a_mapping(file, monkeypatch, short):
+    monkeypatch.setattr(local, "_SHORT_RUN_BYTES", short)
     found = gathered(file, [29, 3, 5, 3, 0], [1, 2, 1, 1, 2])
     np.testing.assert_array_equal(found, ROWS[[29, 3, 4, 5, 3, 0, 1]])
 
@@ -64,20 +65,6 @@ def test_pieces_of_many_files_come_short_at_the_end_and_none_after_a_failure(fil
 @pytest.mark.parametrize("dtype", ["i4", "u4", "u8"])
 def test_positions_may_be_any_integers(file, dtype):
     np.testing.assert_array_equal(gathered(file, np.array([7, 2], dtype), [1, 1]), ROWS[[7, 2]])
-
-
-def test_what_the_kernel_cannot_read_is_read_the_plain_way(file, monkeypatch):
-    read_runs = kernel.read_runs
-    monkeypatch.setattr(kernel, "read_runs", lambda descriptor, *rest: read_runs(-1, *rest))
-    np.testing.assert_array_equal(gathered(file, [7, 2], [1, 1]), ROWS[[7, 2]])
-
-
-@pytest.mark.parametrize("limits", [[0, 5, 11], [0, 6, 5], [-1, 0, 5], [0, 5]])
-def test_the_kernel_writes_nowhere_outside_its_array(file, limits):
-    out = np.zeros(20, np.uint8)
-    assert not file.lend(kernel.read_runs, out[5:15], np.array(limits), np.array([0, 0]))
-    assert not out[:5].any()
-    assert not out[15:].any()
 
 
 @pytest.mark.parametrize("first_read", [True, False])

@@ -13,7 +13,7 @@ from typing import Any
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.core.errors import FeedlineError, UsageError, explain
-from feedline.stores.remote.objects import Options, is_remote, public
+from feedline.stores.objects import Options, is_remote, public
 from feedline.stores.remote.settings import LIBRARIES
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")

@@ -14,8 +14,8 @@ from feedline.api.source_spec import is_reference, load_reference, needs_call
 from feedline.bench.results import Entry
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
+from feedline.stores.objects import is_remote, public
 from feedline.stores.place import store_for
-from feedline.stores.remote.objects import is_remote, public
 from feedline.vision.crops import is_built_in
 
 

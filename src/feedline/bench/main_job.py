@@ -14,7 +14,8 @@ from typing import Any
 from feedline.api.source_spec import SourceSpec
 from feedline.bench.cells import Cell
 from feedline.bench.conversions import Conversions, require_outside
-from feedline.bench.measure.processes import COMMON_IMPORTS, Servers
+from feedline.bench.measure.processes import Servers
+from feedline.bench.preloading import COMMON_IMPORTS
 from feedline.bench.remote_conversions import RemoteConversions
 from feedline.bench.report.output_folder import write_reports
 from feedline.bench.results import NAME, Results, read_results
@@ -25,8 +26,8 @@ from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
 from feedline.bench.synthetic import demo_photos
 from feedline.core.errors import StorageError, UsageError
+from feedline.stores.objects import is_remote
 from feedline.stores.place import local_path
-from feedline.stores.remote.objects import is_remote
 from feedline.stores.staging import replace_file
 
 Progress = Callable[[str], None]

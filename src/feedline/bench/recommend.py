@@ -14,7 +14,7 @@ from feedline.bench.statistics import speedup
 from feedline.bench.subset import Subset
 from feedline.core.arguments import format_bytes
 from feedline.core.errors import listing
-from feedline.stores.remote.objects import public
+from feedline.stores.objects import public
 
 
 def recommend(

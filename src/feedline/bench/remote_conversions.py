@@ -13,9 +13,9 @@ from feedline.bench.consumers.base import CannotRun
 from feedline.bench.conversions import Conversions
 from feedline.bench.subset import Subset
 from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError
+from feedline.stores.objects import is_inside, remove_below, space_below
 from feedline.stores.place import store_for
 from feedline.stores.remote.file import MOST_HELD_BYTES, SHORT_ROW_BYTES
-from feedline.stores.remote.objects import is_inside, remove_below, space_below
 from feedline.vision.crops import Crop
 
 

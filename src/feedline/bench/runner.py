@@ -26,7 +26,7 @@ from feedline.bench.subset import Subset, loaded
 from feedline.core.errors import DataError, FeedlineError, UsageError
 from feedline.core.worker_count import available_cores
 from feedline.stores.disk_usage import can_evict
-from feedline.stores.remote.objects import without_secrets
+from feedline.stores.objects import without_secrets
 
 _COMPILING_SECONDS = 20
 """On a new machine, Feedline may first wait for a kernel to compile. That is no hang."""

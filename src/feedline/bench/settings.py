@@ -14,7 +14,7 @@ from feedline.bench.consumers.base import Consumer
 from feedline.core.arguments import choice, integer
 from feedline.core.errors import UsageError, unknown
 from feedline.formats.registry import writable_names
-from feedline.stores.remote.objects import is_remote
+from feedline.stores.objects import is_remote
 from feedline.stores.remote.settings import LIBRARIES
 from feedline.vision.crops import Crop
 

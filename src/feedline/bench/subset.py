@@ -29,7 +29,7 @@ from feedline.sources.mapped import mapped
 from feedline.sources.view import View
 from feedline.steps.pipeline import Pipeline
 from feedline.stores.disk_usage import disk_use
-from feedline.stores.remote.objects import describe_objects
+from feedline.stores.objects import describe_objects
 from feedline.vision.crops import CenterCrop, Crop, is_built_in, parse_crop, spell_crop
 from feedline.vision.decode_step import image_columns
 

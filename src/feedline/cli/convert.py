@@ -13,8 +13,8 @@ from feedline.core.errors import UsageError
 from feedline.core.progress import progress_bar
 from feedline.formats.registry import writable_names
 from feedline.stores.disk_usage import disk_use, files_below
+from feedline.stores.objects import is_remote, space_below
 from feedline.stores.place import local_path
-from feedline.stores.remote.objects import is_remote, space_below
 from feedline.vision.crops import parse_crop
 
 

@@ -19,7 +19,7 @@ from feedline.core.errors import listing
 from feedline.core.progress import progress_bar
 from feedline.sources.inspection import details, doubts
 from feedline.stores.disk_usage import disk_use
-from feedline.stores.remote.objects import describe_objects
+from feedline.stores.objects import describe_objects
 
 _MOST_LISTED = 100
 

@@ -232,14 +232,13 @@ class LocalFile:
         if len(runs) == 1:
             self._fill(flat.data, [0, out.size], [start + int(firsts[0]) * width])
             return
-        self._gathered += out.size
-        kernel = GATHER.get(min(self._gathered, count * width) >= GATHER_BYTES)
         if apart or out.size < _SHORT_RUN_BYTES * len(runs):
             # Touching a mapping past the end of a file that has shrunk would kill the process.
             self.native()
             table = np.frombuffer(self._mapping.get(), np.uint8, count * width, start)
             rows = firsts if singles else ranges(firsts, lengths)
-            if kernel:
+            self._gathered += out.size
+            if kernel := GATHER.get(min(self._gathered, count * width) >= GATHER_BYTES):
                 kernel.take_rows(table, np.ascontiguousarray(rows, np.int64), width, flat)
             else:
                 table.reshape(count, width).take(rows, axis=0, out=out, mode="clip")
@@ -247,8 +246,7 @@ class LocalFile:
 
         limits = np.append(edges(lengths)[runs] * width, out.size)
         offsets = start + firsts[runs].astype(np.int64) * width
-        if not kernel or not self.lend(kernel.read_runs, flat, limits, offsets):
-            self._fill(flat.data, limits.tolist(), offsets.tolist())
+        self._fill(flat.data, limits.tolist(), offsets.tolist())
 
     def _fill(self, out: memoryview, limits: Sequence[int], offsets: Sequence[int]) -> None:
         """The parts of `out` between the `limits`, each from its offset."""

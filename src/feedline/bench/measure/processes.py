@@ -23,19 +23,6 @@ from feedline.core.errors import FeedlineError, explain
 Tell = Callable[[str], None]
 """Sends a word to the watching process, and waits until that has seen it."""
 
-COMMON_IMPORTS = (
-    *("feedline.bench.measure.rounds", "feedline.bench.runner", "numpy.random", "numpy.ma"),
-    *(
-        "cv2",
-        "simplejpeg",
-        "PIL.Image",
-        "PIL.JpegImagePlugin",
-        "PIL.PngImagePlugin",
-        "PIL.TiffImagePlugin",
-    ),
-    *("google_crc32c", "google.protobuf.message_factory", "google.protobuf.descriptor_pb2"),
-    *("h5py", "zarr", "zstandard", "deflate", "pyarrow.parquet", "pyarrow.compute"),
-)
 _START = (
     "import sys; sys.path[:] = sys.argv[3:]; "
     "from feedline.bench.measure.processes import serve; "

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from feedline.bench.suites.text import read_text
 from feedline.core.errors import UsageError
-from feedline.stores.remote.objects import is_remote
+from feedline.stores.objects import is_remote
 
 _NAME = "TMP_DATA_DIRECTORY"
 
