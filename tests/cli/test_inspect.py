@@ -11,7 +11,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.cli.main import main
-from feedline.formats.csv.file import Sheet
+from feedline.formats.csv.file import CsvFile
 from tests.support import detection, recordio
 from tests.support.detection import SCENES, put
 from tests.support.images import encoded, image_folder, picture
@@ -122,8 +122,8 @@ def test_a_pipe_has_no_length_until_it_is_checked(tmp_path, inspect, flags, samp
 
 
 def test_a_csv_shows_what_was_detected_and_is_indexed_once(tmp_path, inspect, monkeypatch):
-    scans, scan = [], Sheet._scan
-    monkeypatch.setattr(Sheet, "_scan", lambda sheet: scans.append(sheet) or scan(sheet))
+    scans, scan = [], CsvFile._scan
+    monkeypatch.setattr(CsvFile, "_scan", lambda sheet: scans.append(sheet) or scan(sheet))
     monkeypatch.setenv("FEEDLINE_CACHE", str(put(tmp_path / "no folder", "") / "cache"))
     file = put(tmp_path / "a.csv", "a;b\n" + "1;x\n" * 500)
     status, facts = inspect(file, "--check", "--json")

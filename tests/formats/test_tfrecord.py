@@ -380,3 +380,14 @@ def test_gzip_members_read_as_one_from_any_offset(tmp_path):
     for offset, length in [*rng.integers(0, [310_000, 30_000], (200, 2)).tolist(), (0, 10**9)]:
         assert zipped.read_up_to(offset, length) == content[offset : offset + length]
     assert (zipped.size, zipped.cut) == (len(content), False)
+
+
+def test_a_feature_that_is_nearly_always_empty_sends_only_its_own_record_to_protobuf(
+    tmp_path, monkeypatch
+):
+    payloads = [example(id=[n], rare=[b"a", b"b"] * (n == 7)) for n in range(40)]
+    data, parsed, parse = fl.open(write(tmp_path / "a.tfrecord", payloads)), [], Decoder.sample
+    monkeypatch.setattr(Decoder, "sample", lambda *given: parsed.append(1) or parse(*given))
+    (batch,) = fl.Loader(data, 40)
+    assert batch["rare"].tolist() == [[b"a", b"b"] * (n == 7) for n in range(40)]
+    assert len(parsed) == 1

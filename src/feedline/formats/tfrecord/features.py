@@ -110,7 +110,7 @@ class Feature:
         """The column, and which of its rows are right. The others are left to `read_one`."""
         column, count = self.column, len(lists.kinds)
         if self.kind is None:
-            return columns.filler(column, count), np.zeros(count, bool)
+            return columns.objects([] for _ in range(count)), lists.kinds == 0
         fits = lists.kinds == KINDS.index(self.kind) + 1
         missing = (lists.kinds == 0) & self.optional
         if column.form == "object":
