@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 import feedline as fl
 from feedline.formats.records import Records
-from feedline.formats.tfrecord import framing, record_spans, wire
+from feedline.formats.tfrecord import framing, wire
 from feedline.formats.tfrecord.decode import Decoder
+from feedline.formats.tfrecord.framing import record_spans
 from feedline.stores.gzipped import Gzipped
 from feedline.stores.header_scan import Forward
 from feedline.stores.local import LocalFile

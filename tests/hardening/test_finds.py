@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import feedline as fl
 from feedline.bench.suites.config import read_suite
 from feedline.cli.main import main
-from feedline.formats.npy import npy_bytes
+from feedline.formats.numpy_files.npy import npy_bytes
 from feedline.formats.pickle_sizes import require_sound_sizes
 from feedline.formats.unpickle import unpickle
 from tests.hardening.damage import ARRAYS, COLUMNS, epoch

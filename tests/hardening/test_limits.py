@@ -17,7 +17,7 @@ import pytest
 import zarr
 
 import feedline as fl
-from feedline.formats.npy import npy_bytes
+from feedline.formats.numpy_files.npy import npy_bytes
 from feedline.formats.tfrecord.framing import _masked
 from tests.hardening.damage import tar_of
 from tests.support import detection

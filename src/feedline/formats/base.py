@@ -11,7 +11,7 @@ from feedline.core.errors import DataError
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, Schema
 from feedline.core.source import Source
-from feedline.formats.recognise import belongs
+from feedline.formats.signature import belongs
 from feedline.stores.place import Files, Place
 
 _TAKEN = ("feedline.json", "zarr.json")

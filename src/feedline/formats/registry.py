@@ -7,34 +7,9 @@ import warnings
 from feedline.core.errors import FeedlineWarning, UsageError
 from feedline.core.plugin_registry import Registry
 from feedline.formats.base import Format
+from feedline.formats.built_in import FORMATS
 
-_BUILT_IN = {
-    "images": "images:IMAGES",
-    "npy": "npy:NPY",
-    "npy_single": "npy_single:NPY_SINGLE",
-    "npz": "npz:NPZ",
-    "pickle": "pickles:PICKLE",
-    "hdf5": "hdf5:HDF5",
-    "zarr": "zarr:ZARR",
-    "csv": "csv:CSV",
-    "parquet": "parquet:PARQUET",
-    "arrow": "arrow:ARROW",
-    "tfrecord_single": "tfrecord:TFRECORD_SINGLE",
-    "tfrecord_multi": "tfrecord:TFRECORD_MULTI",
-    "recordio": "recordio:RECORDIO",
-    "webdataset": "webdataset:WEBDATASET",
-    "obj": "obj:OBJ",
-    "coco": "annotations.coco:COCO",
-    "widerface": "annotations.widerface:WIDERFACE",
-    "tt100k": "annotations.tt100k:TT100K",
-    "voc": "annotations.voc:VOC",
-    "yolo": "annotations.yolo:YOLO",
-}
-_FORMATS = Registry(
-    "format",
-    "feedline.formats",
-    {name: f"feedline.formats.{place}" for name, place in _BUILT_IN.items()},
-)
+_FORMATS = Registry("format", "feedline.formats", FORMATS)
 
 
 def format_names() -> list[str]:

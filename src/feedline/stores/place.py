@@ -60,6 +60,10 @@ class Files:
             return self
         return Files(self.store, self.base, Names(filter(keep, self.names)))
 
+    def preferring(self, keep: Callable[[str], bool]) -> Files:
+        """The files whose relative name passes, or all of them if none does."""
+        return self.where(keep) or self
+
     def open_each(
         self, read: Callable[[File], T], most: int | None = None, slow: bool = False
     ) -> list[T]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from feedline.core.errors import DataError
 from feedline.core.store import is_hidden
-from feedline.formats.recognise import IMAGE_SUFFIXES
+from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.stores.file_names import natural_sort
 from feedline.vision.crops import Crop, Resize
 

@@ -18,8 +18,8 @@ from feedline.core.errors import DataError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.formats.base import Request
+from feedline.formats.parquet import PARQUET_SUFFIXES
 from feedline.formats.parquet.read import ParquetSource
-from feedline.formats.recognise import PARQUET_SUFFIXES
 from feedline.order.permutation import shuffled
 from feedline.sources.derived import Wrapped
 from feedline.stores.file_names import Names

@@ -19,8 +19,8 @@ from feedline.core.errors import DataError, StorageError, UsageError, explain
 from feedline.core.parallel_map import OrderedMap, check_cancelled
 from feedline.core.store import Store
 from feedline.core.worker_count import Workers, available_cores
+from feedline.formats.parquet import PARQUET_SUFFIXES
 from feedline.formats.parquet.footer import Footer
-from feedline.formats.recognise import PARQUET_SUFFIXES
 from feedline.order.permutation import derive
 from feedline.stores.place import store_for
 from feedline.stores.staging import UNFINISHED

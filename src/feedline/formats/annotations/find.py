@@ -11,7 +11,8 @@ from feedline.core.errors import StorageError
 from feedline.core.source import spread
 from feedline.core.store import Store
 from feedline.formats.annotations.entries import text_of
-from feedline.formats.recognise import IMAGE_SUFFIXES
+from feedline.formats.images import IMAGE_SUFFIXES
+from feedline.formats.signature import Signature
 from feedline.stores.place import Place
 
 YOLO_NAMES = re.compile(r"^names\s*:", re.M)
@@ -125,3 +126,6 @@ def _json_format(store: Store, path: str, alone: bool) -> str | None:
         return "coco"
     empty = cut or re.search(rb'"annotations"\s*:\s*\[\s*\]', text)
     return "coco" if boxed or ((empty or alone) and has("images", "file_name")) else None
+
+
+SIGNATURE = Signature("annotations", claim=annotation_format)

@@ -12,7 +12,7 @@ from feedline.core.source import spread
 from feedline.core.store import Store
 from feedline.formats.annotations.entries import Entry
 from feedline.formats.annotations.find import likely_files, stem
-from feedline.formats.recognise import IMAGE_SUFFIXES
+from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.stores.file_names import natural_sort
 from feedline.stores.place import Place, StoreFor, path_of
 

@@ -12,7 +12,7 @@ from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Entry, Parsed, shown
 from feedline.formats.annotations.layout import Layout
 from feedline.formats.annotations.source import detection_format
-from feedline.formats.recognise import IMAGE_SUFFIXES
+from feedline.formats.images import IMAGE_SUFFIXES
 
 _INVALID_FIELD = 7
 _Line = tuple[int, str]

@@ -16,7 +16,7 @@ from feedline.formats.annotations.layout import SPLIT, Layout, above, contents, 
 from feedline.formats.annotations.source import detection_format
 from feedline.formats.annotations.table import MOST_CLASSES
 from feedline.formats.annotations.yolo_splits import Listed, listed_images
-from feedline.formats.recognise import IMAGE_SUFFIXES
+from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.stores.place import Place
 
 _YAML = (".yaml", ".yml")

@@ -1,7 +1,6 @@
 """`arrow`: IPC files and streams, or folders with Hive partitions. A block is a record batch."""
 
-from feedline.formats.arrow.read import ArrowSource
-from feedline.formats.arrow.write import holds, write
-from feedline.formats.base import Format, one_shard
+from feedline.formats.signature import Signature, magic
 
-ARROW = Format("arrow", ArrowSource, write, holds, container=True, shards=one_shard)
+ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
+SIGNATURE = Signature("arrow", ARROW_SUFFIXES, magic(rb"ARROW1|FEA1|\xff{4}.{3}\0.\0\0\0"))

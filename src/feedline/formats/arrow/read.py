@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline.core.lazy import Lazy
+from feedline.formats.arrow import ARROW_SUFFIXES
 from feedline.formats.arrow.ipc import IpcFile
 from feedline.formats.base import Request
-from feedline.formats.recognise import ARROW_SUFFIXES
 from feedline.formats.tables.source import TableSource
 
 _DERIVED = re.compile(r"(^|/)cache-[0-9a-f]{16}[^/]*\.arrow$")

@@ -4,7 +4,22 @@
 told. `layout`, `inference` and `survey` find out what to tell them.
 """
 
-from feedline.formats.base import Format
-from feedline.formats.csv.read import open_files, open_pipes
+import re
+from collections.abc import Set
 
-CSV = Format("csv", open_files, open_pipes=open_pipes)
+from feedline.formats.signature import Content, Signature
+from feedline.stores.place import Place
+
+_NAME = re.compile(r"\.(csv|tsv|tab|psv)(\.(gz|bz2|zst|zstd|zip))?$", re.I)
+
+
+def _is_zipped_table(content: Content) -> bool:
+    return bool(content.is_zip and re.search(rb"(?i)\.[ct]sv", content.tail))
+
+
+def _only_tables(place: Place, found: Set[str]) -> bool:
+    """A table often lies beside other data and describes it, so its suffix counts last."""
+    return not found and any(map(_NAME.search, place.files.names))
+
+
+SIGNATURE = Signature("csv", content=_is_zipped_table, fallback=_only_tables)

@@ -1,8 +1,6 @@
 """`parquet`: files, or folders with Hive partitions. A block is a row group."""
 
-from feedline.formats.base import Format, one_shard
-from feedline.formats.parquet.read import ParquetSource
-from feedline.formats.parquet.write import write
-from feedline.formats.tables.arrow_columns import holds
+from feedline.formats.signature import Signature, magic
 
-PARQUET = Format("parquet", ParquetSource, write, holds, container=True, shards=one_shard)
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+SIGNATURE = Signature("parquet", PARQUET_SUFFIXES, magic(rb"PAR1"), trust_remote_suffix=True)

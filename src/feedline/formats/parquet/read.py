@@ -12,9 +12,9 @@ from typing import Any
 from feedline.core import arguments
 from feedline.core.schema import Column
 from feedline.formats.base import Request
+from feedline.formats.parquet import PARQUET_SUFFIXES
 from feedline.formats.parquet.compiled_columns import CompiledColumns
 from feedline.formats.parquet.footer import KERNEL, Footer, Siblings
-from feedline.formats.recognise import PARQUET_SUFFIXES
 from feedline.formats.tables.source import Group, TableSource
 from feedline.stores.seekable import Excerpt
 

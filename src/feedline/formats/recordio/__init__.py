@@ -1,10 +1,7 @@
 """`recordio`: SageMaker's protobuf records, and MXNet's image records."""
 
-from feedline.formats.base import Format, one_shard
-from feedline.formats.recordio.features import holds
-from feedline.formats.recordio.read import open_files, open_pipes
-from feedline.formats.recordio.write import write
+from feedline.formats.signature import Signature, magic
 
-RECORDIO = Format(
-    "recordio", open_files, write, holds, container=True, open_pipes=open_pipes, shards=one_shard
-)
+MAGIC = b"\x0a\x23\xd7\xce"
+RECORDIO_SUFFIXES = (".rec", ".recordio", ".pbr", ".protobuf")
+SIGNATURE = Signature("recordio", RECORDIO_SUFFIXES, magic(MAGIC), gzip=True)

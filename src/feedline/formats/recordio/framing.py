@@ -16,6 +16,7 @@ from feedline.core.arguments import format_bytes
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.store import File
+from feedline.formats.recordio import MAGIC
 from feedline.formats.records import Framing
 from feedline.stores.compressed import HEAD_BYTES, compression_of
 from feedline.stores.header_scan import Forward
@@ -23,7 +24,6 @@ from feedline.stores.index_cache import Found
 
 Buffer: TypeAlias = NDArray[np.uint8]
 
-MAGIC = b"\x0a\x23\xd7\xce"
 HEAD = 8
 LENGTH_BITS = 29
 LONGEST_PART = (1 << LENGTH_BITS) - 1

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from feedline.core.errors import BadSampleError
 from feedline.core.rows import Sample
 from feedline.core.schema import ENCODED_IMAGE, array_column, choose
+from feedline.formats.recordio import MAGIC
 from feedline.formats.recordio.decode import Decoder
-from feedline.formats.recordio.framing import MAGIC, payload_of
+from feedline.formats.recordio.framing import payload_of
 
 _HEADER = 24
 _SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP", re.DOTALL)

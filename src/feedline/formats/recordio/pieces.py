@@ -13,7 +13,7 @@ import numpy as np
 from feedline.core.errors import BadSampleError, DataError
 from feedline.core.source import READ_BYTES
 from feedline.core.store import File
-from feedline.formats.recordio import framing
+from feedline.formats.recordio import MAGIC, framing
 from feedline.formats.recordio.framing import HEAD, Buffer, Damage
 from feedline.formats.records import Fetched
 from feedline.stores.streams import FileStream, Stream
@@ -135,7 +135,7 @@ def _cut(stream: Stream, most: int, preview: bool, remote: bool) -> Generator[Pi
         while len(data := content.window(offset, size)):
             limits = framing.limits_in(data)
             if len(limits) == 1:
-                if not offset and not framing.MAGIC.startswith(data[:4].tobytes()):
+                if not offset and not MAGIC.startswith(data[:4].tobytes()):
                     raise DataError(
                         f"{stream.name}: {framing.FOREIGN}. Write it again, or leave it out."
                     ) from Damage(framing.FOREIGN, header=True)

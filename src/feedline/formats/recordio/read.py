@@ -15,7 +15,7 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Piped, Source
 from feedline.formats.base import Request
-from feedline.formats.recognise import RECORDIO_SUFFIXES
+from feedline.formats.recordio import RECORDIO_SUFFIXES
 from feedline.formats.recordio.decode import Decoder, Tensors
 from feedline.formats.recordio.features import Feature
 from feedline.formats.recordio.framing import MOST_BYTES, framing

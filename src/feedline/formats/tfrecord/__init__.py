@@ -1,16 +1,31 @@
 """`tfrecord_single` and `tfrecord_multi`: `tf.train.Example` records, without TensorFlow."""
 
-from feedline.formats.base import Format, one_shard
-from feedline.formats.tfrecord.features import holds
-from feedline.formats.tfrecord.framing import record_spans
-from feedline.formats.tfrecord.read import open_multi, open_single
-from feedline.formats.tfrecord.write import write_multi, write_single
+import re
 
-__all__ = ["TFRECORD_MULTI", "TFRECORD_SINGLE", "record_spans"]
+from feedline.formats.signature import Content, Signature
+from feedline.stores.place import Files, Place
 
-TFRECORD_SINGLE = Format(
-    "tfrecord_single", open_single, write_single, holds, container=True, shards=one_shard
-)
-TFRECORD_MULTI = Format(
-    "tfrecord_multi", open_multi, write_multi, holds, container=True, shards=one_shard
+_NAME = re.compile(r"(tfrecords?|\.tfrec|\.record)([-_.]\d+(-of-\d+)?)?(\.gz)?$", re.I)
+
+
+def record_files(files: Files) -> Files:
+    return files.preferring(lambda name: bool(_NAME.search(name)))
+
+
+def _starts_a_record(content: Content) -> bool:
+    if content.head[4:8] != bytes(4):
+        return False
+    from feedline.formats.tfrecord.framing import record_size
+
+    return record_size(content.head) is not None
+
+
+def _layout(place: Place) -> str:
+    from feedline.formats.tfrecord.layout import format_of
+
+    return format_of(record_files(place.files), place.label)
+
+
+SIGNATURE = Signature(
+    "tfrecord", (), _starts_a_record, _NAME, gzip=True, layout=_layout, in_pipe="tfrecord_single"
 )

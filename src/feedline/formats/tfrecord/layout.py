@@ -9,7 +9,6 @@ from urllib.parse import unquote
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.source import spread
 from feedline.formats.base import file_name
-from feedline.formats.recognise import TFRECORD_NAME
 from feedline.formats.tfrecord import example
 from feedline.formats.tfrecord.framing import HEAD, is_zipped, payload_of, record_size
 from feedline.stores.header_scan import Forward
@@ -17,11 +16,6 @@ from feedline.stores.place import Files
 
 _ENDING = re.compile(r"(-\d+-of-\d+)?(\.tfrecords?|\.tfrec|\.record)?(-\d+-of-\d+)?(\.gz)?$", re.I)
 _MOST_PEEKED_BYTES = 64 << 20
-
-
-def record_files(files: Files) -> Files:
-    named = files.where(lambda name: bool(TFRECORD_NAME.search(name)))
-    return named if len(named) else files
 
 
 def stem_for(feature: str) -> str:
@@ -62,7 +56,6 @@ def layout_of(files: Files) -> Literal["shards", "features", "samples", "unclear
 
 
 def format_of(files: Files, place: str) -> str:
-    files = record_files(files)
     layout = layout_of(files) if len(files) > 1 else "shards"
     if layout == "unclear":
         raise UsageError(

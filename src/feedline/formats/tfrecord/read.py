@@ -17,11 +17,11 @@ from feedline.formats.base import Request
 from feedline.formats.memory_limit import fits
 from feedline.formats.records import Records, blocks_of
 from feedline.formats.sample_files import SampleFiles
-from feedline.formats.tfrecord import framing, wire
+from feedline.formats.tfrecord import framing, record_files, wire
 from feedline.formats.tfrecord.decode import Decoder
 from feedline.formats.tfrecord.features import Feature
 from feedline.formats.tfrecord.framing import FRAMING, HEAD, record_size
-from feedline.formats.tfrecord.layout import feature_in, layout_of, record_files
+from feedline.formats.tfrecord.layout import feature_in, layout_of
 from feedline.formats.tfrecord.survey import Hints, Survey
 from feedline.stores import gzipped
 from feedline.stores.file_names import Names

@@ -1,8 +1,9 @@
 """`webdataset`: tar shards, in which neighbours with one stem make a sample."""
 
-from feedline.formats.base import Format
-from feedline.formats.webdataset.members import holds
-from feedline.formats.webdataset.read import WebDatasetSource
-from feedline.formats.webdataset.write import shards, write
+import re
 
-WEBDATASET = Format("webdataset", WebDatasetSource, write, holds, container=True, shards=shards)
+from feedline.formats.signature import Signature, magic
+
+TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz")
+_NAME = re.compile(r"\.tar\.gz\Z", re.I)
+SIGNATURE = Signature("webdataset", TAR_SUFFIXES, magic(rb".{257}ustar[\0 ]"), _NAME, gzip=True)

@@ -9,9 +9,9 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, explain
 from feedline.core.schema import BYTES, ENCODED_IMAGE, NESTED, TEXT, Column, array_column
-from feedline.formats.npy import npy_bytes
+from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.formats.npy_header import parse_array
-from feedline.formats.recognise import IMAGE_SUFFIXES
+from feedline.formats.numpy_files.npy import npy_bytes
 from feedline.formats.stored import nested
 
 INTEGER = array_column(np.int64)

@@ -20,9 +20,8 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import TEXT, Column, choose
 from feedline.core.source import Source
 from feedline.formats.base import Request
-from feedline.formats.recognise import TAR_SUFFIXES
 from feedline.formats.records import Records, blocks_of
-from feedline.formats.webdataset import members, tar
+from feedline.formats.webdataset import TAR_SUFFIXES, members, tar
 
 KEY = "__key__"
 _PROBED_BYTES = 16 << 20

@@ -27,7 +27,7 @@ from feedline.core.store import Store, is_hidden
 from feedline.formats.arrays.base import Array
 from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Request
-from feedline.formats.recognise import is_zarr
+from feedline.formats.zarr import is_zarr
 from feedline.formats.zarr.chunks import Keys, ThroughZarr, fast_array
 from feedline.sources.derived import join
 from feedline.stores.file_names import natural_key

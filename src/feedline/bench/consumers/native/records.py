@@ -12,8 +12,8 @@ import numpy as np
 
 from feedline.api.dataset import Dataset
 from feedline.bench.consumers.native.fields import NotNative, stored_names
-from feedline.formats.tfrecord import example, record_spans
-from feedline.formats.tfrecord.framing import HEAD, payload_of, record_size
+from feedline.formats.tfrecord import example
+from feedline.formats.tfrecord.framing import HEAD, payload_of, record_size, record_spans
 from feedline.formats.tfrecord.layout import feature_in
 
 _SHUFFLE_BYTES = 256 << 20

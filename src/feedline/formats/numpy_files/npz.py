@@ -14,8 +14,8 @@ from feedline.core.errors import BadSampleError, explain
 from feedline.core.rows import Sample
 from feedline.formats.base import Format, Output, Request, one_shard
 from feedline.formats.memory_limit import fits
-from feedline.formats.npy import holds, npy_bytes
 from feedline.formats.npy_header import parse_array
+from feedline.formats.numpy_files.npy import holds, npy_bytes
 from feedline.formats.sample_files import SampleFiles, numbered_samples
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError)

@@ -1,4 +1,4 @@
-"""`hdf5`: HDF5 and NetCDF-4 files.
+"""Reading HDF5.
 
 h5py holds one lock for all calls, so it is asked once for offsets, and our threads read and
 inflate the bytes themselves. Layouts that this does not cover go through h5py.
@@ -17,20 +17,17 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from feedline.core import columns
-from feedline.core.arguments import choice
 from feedline.core.errors import DataError, FeedlineError, StorageError, explain
 from feedline.core.lazy import Lazy
 from feedline.core.schema import BYTES, NESTED, TEXT, Column, array_column, choose
 from feedline.core.source import Source
 from feedline.core.store import File
-from feedline.formats.arrays import writing
 from feedline.formats.arrays.base import Array, ContiguousArray, LibraryArray
 from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate, unshuffle
 from feedline.formats.arrays.source import ArraySource
-from feedline.formats.base import Format, Output, Request, file_name, is_plain_array, is_vector
+from feedline.formats.base import Request
+from feedline.formats.hdf5 import HDF5_SUFFIXES
 from feedline.formats.memory_limit import require_room
-from feedline.formats.recognise import HDF5_SUFFIXES
 from feedline.sources.derived import join
 from feedline.stores.place import file_fingerprint
 
@@ -264,63 +261,3 @@ class _Chunks(ChunkedArray):
                 f"{self.path}: {missing:,} chunks of array {self.name!r} were never written, "
                 f"and read as {self.grid.fill}."
             )
-
-
-def write(output: Output, *, compression: str | None = None, chunk_rows: int | None = None) -> None:
-    """Contiguous unless it is compressed or `chunk_rows` is given."""
-    import h5py
-
-    if compression is not None:
-        compression = {"none": None}.get(
-            choice("compression", compression, ("none", "gzip", "lzf")), compression
-        )
-    rows_of = writing.chunk_rows(output, chunk_rows)
-    # Through a Python file: after a failed write of its own, HDF5 cannot close, and may crash.
-    with (output.folder / "data.h5").open("xb+", buffering=0) as stream:
-        guarded = writing.GuardedFile(stream)
-        with guarded, h5py.File(guarded, "w", track_order=True) as root:
-            datasets = {}
-            for name, column in output.schema.items():
-                dense = column.form == "dense"
-                dtype = (
-                    column.dtype
-                    if dense
-                    else h5py.string_dtype()
-                    if column == TEXT
-                    else h5py.vlen_dtype(column.dtype)
-                )
-                shape = (output.samples, *(column.dims if dense else ()))
-                chunked = (compression or chunk_rows) and dense and math.prod(shape)
-                layout = (
-                    {"chunks": (rows_of[name], *shape[1:]), "compression": compression}
-                    if chunked
-                    else {}
-                )
-                datasets[name] = root.create_dataset(file_name(name), shape, dtype, **layout)
-            for span, rows in writing.placed(output):
-                for name, values in rows.columns.items():
-                    _write_rows(name, datasets[name], span, values)
-                guarded.check()
-
-
-def _write_rows(name: str, dataset: Any, span: slice, values: Any) -> None:
-    if isinstance(values, np.ndarray):
-        if values.dtype.hasobject and any("\0" in text for text in values):
-            raise DataError(
-                f"Column {name!r} has text with a NUL, which HDF5 cannot hold. "
-                "Choose another format."
-            )
-        dataset[span] = values
-    else:
-        # Assignment would take samples of equal length for one two-dimensional array.
-        dataset.write_direct(columns.objects(values).astype(dataset.dtype), dest_sel=span)
-
-
-def holds(column: Column) -> bool:
-    if is_plain_array(column):
-        fields = [column.dtype[name].base for name in column.dtype.names or ()] or [column.dtype]
-        return all(field.kind in "biufcSV" for field in fields)
-    return column == TEXT or is_vector(column)
-
-
-HDF5 = Format("hdf5", open_hdf5, write, holds)

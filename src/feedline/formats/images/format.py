@@ -1,4 +1,4 @@
-"""`images`: a folder of image files, flat or with one folder for each class."""
+"""Image files, as a source and a format."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import ENCODED_IMAGE, array_column, choose
 from feedline.core.source import Source, spread
 from feedline.formats.base import Format, Request
-from feedline.formats.recognise import IMAGE_SUFFIXES
+from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.stores.file_names import natural_key
 
 

@@ -27,7 +27,7 @@ from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Format, Output, Request, file_name, is_plain_array, is_vector
 from feedline.formats.memory_limit import require_room
 from feedline.formats.npy_header import MOST_HEADER_BYTES, Header, parse_header, read_header
-from feedline.formats.npz import ZIP_ERRORS, column_names, member_info
+from feedline.formats.numpy_files.npz import ZIP_ERRORS, column_names, member_info
 
 _OFFSETS = "#offsets"
 """Beside a column of varying length, where each sample starts. `file_name` never gives a #."""

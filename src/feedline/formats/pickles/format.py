@@ -1,4 +1,4 @@
-"""`pickle`: one pickled dict, tuple or array for each sample."""
+"""Reading and writing pickled samples."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import BinaryIO
 from feedline.core.collate import as_sample
 from feedline.core.rows import Sample
 from feedline.core.schema import Column
-from feedline.formats import npy
 from feedline.formats.base import Format, Output, Request, one_shard
-from feedline.formats.recognise import PICKLE_SUFFIXES
+from feedline.formats.numpy_files import npy
+from feedline.formats.pickles import PICKLE_SUFFIXES
 from feedline.formats.sample_files import SampleFiles, numbered_samples
 from feedline.formats.unpickle import unpickle
 from feedline.stores.seekable import read_whole

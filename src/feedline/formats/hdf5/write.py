@@ -1,0 +1,72 @@
+"""Writing HDF5: one file, with one array for each column."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from feedline.core import columns
+from feedline.core.arguments import choice
+from feedline.core.errors import DataError
+from feedline.core.schema import TEXT, Column
+from feedline.formats.arrays import writing
+from feedline.formats.base import Output, file_name, is_plain_array, is_vector
+
+
+def write(output: Output, *, compression: str | None = None, chunk_rows: int | None = None) -> None:
+    """Contiguous unless it is compressed or `chunk_rows` is given."""
+    import h5py
+
+    if compression is not None:
+        compression = {"none": None}.get(
+            choice("compression", compression, ("none", "gzip", "lzf")), compression
+        )
+    rows_of = writing.chunk_rows(output, chunk_rows)
+    # Through a Python file: after a failed write of its own, HDF5 cannot close, and may crash.
+    with (output.folder / "data.h5").open("xb+", buffering=0) as stream:
+        guarded = writing.GuardedFile(stream)
+        with guarded, h5py.File(guarded, "w", track_order=True) as root:
+            datasets = {}
+            for name, column in output.schema.items():
+                dense = column.form == "dense"
+                dtype = (
+                    column.dtype
+                    if dense
+                    else h5py.string_dtype()
+                    if column == TEXT
+                    else h5py.vlen_dtype(column.dtype)
+                )
+                shape = (output.samples, *(column.dims if dense else ()))
+                chunked = (compression or chunk_rows) and dense and math.prod(shape)
+                layout = (
+                    {"chunks": (rows_of[name], *shape[1:]), "compression": compression}
+                    if chunked
+                    else {}
+                )
+                datasets[name] = root.create_dataset(file_name(name), shape, dtype, **layout)
+            for span, rows in writing.placed(output):
+                for name, values in rows.columns.items():
+                    _write_rows(name, datasets[name], span, values)
+                guarded.check()
+
+
+def _write_rows(name: str, dataset: Any, span: slice, values: Any) -> None:
+    if isinstance(values, np.ndarray):
+        if values.dtype.hasobject and any("\0" in text for text in values):
+            raise DataError(
+                f"Column {name!r} has text with a NUL, which HDF5 cannot hold. "
+                "Choose another format."
+            )
+        dataset[span] = values
+    else:
+        # Assignment would take samples of equal length for one two-dimensional array.
+        dataset.write_direct(columns.objects(values).astype(dataset.dtype), dest_sel=span)
+
+
+def holds(column: Column) -> bool:
+    if is_plain_array(column):
+        fields = [column.dtype[name].base for name in column.dtype.names or ()] or [column.dtype]
+        return all(field.kind in "biufcSV" for field in fields)
+    return column == TEXT or is_vector(column)
