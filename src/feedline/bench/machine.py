@@ -10,9 +10,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from feedline.core.worker_count import available_cores
+from feedline.formats.memory_limit import machine_memory
 from feedline.stores.remote.settings import LIBRARIES
 from feedline.version import __version__
 
@@ -53,14 +52,6 @@ def _gpu() -> str:
     return ""
 
 
-def memory_bytes() -> int:
-    """The machine's memory, or its container's limit."""
-    total = int(psutil.virtual_memory().total)
-    with contextlib.suppress(OSError, ValueError):
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
-
-
 def describe_machine() -> dict[str, Any]:
     return {
         "host_name": platform.node(),
@@ -70,7 +61,7 @@ def describe_machine() -> dict[str, Any]:
         "cpu": _processor(),
         "cores": available_cores(),
         "gpu": _gpu(),
-        "memory_bytes": memory_bytes(),
+        "memory_bytes": machine_memory(),
     }
 
 

@@ -28,9 +28,6 @@ from feedline.core.worker_count import available_cores
 from feedline.stores.disk_usage import can_evict
 from feedline.stores.remote.objects import without_secrets
 
-_COMPILING_SECONDS = 20
-"""On a new machine, Feedline may first wait for a kernel to compile. That is no hang."""
-
 
 class OutOfTime(Exception):
     """The step does not fit what is left of the budget."""
@@ -185,13 +182,12 @@ class Runner:
         return done
 
     def _run(self, key: Key, task: Callable[..., Any], watcher: Watcher | None = None) -> Any:
-        server = self._servers.get(imports_of(key, self._consumers[key.consumer]))
+        kind = self._consumers[key.consumer]
+        server = self._servers.get(imports_of(key, kind))
         try:
             server.wait_until_ready(min(self.left, self.settings.timeout))
             # One cell that hangs must not take the others' time.
-            share = self.settings.seconds / 3
-            if key.consumer == "feedline":
-                share += _COMPILING_SECONDS
+            share = self.settings.seconds / 3 + kind.compile_seconds
             return server.run(task, min(self.left, self.settings.timeout, share), watcher)
         except TimedOut:
             if self.left > 0.1:

@@ -11,14 +11,20 @@ from feedline.core.arguments import format_bytes
 from feedline.core.errors import DataError
 
 
-@functools.cache
-def _memory() -> int:
-    """The machine's, unless a container or `ulimit -v` allows less."""
+def machine_memory() -> int:
+    """The machine's memory in bytes, or its container's limit if that is less."""
     limits = [1 << 60]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with contextlib.suppress(ValueError, OSError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+@functools.cache
+def _memory() -> int:
+    """What this process may use, which `ulimit -v` can lower further."""
+    limits = [machine_memory()]
     with contextlib.suppress(ImportError):
         import resource
 

@@ -22,7 +22,7 @@ from feedline.core.source import spread
 from feedline.core.store import File
 from feedline.formats.memory_limit import fits, require_room
 from feedline.stores.gzipped import Gzipped
-from feedline.stores.header_scan import Forward
+from feedline.stores.header_scan import Forward, kernel_readable
 from feedline.stores.index_cache import Found, Index
 from feedline.stores.local import Handle, LocalFile
 from feedline.stores.place import Files
@@ -92,6 +92,7 @@ class _Shard:
         self.file = file
         self.index = index
         self.gzipped = Gzipped(file, spacing) if index.notes["zipped"] else None
+        self.local = kernel_readable(file, index.notes["zipped"])
         self.handle = Lazy(functools.partial(_open, file), handle=True)
 
     def read_into(self, offsets: Indices, sizes: Indices, out: NDArray[np.uint8]) -> None:
@@ -133,10 +134,9 @@ class Records:
         self.notes = [index.notes for index in indexes]
         self.nbytes: int = sum(notes["bytes"] for notes in self.notes)
         self.zipped = any(notes["zipped"] for notes in self.notes)
-        self.local = not self.zipped and all(isinstance(file, LocalFile) for file in opened)
-        """Whether compiled code can read the records by itself."""
         spacing = max(_LEAST_SPACING, self.nbytes // _MOST_MARKS)
         self._shards = [_Shard(*pair, spacing) for pair in zip(opened, indexes, strict=True)]
+        self.local = all(shard.local for shard in self._shards)
         self._firsts = edges([notes["count"] for notes in self.notes])
 
     def __len__(self) -> int:
@@ -144,6 +144,8 @@ class Records:
 
     def _owners(self, indices: Indices) -> list[tuple[int, Any]]:
         """Each file's number, and the rows of `indices` that it holds."""
+        if not len(indices):
+            return []
         ends = np.array([indices.min(), indices.max()])
         low, high = (np.searchsorted(self._firsts, ends, "right") - 1).tolist()
         if low == high:
@@ -151,24 +153,26 @@ class Records:
         owners = np.searchsorted(self._firsts, indices, "right") - 1
         return [(owner, np.flatnonzero(owners == owner)) for owner in np.unique(owners).tolist()]
 
+    def _spans(self, owner: int, indices: Indices) -> tuple[Indices, Indices]:
+        """The offsets and sizes of records that all lie in this file."""
+        limits, own = self._shards[owner].index.table, indices - self._firsts[owner]
+        offsets = limits[own]
+        return offsets, limits[own + 1] - offsets
+
     def by_local_file(self, indices: Indices) -> Iterator[tuple[LocalFile, Indices]]:
         """Only if all files are `local`: the offsets, sizes and rows of the records in each."""
         for owner, rows in self._owners(indices):
-            shard, own = self._shards[owner], indices[rows] - self._firsts[owner]
-            assert isinstance(shard.file, LocalFile)
-            limits = shard.index.table
-            offsets = limits[own]
+            file = self._shards[owner].local
+            assert file is not None
             places = np.arange(len(indices)) if isinstance(rows, slice) else rows
-            yield shard.file, np.array([offsets, limits[own + 1] - offsets, places])
+            yield file, np.array([*self._spans(owner, indices[rows]), places])
 
     def fetch(self, indices: Indices, writable: bool = True) -> Fetched:
         """Unless it must be `writable`, the buffer may be a whole mapped file."""
         offsets, sizes, starts = np.empty((3, len(indices)), np.int64)
-        owners = self._owners(indices) if len(indices) else []
+        owners = self._owners(indices)
         for owner, rows in owners:
-            limits, own = self._shards[owner].index.table, indices[rows] - self._firsts[owner]
-            offsets[rows] = limits[own]
-            sizes[rows] = limits[own + 1] - offsets[rows]
+            offsets[rows], sizes[rows] = self._spans(owner, indices[rows])
         bad = {row: self._damage(int(indices[row])) for row in np.flatnonzero(sizes == 0).tolist()}
         if not writable and len(owners) == 1 and not self.files.store.remote:
             shard = self._shards[owners[0][0]]
@@ -218,8 +222,7 @@ class Records:
         return shard.file.path, f"{self._unit} {number}"
 
     def paths(self, indices: Indices) -> Iterator[str]:
-        owners = self._owners(indices) if len(indices) else []
-        return (self._shards[owner].file.path for owner, _ in owners)
+        return (self._shards[owner].file.path for owner, _ in self._owners(indices))
 
     def probes(self, most_bytes: int, most_records: int) -> Iterator[Indices]:
         """Runs of records to learn a schema from: all records if they are few."""

@@ -15,6 +15,11 @@ _FIRST_BYTES = 4096
 _MOST_BYTES = 4 << 20
 
 
+def kernel_readable(file: File, zipped: bool) -> LocalFile | None:
+    """The file, if compiled code can read its content by itself: it is local, and not gzip."""
+    return file if isinstance(file, LocalFile) and not zipped else None
+
+
 class Forward:
     """Offsets count inflated bytes, and never go back. It is for one thread."""
 
@@ -24,8 +29,7 @@ class Forward:
         self._gzipped = Gzipped(file) if zipped else None
         local = file.reader() if isinstance(file, LocalFile) else None
         self._read = local or reading_ahead(file, 4 * _MOST_BYTES, near=1 << 20)
-        self.local = file if isinstance(file, LocalFile) and not zipped else None
-        """The file, if compiled code can read the content by itself."""
+        self.local = kernel_readable(file, zipped)
         self._data = b""
         self._start = 0
         self._ahead = _FIRST_BYTES

@@ -74,6 +74,8 @@ class Consumer(ABC):
     reads_urls: ClassVar[bool] = False
     """Whether it takes data in object storage. It must then read through `work.data`, so that
     its requests are counted, and never fork a process that has read."""
+    compile_seconds: ClassVar[float] = 0
+    """Extra time before a task counts as hung, for code that is compiled on a new machine."""
 
     reader: str = ""
     """What reads the files, in a few words. It may be set in `__init__`."""

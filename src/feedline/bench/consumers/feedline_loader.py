@@ -15,6 +15,7 @@ from feedline.bench.consumers.pytorch import cuda_device
 class Feedline(Consumer):
     devices = ("cpu", "gpu")
     reads_urls = True
+    compile_seconds = 20
     reader = "Feedline"
 
     def __init__(self, work: Work) -> None:

@@ -6,6 +6,7 @@ import functools
 from typing import Any, TypeAlias
 
 from feedline.core.errors import BadSampleError, explain
+from feedline.formats.protobuf_schema import add_field, message_classes
 
 FEATURES, LABEL = 1, 2
 """The field numbers of a record's two maps."""
@@ -17,44 +18,30 @@ Key: TypeAlias = tuple[int, bytes]
 
 
 @functools.cache
-def classes() -> tuple[Any, Any]:
+def classes() -> list[Any]:
     """`Record` and `Value`. A record's values stay bytes, so that unwanted ones cost nothing."""
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from google.protobuf import descriptor_pb2
 
     types = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="record.proto", package="aialgs")
-
-    def add(message: Any, name: str, number: int, kind: Any, many: bool = False) -> Any:
-        label = types.LABEL_REPEATED if many else types.LABEL_OPTIONAL
-        field = message.field.add(name=name, number=number, label=label)
-        if isinstance(kind, str):
-            field.type, field.type_name = types.TYPE_MESSAGE, f".aialgs.{kind}"
-        else:
-            field.type = kind
-            if many and kind != types.TYPE_BYTES:
-                field.options.packed = True
-        return field
 
     value = file.message_type.add(name="Value")
     value.oneof_decl.add(name="kind")
     elements = (types.TYPE_FLOAT, types.TYPE_DOUBLE, types.TYPE_INT32, types.TYPE_BYTES)
     for (kind, number), element in zip(KINDS.items(), elements, strict=True):
         tensor = file.message_type.add(name=kind.title())
-        add(tensor, "values", 1, element, many=True)
+        add_field(tensor, "values", 1, element, many=True)
         if kind != "bytes":
-            add(tensor, "keys", 2, types.TYPE_UINT64, many=True)
-            add(tensor, "shape", 3, types.TYPE_UINT64, many=True)
-        add(value, kind, number, kind.title()).oneof_index = 0
+            add_field(tensor, "keys", 2, types.TYPE_UINT64, many=True)
+            add_field(tensor, "shape", 3, types.TYPE_UINT64, many=True)
+        add_field(value, kind, number, f".aialgs.{kind.title()}").oneof_index = 0
     entry = file.message_type.add(name="Entry")
-    add(entry, "key", 1, types.TYPE_BYTES)
-    add(entry, "value", 2, types.TYPE_BYTES)
+    add_field(entry, "key", 1, types.TYPE_BYTES)
+    add_field(entry, "value", 2, types.TYPE_BYTES)
     record = file.message_type.add(name="Record")
-    add(record, "features", FEATURES, "Entry", many=True)
-    add(record, "label", LABEL, "Entry", many=True)
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    find, make = pool.FindMessageTypeByName, message_factory.GetMessageClass
-    return make(find("aialgs.Record")), make(find("aialgs.Value"))
+    add_field(record, "features", FEATURES, ".aialgs.Entry", many=True)
+    add_field(record, "label", LABEL, ".aialgs.Entry", many=True)
+    return message_classes(file, "aialgs.Record", "aialgs.Value")
 
 
 def _parse(message: Any, data: bytes) -> Any:

@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 from feedline.core.errors import BadSampleError, explain
+from feedline.formats.protobuf_schema import add_field, message_classes
 
 BYTES_LIST, FLOAT_LIST, INT64_LIST = KINDS = ("bytes_list", "float_list", "int64_list")
 """In the order of their field numbers, from 1."""
@@ -13,40 +14,28 @@ BYTES_LIST, FLOAT_LIST, INT64_LIST = KINDS = ("bytes_list", "float_list", "int64
 
 @functools.cache
 def example_class() -> Any:
-    """Built in a pool of its own, so that it cannot clash with TensorFlow's."""
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from google.protobuf import descriptor_pb2
 
     types = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="example.proto", package="tf", syntax="proto3")
-
-    def add(message: Any, name: str, number: int, kind: Any, many: bool = False) -> Any:
-        label = types.LABEL_REPEATED if many else types.LABEL_OPTIONAL
-        field = message.field.add(name=name, number=number, label=label)
-        if isinstance(kind, str):
-            field.type, field.type_name = types.TYPE_MESSAGE, f".tf.{kind}"
-        else:
-            field.type = kind
-        return field
 
     feature = file.message_type.add(name="Feature")
     feature.oneof_decl.add(name="kind")
     values = (types.TYPE_BYTES, types.TYPE_FLOAT, types.TYPE_INT64)
     for number, (kind, value) in enumerate(zip(KINDS, values, strict=True), 1):
-        add(file.message_type.add(name=kind.title()), "value", 1, value, many=True)
-        add(feature, kind, number, kind.title()).oneof_index = 0
+        add_field(file.message_type.add(name=kind.title()), "value", 1, value, many=True)
+        add_field(feature, kind, number, f".tf.{kind.title()}").oneof_index = 0
     features = file.message_type.add(name="Features")
     entry = features.nested_type.add(name="FeatureEntry")
     entry.options.map_entry = True
-    add(entry, "key", 1, types.TYPE_STRING)
-    add(entry, "value", 2, "Feature")
-    add(features, "feature", 1, "Features.FeatureEntry", many=True)
+    add_field(entry, "key", 1, types.TYPE_STRING)
+    add_field(entry, "value", 2, ".tf.Feature")
+    add_field(features, "feature", 1, ".tf.Features.FeatureEntry", many=True)
     example = file.message_type.add(name="Example")
-    add(example, "features", 1, "Features")
+    add_field(example, "features", 1, ".tf.Features")
     # Only so that a SequenceExample is noticed, and its sequences are not dropped unseen.
-    add(example, "feature_lists", 2, types.TYPE_BYTES)
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("tf.Example"))
+    add_field(example, "feature_lists", 2, types.TYPE_BYTES)
+    return message_classes(file, "tf.Example")[0]
 
 
 def parse(payload: bytes) -> Any:
