@@ -28,6 +28,16 @@ def shared():
     return folder
 
 
+@pytest.fixture(scope="session", params=["public", "synthetic"])
+def corpus(request, tmp_path_factory):
+    """The public files, and then their synthetic twins, which every clone has."""
+    from tests.support.corpus import Corpus
+
+    if request.param == "public":
+        return Corpus(request.getfixturevalue("shared"), public=True)
+    return Corpus(tmp_path_factory.mktemp("synthetic"), public=False)
+
+
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     """A real S3 server on loopback, behind a proxy that logs requests. See support/s3.py."""

@@ -22,11 +22,12 @@ from feedline.bench.settings import Settings
 from feedline.cli.main import COMMANDS, _parse
 from feedline.formats.registry import format_names, get_format
 from tests.support import detection
+from tests.support.corpus import matches
 from tests.support.images import image_folder
 from tests.support.recordio import numbered
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", "CONTRIBUTING.md", *(f"docs/{p.name}" for p in matches(ROOT, "docs/*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 

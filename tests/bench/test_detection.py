@@ -10,8 +10,8 @@ from tests.support import consumers
 QUICK = {"workers": [1], "rounds": 1, "cache": ["warm"], "round_seconds": 0.01, "samples": 16}
 
 
-def test_coco_verifies_with_boxes_and_labels_and_leaving_either_unmoved_fails(shared):
-    source = shared / "coco" / "coco2017"
+def test_coco_verifies_with_boxes_and_labels_and_leaving_either_unmoved_fails(corpus):
+    source = corpus / "coco" / "coco2017"
     faulty = [consumers.LeavesBoxes, consumers.LeavesLabels]
     results = fl.bench.run(
         source,
@@ -27,8 +27,8 @@ def test_coco_verifies_with_boxes_and_labels_and_leaving_either_unmoved_fails(sh
         assert sound or "differ from the source" in cell["reason"]
 
 
-def test_a_reader_that_would_leave_boxes_is_skipped_with_the_reason(shared):
-    source, cells = shared / "coco" / "coco2017", {"formats": ["raw"]}
+def test_a_reader_that_would_leave_boxes_is_skipped_with_the_reason(corpus):
+    source, cells = corpus / "coco" / "coco2017", {"formats": ["raw"]}
     [cell] = fl.bench.run(source, consumers=[consumers.Native], **cells, **QUICK)["cells"]
     reason = "its reader would not move the boxes with the crop"
     assert (cell["status"], cell["reason"]) == ("skipped", reason)

@@ -19,6 +19,7 @@ from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
 from feedline.cli.main import main
 from tests.support import consumers
+from tests.support.corpus import matches
 
 QUICK = {"formats": ["raw"], "workers": [2], "rounds": 1, "cache": ["warm"], "round_seconds": 0.01}
 ROWS = 512
@@ -126,7 +127,7 @@ def test_scratch_keeps_what_was_there_and_the_advice_runs_without_holding_a_secr
     assert all(
         "requests" in text.lower() and "feedline (obstore)" in text for text in (shown, page)
     )
-    for file in Path("feedline-results").rglob("*.*"):
+    for file in matches(Path("feedline-results"), "**/*.*"):
         shown += file.read_text(errors="replace")
     assert not [n for n in ("access_key_id", "secret_access_key") if s3.options[n] in shown]
 

@@ -6,6 +6,7 @@ import pytest
 from feedline.bench.synthetic import photo
 from feedline.vision import CenterCrop
 from feedline.vision.decode import decode_image
+from tests.support.corpus import matches
 
 
 def compressibility(contents):
@@ -16,6 +17,6 @@ def compressibility(contents):
 
 
 def test_synthetic_photos_compress_like_real_ones(shared):
-    real = compressibility([path.read_bytes() for path in (shared / "photos/pixabay").iterdir()])
+    real = compressibility([path.read_bytes() for path in matches(shared, "photos/pixabay/*")])
     synthetic = compressibility([photo(seed, 375, 500) for seed in range(12)])
     assert synthetic == pytest.approx(real, rel=0.2)

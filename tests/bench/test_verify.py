@@ -9,6 +9,7 @@ from feedline.core.schema import TEXT, Column, array_column
 from feedline.vision import CenterCrop
 from feedline.vision.decode import decode_image
 from feedline.vision.pillow import crop_plain
+from tests.support.corpus import matches
 from tests.support.images import picture
 
 SCHEMA = {
@@ -69,8 +70,8 @@ def check_images(expected, found):
     return compare(*digests, workers=1)
 
 
-def test_the_image_tolerance_admits_other_decoders_and_no_other_picture(shared):
-    contents = [path.read_bytes() for path in sorted((shared / "photos/pixabay").iterdir())]
+def test_the_image_tolerance_admits_other_decoders_and_no_other_picture(corpus):
+    contents = [path.read_bytes() for path in matches(corpus / "photos/pixabay", "*")]
     expected = [crop_plain(content, CenterCrop(224, resize=256)) for content in contents]
 
     def decoded(**options):

@@ -162,9 +162,9 @@ for path in sys.argv[1:]:
 """
 
 
-def test_other_peoples_files_are_the_same_data_in_another_process(shared, tmp_path):
+def test_other_peoples_files_are_the_same_data_in_another_process(corpus, tmp_path):
     (tmp_path / "table.csv").write_text("a,b\n1,x\n2,-\n")
-    paths = [tmp_path / "table.csv", shared / "voc"]
+    paths = [tmp_path / "table.csv", corpus / "voc"]
     keys = []
     for data in map(fl.open, paths):
         list(fl.Loader(data, 4, shuffle=True)), data[1]

@@ -24,6 +24,7 @@ from feedline.compat.dlio import ParquetReader, ParquetReaderS3Iterable, rank
 from feedline.compat.dlio.data import open_phase
 from feedline.compat.dlio.summary import summarise
 from feedline.compat.dlio.workload import read_workload
+from tests.support.corpus import matches
 from tests.support.processes import default_sigint, survivors
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "dlio"
@@ -65,7 +66,7 @@ def tables(folder, lengths, group=256):
 
 
 def chunk_bytes(folder, names):
-    footers = [pq.read_metadata(file) for file in folder.glob("*.parquet")]
+    footers = [pq.read_metadata(file) for file in matches(folder, "*.parquet")]
     groups = [footer.row_group(n) for footer in footers for n in range(footer.num_row_groups)]
     chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
     return sum(c.total_compressed_size for c in chunks if c.path_in_schema in names)

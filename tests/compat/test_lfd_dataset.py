@@ -39,10 +39,10 @@ def assert_holds_the_samples(dataset):
     assert dataset[np.int64(0)]["bboxes"] == [[1, 2.5, 3, 4]]
 
 
-def test_the_coco_parser_agrees_with_pycocotools(shared):
+def test_the_coco_parser_agrees_with_pycocotools(corpus):
     from pycocotools.coco import COCO
 
-    folder = shared / "coco" / "coco2017"
+    folder = corpus / "coco" / "coco2017"
     theirs = COCO(folder / "instances.json")
     parser = lfd.COCOParser(folder / "instances.json", folder / "images")
     meta, samples = parser.get_meta_info(), list(parser.generate_sample())

@@ -54,8 +54,8 @@ def test_resize_is_bilinear_and_rounds_the_longer_side_down(resize, longer):
 
 
 @pytest.mark.parametrize(("channels", "mode"), [(1, "L"), (3, "RGB")])
-def test_exif_turns_the_image(channels, mode, shared):
-    path = next((shared / "images/exif").glob("*_6.jpg"))
+def test_exif_turns_the_image(channels, mode, corpus):
+    path = next((corpus / "images/exif").glob("*_6.jpg"))
     upright = np.atleast_3d(ImageOps.exif_transpose(Image.open(path)).convert(mode))
     found = read(mlio.File(path), [channels, *upright.shape[:2]], to_rgb=True)
     assert np.abs(found[0].astype(int) - upright).mean() < 1

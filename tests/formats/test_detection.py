@@ -20,6 +20,7 @@ from feedline.stores.local import LocalStore
 from feedline.vision import AspectSampler, NegativeSampler, RandomBoxCrop
 from feedline.vision.pillow import decode_plain
 from tests.support import detection
+from tests.support.corpus import matches
 from tests.support.detection import CLASSES, SCENES, WRITERS, assert_scenes, put, turned_file
 from tests.support.images import encoded, image_folder, picture
 
@@ -123,7 +124,7 @@ def test_images_in_memory_outlive_their_files(root, in_memory, held):
     data = fl.open(root, in_memory=in_memory)
     assert data.schema["image"].encoded == (in_memory != "decoded")
     assert_scenes(data)
-    for path in root.rglob("*.jpg"):
+    for path in matches(root, "**/*.jpg"):
         path.unlink()
     loader = fl.Loader(data, 4, on_error="skip")
     assert next(iter(loader)).indices.tolist() == list(range(held))
@@ -198,11 +199,11 @@ def test_a_box_covers_its_patch_in_every_exif_orientation(tmp_path, format, draw
         np.testing.assert_array_equal(data._annotations().columns["boxes"][number], sample["boxes"])
 
 
-def test_coco_agrees_with_pycocotools(shared):
+def test_coco_agrees_with_pycocotools(corpus):
     from pycocotools.coco import COCO
 
     for file in ("coco2017/instances.json", "sahi/terrain1_coco.json"):
-        theirs, data = COCO(shared / "coco" / file), fl.open((shared / "coco" / file).parent)
+        theirs, data = COCO(corpus / "coco" / file), fl.open((corpus / "coco" / file).parent)
         categories = sorted(theirs.getCatIds())
         assert data.classes == [each["name"] for each in theirs.loadCats(categories)]
         assert [data[n]["image_id"] for n in range(len(data))] == theirs.getImgIds()

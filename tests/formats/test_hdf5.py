@@ -10,6 +10,7 @@ import feedline as fl
 from feedline.formats.arrays.base import LibraryArray
 from feedline.stores.local import LocalFile
 from tests.support.arrays import chunked_arrays
+from tests.support.corpus import matches
 from tests.support.values import assert_reads_as, rows_of, samples_of
 
 
@@ -144,9 +145,9 @@ def test_h5py_opens_what_is_written_and_may_write_to_what_was_read(tmp_path):
     h5py.File(tmp_path / "out" / "data.h5", "a").close()
 
 
-def test_every_array_of_the_public_files_equals_h5py(shared):
+def test_every_array_of_other_writers_files_equals_h5py(corpus):
     checked = 0
-    for path in sorted((shared / "hdf5").rglob("*.*")):
+    for path in matches(corpus / "hdf5", "**/*.*"):
         if not path.is_file() or path.name == "ubyte.nc":
             continue
         arrays = {}
@@ -161,7 +162,7 @@ def test_every_array_of_the_public_files_equals_h5py(shared):
         for name, values in arrays.items():
             assert_reads_as(fl.open(path, columns=[name]), rows_of({name: values}), 64)
             checked += 1
-    assert checked > 120
+    assert checked > (120 if corpus.public else 40)
 
 
 @pytest.mark.parametrize(

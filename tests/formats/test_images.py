@@ -15,9 +15,9 @@ def pillow_rgb(path):
         return np.asarray(ImageOps.exif_transpose(image).convert("RGBA").convert("RGB"))
 
 
-def test_the_public_images_equal_pillow(shared):
+def test_images_of_every_kind_equal_pillow(corpus):
     checked = 0
-    for folder in (*(shared / "images").iterdir(), shared / "photos/pixabay"):
+    for folder in (*(corpus / "images").iterdir(), corpus / "photos/pixabay"):
         data = fl.open(folder)
         assert len(data) == len(list(folder.iterdir()))
         for batch in fl.Loader(data, 4):
@@ -25,7 +25,7 @@ def test_the_public_images_equal_pillow(shared):
                 path = data._view.source.locate(int(position))[0]
                 np.testing.assert_array_equal(image, pillow_rgb(path), err_msg=path)
                 checked += 1
-    assert checked == 94
+    assert checked == (94 if corpus.public else 50)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "webp", "tiff"])

@@ -20,9 +20,9 @@ def surface(triangles):
     return [areas.sum(), *(areas @ np.abs(triangles).mean(axis=1))]
 
 
-def test_public_meshes_have_the_surface_that_trimesh_finds(shared):
-    paths = sorted((shared / "obj").rglob("*.obj"))
-    assert len(paths) > 15
+def test_meshes_have_the_surface_that_trimesh_finds(corpus):
+    paths = sorted((corpus / "obj").rglob("*.obj"))
+    assert len(paths) > (15 if corpus.public else 7)
     for path in paths:
         data = fl.open(path, columns=["verts", "faces"])
         sample = data[0]

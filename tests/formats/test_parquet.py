@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
+from tests.support.corpus import matches
 from tests.support.values import assert_reads_as, rows_of
 
 
@@ -26,12 +27,12 @@ def as_pyarrow_reads(path, schema):
     return rows_of(columns)
 
 
-def test_the_public_files_equal_pyarrow(shared):
-    paths = [*sorted((shared / "parquet").rglob("*.parquet")), shared / "parquet/sagemaker-multi"]
+def test_other_writers_files_equal_pyarrow(corpus):
+    paths = [*matches(corpus / "parquet", "**/*.parquet"), corpus / "parquet/sagemaker-multi"]
     for path in paths:
         data = fl.open(path)
         assert_reads_as(data, as_pyarrow_reads(path, data.schema), 100)
-    assert len(paths) == 29
+    assert len(paths) == (29 if corpus.public else 8)
 
 
 @pytest.mark.parametrize("statistics", [True, False])

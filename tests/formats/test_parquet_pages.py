@@ -21,6 +21,7 @@ from feedline.jit import native
 from feedline.stores.memory import MemoryFile
 from feedline.stores.place import resolve
 from feedline.stores.seekable import Excerpt
+from tests.support.corpus import matches
 
 DTYPES = ["i4", "u4", "i8", "u8", "f4", "f8", "M8[ms]", "M8[us]", "M8[ns]", "m8[s]"]
 MUTATIONS = int(os.environ.get("FEEDLINE_MUTATIONS", "400"))
@@ -329,8 +330,8 @@ def listed_by_pyarrow(metadata):
     ]
 
 
-def test_public_footers_list_the_chunks_that_pyarrow_finds(kernel, shared):
-    for path in sorted(shared.rglob("*.parquet")):
+def test_other_writers_footers_list_the_chunks_that_pyarrow_finds(kernel, corpus):
+    for path in matches(corpus / "parquet", "**/*.parquet"):
         metadata = pq.read_metadata(path)
         footer = path.read_bytes()[-8 - metadata.serialized_size : -8]
         shape = metadata.num_row_groups, metadata.num_columns
@@ -530,8 +531,8 @@ def test_values_are_aligned_and_writable(tmp_path):
         assert values.ctypes.data % 64 == 0
 
 
-def test_public_files_read_the_same_with_and_without_the_kernel(shared, taken):
-    for path in sorted(shared.rglob("*.parquet")):
+def test_other_writers_files_read_the_same_with_and_without_the_kernel(corpus, taken):
+    for path in matches(corpus / "parquet", "**/*.parquet"):
         ours, theirs = open_source(path), open_source(path, kernel=False)
         if len(ours):
             assert_same(decode_all(ours), decode_all(theirs))

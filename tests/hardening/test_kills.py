@@ -97,9 +97,11 @@ def test_a_killed_conversion_leaves_all_or_nothing_and_can_be_repeated(source, t
 def test_a_killed_benchmark_leaves_no_partial_conversion_or_result(source, tmp_path):
     words = "--formats npz --consumers feedline --workers 1 --rounds 1 --round-seconds 0.01"
     words += " --cache warm --scratch work --keep-conversions"
+    saved = []
     for folder in killed_runs(["bench", source, *words.split()], tmp_path, 4):
         assert_nothing_partial_opens(folder)
-        for path in folder.rglob("results.json"):
-            results = json.loads(path.read_text())
-            measured = [cell["status"] == "ok" for cell in results["cells"]]
-            assert not results["complete"] or (measured and all(measured))
+        saved += [json.loads(path.read_text()) for path in folder.rglob("results.json")]
+    assert saved
+    for results in saved:
+        measured = [cell["status"] == "ok" for cell in results["cells"]]
+        assert not results["complete"] or (measured and all(measured))

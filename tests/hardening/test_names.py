@@ -14,6 +14,7 @@ from feedline.cli.main import main
 from feedline.formats.registry import writable_names
 from tests.hardening import damage
 from tests.support import detection
+from tests.support.corpus import matches
 from tests.support.images import encoded, picture
 from tests.support.values import ids
 
@@ -74,7 +75,7 @@ def test_no_column_name_leads_a_write_outside_its_folder(format, tmp_path):
     data = fl.write({name: np.arange(2) + n for n, name in enumerate(names)}, target, format)
     assert [int(data[0][name]) for name in names] == list(range(len(names)))
     assert files_below(tmp_path) == files_below(target)
-    assert all(path.name.isprintable() for path in target.rglob("*"))
+    assert all(path.name.isprintable() for path in matches(target, "**/*"))
 
 
 def test_a_class_name_leads_neither_a_preview_nor_a_pack_outside(tmp_path):

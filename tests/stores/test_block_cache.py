@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
+from tests.support.corpus import matches
 
 DATA = np.random.default_rng(0).integers(0, 256, (40, 50_000), np.uint8)
 
@@ -48,7 +49,7 @@ def test_a_changed_object_and_a_damaged_page_are_fetched_again(s3, tmp_path):
     read()
     fl.write({"x": DATA}, url, "npy_single", overwrite=True, storage_options=s3.options)
     assert (read() == DATA).all()
-    for path in tmp_path.glob("*/??/*"):
+    for path in matches(tmp_path, "*/??/*"):
         with path.open("r+b") as file:
             file.seek(5000)
             file.write(b"damage")

@@ -35,16 +35,16 @@ FOLDERS = ["hdf5", "zarr", "npy", "tfrecord", "webdataset", "obj", "parquet"]
 
 @pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
 @pytest.mark.parametrize("folder", FOLDERS)
-def test_public_files_read_as_they_do_locally(s3, shared, folder):
-    url, compared = s3.upload(shared / folder), 0
-    for path in [*sorted((shared / folder).glob("*")), *sorted((shared / folder).glob("*/*"))][:25]:
+def test_other_writers_files_read_as_they_do_locally(s3, corpus, folder):
+    url, compared = s3.upload(corpus / folder), 0
+    for path in [*sorted((corpus / folder).glob("*")), *sorted((corpus / folder).glob("*/*"))][:25]:
         try:
             local = fl.open(path)
             expected = samples_of(fl.Loader(local.subset(range(min(20, len(local)))), 8))
         except fl.FeedlineError:
             continue
         remote = fl.open(
-            f"{url}/{path.relative_to(shared / folder)}", storage_options=s3.direct_options
+            f"{url}/{path.relative_to(corpus / folder)}", storage_options=s3.direct_options
         )
         assert (remote.format, remote.schema, len(remote)) == (
             local.format,

@@ -11,6 +11,7 @@ from feedline.vision import CenterCrop, Crop, Flip, Normalize, RandomResizedCrop
 from feedline.vision.crops import parse_crop, spell_crop
 from feedline.vision.decode import decode_image
 from feedline.vision.pillow import crop_plain
+from tests.support.corpus import matches
 from tests.support.images import encoded, picture
 
 
@@ -29,8 +30,8 @@ def resize_then_crop(image, shorter, side):
 @pytest.mark.parametrize(
     ("shorter", "side", "most"), [(256, 224, 3.0), (100, 80, 6.0), (700, 600, 1.0)]
 )
-def test_center_crop_is_close_to_pillows_resize_and_crop_on_photos(shorter, side, most, shared):
-    for path in sorted((shared / "photos/pixabay").iterdir()):
+def test_center_crop_is_close_to_pillows_resize_and_crop_on_photos(shorter, side, most, corpus):
+    for path in matches(corpus / "photos/pixabay", "*"):
         with Image.open(path) as image:
             expected = resize_then_crop(image, shorter, side)
         got = decode_image(path.read_bytes(), CenterCrop(side, resize=shorter))

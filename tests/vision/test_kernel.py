@@ -19,11 +19,12 @@ from feedline.vision import (
     Region,
     Resize,
     ResizeShorter,
-    fast,
-    plain,
+    fast_path,
+    pillow,
 )
 from feedline.vision.decode import decode_image
 from feedline.vision.orientation import jpeg_orientation
+from tests.support.corpus import matches
 from tests.support.images import encoded, picture
 
 SAMPLINGS = {"444": 0x111111, "422": 0x211111, "420": 0x221111, "440": 0x121111, "411": 0x411111}
@@ -85,7 +86,7 @@ FILES = st.tuples(
 def test_an_unscaled_image_equals_libjpegs_within_rounding(kernel, file):
     data, size = jpeg(*file), file[1:3]
     got = decoded(kernel, data, size, Region(0, 0, *size[::-1], size))
-    np.testing.assert_allclose(got, plain.decode_plain(data).astype(int), atol=4)
+    np.testing.assert_allclose(got, pillow.decode_plain(data).astype(int), atol=4)
 
 
 @settings(max_examples=200)
@@ -105,12 +106,13 @@ def test_any_region_at_any_scale_equals_pillows(kernel, file, seed, antialias):
     np.testing.assert_allclose(got, np.asarray(expected, int), atol=4)
 
 
-def test_the_kernel_takes_every_public_photo(kernel, shared):
-    paths = [*shared.glob("photos/pixabay/*.jpg"), *shared.glob("coco/coco2017/images/*.jpg")]
-    paths += shared.glob("images/progressive/*")
+def test_the_kernel_takes_every_photo(kernel, corpus):
+    paths = matches(corpus / "photos/pixabay", "*.jpg")
+    paths += matches(corpus / "coco/coco2017/images", "*.jpg")
+    paths += matches(corpus / "images/progressive", "*")
     assert len(paths) > 50
     for path in paths:
-        expected = plain.decode_plain(data := path.read_bytes())
+        expected = pillow.decode_plain(data := path.read_bytes())
         size = expected.shape[:2]
         got = decoded(kernel, data, size, Region(0, 0, *size[::-1], size))
         np.testing.assert_allclose(got, expected.astype(np.int16), atol=4)
@@ -175,7 +177,7 @@ def test_a_file_that_is_cut_off_below_the_region_is_a_bad_sample(ending):
 )
 def test_other_jpegs_go_to_libjpeg(data):
     np.testing.assert_array_equal(
-        decode_image(data, CenterCrop(90)), plain.crop_plain(data, CenterCrop(90))
+        decode_image(data, CenterCrop(90)), pillow.crop_plain(data, CenterCrop(90))
     )
 
 
@@ -183,7 +185,7 @@ def test_all_works_without_the_kernel(monkeypatch):
     options = {"crop": RandomBoxCrop(140, (0.8, 1.5)), "transform": [Flip(), Normalize(0, 1)]}
     data = {"image": [jpeg(seed, 150, 200, noise=0) for seed in range(6)]}
     compiled = fl.Loader(data, 6, **options).peek()["image"]
-    monkeypatch.setattr(fast.KERNEL, "_loaded", [None])
+    monkeypatch.setattr(fast_path.KERNEL, "_loaded", [None])
     assert 0 < np.abs(fl.Loader(data, 6, **options).peek()["image"] - compiled).mean() < 1 / 255
 
 
@@ -228,5 +230,5 @@ def test_the_orientation_is_pillows(order, turn, kind, length, xmp):
     tiff += b"".join(struct.pack(f"{order}HHIH2x", *entry) for entry in entries) + bytes(4)
     options = {"xmp": b'<x tiff:Orientation="8"/>'} if xmp else {}
     data = encoded(picture(0, 8, 8), "JPEG", exif=b"Exif\0\0" + tiff[:length], **options)
-    with plain.opened(data) as image:
-        assert jpeg_orientation(data) == plain.orientation(image)
+    with pillow.opened(data) as image:
+        assert jpeg_orientation(data) == pillow.orientation(image)

@@ -12,6 +12,7 @@ import feedline as fl
 from feedline.vision import fast_path, pillow
 from feedline.vision.decode import decode_image
 from feedline.vision.png import decode_png
+from tests.support.corpus import matches
 from tests.support.images import encoded, picture
 
 
@@ -48,9 +49,9 @@ def test_every_filter_gives_pillows_pixels(colours, channels, width, levels):
     )
 
 
-def test_the_public_suite_gives_pillows_pixels_or_goes_to_pillow(shared):
+def test_every_kind_of_png_gives_pillows_pixels_or_goes_to_pillow(corpus):
     taken = 0
-    for path in shared.glob("images/pngsuite/*.png"):
+    for path in matches(corpus / "images/pngsuite", "*.png"):
         if (pixels := decode_png(path.read_bytes())) is not None:
             np.testing.assert_array_equal(pixels, pillow.decode_plain(path.read_bytes()), path.name)
             taken += 1
