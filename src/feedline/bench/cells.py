@@ -17,7 +17,8 @@ from feedline.bench.statistics import rate_interval
 
 FOR_BUDGET = "budget"
 """Every reason for skipping that more time would remove has this word in it."""
-_FRAMEWORKS = {"pytorch": ("torch", "torch"), "tensorflow": ("tensorflow", "tensorflow")}
+_FRAMEWORKS: dict[str | None, str] = {"pytorch": "torch", "tensorflow": "tensorflow"}
+"""For a return type, its module, which is also the name of Feedline's extra."""
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,7 @@ def keys_for(
 
 
 def imports_of(key: Key, kind: type[Consumer]) -> list[str]:
-    modules = [*kind.imports, *_FRAMEWORKS.get(key.return_type or "", ())[:1]]
+    modules = [*kind.imports, *filter(None, [_FRAMEWORKS.get(key.return_type)])]
     on_gpu_through_torch = key.device == "gpu" and not modules and _installed("torch")
     return (["torch"] if on_gpu_through_torch else modules) + list(filter(None, [key.library]))
 
@@ -204,8 +205,8 @@ def refusal(key: Key, kind: type[Consumer], source_format: str) -> str | None:
     if reason := kind.refusal(key.storage.format, source_format):
         return reason
     needs = [(module, kind.extra) for module in kind.imports]
-    needs += [(key.library, key.library)] if key.library else []
-    for module, extra in [*needs, *[_FRAMEWORKS[r] for r in _FRAMEWORKS if r == key.return_type]]:
+    needs += [(name, name) for name in (key.library, _FRAMEWORKS.get(key.return_type)) if name]
+    for module, extra in needs:
         if not _installed(module):
             return f"{module} is not installed" + (
                 f": install the extra [{extra}]" if extra else ""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from feedline.bench import code_snippets
-from feedline.bench.results import Entry, consumer_name, ranked, storage_name
+from feedline.bench.results import KEY_FIELDS, Entry, consumer_name, ranked, storage_name
 from feedline.bench.settings import Settings
 from feedline.bench.statistics import speedup
 from feedline.bench.subset import Subset
@@ -48,21 +48,7 @@ def recommend(
     saved = statistics.fmean(raw["seconds"]) - statistics.fmean(best["seconds"]) if raw else 0
     target = code_snippets.free_target(subset, settings, out, best["format"]) if converts else None
     advice = {
-        **{
-            name: best[name]
-            for name in (
-                "format",
-                "options",
-                "consumer",
-                "device",
-                "return_type",
-                "workers",
-                "processes",
-                "cache",
-                "storage_library",
-                "samples_per_second",
-            )
-        },
+        **{n: best[n] for n in (*KEY_FIELDS, "workers", "processes", "samples_per_second")},
         "speedup": ratio,
         "speedup_interval": interval,
         "extra_disk_bytes": round(best["disk_bytes"] * scale) if converts else 0,

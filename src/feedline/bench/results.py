@@ -13,6 +13,8 @@ from feedline.core.errors import DataError, explain
 
 NAME = "results.json"
 VERSION = 1
+KEY_FIELDS = ("format", "options", "consumer", "device", "return_type", "cache", "storage_library")
+"""The fields that tell one cell from another."""
 
 Results: TypeAlias = dict[str, Any]
 Entry: TypeAlias = dict[str, Any]

@@ -6,7 +6,6 @@ import datetime
 import os
 import time
 from pathlib import Path
-from typing import Any
 
 from feedline.bench.cells import Cell
 from feedline.bench.machine import describe_machine, library_versions
@@ -82,14 +81,9 @@ class Recorder:
         runner, storage = self._runner, cell.key.storage
         subset, raw = runner.subset, storage.format == "raw"
         entry = cell.to_json(len(subset.data))
-        stored: dict[str, Any] = {"disk_bytes": None, "files": None, "conversion_seconds": None}
-        if raw:
-            stored |= {
-                "disk_bytes": subset.disk_bytes,
-                "files": subset.file_count,
-                "conversion_seconds": 0.0,
-            }
-        entry |= stored | runner.converted.get(storage, {})
+        costs = (subset.disk_bytes, subset.file_count, 0.0) if raw else (None, None, None)
+        entry.update(zip(("disk_bytes", "files", "conversion_seconds"), costs, strict=True))
+        entry |= runner.converted.get(storage, {})
         entry["disk_is_share"] = raw and subset.disk_is_share
         entry["images"] = None
         if subset.images:

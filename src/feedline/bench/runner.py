@@ -18,7 +18,7 @@ from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.conversions import Conversion, Conversions
 from feedline.bench.measure import rounds
 from feedline.bench.measure.network_traffic import counted
-from feedline.bench.measure.processes import Servers, TaskFailed, Tell, TimedOut, Watcher
+from feedline.bench.measure.processes import Servers, TaskFailed, TimedOut, Watcher
 from feedline.bench.measure.resources import Monitor
 from feedline.bench.measure.verify import Digest, Mismatch
 from feedline.bench.settings import Settings
@@ -31,10 +31,6 @@ from feedline.stores.remote.objects import without_secrets
 
 class OutOfTime(Exception):
     """The step does not fit what is left of the budget."""
-
-
-def _opened(opener: Callable[[], Dataset], tell: Tell) -> Dataset:
-    return opener()
 
 
 def _work(opener: Callable[[], Dataset], transform: Any, fields: dict[str, Any]) -> Work:
@@ -111,7 +107,8 @@ class Runner:
         opener: Callable[[], Dataset]
         if conversion is None:
             if key.library not in self._raw:
-                data = self._run(key, functools.partial(_opened, self.subset.through(key.library)))
+                reopen = self.subset.through(key.library)
+                data = self._run(key, lambda tell: reopen())
                 self._raw[key.library] = functools.partial(open_data, data)
             opener = self._raw[key.library]
         else:

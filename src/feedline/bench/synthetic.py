@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline.cache_folder import cache_folder
 from feedline.core.errors import StorageError
-from feedline.core.parallel_map import OrderedMap
-from feedline.core.worker_count import Workers, available_cores
+from feedline.stores.ranged import each
 from feedline.stores.staging import staged_folder
 from feedline.vision.opencv import opencv
 
@@ -59,9 +56,7 @@ def write_photos(folder: Path, count: int, classes: tuple[str, ...] = ()) -> Non
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(photo(number, *(size[::-1] if number % 7 < 2 else size)))
 
-    workers: Any = OrderedMap(write, range(count), Workers(available_cores()))
-    with contextlib.closing(workers):
-        list(workers)
+    each(write, range(count), remote=False, slow=True)
 
 
 def cached(name: str, make: Callable[[Path], None]) -> Path:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from feedline.core.errors import BadSampleError, explain
+
 
 def add_field(message: Any, name: str, number: int, kind: int | str, many: bool = False) -> Any:
     """Add a field to a message's descriptor. `kind` is a scalar type or a message's full name."""
@@ -25,3 +27,13 @@ def message_classes(file: Any, *names: str) -> list[Any]:
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in names]
+
+
+def parse_message(message: Any, data: bytes, complaint: str) -> Any:
+    """An instance of the class `message`. Anything else is a bad sample with this `complaint`."""
+    try:
+        return message.FromString(data)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise BadSampleError(f"{complaint} ({explain(error)})") from None

@@ -40,10 +40,6 @@ class _Trail:
         self.marks: dict[int, _Cursor] = {}
 
 
-def _no_cursors() -> deque[_Cursor]:
-    return deque(maxlen=_RECENT)
-
-
 class Gzipped:
     """A gzip file's content. It is thread-safe and can be pickled.
 
@@ -55,7 +51,7 @@ class Gzipped:
         self._file = file
         self._spacing = spacing
         self._trail = Lazy(_Trail)
-        self._recent = Lazy(_no_cursors, handle=True)
+        self._recent = Lazy(functools.partial(deque[_Cursor], maxlen=_RECENT), handle=True)
         self._input = Lazy(functools.partial(reading_ahead, file, 1 << 20), handle=file.remote)
         self.size: int | None = None
         """Known once a read has met the end."""

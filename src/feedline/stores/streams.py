@@ -7,6 +7,7 @@ import io
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any, BinaryIO, cast
 
 from feedline.core.errors import StorageError, UsageError, explain
@@ -131,12 +132,5 @@ class OpenFile(OneWay):
                 f"{self.name} has been read, and cannot go back. For more epochs, use a file."
             )
         self._used = True
-        return _Borrowed(self._file)
-
-
-class _Borrowed:
-    def __init__(self, file: Any) -> None:
-        self.read = getattr(file, "read1", file.read)
-
-    def close(self) -> None:
-        """The file stays open."""
+        read = getattr(self._file, "read1", self._file.read)
+        return SimpleNamespace(read=read, close=lambda: None)

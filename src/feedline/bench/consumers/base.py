@@ -110,8 +110,13 @@ class Consumer(ABC):
         """End the workers."""
 
 
-def synchronize_torch(work: Work) -> None:
-    if work.device == "gpu":
-        import torch
+class TorchConsumer(Consumer):
+    """A consumer that reaches the GPU through torch."""
 
-        torch.cuda.synchronize()
+    devices = ("cpu", "gpu")
+
+    def synchronize(self) -> None:
+        if self.work.device == "gpu":
+            import torch
+
+            torch.cuda.synchronize()

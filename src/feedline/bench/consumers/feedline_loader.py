@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline.api.loader import Loader
-from feedline.bench.consumers.base import CannotRun, Consumer, Work, synchronize_torch
+from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
 from feedline.bench.consumers.collate import densify
 from feedline.bench.consumers.pytorch import cuda_device
 
 
-class Feedline(Consumer):
-    devices = ("cpu", "gpu")
+class Feedline(TorchConsumer):
     reads_urls = True
     compile_seconds = 20
     reader = "Feedline"
@@ -48,9 +47,6 @@ class Feedline(Consumer):
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
         self._loader.set_epoch(number)
         return iter(self._loader)
-
-    def synchronize(self) -> None:
-        synchronize_torch(self.work)
 
     def close(self) -> None:
         self._loader.close()

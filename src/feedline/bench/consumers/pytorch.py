@@ -11,7 +11,7 @@ from typing import Any
 
 import cloudpickle
 
-from feedline.bench.consumers.base import CannotRun, Consumer, Work, synchronize_torch
+from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
 from feedline.bench.consumers.collate import stack
 from feedline.bench.consumers.library_reader import PlainReader, is_numeric, torch_tensor
 from feedline.bench.measure.processes import COMMON_IMPORTS
@@ -78,23 +78,10 @@ def _block_batches(plain: PlainReader, workers: int) -> Any:
     return Batches()
 
 
-class _Keys:
-    """The sampler. It is asked anew in each epoch, while the workers stay."""
-
-    keys: Sequence[Any] = ()
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.keys)
-
-    def __len__(self) -> int:
-        return len(self.keys)
-
-
-class PyTorch(Consumer):
+class PyTorch(TorchConsumer):
     imports = ("torch",)
     extra = "torch"
     return_types = ("python", "pytorch")
-    devices = ("cpu", "gpu")
     reads_urls = True
 
     def __init__(self, work: Work) -> None:
@@ -104,7 +91,8 @@ class PyTorch(Consumer):
         self._device = cuda_device() if work.device == "gpu" else None
         self._plain = plain = PlainReader(work)
         self.reader, self.shuffle = plain.reader, plain.shuffle
-        self._keys = _Keys()
+        self._keys: list[Any] = []
+        """The batch sampler. It is refilled for each epoch, while the workers stay."""
         workers = work.workers or 0
         options: dict[str, Any] = {"num_workers": workers, "pin_memory": self._device is not None}
         if workers:
@@ -141,12 +129,9 @@ class PyTorch(Consumer):
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
         if self._plain.by_sample:
             orders = self._plain.batch_orders(number)
-            self._keys.keys = [[(index, number) for index in batch] for batch in orders]
+            self._keys[:] = [[(index, number) for index in batch] for batch in orders]
         for batch in self._loader:
             yield batch if self._device is None else to_device(batch, self._device)
-
-    def synchronize(self) -> None:
-        synchronize_torch(self.work)
 
     def close(self) -> None:
         del self._loader

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.bench.consumers.base import CannotRun, Consumer, Work, synchronize_torch
+from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
 from feedline.bench.consumers.library_reader import PlainReader, is_numeric, torch_tensor
 from feedline.bench.consumers.native.fields import NotNative, fields_of
 from feedline.bench.consumers.native.files import sample_files
@@ -83,10 +83,9 @@ class _Tasks:
         return ((part, epoch) for part in self._plain.parts(epoch))
 
 
-class Spdl(Consumer):
+class Spdl(TorchConsumer):
     imports = ("spdl.pipeline", "spdl.io")
     extra = "peers"
-    devices = ("cpu", "gpu")
     reads_urls = True
 
     def __init__(self, work: Work) -> None:
@@ -146,9 +145,6 @@ class Spdl(Consumer):
             return self._parts(number)
         batches = self._plain.batches(self._parts(number))
         return map(_to_gpu, batches) if self.work.device == "gpu" else batches
-
-    def synchronize(self) -> None:
-        synchronize_torch(self.work)
 
     def _stop(self) -> None:
         pipeline, self._pipeline, self._next_epoch = self._pipeline, None, None

@@ -33,10 +33,6 @@ _START_SHARE = 0.05
 """A first epoch stands for the later ones if its first batch took at most this share of it."""
 
 
-class TooSlow(CannotRun):
-    """An epoch would not end in the time that there is."""
-
-
 @dataclass
 class Round:
     """All figures are for one epoch: the mean of `epochs`. Only the first batch is timed once."""
@@ -66,7 +62,9 @@ def _paced(batches: Iterable[Any], samples: int, seconds: float) -> Iterator[Any
         if now - first[0] > 0.5:
             rate = (done - first[1]) / (now - first[0])
             if now - started + (samples - done) / max(rate, 1e-9) > seconds:
-                raise TooSlow(f"too slow for the budget, at about {rate:,.0f} samples/s unverified")
+                raise CannotRun(
+                    f"too slow for the budget, at about {rate:,.0f} samples/s unverified"
+                )
 
 
 def reference(make: MakeWork, images: list[str], tell: Tell) -> verify.Digest:

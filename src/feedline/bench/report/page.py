@@ -14,11 +14,18 @@ from markupsafe import Markup
 
 from feedline.bench.report import page_charts
 from feedline.bench.report.axis_ticks import figure, short
-from feedline.bench.results import Entry, Results, consumer_name, ranked, storage_name, workers_name
+from feedline.bench.results import (
+    KEY_FIELDS,
+    Entry,
+    Results,
+    consumer_name,
+    ranked,
+    storage_name,
+    workers_name,
+)
 from feedline.bench.settings import CACHES
 from feedline.core.arguments import format_bytes, printable
 
-_IDENTITY = ("format", "options", "consumer", "device", "return_type", "cache", "storage_library")
 _SLOW, _MIDDLE, _FAST = (238, 246, 240), (112, 192, 178), (14, 74, 110)
 
 
@@ -26,12 +33,12 @@ def render_page(results: Results) -> str:
     cells, advice = results["cells"], results["recommendation"]
     tables = {cache: rows for cache in CACHES if (rows := ranked(cells, cache))}
     recommended = advice and next(
-        (cell for cell in cells if all(cell.get(part) == advice.get(part) for part in _IDENTITY)),
+        (cell for cell in cells if all(cell.get(part) == advice.get(part) for part in KEY_FIELDS)),
         None,
     )
     deciding = tables.get(advice["cache"], []) if advice else []
-    script = asset("page.js")
-    return _template().render(
+    script = _asset("page.js")
+    return template(__package__).render(
         results=results,
         advice=advice,
         recommended=recommended,
@@ -44,22 +51,18 @@ def render_page(results: Results) -> str:
         heat_maps=page_charts.heat_maps(cells),
         scatter=page_charts.scatter(deciding),
         timelines=page_charts.timelines(deciding, recommended),
-        style=Markup(asset("page.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def asset(name: str) -> str:
-    return importlib.resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+def _asset(name: str, package: str = __package__) -> str:
+    return importlib.resources.files(package).joinpath(name).read_text(encoding="utf-8")
 
 
 @functools.cache
-def _template() -> jinja2.Template:
-    return environment().from_string(asset("page.html"))
-
-
-def environment() -> jinja2.Environment:
+def template(package: str) -> jinja2.Template:
+    """The package's `page.html`, with the style sheet and the filters that all pages share."""
     made = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -77,7 +80,7 @@ def environment() -> jinja2.Environment:
         storage=storage_name,
         workers=workers_name,
     )
-    return made
+    return made.from_string(_asset("page.html", package), {"style": Markup(_asset("page.css"))})
 
 
 def _colour(share: float) -> str:

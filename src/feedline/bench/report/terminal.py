@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from collections import Counter
 
@@ -16,10 +17,18 @@ from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing
 
 
-def print_results(results: Results, console: Console) -> None:
-    def say(text: str = "", style: str = "") -> None:
-        console.print(Text(printable(text), style), soft_wrap=True)
+def print_line(console: Console, text: str = "", style: str = "") -> None:
+    console.print(Text(printable(text), style), soft_wrap=True)
 
+
+def print_table(console: Console, table: Table) -> None:
+    # A narrow terminal wraps lines, which is better than cutting figures off.
+    table.width = console.measure(table, options=console.options.update(width=400)).maximum
+    console.print(table, crop=False, width=max(console.width, table.width))
+
+
+def print_results(results: Results, console: Console) -> None:
+    say = functools.partial(print_line, console)
     data, settings, cells = results["data"], results["settings"], results["cells"]
     work = [
         f"batches of {settings['batch_size']}",
@@ -32,11 +41,8 @@ def print_results(results: Results, console: Console) -> None:
     )
     for cache in CACHES:
         if rows := ranked(cells, cache):
-            table = _table(rows, cache)
-            # A narrow terminal wraps lines, which is better than cutting figures off.
-            table.width = console.measure(table, options=console.options.update(width=400)).maximum
             say()
-            console.print(table, crop=False, width=max(console.width, table.width))
+            print_table(console, _table(rows, cache))
     if any(cell["rank"] for cell in cells):
         say(
             "± is the 95% interval, and ? is one round. = marks a tie. CPU is in busy cores.", "dim"

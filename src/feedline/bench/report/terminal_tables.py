@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -13,14 +14,16 @@ from feedline.bench.report import dsi_export
 from feedline.bench.report.axis_ticks import figure
 from feedline.bench.report.compare import Change, Comparison
 from feedline.bench.report.saved_results import Saved
+from feedline.bench.report.terminal import print_line, print_table
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing
 
 
 def print_dsi(saved: Saved, console: Console) -> None:
+    say = functools.partial(print_line, console)
     system, disk = saved.form["system_information"], saved.form["used_diskspace"]
-    _say(console, f"{saved.path}{' (synthetic)' * dsi_export.is_synthetic(saved.form)}", "bold")
-    _say(console, ", ".join(str(system[n]) for n in ("cpu", "gpu", "ram") if system.get(n)))
+    say(f"{saved.path}{' (synthetic)' * dsi_export.is_synthetic(saved.form)}", "bold")
+    say(", ".join(str(system[n]) for n in ("cpu", "gpu", "ram") if system.get(n)))
     runs = sorted(
         dsi_export.runs_of(saved.form).items(), key=lambda run: run[1]["time"]["total"]["mean"]
     )
@@ -36,30 +39,29 @@ def print_dsi(saved: Saved, console: Console) -> None:
         for run, each in runs
     )
     _table(console, ("run", "seconds", "±", "CPU", "memory", "disk"), rows)
-    _say(console, "± is the standard deviation, and ? is one round.", "dim")
-    _say(
-        console,
+    say("± is the standard deviation, and ? is one round.", "dim")
+    say(
         "Note: This file does not show that its runs did equal work, so none is recommended.",
         "yellow",
     )
 
 
 def print_comparisons(first: Saved, comparisons: Sequence[Comparison], console: Console) -> None:
+    say = functools.partial(print_line, console)
     for each in comparisons:
-        _say(console, f"{each.path} against {first.path}", "bold")
+        say(f"{each.path} against {first.path}", "bold")
         for warning in each.warnings:
-            _say(console, f"Note: {warning}", "yellow")
+            say(f"Note: {warning}", "yellow")
         if each.changes:
             _table(console, ("cell", "speed", "95% interval", "verdict"), map(_row, each.changes))
         else:
-            _say(console, "No cell has a usable time in both runs.", "red")
+            say("No cell has a usable time in both runs.", "red")
         for path, names in ((first.path, each.only_in_first), (each.path, each.only_here)):
             if names:
-                _say(console, f"Only {path} has a time for: {listing(names)}.", "dim")
-        _say(console)
+                say(f"Only {path} has a time for: {listing(names)}.", "dim")
+        say()
     if tests := sum(change.p_value is not None for each in comparisons for change in each.changes):
-        _say(
-            console,
+        say(
             "Above 1x is faster than the first run. Each interval stands alone, and the verdicts "
             f"allow for {tests} comparison{'s' * (tests > 1)}. Neither covers a machine that was "
             "busier during one of the runs.",
@@ -79,17 +81,11 @@ def _row(change: Change) -> tuple[str, ...]:
     )
 
 
-def _say(console: Console, text: str = "", style: str = "") -> None:
-    console.print(Text(printable(text), style), soft_wrap=True)
-
-
 def _table(console: Console, titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
     for number, title in enumerate(titles):
         table.add_column(title, justify="right" if number else "left", no_wrap=True)
     for row in rows:
         table.add_row(*(Text(printable(text)) for text in row))
-    # A narrow terminal wraps lines, which is better than cutting figures off.
-    table.width = console.measure(table, options=console.options.update(width=400)).maximum
-    _say(console)
-    console.print(table, crop=False, width=max(console.width, table.width))
+    print_line(console)
+    print_table(console, table)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib.resources
 import json
 import statistics
 from pathlib import Path
@@ -16,6 +15,7 @@ from rich.text import Text
 
 from feedline.bench.report.axis_ticks import figure, linear_ticks, short
 from feedline.bench.report.output_folder import PAGE, write_files
+from feedline.bench.report.terminal import print_line, print_table
 from feedline.bench.results import NAME, Entry, Results, read_results
 from feedline.bench.scaling.findings import KIND
 from feedline.core.arguments import format_bytes, printable
@@ -111,9 +111,7 @@ def _rows(results: Results) -> list[list[str]]:
 
 
 def print_readers(results: Results, console: Console) -> None:
-    def say(text: str = "", style: str = "") -> None:
-        console.print(Text(printable(text), style), soft_wrap=True)
-
+    say = functools.partial(print_line, console)
     say(f"{results['source']}{' (synthetic)' * results['synthetic']}", "bold")
     say(f"{_about(results)}\n")
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
@@ -121,8 +119,7 @@ def print_readers(results: Results, console: Console) -> None:
         table.add_column(heading, justify="left" if heading == _HEADINGS[-1] else "right")
     for row in _rows(results):
         table.add_row(*(Text(printable(text)) for text in row))
-    table.width = console.measure(table, options=console.options.update(width=400)).maximum
-    console.print(table, crop=False, width=max(console.width, table.width))
+    print_table(console, table)
     say("Samples/s and Read/s are of all readers together. CPU is of the busiest host.", "dim")
     for warning in results["warnings"]:
         say(f"Note: {warning}", "yellow")
@@ -162,29 +159,16 @@ def _chart(results: Results) -> dict[str, Any] | None:
     }
 
 
-@functools.cache
-def _template() -> Any:
-    from feedline.bench.report.page import environment
-
-    page = importlib.resources.files(__package__).joinpath("page.html")
-    return environment().from_string(page.read_text(encoding="utf-8"))
-
-
 def render_readers(results: Results) -> str:
-    from markupsafe import Markup
+    from feedline.bench.report.page import template
 
-    from feedline.bench.report.page import asset
-
-    return str(
-        _template().render(
-            results=results,
-            about=_about(results),
-            verdict=verdict(results),
-            chart=_chart(results),
-            headings=_HEADINGS,
-            rows=_rows(results),
-            style=Markup(asset("page.css")),
-        )
+    return template(__package__).render(
+        results=results,
+        about=_about(results),
+        verdict=verdict(results),
+        chart=_chart(results),
+        headings=_HEADINGS,
+        rows=_rows(results),
     )
 
 

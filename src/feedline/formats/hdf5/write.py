@@ -20,9 +20,8 @@ def write(output: Output, *, compression: str | None = None, chunk_rows: int | N
     import h5py
 
     if compression is not None:
-        compression = {"none": None}.get(
-            choice("compression", compression, ("none", "gzip", "lzf")), compression
-        )
+        choice("compression", compression, ("none", "gzip", "lzf"))
+    compression = None if compression == "none" else compression
     rows_of = writing.chunk_rows(output, chunk_rows)
     # Through a Python file: after a failed write of its own, HDF5 cannot close, and may crash.
     with (output.folder / "data.h5").open("xb+", buffering=0) as stream:
@@ -31,20 +30,13 @@ def write(output: Output, *, compression: str | None = None, chunk_rows: int | N
             datasets = {}
             for name, column in output.schema.items():
                 dense = column.form == "dense"
-                dtype = (
-                    column.dtype
-                    if dense
-                    else h5py.string_dtype()
-                    if column == TEXT
-                    else h5py.vlen_dtype(column.dtype)
-                )
+                dtype = column.dtype
+                if not dense:
+                    dtype = h5py.string_dtype() if column == TEXT else h5py.vlen_dtype(dtype)
                 shape = (output.samples, *(column.dims if dense else ()))
-                chunked = (compression or chunk_rows) and dense and math.prod(shape)
-                layout = (
-                    {"chunks": (rows_of[name], *shape[1:]), "compression": compression}
-                    if chunked
-                    else {}
-                )
+                layout = {}
+                if (compression or chunk_rows) and dense and math.prod(shape):
+                    layout = {"chunks": (rows_of[name], *shape[1:]), "compression": compression}
                 datasets[name] = root.create_dataset(file_name(name), shape, dtype, **layout)
             for span, rows in writing.placed(output):
                 for name, values in rows.columns.items():

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from typing import Any, TypeAlias
 
-from feedline.core.errors import BadSampleError, explain
-from feedline.formats.protobuf_schema import add_field, message_classes
+from feedline.formats.protobuf_schema import add_field, message_classes, parse_message
 
 FEATURES, LABEL = 1, 2
 """The field numbers of a record's two maps."""
 KINDS = {"float32_tensor": 2, "float64_tensor": 3, "int32_tensor": 7, "bytes": 9}
 """What a value may be, with the field numbers."""
+_NO_RECORD = "it is no protobuf record"
 
 Key: TypeAlias = tuple[int, bytes]
 """A map, and a name in it."""
@@ -44,24 +44,15 @@ def classes() -> list[Any]:
     return message_classes(file, "aialgs.Record", "aialgs.Value")
 
 
-def _parse(message: Any, data: bytes) -> Any:
-    try:
-        return message.FromString(data)
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise BadSampleError(f"it is no protobuf record ({explain(error)})") from None
-
-
 def entries_of(payload: bytes) -> dict[Key, bytes]:
-    record = _parse(classes()[0], payload)
+    record = parse_message(classes()[0], payload, _NO_RECORD)
     found = {(LABEL, entry.key): entry.value for entry in record.label}
     return found | {(FEATURES, entry.key): entry.value for entry in record.features}
 
 
 def tensor_of(data: bytes) -> tuple[str | None, Any]:
     """An entry's kind, and its message."""
-    value = _parse(classes()[1], data)
+    value = parse_message(classes()[1], data, _NO_RECORD)
     kind = value.WhichOneof("kind")
     return kind, kind and getattr(value, kind)
 

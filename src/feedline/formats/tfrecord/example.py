@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from feedline.core.errors import BadSampleError, explain
-from feedline.formats.protobuf_schema import add_field, message_classes
+from feedline.core.errors import BadSampleError
+from feedline.formats.protobuf_schema import add_field, message_classes, parse_message
 
 BYTES_LIST, FLOAT_LIST, INT64_LIST = KINDS = ("bytes_list", "float_list", "int64_list")
 """In the order of their field numbers, from 1."""
@@ -40,13 +40,7 @@ def example_class() -> Any:
 
 def parse(payload: bytes) -> Any:
     """The record's features by name."""
-    make = example_class()
-    try:
-        example = make.FromString(payload)
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise BadSampleError(f"the record is no tf.train.Example ({explain(error)})") from None
+    example = parse_message(example_class(), payload, "the record is no tf.train.Example")
     if example.feature_lists:
         raise BadSampleError("the record is a SequenceExample, and only tf.train.Example is read")
     if payload and not example.HasField("features") and payload != b"\x12\0":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -83,8 +82,7 @@ class Dali(Consumer):
     @classmethod
     def prepare(cls, work: Work) -> None:
         # This writes the indexes, and starts DALI and the framework as a model would have.
-        with contextlib.closing(cls(work)):
-            pass
+        cls(work).close()
 
     @abstractmethod
     def _next(self) -> Mapping[str, Any]:

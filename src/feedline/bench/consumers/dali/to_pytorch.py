@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from feedline.bench.consumers.base import CannotRun, Work, synchronize_torch
+from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
 from feedline.bench.consumers.dali.pipeline import Dali
 from feedline.bench.consumers.dali.readers import READER
 from feedline.bench.consumers.pytorch import cuda_device
 
 
-class DaliPyTorch(Dali):
+class DaliPyTorch(Dali, TorchConsumer):
     imports = ("torch", "nvidia.dali", "nvidia.dali.plugin.pytorch")
 
     def __init__(self, work: Work) -> None:
@@ -37,9 +37,6 @@ class DaliPyTorch(Dali):
         # It stops once between two epochs.
         batches = next(self._iterator, None) or next(self._iterator)
         return dict(batches[0])
-
-    def synchronize(self) -> None:
-        synchronize_torch(self.work)
 
     def close(self) -> None:
         self._iterator = None

@@ -29,22 +29,15 @@ def _tensor(batch: Any) -> Any:
     return tf.experimental.dlpack.from_dlpack(tensor.__dlpack__())
 
 
-class DaliTensorFlow(Dali):
+class DaliTensorFlow(runtime.TensorFlowConsumer, Dali):
     imports = ("tensorflow", "nvidia.dali")
 
     def __init__(self, work: Work) -> None:
-        if work.device == "gpu":
-            runtime.require_gpu()
         plugin = importlib.util.find_spec("nvidia.dali_tf_plugin") is not None
         # The plug-in wants all outputs on one device.
         super().__init__(work, strings_on_device=plugin)
         self.reader += ", the TensorFlow plug-in" if plugin else ", DLPack"
         self._iterator = self._through_plugin() if plugin else None
-
-    @classmethod
-    def prepare(cls, work: Work) -> None:
-        runtime.start(work.device)
-        super().prepare(work)
 
     def _through_plugin(self) -> Any:
         import tensorflow as tf
@@ -69,9 +62,6 @@ class DaliTensorFlow(Dali):
         if self._iterator is not None:
             return dict(zip(self._names, next(self._iterator), strict=True))
         return dict(zip(self._names, map(_tensor, self._pipeline.run()), strict=True))
-
-    def synchronize(self) -> None:
-        runtime.synchronize(self.work.device)
 
     def close(self) -> None:
         self._iterator = None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from feedline.bench.consumers.base import Consumer, Work
+from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.native.fields import NotNative
 from feedline.bench.consumers.tensorflow import runtime
 from feedline.bench.consumers.tensorflow.feed import Feed
@@ -29,21 +29,18 @@ def _feed(work: Work) -> Feed:
     return replace(feed, reader=f"{feed.reader} (ignores the return type)")
 
 
-class TensorFlow(Consumer):
+class TensorFlow(runtime.TensorFlowConsumer):
     """With `workers=None`, tf.data's AUTOTUNE chooses."""
 
     imports = ("tensorflow", "keras")
     extra = "tensorflow"
     return_types = ("python", "pytorch", "tensorflow")
-    devices = ("cpu", "gpu")
     reads_urls = True
 
     def __init__(self, work: Work) -> None:
         import tensorflow as tf
 
         super().__init__(work)
-        if work.device == "gpu":
-            runtime.require_gpu()
         with tf.device("/CPU:0"):
             self._feed = _feed(work)
             batches = self._feed.dataset
@@ -59,7 +56,7 @@ class TensorFlow(Consumer):
 
     @classmethod
     def prepare(cls, work: Work) -> None:
-        runtime.start(work.device)
+        super().prepare(work)
         if work.data.format in _NATIVE:
             with contextlib.suppress(NotNative):  # This looks at the files, for `__init__` too.
                 _NATIVE[work.data.format](work)
@@ -75,9 +72,6 @@ class TensorFlow(Consumer):
         self._iterator = iter(self._dataset)
         while (batch := next(self._iterator, None)) is not None:
             yield runtime.to_gpu(batch) if self._copies else batch
-
-    def synchronize(self) -> None:
-        runtime.synchronize(self.work.device)
 
     def close(self) -> None:
         self._iterator = None

@@ -8,31 +8,38 @@ from typing import Any
 
 import numpy as np
 
-from feedline.bench.consumers.base import CannotRun
+from feedline.bench.consumers.base import CannotRun, Consumer, Work
 from feedline.bench.consumers.library_reader import is_numeric
 
 GPU = "/GPU:0"
 
 
-def start(device: str) -> None:
-    """TensorFlow's first operations are slow, and in a training job the model has run them."""
-    import tensorflow as tf
+class TensorFlowConsumer(Consumer):
+    """A consumer that delivers TensorFlow's tensors."""
 
-    if device == "gpu":
-        require_gpu()
-        for gpu in tf.config.list_physical_devices("GPU"):
-            # Else it takes all memory, and DALI gets none. It is too late once TensorFlow runs.
-            with contextlib.suppress(RuntimeError, ValueError):
-                tf.config.experimental.set_memory_growth(gpu, True)
-        to_gpu({"": tf.zeros(1)})
-    list(tf.data.Dataset.range(1).map(traced(tf.identity)))
+    devices = ("cpu", "gpu")
 
+    @classmethod
+    def prepare(cls, work: Work) -> None:
+        """Run TensorFlow's slow first operations, as the model does in a training job."""
+        import tensorflow as tf
 
-def require_gpu() -> None:
-    import tensorflow as tf
+        if work.device == "gpu":
+            if not (gpus := tf.config.list_physical_devices("GPU")):
+                raise CannotRun("TensorFlow finds no GPU")
+            for gpu in gpus:
+                # Else it takes all memory, and DALI gets none. This fails once TensorFlow runs.
+                with contextlib.suppress(RuntimeError, ValueError):
+                    tf.config.experimental.set_memory_growth(gpu, True)
+            to_gpu({"": tf.zeros(1)})
+        list(tf.data.Dataset.range(1).map(traced(tf.identity)))
+        super().prepare(work)
 
-    if not tf.config.list_physical_devices("GPU"):
-        raise CannotRun("TensorFlow finds no GPU")
+    def synchronize(self) -> None:
+        if self.work.device == "gpu":
+            import tensorflow as tf
+
+            tf.test.experimental.sync_devices()
 
 
 def traced(function: Callable[..., Any]) -> Any:
@@ -73,10 +80,3 @@ def to_gpu(batch: Mapping[str, Any]) -> dict[str, Any]:
             name: tf.identity(v) if tf.is_tensor(v) and v.dtype != tf.string else v
             for name, v in batch.items()
         }
-
-
-def synchronize(device: str) -> None:
-    if device == "gpu":
-        import tensorflow as tf
-
-        tf.test.experimental.sync_devices()
