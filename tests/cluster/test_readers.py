@@ -10,7 +10,7 @@ import pytest
 import feedline as fl
 from feedline.bench.scaling.findings import cell_of, notes, saturation
 from feedline.bench.scaling.job import reader_counts
-from feedline.bench.scaling.reader import Reading, Share
+from feedline.bench.scaling.reader import ReaderJob, ReaderResult
 from feedline.bench.scaling.report import verdict
 from feedline.cli.main import main
 from tests.support.s3 import free_port
@@ -24,7 +24,7 @@ def cell(readers, rate, cache="none", busy=0.2, noise=0.01, read=1000, lost=0):
 
     def trial(wall):
         return [
-            Share(
+            ReaderResult(
                 host=f"host{n}",
                 cores=8,
                 samples=SAMPLES // readers - lost,
@@ -86,7 +86,7 @@ def test_the_storage_is_blamed_only_when_nothing_else_can_be(rates, options, wor
 
 def test_the_digest_notices_any_changed_value_and_no_batch_size():
     def digest(columns, batch_size=4):
-        return Reading(pickle.dumps(fl.open(columns)), batch_size, None, None, 0, 0).whole()
+        return ReaderJob(pickle.dumps(fl.open(columns)), batch_size, None, None, 0, 0).whole()
 
     expected = digest(mixed(9))
     assert digest(mixed(9), 7) == expected

@@ -1,4 +1,4 @@
-"""Cells, and what is known of each."""
+"""A cell, which is one format with one consumer, and its measurements."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from feedline.bench.settings import Settings
 from feedline.bench.statistics import rate_interval
 
 FOR_BUDGET = "budget"
-"""Every reason for skipping that more time would remove has this word in it."""
+"""A word in the reason of every cell that was skipped only for lack of time."""
 _FRAMEWORKS: dict[str | None, str] = {"pytorch": "torch", "tensorflow": "tensorflow"}
 """For a return type, its module, which is also the name of Feedline's extra."""
 
@@ -46,7 +46,7 @@ class Key:
     return_type: str | None = None
     cache: str = "warm"
     library: str | None = None
-    """What reads the object store, and None for local files."""
+    """The storage library that reads the object store, or None for local files."""
 
     def __str__(self) -> str:
         rest = [self.library, self.return_type, self.device, self.cache]
@@ -58,7 +58,7 @@ class Key:
 
 @dataclass
 class Cell:
-    """`trials` holds the one round that each worker count got. `rounds` came after the choice."""
+    """A cell's measurements: one trial for each worker count, then rounds with the best count."""
 
     key: Key
     parallelism: Parallelism
@@ -74,12 +74,12 @@ class Cell:
 
     @property
     def open(self) -> bool:
-        """Whether it may still be measured."""
+        """Whether the cell may still be measured."""
         return self.status == "ok" or (self.status == "skipped" and FOR_BUDGET in str(self.reason))
 
     @property
     def counted(self) -> list[Round]:
-        """The winning trial was picked for its luck too, so it counts only while it must."""
+        """The rounds to report. A trial may have won by luck, so it counts only until a rerun."""
         trial = self.trials.get(self.parallelism)
         return (
             self.rounds
@@ -195,7 +195,7 @@ def _installed(module: str) -> bool:
 
 
 def refusal(key: Key, kind: type[Consumer], source_format: str) -> str | None:
-    """Why this cell is skipped, whatever the budget."""
+    """The reason to skip this cell whatever the budget, or None."""
     if key.return_type is not None and key.return_type not in kind.return_types:
         return f"{key.consumer} does not take the return type {key.return_type}"
     if key.device not in kind.devices:

@@ -20,7 +20,7 @@ from feedline.vision.crops import is_built_in
 
 
 def free_target(subset: Subset, settings: Settings, out: Path | None, format: str) -> str:
-    """In object storage, if that is where the conversion was measured."""
+    """An unused path for the recommended conversion, remote if it was measured there."""
     folder = settings.scratch if is_remote(settings.scratch) else (out or Path.cwd()).absolute()
 
     def taken(target: str) -> bool:
@@ -34,8 +34,8 @@ def free_target(subset: Subset, settings: Settings, out: Path | None, format: st
     return next(itertools.filterfalse(taken, targets))
 
 
-def _reaching(subset: Subset, cell: Entry) -> dict[str, Any]:
-    """The options with which a cell read object storage, without secrets."""
+def _remote_options(subset: Subset, cell: Entry) -> dict[str, Any]:
+    """The options of `fl.open` with which a cell read object storage, without secrets."""
     if not cell["storage_library"]:
         return {}
     storage = public(subset.spec.storage_through(cell["storage_library"]))
@@ -45,7 +45,7 @@ def _reaching(subset: Subset, cell: Entry) -> dict[str, Any]:
 
 
 def _open_options(subset: Subset) -> dict[str, Any]:
-    """The user's, and the zeros for missing integers that every cell was measured with."""
+    """The user's options of `fl.open`, plus the `fill` that every cell was measured with."""
     options = subset.spec.shown_options
     options = {n: v for n, v in options.items() if n not in ("cache_dir", "cache_size")}
     if subset.filled and "fill" in options:
@@ -58,7 +58,7 @@ def _baked_crop(subset: Subset, cell: Entry) -> bool:
 
 
 def convert_command(subset: Subset, cell: Entry, target: str) -> str | None:
-    """None for data or a crop that only exists in the user's Python process."""
+    """The `feedline convert` command, or None if the data or crop exists only in Python."""
     spec, baked = subset.spec, _baked_crop(subset, cell)
     sources = [spec.source] if is_reference(spec.source) else spec.paths
     if sources is None or (baked and subset.crop and not is_built_in(subset.crop)):
@@ -129,7 +129,7 @@ def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | N
                 )
             )
         source, options = repr(target), {}
-    options |= {name: repr(value) for name, value in _reaching(subset, cell).items()}
+    options |= {name: repr(value) for name, value in _remote_options(subset, cell).items()}
     lines.append("data = " + _call("fl.open", source, **options))
     transform = settings.transform
     keywords = {

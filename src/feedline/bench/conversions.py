@@ -1,4 +1,4 @@
-"""Converting the subset, in a folder from which only what was made here is ever removed."""
+"""Converting the subset in a scratch folder. Only what the benchmark made is ever removed."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _SPARE_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Conversion:
-    """`crop` is what consumers must still do: none where the cropped pixels were stored."""
+    """A converted subset. `crop` is left to the consumers, and None if it was stored cropped."""
 
     folder: Path | str
     crop: Crop | None
@@ -62,7 +62,7 @@ def _convert(
 
 
 class Conversions:
-    """With a `name`, conversions lie in `<scratch>/<name>/<format>`, where they can be kept."""
+    """A run's conversions. With a `name`, they can be kept in `<scratch>/<name>/<format>`."""
 
     remote = False
 
@@ -92,7 +92,7 @@ class Conversions:
         return bool(self._subset.images) and not writer_for(storage.format).container
 
     def get(self, storage: Storage, server: Server, seconds: float, for_budget: bool) -> Conversion:
-        """Raises CannotRun if the format does not suit the data, the disk or the time."""
+        """Convert on first use. Raises CannotRun if the data, the disk or the time rules it out."""
         if storage in self._done:
             return self._done[storage]
         subset, pixels = self._subset, self.stores_pixels(storage)
@@ -175,7 +175,7 @@ class Conversions:
 
 
 def _contents(folder: Path) -> list[int]:
-    """Enough to notice that a kept conversion was changed."""
+    """The files' count, total size and latest change, to notice that they were modified."""
     found = [os.stat(path) for path in files_below(folder) if not path.endswith(_STAMP)]
     return [
         len(found),

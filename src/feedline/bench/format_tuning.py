@@ -29,7 +29,7 @@ _HOPELESS = 1.5
 
 
 def _ladders(format: str, sample_bytes: int, samples: int) -> Iterator[tuple[str, list[Any]]]:
-    """Each option's values, in an order in which a hopeless one rules out those after it."""
+    """Each option's values to try, ordered so that a hopeless one rules out the later ones."""
     writer = writer_for(format)
     assert writer.write is not None
     own = inspect.signature(writer.write).parameters.keys() & _SIZES.keys()

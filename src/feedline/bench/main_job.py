@@ -18,7 +18,7 @@ from feedline.bench.measure.processes import COMMON_IMPORTS, Servers
 from feedline.bench.remote_conversions import RemoteConversions
 from feedline.bench.report.output_folder import write_reports
 from feedline.bench.results import NAME, Results, read_results
-from feedline.bench.results_writer import Recorder
+from feedline.bench.results_writer import ResultsWriter
 from feedline.bench.runner import Runner
 from feedline.bench.schedule import Schedule
 from feedline.bench.settings import Settings
@@ -87,16 +87,16 @@ def measure(
         runner = Runner(
             subset, settings, conversions, servers, started + settings.seconds - closing, report
         )
-        recorder = Recorder(runner, out, started)
+        writer = ResultsWriter(runner, out, started)
         if earlier is not None:
-            _resume(runner, recorder.head, earlier)
+            _resume(runner, writer.head, earlier)
         schedule = Schedule(runner)
         runner.expected()
         if out is not None:
-            runner.save = lambda: _save(out, recorder.results(complete=False))
+            runner.save = lambda: _save(out, writer.results(complete=False))
             runner.save()
         schedule.run()
-        results = recorder.results(complete=True)
+        results = writer.results(complete=True)
         report("cleaning up")
     results["wall_seconds"] = time.monotonic() - started
     if out is not None:

@@ -1,4 +1,4 @@
-"""From ranked cells to advice."""
+"""Choosing the recommended cell, and putting the advice into words."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def recommend(
 
 
 def _choose(cells: list[Entry]) -> Entry | None:
-    """Of those that tie for first: the data as it is, else the fastest that was repeated."""
+    """Break a tie for first: prefer cells with several rounds, then raw, then the fastest."""
     first = [cell for cell in cells if cell["rank"] == 1]
     repeated = [cell for cell in first if len(cell["seconds"]) > 1] or first
     raw = [cell for cell in repeated if cell["format"] == "raw"]

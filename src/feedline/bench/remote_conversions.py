@@ -20,7 +20,7 @@ from feedline.vision.crops import Crop
 
 
 class RemoteConversions(Conversions):
-    """They lie in `<scratch>/feedline-run-<random>/<format>`. `own` is a local folder."""
+    """Conversions in `<scratch>/feedline-run-<random>/<format>`. `own` is a local folder."""
 
     remote = True
 

@@ -44,7 +44,7 @@ def ranked(cells: Iterable[Entry], cache: str) -> list[Entry]:
 
 
 def assign_ranks(cells: list[Entry]) -> None:
-    """A cell that cannot be told from the first of its group shares that one's rank."""
+    """Rank the cells. One that ties with the first of its group shares that one's rank."""
     for cell in cells:
         cell["rank"] = None
     for cache in CACHES:

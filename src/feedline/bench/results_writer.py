@@ -1,4 +1,4 @@
-"""Writing down what the laboratory knows, as the contents of `results.json`."""
+"""Assembling the contents of `results.json` from the runner's measurements."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _CACHEABLE = 0.7
 """The share of memory that the page cache can be expected to get."""
 
 
-class Recorder:
+class ResultsWriter:
     def __init__(self, runner: Runner, out: Path | None, started: float) -> None:
         self._runner = runner
         self._out = out
@@ -100,14 +100,14 @@ class Recorder:
         return entry
 
     def _uncached(self, entry: Entry) -> bool:
-        """Whether nothing keeps the data, so that a warm epoch reads it all too."""
+        """Whether no cache keeps the data, so that a warm epoch reads all of it too."""
         subset = self._runner.subset
         if entry["storage_library"]:
             return subset.cache is None
         return entry["format"] == "raw" and subset.spec.label.startswith("direct://")
 
     def _confirmed(self, entry: Entry) -> bool | None:
-        """Whether the bytes read bear out the cache's label. None if they cannot tell."""
+        """Whether the bytes read confirm that the cell was warm or cold. None if unknown."""
         if entry["status"] != "ok" or not entry["disk_bytes"]:
             return None
         read = [each["bytes_read"] for each in entry["rounds"]]

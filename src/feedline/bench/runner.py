@@ -1,4 +1,4 @@
-"""Measuring cells, one step at a time. What to measure next is `schedule`'s to say."""
+"""Measuring cells, one step at a time. `schedule` decides what to measure next."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _work(opener: Callable[[], Dataset], transform: Any, fields: dict[str, Any])
 
 
 class Runner:
-    """`report` is called with a few words before each step, and `save` after it."""
+    """Verifies and times cells. It calls `report` before each step, and `save` after it."""
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class Runner:
         return self.deadline - time.monotonic()
 
     def libraries(self, storage: Storage) -> Sequence[str | None]:
-        """What is to read a storage: libraries for an object store, and None for local files."""
+        """The storage libraries that are to read this storage, or [None] for local files."""
         if not (self.subset.remote if storage.format == "raw" else self.conversions.remote):
             return [None]
         return self.settings.storage_libraries or [self.subset.spec.library]
@@ -130,7 +130,7 @@ class Runner:
         return functools.partial(_work, opener, self.subset.transform, fields)
 
     def expected(self) -> Digest:
-        """The source's own samples. If they cannot be read, there is nothing to measure."""
+        """The digest of the source's samples, against which every cell is verified."""
         if self._expected is None:
             self._report("reading the reference")
             make = self._make_work(Key(Storage("raw"), ""), Parallelism(0), None)
@@ -195,7 +195,7 @@ class Runner:
     def _step(
         self, cell: Cell, expected_seconds: float, trial: Parallelism | None = None
     ) -> Iterator[None]:
-        """Whatever goes wrong in a step ends its cell, or only the `trial` of other workers."""
+        """Guard a step. An error fails the cell, or only rejects the `trial` of other workers."""
         if self.left < expected_seconds:
             raise OutOfTime
         try:
@@ -252,7 +252,7 @@ class Runner:
         return 0.3 + epoch + max(epoch, self.settings.round_seconds)
 
     def try_out(self, cell: Cell, way: Parallelism, allowance: float = math.inf) -> None:
-        """One round with these workers. The cell takes them if they are the best so far."""
+        """Time one round with these workers, and keep them if they are the cell's best so far."""
         with self._step(cell, 2 * self.cost(cell), way):
             if cell.status == "ok":  # Only a winner needs to be verified.
                 make = self._make_work(cell.key, way, self._conversion(cell.key.storage, allowance))
@@ -260,7 +260,7 @@ class Runner:
                 make = self._verify(cell, way, allowance)
             self._report(f"measuring {cell.key}")
             trial = self._round(cell, make)
-            # A choice that needs no argument is only given up for a clear gain.
+            # The automatic worker count is given up only for a clear gain.
             margin = 0.9 if cell.parallelism.workers is None else 1.0
             if cell.status != "ok" or trial.seconds < margin * cell.mean_seconds:
                 self._verify(cell, way, allowance)

@@ -1,4 +1,4 @@
-"""Spending the budget where the decision is."""
+"""Deciding what to measure next, so that the budget goes to the cells that might win."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Schedule:
             self._twin(cell)
 
     def _twin(self, cell: Cell) -> Cell | None:
-        """The cold cell of a warm one."""
+        """The cold cell that matches a warm one, if both are measured."""
         if self._cache == "cold" or "cold" not in self._settings.cache:
             return None
         return self._runner.cell(replace(cell.key, cache="cold"))
@@ -76,7 +76,7 @@ class Schedule:
         while self._queue and (self._spent() < until or not self._ranked()):
             cell = self._queue.pop(0)
             if cell.open and cell.status != "ok":
-                # Until one cell stands, slowness is no reason to give up.
+                # Until one cell has a result, slowness is no reason to give up.
                 allowance = self._allowance() if self._ranked() else self._runner.left
                 self._runner.try_out(cell, cell.parallelism, allowance)
 
@@ -136,7 +136,7 @@ class Schedule:
         self._repeat(cold)
 
     def _repeat(self, cells: Sequence[Cell]) -> None:
-        """Rounds of different cells take turns, so that a slow minute hits all alike."""
+        """Add rounds to these cells in turn, so that a slow minute affects all alike."""
         for _ in range(self._settings.rounds):
             for cell in cells:
                 # The trial that won a tuning does not count once there is another round.

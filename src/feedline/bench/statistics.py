@@ -31,7 +31,7 @@ def t_critical(degrees: float) -> float:
 
 
 def _variance_of_mean(seconds: Sequence[float]) -> tuple[float, float]:
-    """Of the logarithms, since noise is relative, and its degrees of freedom."""
+    """The variance of the mean log time, as noise is relative, and its degrees of freedom."""
     if len(seconds) < 2:
         return ASSUMED_NOISE**2, 1000
     return statistics.variance(map(math.log, seconds)) / len(seconds) + 1e-12, len(seconds) - 1

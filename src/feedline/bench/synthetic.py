@@ -20,7 +20,7 @@ _CLASSES = ("coast", "field", "forest", "town")
 def field(
     rng: np.random.Generator, height: int, width: int, channels: int = 1, finest: int = 1
 ) -> NDArray[np.float32]:
-    """Structure at every scale down to `finest` pixels, as in nature, with a deviation near 1."""
+    """Fractal noise with detail down to `finest` pixels, and a standard deviation near 1."""
     cv2 = opencv()
     total = np.zeros((2, 2, channels), np.float32)
     scales = [scale for scale in (128, 64, 32, 16, 8, 4, 2, 1) if scale >= finest]
@@ -48,7 +48,7 @@ def photo(seed: int, height: int, width: int) -> bytes:
 
 
 def write_photos(folder: Path, count: int, classes: tuple[str, ...] = ()) -> None:
-    """Of about 500 x 375 pixels, like ImageNet's, and a quarter of them upright."""
+    """Write JPEGs of about 500 x 375 pixels, like ImageNet's, a quarter of them upright."""
 
     def write(number: int) -> None:
         size = (333 + number * 7 % 90, 500)

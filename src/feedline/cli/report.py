@@ -12,7 +12,7 @@ from rich.console import Console
 from feedline.bench.report import dsi_export
 from feedline.bench.report.compare import compare
 from feedline.bench.report.output_folder import PAGE, write_files, write_graphs, write_reports
-from feedline.bench.report.saved_results import Saved, read_saved
+from feedline.bench.report.saved_results import SavedResult, read_saved
 from feedline.bench.report.terminal import print_results
 from feedline.bench.report.terminal_tables import print_comparisons, print_dsi
 from feedline.bench.results import NAME
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _redraw_graphs(saved: Saved, out: Path | None, console: Console) -> None:
+def _redraw_graphs(saved: SavedResult, out: Path | None, console: Console) -> None:
     beside = _same((out or Path(_DEFAULT_OUT)) / saved.path.name, saved.path)
     if out is None and beside:
         raise UsageError(f"{saved.path} lies in the default output folder. Name one with --out.")
@@ -84,7 +84,9 @@ def _redraw_graphs(saved: Saved, out: Path | None, console: Console) -> None:
     print(f"\nGraphs: {printable(str(out))}")
 
 
-def _compare(first: Saved, others: list[Saved], out: Path | None, console: Console) -> int:
+def _compare(
+    first: SavedResult, others: list[SavedResult], out: Path | None, console: Console
+) -> int:
     if out is not None:
         _spare([first, *others], out / _COMPARISON)
     comparisons = compare(first, others)
@@ -101,7 +103,7 @@ def _same(path: Path, other: Path) -> bool:
     return path.exists() and path.samefile(other)
 
 
-def _spare(inputs: list[Saved], *targets: Path) -> None:
+def _spare(inputs: list[SavedResult], *targets: Path) -> None:
     for target in targets:
         if any(_same(target, saved.path) for saved in inputs):
             raise UsageError(f"{target} would be overwritten. Name another folder with --out.")

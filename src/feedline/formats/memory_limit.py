@@ -37,7 +37,7 @@ def fits(size: int) -> bool:
 
 
 def require_room(size: int, what: str, cure: str = "write it in smaller pieces") -> None:
-    """`what` names the file, and the piece of it that is held whole."""
+    """Raise unless `size` bytes fit. `what` names the file, and the piece that is held whole."""
     if not fits(size):
         raise DataError(
             f"{what} needs {format_bytes(min(size, 1 << 80))}, and this process has "

@@ -143,7 +143,7 @@ class Records:
         return int(self._firsts[-1])
 
     def _owners(self, indices: Indices) -> list[tuple[int, Any]]:
-        """Each file's number, and the rows of `indices` that it holds."""
+        """The files that hold these records: each one's number, and its rows of `indices`."""
         if not len(indices):
             return []
         ends = np.array([indices.min(), indices.max()])
@@ -160,7 +160,7 @@ class Records:
         return offsets, limits[own + 1] - offsets
 
     def by_local_file(self, indices: Indices) -> Iterator[tuple[LocalFile, Indices]]:
-        """Only if all files are `local`: the offsets, sizes and rows of the records in each."""
+        """For each file, its records' offsets, sizes and rows. All files must be `local`."""
         for owner, rows in self._owners(indices):
             file = self._shards[owner].local
             assert file is not None
@@ -168,7 +168,7 @@ class Records:
             yield file, np.array([*self._spans(owner, indices[rows]), places])
 
     def fetch(self, indices: Indices, writable: bool = True) -> Fetched:
-        """Unless it must be `writable`, the buffer may be a whole mapped file."""
+        """Read records into one buffer. Unless it must be `writable`, that may be a mapped file."""
         offsets, sizes, starts = np.empty((3, len(indices)), np.int64)
         owners = self._owners(indices)
         for owner, rows in owners:
@@ -247,7 +247,7 @@ class Records:
 
 
 def blocks_of(side_by_side: Sequence[Records]) -> Blocks:
-    """Runs of a power of two, so that common batch sizes end where a block ends."""
+    """Blocks of a power of two of records, so that common batches end where a block ends."""
     count = len(side_by_side[0])
     size = max(1, sum(records.nbytes for records in side_by_side) // max(1, count))
     if any(records.zipped for records in side_by_side):

@@ -25,12 +25,12 @@ class InflateError(DataError):
 
 
 def compression_of(head: bytes) -> str:
-    """By a file's first `HEAD_BYTES`."""
+    """The kind of compression that a file's first `HEAD_BYTES` show."""
     return next((kind for kind, magic in _MAGICS.items() if re.match(magic, head)), "none")
 
 
 class _Rejoined(io.RawIOBase):
-    """A stream whose head has been taken off."""
+    """A stream with the bytes that were already read from it put back in front."""
 
     def __init__(self, head: bytes, rest: BinaryIO) -> None:
         self._head = head
@@ -71,7 +71,7 @@ class _Inflated(io.RawIOBase):
 
 @contextlib.contextmanager
 def decompressed(raw: BinaryIO, kind: str, name: str) -> Iterator[BinaryIO]:
-    """ "gzip" also reads zlib, and all but "zip" read several members in a row."""
+    """Decompress a stream. "gzip" also reads zlib, and all but "zip" read several members."""
     if kind == "infer":
         head = raw.read(HEAD_BYTES)
         kind = compression_of(head)

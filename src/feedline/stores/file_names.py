@@ -127,7 +127,7 @@ class Names:
 
 
 def _index_folder() -> Path | None:
-    """None where there is no writable cache, as in some containers."""
+    """The cache folder for long lists, or None if it is not writable, as in some containers."""
     folder = cache_folder() / "names-1"
     try:
         folder.mkdir(parents=True, exist_ok=True)

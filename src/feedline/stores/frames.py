@@ -1,6 +1,6 @@
-"""A copy of content that cannot be entered midway, as frames that are compressed one by one.
+"""A seekable copy of compressed content, as frames that are compressed one by one.
 
-The frames are the start of an `indexes.Index` table, and so share its checksum and its expiry.
+The frames are the start of an `index_cache.Index` table, and so share its checksum and expiry.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class FrameWriter(contextlib.ExitStack):
         return self._file
 
     def add(self, content: Any) -> int:
-        """Returns the frame's place, for `read_frame`."""
+        """Append a frame, and return its place for `read_frame`."""
         import pyarrow as pa
 
         packed = pa.Codec("zstd", 1).compress(content, asbytes=True)
@@ -57,7 +57,7 @@ class FrameWriter(contextlib.ExitStack):
         return place
 
     def table(self, tail: Indices) -> Indices:
-        """The frames, and then `tail`."""
+        """The index table: all frames, followed by `tail`."""
         if self._file is None:
             return tail
         return np.asarray(np.memmap(self._write(tail.astype("<i8").tobytes()), "<i8", "r"))

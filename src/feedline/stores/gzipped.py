@@ -23,7 +23,7 @@ _RECENT = 4
 
 @dataclass
 class _Cursor:
-    """An inflater that has made `offset` bytes of the file's first `consumed`."""
+    """An inflater's state: `offset` bytes of output from the file's first `consumed` bytes."""
 
     offset: int = 0
     consumed: int = 0
@@ -54,9 +54,9 @@ class Gzipped:
         self._recent = Lazy(functools.partial(deque[_Cursor], maxlen=_RECENT), handle=True)
         self._input = Lazy(functools.partial(reading_ahead, file, 1 << 20), handle=file.remote)
         self.size: int | None = None
-        """Known once a read has met the end."""
+        """The inflated size, once a read has reached the end."""
         self.cut = False
-        """Whether that end came too early."""
+        """Whether the stream turned out to be truncated."""
 
     def read_up_to(self, offset: int, length: int) -> bytes:
         trail, recent = self._trail.get(), self._recent.get()
@@ -83,7 +83,7 @@ class Gzipped:
         return b"".join(pieces)
 
     def _advance(self, cursor: _Cursor, most: int) -> bytes:
-        """Up to `most` bytes, and none only at the end."""
+        """Inflate up to `most` bytes. The result is empty only at the end."""
         while True:
             left = self._file.size - cursor.consumed
             data = self._input.get()(cursor.consumed, min(left, _INPUT_BYTES))

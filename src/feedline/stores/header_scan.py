@@ -21,7 +21,7 @@ def kernel_readable(file: File, zipped: bool) -> LocalFile | None:
 
 
 class Forward:
-    """Offsets count inflated bytes, and never go back. It is for one thread."""
+    """A forward-only reader for one thread. Offsets count inflated bytes."""
 
     def __init__(self, file: File, zipped: bool) -> None:
         self.path = file.path
@@ -35,7 +35,7 @@ class Forward:
         self._ahead = _FIRST_BYTES
 
     def window(self, offset: int, least: int) -> tuple[bytes, int]:
-        """Some bytes, and where `offset` is in them. `least` follow, unless the file ends."""
+        """A buffer, and the position of `offset` in it. `least` bytes follow, unless at the end."""
         end = self._start + len(self._data)
         if offset + least > end:
             check_cancelled()
@@ -47,7 +47,7 @@ class Forward:
         return self._data, offset - self._start
 
     def stretch(self, offset: int, length: int) -> NDArray[np.uint8]:
-        """Up to `length` bytes."""
+        """Up to `length` bytes from `offset`, as an array."""
         data, at = self.window(offset, length)
         return np.frombuffer(data, np.uint8)[at : at + max(0, length)]
 

@@ -1,4 +1,4 @@
-"""What a pass over a file found, kept in the user's cache folder."""
+"""Indexes of files, such as record offsets, kept in the user's cache folder."""
 
 from __future__ import annotations
 

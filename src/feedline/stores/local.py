@@ -34,13 +34,13 @@ _SHORT_RUN_BYTES = 16 * 1024
 
 
 def _are_apart(rows: Indices) -> bool:
-    """By the first few. A wrong guess costs only time."""
+    """Guess from the first few rows whether they are scattered. An error costs only time."""
     first = rows[:4].tolist()
     return len(first) > 1 and all(b - a != 1 for a, b in itertools.pairwise(first))
 
 
 def _retried(path: str, action: Callable[..., T], *arguments: Any) -> T:
-    """Network file systems fail now and then, and recover."""
+    """Call with retries, because network file systems fail now and then, and recover."""
     waits = iter(_RETRY_WAITS)
     while True:
         try:
@@ -153,7 +153,7 @@ class LocalStore:
 
 
 class LocalFile:
-    """What it keeps open is `Lazy`, so forks and thousands of files need no care."""
+    """A local `File`. Its handles are `Lazy`, so forks and thousands of files need no care."""
 
     remote = False
 
@@ -251,7 +251,7 @@ class LocalFile:
             self._fill(flat.data, limits.tolist(), offsets.tolist())
 
     def _fill(self, out: memoryview, limits: Sequence[int], offsets: Sequence[int]) -> None:
-        """The parts of `out` between the `limits`, each from its offset."""
+        """Fill each part of `out` between the `limits` from its own offset in the file."""
 
         def read_all(descriptor: int) -> None:
             for (first, stop), offset in zip(itertools.pairwise(limits), offsets, strict=True):

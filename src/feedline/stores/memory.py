@@ -14,7 +14,7 @@ from feedline.stores.seekable import reader_of
 
 
 class MemoryFile:
-    """Any buffer, which is not copied."""
+    """A `File` over any buffer, which is not copied."""
 
     version = None
     remote = False
@@ -54,11 +54,11 @@ class MemoryFile:
         return reader_of(self)
 
     def close(self) -> None:
-        """The memory is the caller's."""
+        """Do nothing, since the memory is the caller's."""
 
 
 class MemoryStore:
-    """One file, whose name is its path."""
+    """A `Store` that holds one MemoryFile."""
 
     remote = False
 

@@ -27,7 +27,7 @@ def is_pipe(path: str) -> bool:
 
 
 class _Connection:
-    """Never blocks for long, so that a loop that was left can end its threads."""
+    """An open pipe, read by polling, so that an abandoned loop can end its threads."""
 
     def __init__(self, path: str, timeout: float | None, on_close: Callable[[], object]) -> None:
         self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -61,7 +61,7 @@ class _Connection:
 
 
 class Pipe(OneWay):
-    """Each pass opens the pipe again. `timeout` bounds each wait for data, in seconds."""
+    """A named pipe, opened again for each pass. `timeout` bounds each wait, in seconds."""
 
     def __init__(self, path: str, timeout: float | None, compression: str = "infer") -> None:
         super().__init__(path, compression)
@@ -80,7 +80,7 @@ class Pipe(OneWay):
 
 
 class Channel(Pipe):
-    """SageMaker gives each pass its own pipe, `<path>_<n>`. n is counted for the whole process."""
+    """A SageMaker channel: pass n reads the pipe `<path>_<n>`. n counts for the whole process."""
 
     def __init__(
         self, path: str, timeout: float | None, first: int | None = None, compression: str = "infer"

@@ -1,4 +1,4 @@
-"""From what the user names to the files that it means."""
+"""Resolving the user's paths, URLs and globs to a store and its files."""
 
 from __future__ import annotations
 
@@ -76,12 +76,12 @@ class Files:
 
     def fingerprint(self) -> str:
         probed = self.open_each(file_fingerprint, 8)
-        # One file alone may have been renamed.
+        # A lone file's name is left out, so that it may be renamed.
         return "".join(probed) + (self.names.digest if len(self) > 1 else "")
 
 
 def file_fingerprint(file: File) -> str:
-    """The size, and up to 16 KiB from all over the file."""
+    """A hash of the file's size, and of up to 16 KiB from all over it."""
     width = min(file.size, 512)
     offsets = [n * width for n in spread(file.size // max(1, width), 31)] + [file.size - width]
     pieces = file.read_many(offsets, [width] * len(offsets))
@@ -96,7 +96,7 @@ class Place:
     roots: Sequence[str] | Names
     label: str
     store_for: StoreFor = field(default_factory=lambda: store_for, repr=False, kw_only=True)
-    """With the user's options, for files that the data names elsewhere."""
+    """Finds the store, with the user's options, for files that the data refers to elsewhere."""
 
     @cached_property
     def folder(self) -> str | None:
@@ -186,12 +186,12 @@ def resolve(
     storage_options: Mapping[str, Any] | None = None,
     cache: BlockCache | None = None,
 ) -> Place:
-    """Paths, URLs and globs of one store. A path that exists is never taken for a glob."""
+    """Resolve paths, URLs and globs of one store. An existing path is never taken for a glob."""
     find_store = functools.partial(store_for, storage_options=storage_options, cache=cache)
     store = find_store(sources[0])[0]
     if len({_scheme(os.fspath(source)) or "file" for source in sources}) > 1:
         raise UsageError("The sources lie in different kinds of store. Open those of one kind.")
-    if store.remote:  # It keeps the answers, so these round trips overlap.
+    if store.remote:  # Ask in parallel now. The store caches the answers.
         questions = [functools.partial(store.kind, path_of(source)) for source in sources]
         folder, name = posixpath.split(path_of(sources[0]))
         if "." in name and "://" in folder:

@@ -31,7 +31,7 @@ _LOAD_WASTE = 0.05
 def each(
     function: Callable[[T], R], items: Iterable[T], remote: bool, slow: bool = False
 ) -> list[R]:
-    """`map`, side by side where each call waits for a network, or is `slow` and needs a core."""
+    """`map` to a list, on threads if each call waits for a network or is `slow` without the GIL."""
     items = list(items)
     if not (remote or slow) or len(items) < 2:
         return list(map(function, items))
@@ -63,7 +63,7 @@ def joined(
 
 
 class RangedFile(ABC):
-    """A `File`, given `fetch`."""
+    """A base class that implements `File` on top of `fetch`."""
 
     path: str
     size: int
@@ -130,7 +130,7 @@ class RangedFile(ABC):
 
 
 def _address_space(size: int) -> NDArray[np.uint8]:
-    """Only the pages that are written take memory."""
+    """A buffer of which only the pages that are written take memory."""
     no_reserve = getattr(mmap, "MAP_NORESERVE", 0x4000 if hasattr(mmap, "MADV_HUGEPAGE") else 0)
     mapping = mmap.mmap(-1, max(1, size), mmap.MAP_PRIVATE | no_reserve)
     if hasattr(mmap, "MADV_NOHUGEPAGE"):

@@ -81,11 +81,11 @@ class _ExcerptReader(_Reader):
 
 
 def reader_of(file: File, ahead: int = 512 << 10) -> BinaryIO:
-    """For one thread. Of a remote file, it fetches up to `ahead` bytes before they are read."""
+    """A file object for one thread. It reads up to `ahead` bytes ahead in a remote file."""
     return cast(BinaryIO, _Reader(file, ahead))
 
 
 def read_whole(native: str | BinaryIO) -> bytes:
-    """What `native` of a store or a file stands for, as its users would read it."""
+    """Read all of what a store's or a file's `native` returned: a path or a file object."""
     with open(native, "rb") if isinstance(native, str) else native as file:
         return file.read()

@@ -23,7 +23,7 @@ def hidden_beside(target: Path, token: str, ending: str = UNFINISHED) -> Path:
 
 
 def replace_folder(draft: Path, target: Path) -> None:
-    """`target` is either as it was, or `draft`."""
+    """Rename `draft` to `target`. After a failure, `target` is as it was."""
     old = hidden_beside(target, secrets.token_hex(4), ".feedline-replaced")
     try:
         if target.exists():
@@ -37,7 +37,7 @@ def replace_folder(draft: Path, target: Path) -> None:
 
 @contextlib.contextmanager
 def temporary_folder(folder: Path, keep: Callable[[], bool] = bool) -> Iterator[None]:
-    """Afterwards, the folder and its new, empty parents go, unless a failure leaves `keep` true."""
+    """Make a folder, and remove it and its new parents, unless it fails with `keep()` true."""
     made = [parent for parent in folder.parents if not parent.exists()]
     kept = False
     try:
@@ -75,7 +75,7 @@ def move_into(source: Path, target: Path) -> None:
 
 
 def make_durable(paths: Sequence[Path]) -> None:
-    """After a power cut, a file can have its full size and not its content."""
+    """Flush files to disk. Else a power cut can leave their full size without their content."""
     if len(paths) > _MOST_SINGLE_SYNCS:
         os.sync()
         return

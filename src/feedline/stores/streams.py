@@ -17,7 +17,7 @@ from feedline.stores.seekable import reader_of
 
 
 class Stream(ABC):
-    """`compression` is one of `stores.compressed.KINDS`, or "infer" to go by the content."""
+    """A byte stream. `compression` is one of `stores.compressed.KINDS`, or "infer"."""
 
     def __init__(self, name: str, compression: str = "infer") -> None:
         self.name = name

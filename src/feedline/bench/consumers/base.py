@@ -19,7 +19,7 @@ SHAPES = "#shape"
 
 @dataclass(frozen=True)
 class Work:
-    """One cell's work. `format` is the cell's: "raw", or what `data` was converted to.
+    """What a consumer is to load, and how. `format` is "raw", or what `data` was converted to.
 
     `folder` holds a local conversion, or is None. `scratch` is a folder for a consumer's
     own files, such as indexes. `return_type` is what a sample is made into before it is batched.
@@ -98,7 +98,7 @@ class Consumer(ABC):
 
     @classmethod
     def prepare(cls, work: Work) -> None:
-        """What a user would do once, such as writing an index. It is not timed."""
+        """Do the untimed set-up that a user would do once, such as writing an index."""
 
     @abstractmethod
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]: ...

@@ -14,7 +14,7 @@ from feedline.core.sparse import Sparse
 
 
 def densify(columns: Mapping[str, Any]) -> dict[str, Any]:
-    """Feedline's columns in that form."""
+    """Turn Feedline's ragged and sparse columns into padded, dense arrays."""
     out = {}
     for name, values in columns.items():
         if isinstance(values, Ragged):
@@ -25,7 +25,7 @@ def densify(columns: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def stack(samples: Sequence[Mapping[str, Any]], schema: Schema) -> dict[str, Any]:
-    """Samples of arrays or CPU tensors in that form, as NumPy arrays."""
+    """Collate samples of arrays or CPU tensors into padded, dense NumPy arrays."""
     out: dict[str, Any] = {}
     for name in samples[0]:
         values = [sample[name] for sample in samples]

@@ -37,7 +37,7 @@ class _Parts:
 
 
 class Grain(Consumer):
-    """`workers` counts processes, as in Grain. With None, one thread for each core reads."""
+    """Grain's loader. `workers` counts processes. With None, one thread for each core reads."""
 
     imports = ("grain",)
     extra = "peers"

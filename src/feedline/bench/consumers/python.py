@@ -13,7 +13,7 @@ from feedline.bench.consumers.library_reader import PlainReader
 
 
 class Pool:
-    """`map` on threads, a bounded way ahead. With no workers it runs in the calling thread."""
+    """An ordered `map` on threads with bounded look-ahead, or without workers a plain one."""
 
     def __init__(self, workers: int | None) -> None:
         self._ahead = 2 * (workers or 0)

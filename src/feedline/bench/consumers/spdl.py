@@ -15,7 +15,7 @@ from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
 from feedline.bench.consumers.library_reader import PlainReader, is_numeric, torch_tensor
 from feedline.bench.consumers.native.fields import NotNative, fields_of
 from feedline.bench.consumers.native.files import sample_files
-from feedline.bench.consumers.native.image_kinds import pictures_of
+from feedline.bench.consumers.native.image_kinds import survey_images
 from feedline.bench.consumers.pytorch import cuda_device
 from feedline.core.worker_count import available_cores
 from feedline.vision.crops import CenterCrop, Crop
@@ -35,14 +35,14 @@ def _filters(crop: Crop) -> str:
 
 
 def _jpeg_batches(work: Work) -> Callable[[list[int]], dict[str, Any]]:
-    """From samples' numbers to their batch. Raises NotNative."""
+    """A function that decodes the samples with given indices by FFmpeg. Raises NotNative."""
     import spdl.io
 
     fields_of(work)
     if work.crop is None or not work.crop.antialias:
         raise NotNative("its decoder needs an antialiased crop")
-    pictures = pictures_of(work.data)
-    pictures.require({"JPEG RGB", "JPEG L"}, work.crop)
+    survey = survey_images(work.data)
+    survey.require({"JPEG RGB", "JPEG L"}, work.crop)
     try:
         spdl.io.utils.get_ffmpeg_versions()
     except RuntimeError:
@@ -53,7 +53,7 @@ def _jpeg_batches(work: Work) -> Callable[[list[int]], dict[str, Any]]:
     load = functools.partial(
         spdl.io.load_image_batch, width=None, height=None, filter_desc=filters, demux_config=demux
     )
-    labels = np.array(pictures.labels, np.int64)
+    labels = np.array(survey.labels, np.int64)
 
     def batch(indices: list[int]) -> dict[str, Any]:
         files = [paths[index] for index in indices]
@@ -72,7 +72,7 @@ def _to_gpu(batch: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class _Tasks:
-    """Each pass gives the next epoch's batches or blocks."""
+    """SPDL's source. Each pass over it gives the next epoch's batches or blocks."""
 
     def __init__(self, plain: PlainReader, first_epoch: int) -> None:
         self._plain = plain

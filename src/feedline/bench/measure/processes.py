@@ -21,7 +21,7 @@ import cloudpickle
 from feedline.core.errors import FeedlineError, explain
 
 Tell = Callable[[str], None]
-"""Sends a word to the watching process, and waits until that has seen it."""
+"""Sends a message to the watching process, and waits until it has been received."""
 
 COMMON_IMPORTS = (
     *("feedline.bench.measure.rounds", "feedline.bench.runner", "numpy.random", "numpy.ma"),
@@ -58,7 +58,7 @@ class TimedOut(TaskFailed):
 
 
 class Watcher:
-    """Looks at a task's process from outside. This one sees nothing."""
+    """Hooks that observe a task's process from outside. By default they do nothing."""
 
     def attach(self, process: int, server: int) -> None:
         pass
@@ -107,7 +107,7 @@ class Server:
     def run(
         self, task: Callable[[Tell], Any], seconds: float, watcher: Watcher | None = None
     ) -> Any:
-        """`task(tell)` in a new process. Afterwards, nothing that it started is left."""
+        """Run `task(tell)` in a new process, and afterwards kill whatever it started."""
         deadline = time.monotonic() + seconds
         self.wait_until_ready(seconds)
         payload = cloudpickle.dumps(task, protocol=5)
@@ -175,7 +175,7 @@ def _last_words(log: IO[bytes]) -> str:
 
 
 def serve(descriptor: int, imports: Sequence[str]) -> None:
-    """The server's whole life."""
+    """The fork server's main loop: import the modules, then fork a process for each task."""
     line = socket.socket(fileno=descriptor)
     for name in imports:
         importlib.import_module(name)

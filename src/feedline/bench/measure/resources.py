@@ -1,4 +1,4 @@
-"""What a process and all of its workers use."""
+"""The CPU time, memory and I/O of a process and all of its workers."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _cpu_seconds(process: psutil.Process) -> float:
 
 
 def own_usage() -> Usage:
-    """Of this process and its descendants, those that have ended included."""
+    """The usage of this process and its descendants, including those that have ended."""
     me = psutil.Process()
     counted = hasattr(me, "io_counters")
     cpu, read, requests = 0.0, 0, 0
@@ -77,7 +77,7 @@ class Monitor(Watcher):
         elif word == "again":  # What came so far was a warm-up.
             self.times, self.cpu_percent, self.memory_bytes, self._elapsed = [], [], [], 0.0
         elif self._running:
-            self._memory_due = 0  # The clock has stopped, so this reading is free.
+            self._memory_due = 0  # The clock has stopped, so this costs no timed CPU.
             self.tick()
         self._running = word == "start"
 

@@ -35,7 +35,7 @@ _START_SHARE = 0.05
 
 @dataclass
 class Round:
-    """All figures are for one epoch: the mean of `epochs`. Only the first batch is timed once."""
+    """One timed round. Figures are means over `epochs`, but the first batch is timed once."""
 
     seconds: float
     epochs: int
@@ -52,7 +52,7 @@ def _size(batch: Mapping[str, Any]) -> int:
 
 
 def _paced(batches: Iterable[Any], samples: int, seconds: float) -> Iterator[Any]:
-    """The batches, unless it becomes plain that they would take longer than `seconds`."""
+    """Pass batches on, and raise CannotRun once the epoch would take longer than `seconds`."""
     started, done, first = time.perf_counter(), 0, None
     for batch in batches:
         yield batch
@@ -68,7 +68,7 @@ def _paced(batches: Iterable[Any], samples: int, seconds: float) -> Iterator[Any
 
 
 def reference(make: MakeWork, images: list[str], tell: Tell) -> verify.Digest:
-    """The source's samples through the format's own library, and Pillow at full size."""
+    """Digest the source as its format's own library reads it, with images decoded in full."""
     work = replace(make(), transform=None)
     size = max(1, min(4096, (1 << 20) // work.data._view.source.sample_bytes))
     work = replace(work, batch_size=min(size, 8) if images else size)
@@ -99,7 +99,7 @@ def check(
     seconds: float,
     tell: Tell,
 ) -> tuple[str, str]:
-    """One untimed epoch without the user's transform. Returns the reader and the shuffle."""
+    """Verify one untimed epoch, without the transform. Returns its `reader` and `shuffle`."""
     work = replace(make(), transform=None)
     kind.prepare(work)
     with contextlib.closing(kind(work)) as consumer:
@@ -113,7 +113,7 @@ def check(
 
 
 class _Clock:
-    """Adds up the time and resources of several spells."""
+    """Adds up the time and resources of several timed intervals."""
 
     def __init__(self, work: Work, tell: Tell) -> None:
         self._source, self._tell = work.data._view.source, tell
@@ -132,7 +132,7 @@ class _Clock:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         self._tell("start")
-        # Looking for workers reads and computes too, so that much is taken off.
+        # Reading the counters costs CPU and I/O too, so that is measured and subtracted.
         idle, before = self._usage(), self._usage()
         started = time.perf_counter()
         yield
@@ -153,7 +153,7 @@ class _Clock:
 
 
 def _drain(consumer: Consumer, number: int, samples: int) -> float:
-    """One epoch. Returns the time at which its first batch came."""
+    """Consume one epoch. Returns the time at which its first batch came."""
     first, count = 0.0, 0
     for batch in consumer.epoch(number):
         first = first or time.perf_counter()
@@ -198,7 +198,7 @@ def warm_round(
 def cold_round(
     kind: type[Consumer], make: MakeWork, least_seconds: float, cache: Path | None, tell: Tell
 ) -> Round:
-    """Each epoch has a new consumer, because files that old workers have mapped stay cached."""
+    """Time epochs after eviction. Each has a new consumer, since mapped files stay cached."""
     work = make()
     kind.prepare(work)
     source = work.data._view.source
@@ -228,7 +228,7 @@ def cold_round(
 def waiting_share(
     kind: type[Consumer], make: MakeWork, step_seconds: float, seconds: float, tell: Tell
 ) -> float | None:
-    """The share of its time that a training loop with this step waits. None for one batch."""
+    """The share of time that a training loop waits for data. None if there is one batch."""
     work = make()
     kind.prepare(work)
     with contextlib.closing(kind(work)) as consumer:

@@ -48,7 +48,7 @@ def _hash(data: bytes) -> int:
 
 
 def _canonical(array: NDArray[Any]) -> NDArray[Any]:
-    """Every NaN with the same bits."""
+    """A contiguous array in which every NaN has the same bits."""
     if array.dtype.kind == "f" and (nan := np.isnan(array)).any():
         array = np.where(nan, array.dtype.type(np.nan), array)
     return np.ascontiguousarray(array)
@@ -142,7 +142,7 @@ def _digest_batch(
 def digest(
     batches: Iterable[Mapping[str, Any]], schema: Schema, images: Sequence[str], batch_size: int
 ) -> Digest:
-    """`images` names the columns that are compared within the tolerance."""
+    """Hash an epoch. `images` names the columns that are compared within the tolerance."""
     sizes: list[int] = []
     parts = [_digest_batch(batch, schema, images) for batch in _merged(batches, schema, sizes)]
     if not parts:
@@ -156,7 +156,7 @@ def digest(
 def _merged(
     batches: Iterable[Mapping[str, Any]], schema: Schema, sizes: list[int]
 ) -> Iterator[Mapping[str, Any]]:
-    """Batches of short rows joined, since hashing each alone would take longer than loading."""
+    """Join batches of short rows, since hashing each alone would take longer than loading."""
     most = (1 << 18) // max(1, sum(column.nbytes or math.inf for column in schema.values()))
     held: list[dict[str, Any]] = []
     for batch in batches:
@@ -221,7 +221,7 @@ def _unmatched(expected: NDArray[Any], found: NDArray[Any]) -> int:
 
 
 def _augment(image: int, near: Sequence[Sequence[int]], partners: dict[int, int]) -> bool:
-    """Find the image a partner, moving others on to theirs where look-alikes compete."""
+    """Match an image by an augmenting path, which re-matches the look-alikes in its way."""
     came_from: dict[int, int | None] = {}
     queue: list[tuple[int, int | None]] = [(image, None)]
     for seeker, given_up in queue:

@@ -6,7 +6,7 @@ import math
 
 
 def figure(value: float) -> str:
-    """Three digits, or a whole number. Never an exponent."""
+    """Format with three significant digits, or as a whole number. Never with an exponent."""
     if value >= 99.95 or value == 0:
         return f"{value:,.0f}"
     return f"{value:.{2 - math.floor(math.log10(float(f'{value:.3g}')))}f}"
@@ -40,7 +40,7 @@ def log_ticks(low: float, high: float) -> list[float]:
 
 
 def log_range(values: list[float]) -> tuple[float, float]:
-    """At least a factor of two, so that noise does not fill a whole scale."""
+    """The range of a log scale: at least a factor of two, so that noise does not fill it."""
     low, high = min(values), max(values)
     widen = math.sqrt(max(1.0, 2 * low / high))
     return low / widen, high * widen

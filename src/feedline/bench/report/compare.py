@@ -1,4 +1,4 @@
-"""Several results, cell by cell against the first."""
+"""Comparing saved results with the first of them, cell by cell."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from feedline.bench.report import dsi_export
-from feedline.bench.report.saved_results import Saved
+from feedline.bench.report.saved_results import SavedResult
 from feedline.bench.results import ranked, storage_name
 from feedline.bench.settings import CACHES
 from feedline.bench.statistics import p_value, speedup, tied
@@ -41,7 +41,7 @@ class Comparison:
     warnings: list[str]
 
 
-def compare(first: Saved, others: Sequence[Saved]) -> list[Comparison]:
+def compare(first: SavedResult, others: Sequence[SavedResult]) -> list[Comparison]:
     comparisons = [_pair(first, other) for other in others]
     tests = sorted(c.p_value for each in comparisons for c in each.changes if c.p_value is not None)
     # Holm's method: the chance of any false alarm among all the comparisons stays at the level.
@@ -54,7 +54,7 @@ def compare(first: Saved, others: Sequence[Saved]) -> list[Comparison]:
     return [replace(each, changes=list(map(corrected, each.changes))) for each in comparisons]
 
 
-def _pair(first: Saved, other: Saved) -> Comparison:
+def _pair(first: SavedResult, other: SavedResult) -> Comparison:
     by_key = first.results is None or other.results is None
     before, after = _times(first, by_key), _times(other, by_key)
     return Comparison(
@@ -66,7 +66,7 @@ def _pair(first: Saved, other: Saved) -> Comparison:
     )
 
 
-def _times(saved: Saved, by_key: bool) -> dict[str, list[float]]:
+def _times(saved: SavedResult, by_key: bool) -> dict[str, list[float]]:
     """Seconds per sample, so that subsets may differ. DSI-Bench's keys have them per epoch."""
     if saved.results is None:
         times = {
@@ -97,7 +97,7 @@ def _change(name: str, before: list[float], after: list[float], rounded: bool) -
     return Change(name, ratio, interval, p_value(before, after), real)
 
 
-def _facts(saved: Saved) -> dict[str, dict[str, Any]]:
+def _facts(saved: SavedResult) -> dict[str, dict[str, Any]]:
     system, results = saved.form["system_information"], saved.results
     facts: dict[str, dict[str, Any]] = {
         "machine": {name: system.get(name) for name in ("host_name", "cpu", "gpu", "ram")}
@@ -123,7 +123,7 @@ def _facts(saved: Saved) -> dict[str, dict[str, Any]]:
     }
 
 
-def _warnings(first: Saved, other: Saved) -> list[str]:
+def _warnings(first: SavedResult, other: SavedResult) -> list[str]:
     before, after, differing = _facts(first), _facts(other), {}
     for topic in filter(after.__contains__, before):
         a, b = before[topic], after[topic]

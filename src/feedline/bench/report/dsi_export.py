@@ -18,7 +18,7 @@ Dsi: TypeAlias = dict[str, Any]
 
 
 class Run(NamedTuple):
-    """The words of a key in `run_results`."""
+    """A key of `run_results`, split into its words."""
 
     format: str
     consumer: str
@@ -38,7 +38,7 @@ def is_synthetic(dsi: Dsi) -> bool:
 
 
 def chosen_cells(results: Results) -> dict[Run, Entry]:
-    """The cell that stands for each key. They all have one cache, so that they compare."""
+    """The fastest cell for each key, all warm or all cold, so that they are comparable."""
     fit = [cell for cell in results["cells"] if cell["status"] == "ok" and cell["verified"]]
     chosen: dict[Run, Entry] = {}
     for cell in [cell for cell in fit if cell["cache"] == "warm"] or fit:

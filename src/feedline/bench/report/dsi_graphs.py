@@ -15,7 +15,7 @@ from feedline.core.arguments import printable
 from feedline.formats.base import file_name
 
 MARK = "Feedline"
-"""Stands in each graph's file as its software."""
+"""The `Software` tag of each PNG, by which Feedline's own graphs are recognised."""
 
 _TITLES = {
     "cpu": ("CPU load", "percent of one core"),
@@ -28,7 +28,7 @@ _LONGEST_NAME = 200
 
 @dataclass(frozen=True)
 class Value:
-    """`deviation` is None where there are no rounds to differ."""
+    """One bar or square of a graph. `deviation` is None after a single round."""
 
     mean: float
     deviation: float | None
@@ -163,7 +163,7 @@ def _value(figures: dict[str, Any], metric: str) -> Value:
 
 
 def _text(value: float, decimals: int) -> str:
-    """With no more decimals than the file has."""
+    """Format a value with no more decimals than `raw_results.json` has."""
     if value == 0:
         return f"<{10**-decimals:.{decimals}f}"
     text = figure(value)

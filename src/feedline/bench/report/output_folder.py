@@ -36,7 +36,7 @@ def write_graphs(form: dsi_export.Dsi, name: str, out: Path) -> None:
 
 
 def write_files(files: Mapping[Path, bytes], out: Path) -> None:
-    """No file is replaced until all are written, so a full disk leaves the earlier set whole."""
+    """Write all files before replacing any, so that a full disk leaves the earlier set whole."""
     drafts = {
         out / path: (out / path).with_name(f".{os.getpid()}.{number}.feedline-draft")
         for number, path in enumerate(files)

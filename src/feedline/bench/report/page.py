@@ -93,7 +93,7 @@ def _colour(share: float) -> str:
 
 
 def _unranked(cells: list[Entry], fit: set[int]) -> list[dict[str, Any]]:
-    """The other cells by reason, failures first."""
+    """Group the cells without a rank by their reason, failures first."""
     groups: dict[tuple[str, str], list[Entry]] = {}
     for cell in sorted(cells, key=lambda cell: cell["status"]):
         if id(cell) in fit:

@@ -15,7 +15,7 @@ _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
 def heat_maps(cells: list[Entry]) -> list[dict[str, Any]]:
-    """One for each cache that was asked for, on one scale. A square has its fastest setting."""
+    """A heat map for each cache, on one scale. A square shows its fastest setting."""
     rates = [cell["samples_per_second"] for cache in CACHES for cell in ranked(cells, cache)]
     low, high = log_range(rates or [1.0])
     formats = list(dict.fromkeys(cell["format"] for cell in cells))
@@ -41,7 +41,7 @@ def heat_maps(cells: list[Entry]) -> list[dict[str, Any]]:
 
 
 def scatter(cells: list[Entry]) -> dict[str, Any] | None:
-    """Each format's fastest cell. `cells` are ranked, and of one cache."""
+    """Speed against disk space for each format's fastest cell. `cells` are ranked, of one cache."""
     best: dict[str, Entry] = {}
     for cell in cells:
         if cell["disk_bytes"]:
@@ -80,7 +80,7 @@ def scatter(cells: list[Entry]) -> dict[str, Any] | None:
 
 
 def _place_labels(points: list[dict[str, Any]], key: str, reach: float) -> None:
-    """Give each point, top first, a label's height that no neighbour within `reach` has."""
+    """Set each label's height, from the top, clear of the neighbours within `reach`."""
     for number, point in enumerate(points):
         above = [other[key] for other in points[:number] if abs(other["x"] - point["x"]) <= reach]
         point[key] = max([point["y"], *(y + _LABEL_HEIGHT for y in above)])
@@ -92,7 +92,7 @@ def _place_labels(points: list[dict[str, Any]], key: str, reach: float) -> None:
 
 
 def timelines(cells: list[Entry], recommended: Entry | None) -> dict[str, Any] | None:
-    """The median round of the recommended cell, of the best on `raw`, and of the leaders."""
+    """CPU and memory over time, for the recommended cell, the best raw one and the leaders."""
     first = [cell for cell in cells if cell is recommended]
     first += [cell for cell in cells if cell["format"] == "raw"][:1]
     shown: dict[int, dict[str, Any]] = {}

@@ -34,9 +34,9 @@ _HEAT = matplotlib.colormaps["YlOrRd"]
 
 
 def draw_all(graphs: Iterable[Bars | HeatMap]) -> dict[Bars | HeatMap, bytes]:
-    """Equal graphs, as of a consumer without return types, are drawn once."""
+    """Each graph as a PNG. Equal graphs are drawn once."""
     return {
-        graph: _bars(_Sheet(), graph) if isinstance(graph, Bars) else _heat_map(_Sheet(), graph)
+        graph: _bars(_Canvas(), graph) if isinstance(graph, Bars) else _heat_map(_Canvas(), graph)
         for graph in dict.fromkeys(graphs)
     }
 
@@ -49,7 +49,7 @@ def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
 
 @functools.lru_cache(1024)
 def _lettering(text: str, size: int = 13, bold: bool = False) -> Image.Image:
-    """A mask with its baseline at `size`. Names and ticks recur in most graphs."""
+    """Render text as a mask, with its baseline at `size`. Names and ticks recur in most graphs."""
     font = _font(size, bold)
     mask = Image.new("L", (math.ceil(font.getlength(text)) + 1, 2 * size))
     ImageDraw.Draw(mask).text((0, size), text, 255, font, anchor="ls")
@@ -60,8 +60,8 @@ def _width(text: str, size: int = 13) -> int:
     return _lettering(text, size, False).width
 
 
-class _Sheet:
-    """Boxes and text, in pixels from the top left. It grows to hold them."""
+class _Canvas:
+    """An image that grows to hold boxes and text, placed in pixels from the top left."""
 
     def __init__(self) -> None:
         self._marks: list[tuple[Any, tuple[int, int, int, int], Image.Image | None]] = []
@@ -105,47 +105,47 @@ def _line(text: str, longest: int = _LONGEST_LABEL) -> str:
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-longest // 2 + 1 :]}"
 
 
-def _captioned(sheet: _Sheet, caption: Caption, values: Sequence[Value], bottom: float) -> bytes:
+def _captioned(canvas: _Canvas, caption: Caption, values: Sequence[Value], bottom: float) -> bytes:
     single = "? is a single round." * any(value.text.endswith("?") for value in values)
-    sheet.text(_MARGIN, 32, _line(caption.title, 90), 16, bold=True)
+    canvas.text(_MARGIN, 32, _line(caption.title, 90), 16, bold=True)
     left = _MARGIN
     if caption.synthetic:
-        left = sheet.text(left, 54, "Synthetic data", 13, _WARN, bold=True) + 12
-    sheet.text(left, 54, _line(caption.subtitle, 140), 13, _DIM)
+        left = canvas.text(left, 54, "Synthetic data", 13, _WARN, bold=True) + 12
+    canvas.text(left, 54, _line(caption.subtitle, 140), 13, _DIM)
     if footnote := f"{caption.footnote} {single}".strip():
-        sheet.text(_MARGIN, bottom + 24, footnote, 11, _DIM)
-    return sheet.png(_WIDTH)
+        canvas.text(_MARGIN, bottom + 24, footnote, 11, _DIM)
+    return canvas.png(_WIDTH)
 
 
-def _bars(sheet: _Sheet, graph: Bars) -> bytes:
+def _bars(canvas: _Canvas, graph: Bars) -> bytes:
     names, row = [_line(name) for name in graph.names], 28
     left = _MARGIN + max(map(_width, names)) + 10
     span, bottom = _WIDTH - left - 140, _TOP + row * len(names)
     ticks = linear_ticks(max(value.mean + (value.deviation or 0) for value in graph.values))
     scale = span / ticks[-1]
     for tick in ticks:
-        sheet.box(left + tick * scale, _TOP - 4, 1, bottom - _TOP + 8, _GRID)
-        sheet.text(left + tick * scale, bottom + 19, short(tick), 11, _DIM, align=0.5)
+        canvas.box(left + tick * scale, _TOP - 4, 1, bottom - _TOP + 8, _GRID)
+        canvas.text(left + tick * scale, bottom + 19, short(tick), 11, _DIM, align=0.5)
     for number, (name, value) in enumerate(zip(names, graph.values, strict=True)):
         middle, end, text = _TOP + row * (number + 0.5), value.mean * scale, value.text
-        sheet.text(left - 10, middle + 5, name, align=1)
-        sheet.box(left, middle - 10, max(1, end), 20, _BAR)
+        canvas.text(left - 10, middle + 5, name, align=1)
+        canvas.box(left, middle - 10, max(1, end), 20, _BAR)
         if value.deviation is not None:
             start, end = max(0, end - value.deviation * scale), end + value.deviation * scale
-            sheet.box(left + start, middle, end - start, 1, _INK)
+            canvas.box(left + start, middle, end - start, 1, _INK)
             for x in (start, end):
-                sheet.box(left + x, middle - 4, 1, 9, _INK)
+                canvas.box(left + x, middle - 4, 1, 9, _INK)
             decimals = len(text.partition(".")[2])
             text += f" ± {value.deviation:,.{decimals}f}"
-        sheet.text(left + end + 8, middle + 5, text, 12)
-    return _captioned(sheet, graph.caption, graph.values, bottom + 19)
+        canvas.text(left + end + 8, middle + 5, text, 12)
+    return _captioned(canvas, graph.caption, graph.values, bottom + 19)
 
 
 def _heat(share: float) -> tuple[int, ...]:
     return tuple(map(int, _HEAT(share, bytes=True)[:3]))
 
 
-def _heat_map(sheet: _Sheet, graph: HeatMap) -> bytes:
+def _heat_map(canvas: _Canvas, graph: HeatMap) -> bytes:
     rows, columns = [_line(name) for name in graph.rows], [_line(name) for name in graph.columns]
     # Two lines keep a name such as tfrecord_single within its column.
     heads = [name.replace("_", "_\n", 1) if len(name) > 8 else name for name in columns]
@@ -156,26 +156,26 @@ def _heat_map(sheet: _Sheet, graph: HeatMap) -> bytes:
     low, peak = log_range([value.mean for value in values if value.mean > 0] or [1.0])
     for number, head in enumerate(heads):
         for line, part in enumerate(reversed(head.split("\n"))):
-            sheet.text(left + wide * (number + 0.5), top - 9 - 14 * line, part, 12, align=0.5)
+            canvas.text(left + wide * (number + 0.5), top - 9 - 14 * line, part, 12, align=0.5)
     for number, (name, row) in enumerate(zip(rows, graph.values, strict=True)):
         y = top + high * number
-        sheet.text(left - 10, y + 25, name, align=1)
+        canvas.text(left - 10, y + 25, name, align=1)
         for column, value in enumerate(row):
             x = left + wide * column
             share = log_share(value.mean, low, peak) if value else 0.0
-            sheet.box(x, y, wide - 2, high - 2, _heat(share) if value else "#f1f3f5")
+            canvas.box(x, y, wide - 2, high - 2, _heat(share) if value else "#f1f3f5")
             if value is None:
-                sheet.text(x + wide / 2, y + 25, "n/a", 11, _DIM, align=0.5)
+                canvas.text(x + wide / 2, y + 25, "n/a", 11, _DIM, align=0.5)
             elif text := value.text if graph.labelled else "?" * (value.deviation is None):
                 ink = "white" if share > 0.62 else _INK
-                sheet.text(x + wide / 2, y + 25, text, 12, ink, align=0.5)
+                canvas.text(x + wide / 2, y + 25, text, 12, ink, align=0.5)
     y, span, steps = top + high * len(rows) + 14, 360, 60
     for step in range(steps):
-        sheet.box(left + span * step / steps, y, span / steps, 12, _heat((step + 0.5) / steps))
+        canvas.box(left + span * step / steps, y, span / steps, 12, _heat((step + 0.5) / steps))
     ticks = log_ticks(low, peak)
     for tick in ticks:
         x = left + round((span - 1) * log_share(tick, low, peak))
-        sheet.box(x, y + 12, 1, 4, _DIM)
-        sheet.text(x, y + 29, short(tick) if ticks[2:] else figure(tick), 11, _DIM, align=0.5)
-    sheet.text(left + span + 12, y + 11, "log scale", 11, _DIM)
-    return _captioned(sheet, graph.caption, values, y + 29)
+        canvas.box(x, y + 12, 1, 4, _DIM)
+        canvas.text(x, y + 29, short(tick) if ticks[2:] else figure(tick), 11, _DIM, align=0.5)
+    canvas.text(left + span + 12, y + 11, "log scale", 11, _DIM)
+    return _captioned(canvas, graph.caption, values, y + 29)

@@ -14,8 +14,8 @@ from feedline.core.errors import DataError, UsageError, explain
 
 
 @dataclass(frozen=True)
-class Saved:
-    """`results` is None for a `raw_results.json`."""
+class SavedResult:
+    """A saved result in DSI-Bench's `form`, and in Feedline's unless it is a raw_results.json."""
 
     path: Path
     form: dsi_export.Dsi
@@ -106,8 +106,8 @@ _TOTAL = {"total": {"mean": _amount, "stddev": _amount}}
 _RUN = {"cpu": _TOTAL, "ram": _TOTAL, "time": _TOTAL | {"raw": [_amount]}}
 
 
-def read_saved(path: Path) -> Saved:
-    """`path` is a file of either kind under any name, or a folder that holds one."""
+def read_saved(path: Path) -> SavedResult:
+    """Read and validate a result file of either kind and any name, or a folder's."""
     if not path.exists():
         raise UsageError(f"{path} does not exist. Name a benchmark's --out folder.")
     if path.is_dir():
@@ -128,7 +128,7 @@ def read_saved(path: Path) -> Saved:
     results = own.read_results(path) if "cells" in content else None
     if flaw := _dsi_flaw(content) if results is None else _results_flaw(results):
         raise DataError(f"{path} is damaged: {flaw.lstrip('.')}. {cure}")
-    return Saved(path, content if results is None else dsi_export.to_dsi(results), results)
+    return SavedResult(path, content if results is None else dsi_export.to_dsi(results), results)
 
 
 def _results_flaw(results: own.Results) -> str | None:

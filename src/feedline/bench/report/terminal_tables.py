@@ -13,13 +13,13 @@ from rich.text import Text
 from feedline.bench.report import dsi_export
 from feedline.bench.report.axis_ticks import figure
 from feedline.bench.report.compare import Change, Comparison
-from feedline.bench.report.saved_results import Saved
+from feedline.bench.report.saved_results import SavedResult
 from feedline.bench.report.terminal import print_line, print_table
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing
 
 
-def print_dsi(saved: Saved, console: Console) -> None:
+def print_dsi(saved: SavedResult, console: Console) -> None:
     say = functools.partial(print_line, console)
     system, disk = saved.form["system_information"], saved.form["used_diskspace"]
     say(f"{saved.path}{' (synthetic)' * dsi_export.is_synthetic(saved.form)}", "bold")
@@ -46,7 +46,9 @@ def print_dsi(saved: Saved, console: Console) -> None:
     )
 
 
-def print_comparisons(first: Saved, comparisons: Sequence[Comparison], console: Console) -> None:
+def print_comparisons(
+    first: SavedResult, comparisons: Sequence[Comparison], console: Console
+) -> None:
     say = functools.partial(print_line, console)
     for each in comparisons:
         say(f"{each.path} against {first.path}", "bold")

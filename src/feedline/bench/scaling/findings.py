@@ -1,4 +1,4 @@
-"""From the readers' shares to cells, and from the cells to where the throughput stops growing."""
+"""Summing the readers' results into cells, and finding where the throughput stops growing."""
 
 from __future__ import annotations
 
@@ -11,23 +11,23 @@ from feedline.bench.results import Entry
 from feedline.bench.statistics import rate_interval, speedup
 
 if TYPE_CHECKING:
-    from feedline.bench.scaling.reader import Share
+    from feedline.bench.scaling.reader import ReaderResult
 
 KIND = "readers"
 _GAIN = 1.15
-"""More readers that add less than this have added nothing."""
+"""The least speed-up that counts as a gain from more readers."""
 _BUSY = 0.75
 _SHORT_SECONDS = 1.0
 
 
 def cell_of(
-    trials: Sequence[Sequence[Share]],
+    trials: Sequence[Sequence[ReaderResult]],
     nodes: Sequence[str],
     expected: tuple[int, int],
     cache: str,
     stored_bytes: int,
 ) -> Entry:
-    """The first trial is the check. `expected` is the count and the digest of the whole."""
+    """One reader count's cell. Trial 0 is checked against the `expected` count and digest."""
     mean, (check, *rounds) = statistics.fmean, trials
     samples, reason = expected[0], None
     if wrong := {sum(share.samples for share in trial) for trial in trials} - {samples}:
@@ -72,8 +72,8 @@ def cell_of(
     }
 
 
-def _busiest(shares: Sequence[Share]) -> float:
-    """The largest part of a host's cores that was in use. A container has only some of them."""
+def _busiest(shares: Sequence[ReaderResult]) -> float:
+    """The CPU load of the busiest host, from 0 to 1. A container has only some of its cores."""
     own: Counter[str] = Counter()
     for share in shares:
         own[share.host] += share.cpu_seconds / share.wall / share.cores  # type: ignore[assignment]

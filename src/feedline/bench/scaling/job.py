@@ -16,7 +16,7 @@ from feedline.api.stored_order import visibility_check
 from feedline.bench.machine import library_versions
 from feedline.bench.results import VERSION, Results
 from feedline.bench.scaling.findings import KIND, cell_of, notes, saturation
-from feedline.bench.scaling.reader import Reading, Trial
+from feedline.bench.scaling.reader import ReaderJob, Trial
 from feedline.bench.settings import Settings
 from feedline.bench.subset import chosen_crop, loaded
 from feedline.cluster.tasks import Cluster, packed
@@ -32,7 +32,7 @@ _MOST_SAMPLES = 1 << 24
 
 
 def reader_counts(given: Sequence[int] | None, nodes: int) -> list[int]:
-    """By default, powers of two up to one reader for each node."""
+    """The numbers of readers to try: by default, powers of two up to one for each node."""
     doubling = [min(nodes, 1 << power) for power in range(nodes.bit_length() + 1)]
     counts = sorted({integer("--readers", count, 1) for count in given or doubling})
     if counts[-1] > MOST_READERS:
@@ -41,7 +41,7 @@ def reader_counts(given: Sequence[int] | None, nodes: int) -> list[int]:
 
 
 def _subset(data: Dataset, wanted: int, seed: int) -> Dataset:
-    """Whole blocks from all over."""
+    """About `wanted` samples, as random whole blocks."""
     if wanted >= len(data):
         return data
     view, blocks = data._view, data._view.source.blocks
@@ -79,7 +79,7 @@ def measure_readers(
     source, crop = data._view.source, chosen_crop(data, settings.crop)
     files = [] if source.remote else list(filter(os.path.isfile, _files(data)))
     cold = bool(files) and "cold" in settings.cache and can_evict()
-    reading = Reading(
+    reading = ReaderJob(
         data=packed(data),
         batch_size=settings.batch_size,
         crop=crop,

@@ -1,4 +1,4 @@
-"""One reader's work. All readers go through the same trials, and meet around each."""
+"""One reader's work. All readers run the same trials, with a barrier before and after each."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Share:
+class ReaderResult:
     """What one reader did in one trial.
 
     `wall` runs from the common start until the last reader is done. `busy` is the part of its
@@ -58,8 +58,8 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """`data` is a pickle, so that every trial starts without connections or mappings.
+class ReaderJob:
+    """The readers' job. `data` is pickled, so each trial starts without connections or mappings.
 
     `cold` are the files that the first `evicting` readers drop from their hosts' caches.
     """
@@ -92,7 +92,9 @@ class Reading:
         with self.loader(pickle.loads(self.data), 0, Trial(1, False), shuffle=False) as loader:
             return _consume(loader, hashed=True)
 
-    def run(self, trials: Sequence[Trial], meeting: Meeting, rank: int) -> list[Share | None]:
+    def run(
+        self, trials: Sequence[Trial], meeting: Meeting, rank: int
+    ) -> list[ReaderResult | None]:
         shares = []
         for number, trial in enumerate(trials, 1):
             if rank == 0:
@@ -108,7 +110,7 @@ class Reading:
                 meeting.wait(), meeting.wait()
         return [shares.pop(0) if rank < trial.readers else None for trial in trials]
 
-    def _read(self, trial: Trial, meeting: Meeting, rank: int) -> Share:
+    def _read(self, trial: Trial, meeting: Meeting, rank: int) -> ReaderResult:
         data = pickle.loads(self.data)
         source = data._view.source
         with contextlib.closing(source), self.loader(data, rank, trial) as loader:
@@ -119,7 +121,7 @@ class Reading:
             wall = meeting.wait() - start
         release_spare()
         read = used.received if source.remote else used.disk
-        return Share(
+        return ReaderResult(
             host=socket.gethostname(),
             cores=available_cores(),
             samples=samples,
@@ -165,7 +167,7 @@ def _consume(batches: Iterable[Batch], hashed: bool) -> tuple[int, int]:
 
 
 def _hashes(values: Any) -> Any:
-    """One for each sample, whichever batch it came in."""
+    """A hash of each sample, which does not depend on the batch that it came in."""
     if isinstance(values, Sparse):
         return scramble(_hashes(values.keys)) + _hashes(values.values)
     if isinstance(values, np.ma.MaskedArray):

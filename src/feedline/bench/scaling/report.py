@@ -25,7 +25,7 @@ _HEADINGS = ("Readers", "Nodes", "Samples/s", "95%", "Speed-up", "Read/s", "CPU"
 
 
 def saved_readers(path: Path) -> Results | None:
-    """The result in this file or folder, if it is one of readers."""
+    """The result of `feedline bench --ray` in this file or folder, or None."""
     try:
         found = read_results(path / NAME if path.is_dir() else path)
     except DataError:
@@ -38,7 +38,7 @@ def _readers(count: int) -> str:
 
 
 def verdict(results: Results) -> list[str]:
-    """A headline, and what to make of it."""
+    """The conclusion: a headline, and then advice."""
     good, found = [cell for cell in results["cells"] if cell["verified"]], results["saturation"]
     if not good:
         return ["The readers' shares do not add up to the data, so no figure counts."]
@@ -130,7 +130,7 @@ def print_readers(results: Results, console: Console) -> None:
 
 
 def _chart(results: Results) -> dict[str, Any] | None:
-    """Places in percent. Both axes are linear, so that perfect scaling is a straight line."""
+    """The chart's positions in percent. On its linear axes, perfect scaling is a straight line."""
     cells = [cell for cell in results["cells"] if cell["verified"]]
     if not cells:
         return None

@@ -1,4 +1,4 @@
-"""Which file a suite's name means: the user's, or else the one that Feedline ships."""
+"""Finding a suite's config by name: the user's, or else the one that Feedline ships."""
 
 from __future__ import annotations
 

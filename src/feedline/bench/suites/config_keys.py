@@ -37,7 +37,7 @@ def _texts(key: str, value: object) -> list[str]:
 
 
 def _checked(key: str, value: object, hint: Any) -> Any:
-    """Annotations other than the few plain ones let any value through."""
+    """Check a value against its annotation. Only a few plain annotations are enforced."""
     if typing.get_origin(hint) in (typing.Union, types.UnionType):
         kinds = [kind for kind in typing.get_args(hint) if kind is not type(None)]
         hint = kinds[0] if len(kinds) == 1 else None
@@ -59,7 +59,7 @@ def _checked(key: str, value: object, hint: Any) -> Any:
 def keywords_for(
     function: Callable[..., Any], given: Mapping[str, Any], general: Collection[str]
 ) -> dict[str, Any]:
-    """The keys other than the `general` ones. One without a value takes its default."""
+    """The function's checked keywords, less the `general` keys. An empty key is left out."""
     everything = inspect.signature(function).parameters.values()
     named = {p.name: p for p in everything if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     takes_any = any(p.kind is p.VAR_KEYWORD for p in everything)

@@ -69,7 +69,7 @@ def _flux(rng: np.random.Generator) -> Any:
 
 
 def _cloud_cover(rng: np.random.Generator) -> Any:
-    """Most levels are clear, and those zeros are what compresses."""
+    """Synthetic cloud cover. Most levels are clear, and those zeros are what compresses."""
     return np.clip(np.convolve(rng.normal(size=77), np.full(8, 0.2), "valid") - 0.35, 0, 1)
 
 

@@ -36,7 +36,7 @@ def _checksum(data: Any) -> int:
 
 
 class BlockCache:
-    """It uses, and ever removes, only files of its own in a subfolder of `folder`."""
+    """The cache. It uses and removes only its own files, in a subfolder of `folder`."""
 
     def __init__(self, folder: str, limit: int) -> None:
         self._folder = Path(folder, "feedline-blocks-1")
@@ -102,7 +102,7 @@ class BlockCache:
                 warnings.warn(message, FeedlineWarning, stacklevel=1)
 
     def _reserve(self, needed: int) -> bool:
-        """Count these bytes in, after making room. The count errs upward until it is redone."""
+        """Make room for these bytes and count them. The total errs upward until a recount."""
         import fcntl
 
         self._folder.mkdir(0o700, parents=True, exist_ok=True)  # It may be deleted at any time.

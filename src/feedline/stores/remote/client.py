@@ -32,10 +32,10 @@ class Client(Protocol):
     def head(self, key: str) -> Entry: ...
 
     def get(self, key: str, span: tuple[int, int] | None, version: str | None) -> Any:
-        """A buffer from start to stop, or of all. Where it can, it refuses another version."""
+        """Fetch the bytes from start to stop, or all. If it can, it refuses another version."""
 
     def list(self, prefix: str, deep: bool) -> Iterator[Entry]:
-        """What starts with `prefix`, which is empty or ends in "/"."""
+        """List the entries below `prefix`, which is empty or ends in "/"."""
 
     def put(self, key: str, path: Path) -> None: ...
 
@@ -43,7 +43,7 @@ class Client(Protocol):
 
 
 class _Clients:
-    """Data sets with the same settings share their connections."""
+    """This process's clients, so that data sets with the same settings share connections."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -85,7 +85,7 @@ def _connect(settings: Settings, bucket: str, endpoint: str | None) -> Client:
 
 
 def export_keys(settings: Settings) -> None:
-    """For the libraries that take credentials from the environment alone, and keep them."""
+    """Put the credentials in the environment, for libraries that read them only there, once."""
     if not (keys := key_variables(settings)):
         return
     if _exported_keys and _exported_keys[0] != keys:

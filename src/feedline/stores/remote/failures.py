@@ -1,4 +1,4 @@
-"""What a library's error means."""
+"""Classifying a storage library's errors: missing, final, or worth a retry."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _FINAL = {
 
 
 class Failure(NamedTuple):
-    """One without a `cure` may pass, and is worth another try."""
+    """A classified error. One without a `cure` may be transient, and is retried."""
 
     words: str
     cure: str | None
@@ -35,7 +35,7 @@ class Failure(NamedTuple):
 def classify(error: Exception, key: str) -> Failure:
     words = " ".join(f"{type(error).__name__}: {error}".partition("Debug source")[0].split())
     words = re.sub(r"<\?xml.*?<Code>(.*?)</Code>(?:<Message>(.*?)</Message>)?.*", r"\1 \2", words)
-    # A key may hold any word.
+    # Keys and URLs are left out, since they may hold any of the words searched for.
     telling = re.sub(r"https?://\S+", "", words.replace(key, "") if len(key) > 8 else words)
     cure = next((cure for sign, cure in _FINAL.items() if re.search(sign, telling)), None)
     missing = isinstance(error, FileNotFoundError) or bool(_MISSING.search(telling))

@@ -1,4 +1,4 @@
-"""One object."""
+"""One object of an object store, as a `File`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from feedline.stores.memory import MemoryFile
 from feedline.stores.ranged import RangedFile
 from feedline.stores.remote.block_cache import BlockCache
 from feedline.stores.remote.client import Entry
-from feedline.stores.remote.requests import Requests, Wanted
+from feedline.stores.remote.requests import GetRequest, Requests
 
 _PART_BYTES = 8 << 20
 """One connection is slower than several, and a failure costs only one part."""
@@ -33,7 +33,7 @@ class _Tables:
         self.held = weakref.WeakKeyDictionary()
 
     def get(self, file: RemoteFile, start: int, size: int) -> MemoryFile | None:
-        """None once the room is taken. Nothing is evicted, since a shuffle needs it all again."""
+        """The array, or None without room. Nothing is evicted, as a shuffle needs it again."""
         with self.lock:
             own = self.held.setdefault(file, {})
             if start not in own:
@@ -66,7 +66,7 @@ class RemoteFile(RangedFile):
             [(first, min(stop, first + _PART_BYTES)) for first in range(start, stop, _PART_BYTES)]
             for start, stop in spans
         ]
-        wanted = [Wanted(self.path, part, self._entry) for own in parts for part in own]
+        wanted = [GetRequest(self.path, part, self._entry) for own in parts for part in own]
         got = iter(self._requests.get_all(wanted))
         return [next(got) if len(own) == 1 else b"".join(next(got) for _ in own) for own in parts]
 

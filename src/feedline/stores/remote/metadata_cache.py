@@ -1,4 +1,4 @@
-"""What listings and earlier requests have told of objects, so that nothing is asked twice."""
+"""Objects' sizes and versions from listings and earlier requests, so nothing is asked twice."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ _ADD = """INSERT INTO objects VALUES (?, ?, ?) ON CONFLICT (url)
 """The version that was seen first stands."""
 
 
-class Known:
-    """Keys are whole URLs. A nameless SQLite database moves to a temporary file as it grows."""
+class MetadataCache:
+    """Entries by URL, in a nameless SQLite database, which spills to a temporary file."""
 
     def __init__(self, entries: Iterable[Entry] = (), whole: Iterable[str] = ()) -> None:
         self._lock = threading.Lock()
@@ -28,12 +28,12 @@ class Known:
             "CREATE TABLE objects (url PRIMARY KEY, size, version) WITHOUT ROWID"
         )
         self.whole = set(whole)
-        """Folders of which every object is here."""
+        """The folders that were listed completely."""
         self.absent: deque[str] = deque(maxlen=256)
         self.add(entries)
 
     def saved(self) -> tuple[list[Entry], set[str]]:
-        """The arguments for a copy, which of very many objects has only some."""
+        """The constructor's arguments for a copy, which gets at most `_MOST_SAVED` entries."""
         entries = self._ask("SELECT * FROM objects LIMIT ?", _MOST_SAVED)
         return entries, set(self.whole) if len(entries) < _MOST_SAVED else set()
 
@@ -57,7 +57,7 @@ class Known:
         return self.covers(url) or url in tuple(self.absent)
 
     def below(self, folder: str, page: int = 1000) -> Iterator[Entry]:
-        """`folder` ends in "/", which "0" follows."""
+        """The entries below `folder`, which ends in "/". The next character after "/" is "0"."""
         query = "SELECT * FROM objects WHERE url > ? AND url < ? ORDER BY url LIMIT ?"
         last = folder
         while found := self._ask(query, last, folder[:-1] + "0", page):

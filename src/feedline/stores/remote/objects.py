@@ -1,4 +1,4 @@
-"""Data in object storage: its libraries, its objects, and the secrets that reach it."""
+"""Helpers for data in object storage: sizes, removal, and keeping secrets out of output."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def public(options: Options) -> dict[str, Any]:
 
 
 def without_secrets(text: str, options: Options) -> str:
-    """Servers and libraries quote keys in their errors."""
+    """Mask the secret options in a text, since servers and libraries quote keys in errors."""
     for name in options.keys() - public(options).keys():
         if isinstance(secret := options[name], str) and len(secret) > 3:
             text = text.replace(secret, f"<{name}>")
@@ -40,7 +40,7 @@ def without_secrets(text: str, options: Options) -> str:
 
 
 def describe_objects(urls: Sequence[str], options: Options) -> dict[str, tuple[int, str | None]]:
-    """The size and version of each that exists. Zarr need not store every chunk."""
+    """The size and version of each object that exists. Zarr need not store every chunk."""
     if not urls:
         return {}
     store = store_for(urls[0], options)[0]
@@ -50,7 +50,7 @@ def describe_objects(urls: Sequence[str], options: Options) -> dict[str, tuple[i
 
 
 def space_below(url: str, options: Options) -> tuple[int, int]:
-    """The objects' bytes, and their count."""
+    """The total size and the count of the objects below a URL."""
     store: Any
     store, folder = store_for(url, options)
     sizes = [size for _, size in store.sizes(folder)]

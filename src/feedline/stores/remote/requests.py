@@ -29,7 +29,7 @@ _FIRST_WAIT, _LONGEST_WAIT = 0.1, 5.0
 _FIRST_RETRIES, _FIRST_CONTACT_SECONDS = 2, 8.0
 _PAGE = 1000
 _MOST_AT_ONCE = 24
-"""For one read. A loader has several under way."""
+"""The most parallel requests of one read. A loader has several reads under way."""
 
 
 class MissingError(StorageError):
@@ -57,13 +57,13 @@ def traffic() -> tuple[int, int]:
 
 
 def split(url: str) -> tuple[str, str]:
-    """Bucket and key."""
+    """A URL's bucket and key."""
     bucket, _, key = url.partition("://")[2].partition("/")
     return bucket, key
 
 
-class Wanted(NamedTuple):
-    """The bytes from start to stop of an object, or all of it."""
+class GetRequest(NamedTuple):
+    """A request for the bytes of an object from start to stop, or for all of it."""
 
     url: str
     span: tuple[int, int] | None
@@ -85,7 +85,7 @@ class Wanted(NamedTuple):
 
 
 class _Session:
-    """What belongs to one process."""
+    """One process's limit on parallel requests, and its rotation over endpoints."""
 
     def __init__(self, most: int) -> None:
         self.slots = threading.Semaphore(most)
@@ -94,7 +94,7 @@ class _Session:
 
 
 class Requests:
-    """Thread-safe, and can be pickled."""
+    """Makes requests of one store. It is thread-safe and can be pickled."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -113,7 +113,7 @@ class Requests:
     def _run(
         self, url: str, verb: str, action: Callable[[Client, str], T], long: bool = False
     ) -> T:
-        """A `long` action is many requests, and has no time-out as a whole."""
+        """Run an action with retries. A `long` one is many requests, with no overall time-out."""
         session = self._session.get()
         turn, failures = next(session.turns), 0
         while True:
@@ -132,7 +132,7 @@ class Requests:
                 self._pause_or_raise(url, verb, error, failures)
 
     def _pause_or_raise(self, url: str, verb: str, error: Exception, failures: int) -> None:
-        """Raises without a cause, since a library's error may hold a signed URL or a key."""
+        """Back off before a retry, or raise. The cause is dropped, since it may hold a secret."""
         settings, endpoints = self.settings, len(self.settings.endpoints)
         failure = classify(error, split(url)[1])
         if failure.missing:
@@ -159,14 +159,14 @@ class Requests:
         except MissingError:
             return None
 
-    def _get(self, wanted: Wanted) -> Any:
+    def _get(self, wanted: GetRequest) -> Any:
         def fetch(client: Client, key: str) -> Any:
             return wanted.checked(client.get(key, wanted.span, wanted.version))
 
         return self._run(wanted.url, "read", fetch)
 
-    def get_all(self, wanted: Sequence[Wanted]) -> list[Any]:
-        """Side by side. What fails among the others is tried again by itself."""
+    def get_all(self, wanted: Sequence[GetRequest]) -> list[Any]:
+        """Fetch in parallel, and retry each failure by itself."""
         found = self._try_all(wanted) if len(wanted) > 1 else [None] * len(wanted)
         failed = [number for number, data in enumerate(found) if data is None]
         again = each(self._get, [wanted[number] for number in failed], remote=True)
@@ -178,15 +178,15 @@ class Requests:
         return found
 
     def _require_version(self, known: tuple[str, str]) -> None:
-        """Asked after the reads, so that it vouches for all of them."""
+        """Check that an object is unchanged. It runs after the reads, to vouch for them all."""
         entry = self.head(known[0])
         if entry is None or (entry.version or "").strip('"') != known[1].strip('"'):
             raise StorageError(f"{known[0]} cannot be read. {CHANGED}.")
 
-    def _try_all(self, wanted: Sequence[Wanted]) -> list[Any]:
+    def _try_all(self, wanted: Sequence[GetRequest]) -> list[Any]:
         session = self._session.get()
 
-        def fetch(one: Wanted) -> Any:
+        def fetch(one: GetRequest) -> Any:
             client = self._client(one.url, next(session.turns))
             _traffic.get().add(1)
             return client.get(split(one.url)[1], one.span, one.version)
@@ -205,7 +205,7 @@ class Requests:
         ]
 
     def listing(self, folder: str, deep: bool) -> Iterator[Entry]:
-        """`folder` ends in "/". A listing that breaks off starts again, and skips what was seen."""
+        """List a folder, which ends in "/". A retry starts again, and skips what was seen."""
         seen, running = 0, list[Iterator[Entry]]()
 
         def next_page(client: Client, prefix: str) -> tuple[list[Entry], Iterator[Entry]]:

@@ -71,7 +71,7 @@ class Settings:
 
 
 def settings_of(scheme: str, options: Mapping[str, Any]) -> Settings:
-    """Options win over the environment, and that over the profile."""
+    """Resolve the settings. Options win over the environment, and that over the profile."""
     given = {name: value for name, value in options.items() if value not in (None, "")}
     known = [*_COMMON, *_CREDENTIALS[scheme], "region", "profile", *NUMERIC_OPTIONS]
     for name in given:

@@ -17,15 +17,15 @@ from feedline.stores.ranged import each
 from feedline.stores.remote.block_cache import BlockCache
 from feedline.stores.remote.client import Entry
 from feedline.stores.remote.file import RemoteFile
-from feedline.stores.remote.metadata_cache import Known
-from feedline.stores.remote.requests import MissingError, Requests, Wanted, split
+from feedline.stores.remote.metadata_cache import MetadataCache
+from feedline.stores.remote.requests import GetRequest, MissingError, Requests, split
 from feedline.stores.remote.settings import Settings
 
 _GLANCE = 1000
 
 
 class RemoteStore:
-    """It sees each folder as it was when it was first listed, until `forget`."""
+    """A `Store` over a bucket. It sees each folder as first listed, until `forget`."""
 
     remote = True
 
@@ -33,16 +33,16 @@ class RemoteStore:
         self.settings = settings
         self._requests = Requests(settings)
         self._cache = cache
-        self._known = Lazy(Known)
+        self._known = Lazy(MetadataCache)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy in another process holds each object to the same version."""
         return self.__dict__ | {
-            "_known": Lazy(functools.partial(Known, *self._known.get().saved()))
+            "_known": Lazy(functools.partial(MetadataCache, *self._known.get().saved()))
         }
 
     def forget(self) -> None:
-        self._known = Lazy(Known)
+        self._known = Lazy(MetadataCache)
 
     def _below(self, folder: str) -> Iterator[Entry]:
         """Every object below, by its URL. Markers of folders are left out."""
@@ -111,7 +111,7 @@ class RemoteStore:
         )
 
     def sizes(self, folder: str) -> list[tuple[str, int]]:
-        """Every file below, hidden ones too, by its relative name."""
+        """The relative name and size of every file below, hidden ones too."""
         cut = len(posixpath.join(folder, ""))
         paths = [entry.key for entry in self._below(folder)]
         sizes = each(self.size, paths, self.settings.traits.lists_names_at_once)
@@ -123,12 +123,12 @@ class RemoteStore:
         return (name for name in names if not any(map(is_hidden, name.split("/"))))
 
     def seen(self, folder: str, name: str) -> list[str]:
-        """The files of this name below, of those that listings have shown."""
+        """The files of this name below the folder, as far as earlier listings have shown them."""
         found = self._known.get().below(posixpath.join(folder, ""))
         return [entry.key for entry in found if entry.key.endswith(f"/{name}")]
 
     def glob(self, folder: str, pattern: str) -> Iterator[str]:
-        """A level at a time, so that no more than is needed is listed."""
+        """Match one level at a time, so that no more than is needed is listed."""
         first, _, rest = pattern.partition("/")
         if first == "**":
             names = (n for n in self.walk(folder) if _fits(n.split("/"), pattern.split("/")))
@@ -145,8 +145,8 @@ class RemoteStore:
             return file.read(0, file.size)
         return bytes(self._requests.get_all([self._whole(path)])[0])
 
-    def _whole(self, path: str) -> Wanted:
-        return Wanted(path, None, self._known.get().get(path))
+    def _whole(self, path: str) -> GetRequest:
+        return GetRequest(path, None, self._known.get().get(path))
 
     def read_all(self, paths: Sequence[str]) -> list[bytes]:
         if self._cache is not None:

@@ -84,7 +84,7 @@ class Client:
 
 
 def _provider(settings: Settings) -> Any:
-    """Not keywords, which obstore would mix with a session token from the environment."""
+    """A credential provider. obstore would mix keywords with the environment's session token."""
     keys = settings.credentials
     if keys:
         names = ("access_key_id", "secret_access_key")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from feedline.bench.consumers.base import Work
-from feedline.bench.consumers.native.image_kinds import centered, pictures_of
+from feedline.bench.consumers.native.image_kinds import centered, survey_images
 from feedline.vision.crops import CenterCrop
 
 _KINDS = {
@@ -18,8 +18,8 @@ def decoded(data: Any, work: Work) -> Any:
     from nvidia.dali import fn, math, types
 
     crop, device = work.crop, "mixed" if work.device == "gpu" else "cpu"
-    pictures = pictures_of(work.data)
-    pictures.require(_KINDS, crop, turns=True)
+    survey = survey_images(work.data)
+    survey.require(_KINDS, crop, turns=True)
     if crop is None:
         return fn.decoders.image(data, device=device)
     resizing: dict[str, Any] = {

@@ -28,7 +28,7 @@ def _padded(values: Any, dtype: np.dtype[Any]) -> Any:
 
 
 def _outputs(field: Field, nodes: Mapping[str, Any], work: Work) -> dict[str, Any]:
-    """DALI has no strings, so text and bytes leave it as padded uint8 too."""
+    """A column's output nodes. DALI has no strings, so text and bytes are padded uint8."""
     from nvidia.dali import fn, types
 
     values = nodes[field.values]
@@ -42,7 +42,7 @@ def _outputs(field: Field, nodes: Mapping[str, Any], work: Work) -> dict[str, An
 
 
 class Dali(Consumer):
-    """Its pipeline never ends, and so it reads a little ahead into the next epoch."""
+    """The DALI consumers' base. Its endless pipeline reads a little into the next epoch."""
 
     extra = "dali"
     devices = ("cpu", "gpu")

@@ -15,7 +15,7 @@ from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.consumers.native.fields import Field
 from feedline.bench.consumers.native.files import sample_files
-from feedline.bench.consumers.native.image_kinds import pictures_of
+from feedline.bench.consumers.native.image_kinds import survey_images
 from feedline.bench.consumers.native.records import shards_of, shuffle_buffer, spans_of
 from feedline.formats.tfrecord.example import BYTES_LIST, FLOAT_LIST
 
@@ -26,7 +26,7 @@ _RESHUFFLED = "DALI's own, over all files"
 
 
 @dataclass(frozen=True)
-class Stored:
+class ReaderNodes:
     nodes: dict[str, Any]
     reader: str
     shuffle: str
@@ -41,12 +41,12 @@ def _options(work: Work) -> dict[str, Any]:
     }
 
 
-def _images(work: Work, fields: list[Field]) -> Stored:
+def _images(work: Work, fields: list[Field]) -> ReaderNodes:
     from nvidia.dali import fn, types
 
     # DALI reshuffles with a fixed seed, so ours enters through the order that it starts from.
     order = PlainReader(work).order(0)
-    paths, labels = sample_files(work.data)["image"], pictures_of(work.data).labels
+    paths, labels = sample_files(work.data)["image"], survey_images(work.data).labels
     data, label = fn.readers.file(
         files=[paths[index] for index in order],
         labels=[labels[index] if labels else 0 for index in order],
@@ -55,10 +55,10 @@ def _images(work: Work, fields: list[Field]) -> Stored:
         **_options(work),
     )
     nodes = {"image": data, "label": fn.cast(label[0], dtype=types.INT64)}
-    return Stored(nodes, "DALI's file reader", _RESHUFFLED)
+    return ReaderNodes(nodes, "DALI's file reader", _RESHUFFLED)
 
 
-def _npy(work: Work, fields: list[Field]) -> Stored:
+def _npy(work: Work, fields: list[Field]) -> ReaderNodes:
     from nvidia.dali import fn
 
     order = PlainReader(work).order(0)
@@ -72,12 +72,12 @@ def _npy(work: Work, fields: list[Field]) -> Stored:
         )
         for name, paths in sample_files(work.data).items()
     }
-    return Stored(nodes, "DALI's numpy reader", _RESHUFFLED)
+    return ReaderNodes(nodes, "DALI's numpy reader", _RESHUFFLED)
 
 
 @functools.lru_cache(maxsize=1)
 def _indexes(data: Dataset, scratch: Path | None) -> dict[str, str]:
-    """Each file's index. It lists only the data set's records, so a subset is read in place."""
+    """Write an index for each file. It lists only our records, so a subset is read in place."""
     if scratch is None:
         raise CannotRun("DALI needs a scratch folder for its TFRecord indexes")
     folder, indexes = Path(tempfile.mkdtemp(prefix="dali-", dir=scratch)), {}
@@ -99,7 +99,7 @@ def _feature(field: Field, kind: str) -> Any:
     return tfrecord.FixedLenFeature(list(field.column.dims), number, absent)
 
 
-def _records(work: Work, fields: list[Field]) -> Stored:
+def _records(work: Work, fields: list[Field]) -> ReaderNodes:
     from nvidia.dali import fn, types
 
     (shards,) = shards_of(work.data)
@@ -131,10 +131,10 @@ def _records(work: Work, fields: list[Field]) -> Stored:
         elif column.form == "ragged" and len(column.shape) > 1:
             values = fn.reshape(values, shape=[-1, *column.dims[1:]])
         nodes[field.values] = values
-    return Stored(nodes, "DALI's TFRecord reader", f"a buffer of {buffer:,} records")
+    return ReaderNodes(nodes, "DALI's TFRecord reader", f"a buffer of {buffer:,} records")
 
 
-READERS: dict[str, Callable[[Work, list[Field]], Stored]] = {
+READERS: dict[str, Callable[[Work, list[Field]], ReaderNodes]] = {
     "images": _images,
     "npy": _npy,
     "tfrecord_single": _records,

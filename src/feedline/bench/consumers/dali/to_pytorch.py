@@ -34,7 +34,7 @@ class DaliPyTorch(Dali, TorchConsumer):
         )
 
     def _next(self) -> Mapping[str, Any]:
-        # It stops once between two epochs.
+        # The iterator raises StopIteration once between two epochs.
         batches = next(self._iterator, None) or next(self._iterator)
         return dict(batches[0])
 

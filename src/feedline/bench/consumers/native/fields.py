@@ -1,4 +1,4 @@
-"""Which stored columns make each of the user's columns, and when only Python can make them."""
+"""Mapping the user's columns to stored ones, for the frameworks' own readers."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class NotNative(CannotRun):
 
 @dataclass(frozen=True)
 class Field:
-    """The stored column `values` holds `column`. If `shapes` names another, `values` is flat."""
+    """A column and where it is stored: in `values`, which is flat if `shapes` holds its shapes."""
 
     name: str
     column: Column
@@ -73,7 +73,7 @@ def _field(name: str, column: Column, layout: Layout) -> Field:
 
 
 def fields_of(work: Work) -> list[Field]:
-    """Raises NotNative for work that takes Python code for each sample."""
+    """A field for each column. Raises NotNative if the work needs Python for each sample."""
     crop, schema = work.crop, work.data.schema
     if work.remote:
         raise NotNative("its reader is given only local files")

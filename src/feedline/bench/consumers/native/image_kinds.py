@@ -14,8 +14,8 @@ from feedline.vision.pillow import opened, orientation
 
 
 @dataclass
-class Pictures:
-    """`kinds` are Pillow's formats and modes, such as "JPEG RGB". Sizes are upright."""
+class ImageSurvey:
+    """The images' formats and modes ("JPEG RGB"), upright sizes and class labels."""
 
     kinds: set[str] = field(default_factory=set)
     sizes: set[tuple[int, int]] = field(default_factory=set)
@@ -37,8 +37,8 @@ class Pictures:
 
 
 @functools.lru_cache(maxsize=1)
-def pictures_of(data: Dataset) -> Pictures:
-    found = Pictures()
+def survey_images(data: Dataset) -> ImageSurvey:
+    found = ImageSurvey()
     names = [name for name, column in data.schema.items() if column.encoded]
     labelled = data.format == "images" and "label" in data.schema
     for sample in map(data._view.source.read_plain, range(len(data)) if names or labelled else ()):

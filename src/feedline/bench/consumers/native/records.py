@@ -1,4 +1,4 @@
-"""Where a data set's TFRecord features lie, and which lists hold them."""
+"""Which TFRecord files hold a data set's features, and in which kinds of list."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _shards(paths: list[str], wanted: list[str]) -> Shards:
 
 @functools.lru_cache(maxsize=1)
 def shards_of(data: Dataset) -> list[Shards]:
-    """One entry, or one for each feature where each has its own files."""
+    """The data set's files: one group, or one for each feature if each has its own files."""
     source, wanted = data._view.source, stored_names(data)
     paths = list(dict.fromkeys(source.paths(np.arange(source.blocks.count))))
     found = [_shards(paths, wanted)]
@@ -79,5 +79,5 @@ def spans_of(data: Dataset) -> dict[str, list[list[int]]]:
 
 
 def shuffle_buffer(data: Dataset, usual: int) -> int:
-    """How many records to shuffle among."""
+    """The size of a shuffle buffer in records: `usual`, unless memory or the data is less."""
     return max(1, min(usual, len(data), _SHUFFLE_BYTES // data._view.source.sample_bytes))

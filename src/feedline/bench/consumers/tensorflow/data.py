@@ -12,7 +12,7 @@ from feedline.bench.consumers.native.fields import NotNative
 from feedline.bench.consumers.tensorflow import runtime
 from feedline.bench.consumers.tensorflow.feed import Feed
 from feedline.bench.consumers.tensorflow.from_images import from_images
-from feedline.bench.consumers.tensorflow.from_plain import from_plain
+from feedline.bench.consumers.tensorflow.from_library import from_library
 from feedline.bench.consumers.tensorflow.from_records import from_records
 
 _NATIVE = {"images": from_images, "tfrecord_single": from_records, "tfrecord_multi": from_records}
@@ -20,17 +20,17 @@ _NATIVE = {"images": from_images, "tfrecord_single": from_records, "tfrecord_mul
 
 def _feed(work: Work) -> Feed:
     if work.data.format not in _NATIVE:
-        return from_plain(work)
+        return from_library(work)
     try:
         feed = _NATIVE[work.data.format](work)
     except NotNative as reason:
-        feed = from_plain(work)
+        feed = from_library(work)
         return replace(feed, reader=f"{feed.reader} ({reason})")
     return replace(feed, reader=f"{feed.reader} (ignores the return type)")
 
 
 class TensorFlow(runtime.TensorFlowConsumer):
-    """With `workers=None`, tf.data's AUTOTUNE chooses."""
+    """A tf.data pipeline. With `workers=None`, AUTOTUNE chooses the parallelism."""
 
     imports = ("tensorflow", "keras")
     extra = "tensorflow"
@@ -58,7 +58,7 @@ class TensorFlow(runtime.TensorFlowConsumer):
     def prepare(cls, work: Work) -> None:
         super().prepare(work)
         if work.data.format in _NATIVE:
-            with contextlib.suppress(NotNative):  # This looks at the files, for `__init__` too.
+            with contextlib.suppress(NotNative):  # This caches the survey of the files.
                 _NATIVE[work.data.format](work)
 
     @classmethod

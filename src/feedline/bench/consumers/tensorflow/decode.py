@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from feedline.bench.consumers.base import Work
-from feedline.bench.consumers.native.image_kinds import centered, pictures_of
+from feedline.bench.consumers.native.image_kinds import centered, survey_images
 from feedline.vision.crops import CenterCrop, Crop
 
 _JPEG = {"JPEG RGB", "JPEG L", "JPEG CMYK"}
@@ -19,17 +19,17 @@ _MARGINS = (0.0, 1.0, 2.0, 3.0)
 
 
 def decoder(work: Work) -> Callable[[Any], Any]:
-    """From an image's bytes to its cropped pixels. Raises NotNative."""
+    """A graph function from an image's bytes to its cropped pixels. Raises NotNative."""
     import tensorflow as tf
 
-    pictures, crop = pictures_of(work.data), work.crop
-    pictures.require(_KINDS, crop)
+    survey, crop = survey_images(work.data), work.crop
+    survey.require(_KINDS, crop)
     whole: Callable[[Any], Any] = functools.partial(
         tf.io.decode_image, channels=3, expand_animations=False
     )
     if crop is None:
         return whole
-    if pictures.kinds <= _JPEG:
+    if survey.kinds <= _JPEG:
         return functools.partial(_from_jpeg, crop)
     return lambda data: _from_pixels(crop, whole(data))
 
@@ -72,7 +72,7 @@ def _placement(crop: Crop, size: Any) -> tuple[Any, Any]:
 
 
 def _cropped(crop: Crop, size: Any, scaled: Any, start: Any, cut: Callable[..., Any]) -> Any:
-    """`cut(corner, sides)` gives a window of the image, in whole pixels."""
+    """Crop and scale an image, of which `cut(corner, sides)` gives a window in whole pixels."""
     import tensorflow as tf
 
     limit = tf.cast(scaled, tf.float32)

@@ -11,7 +11,7 @@ from feedline.bench.consumers.base import Work
 
 @dataclass(frozen=True)
 class Feed:
-    """`dataset` is traced once. `begin(epoch)` is called before each pass over it."""
+    """A tf.data dataset, traced once, and its hooks. `begin(epoch)` comes before each pass."""
 
     dataset: Any
     reader: str

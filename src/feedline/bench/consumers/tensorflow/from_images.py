@@ -8,7 +8,7 @@ from feedline.bench.consumers.base import SHAPES, Work
 from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.consumers.native.fields import fields_of
 from feedline.bench.consumers.native.files import sample_files
-from feedline.bench.consumers.native.image_kinds import pictures_of
+from feedline.bench.consumers.native.image_kinds import survey_images
 from feedline.bench.consumers.tensorflow.decode import decoder
 from feedline.bench.consumers.tensorflow.feed import Feed, batched, parallel_calls
 from feedline.bench.consumers.tensorflow.runtime import traced
@@ -20,7 +20,7 @@ def from_images(work: Work) -> Feed:
     fields_of(work)
     decode, plain, schema = decoder(work), PlainReader(work), work.schema
     paths = tf.constant(sample_files(work.data)["image"])
-    labels = tf.constant(pictures_of(work.data).labels, tf.int64)
+    labels = tf.constant(survey_images(work.data).labels, tf.int64)
     order = tf.Variable(tf.zeros(len(work.data), tf.int64))
 
     def read(step: Any) -> dict[str, Any]:

@@ -25,7 +25,7 @@ _USUAL_BUFFER = 10_000
 
 
 def _records(work: Work, groups: list[Shards]) -> Any:
-    """Records, or tuples of one from each group."""
+    """A dataset of serialised records, or of tuples with one from each group of files."""
     import tensorflow as tf
 
     def read(shards: Shards) -> Any:
@@ -54,7 +54,7 @@ def _feature(column: Column, kind: str) -> Any:
 
 
 def _numbers(octets: Any, dtype: np.dtype[Any], shape: list[Any]) -> Any:
-    """`decode_raw` lacks some dtypes, and a bitcast copies nothing."""
+    """Bytes as numbers. `decode_raw` lacks some dtypes, and a bitcast copies nothing."""
     import tensorflow as tf
 
     if dtype.itemsize > 1:
@@ -69,7 +69,7 @@ def _dense(data: Any, dtype: np.dtype[Any], dims: tuple[int, ...]) -> Any:
 
 
 def _padded(field: Field, values: Any) -> dict[str, Any]:
-    """A batch in which only the first axis varies, so that padding it flat pads it right."""
+    """Pad a batch in which only the first axis varies, so that it can be padded while flat."""
     import tensorflow as tf
 
     column, row = field.column, field.row_size or 1
@@ -80,7 +80,7 @@ def _padded(field: Field, values: Any) -> dict[str, Any]:
     else:
         sizes = tf.strings.length(values)
         lengths, most = sizes // (row * column.dtype.itemsize), tf.reduce_max(sizes)
-        # It refuses a length of 0.
+        # `decode_raw` refuses a fixed length of 0.
         octets = tf.io.decode_raw(values, tf.uint8, fixed_length=tf.maximum(most, 1))[:, :most]
         shape = [tf.size(lengths), tf.reduce_max(lengths), *column.dims[1:]]
         padded = _numbers(octets, column.dtype, shape)
@@ -91,7 +91,7 @@ def _padded(field: Field, values: Any) -> dict[str, Any]:
 
 
 def _of_batch(field: Field, parsed: Mapping[str, Any], singly: bool) -> dict[str, Any]:
-    """With `singly`, a ragged column is left for `_of_sample`, which knows no padding."""
+    """A column of a parsed batch. With `singly`, a ragged one is left for `_of_sample`."""
     import tensorflow as tf
 
     column, values = field.column, parsed[field.values]

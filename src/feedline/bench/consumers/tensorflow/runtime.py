@@ -43,7 +43,7 @@ class TensorFlowConsumer(Consumer):
 
 
 def traced(function: Callable[..., Any]) -> Any:
-    """For tf.data, without AutoGraph, which takes long to find nothing to rewrite."""
+    """Wrap a function for tf.data without AutoGraph, which is slow and has nothing to rewrite."""
     import tensorflow as tf
 
     return tf.autograph.experimental.do_not_convert(lambda *given: function(*given))
@@ -58,7 +58,7 @@ def as_array(values: Any) -> Any:
 
 
 def tensors(batch: Mapping[str, Any]) -> dict[str, Any]:
-    """On the CPU. What no tensor can hold stays as it is."""
+    """A batch as CPU tensors. A column that no tensor can hold stays as it is."""
     import tensorflow as tf
 
     def tensor(values: Any) -> Any:

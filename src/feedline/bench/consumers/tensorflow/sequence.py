@@ -11,7 +11,7 @@ from feedline.bench.consumers.tensorflow import runtime
 
 
 def _dataset(plain: PlainReader, epoch: int, workers: int) -> Any:
-    """Its items are batches, or blocks where a batch would read a block again and again."""
+    """A PyDataset of batches, or of blocks where batches would read a block many times."""
     from keras.utils import PyDataset
 
     parts = plain.parts(epoch)

@@ -41,7 +41,7 @@ def _signature(work: Work, plain: PlainReader) -> dict[str, Any]:
 
 
 class _Epoch:
-    """What the traced functions read, since they outlive an epoch."""
+    """The current epoch's order, for the traced functions, which outlive an epoch."""
 
     def __init__(self, plain: PlainReader, names: list[str]) -> None:
         self._plain, self._names = plain, names
@@ -64,7 +64,7 @@ class _Epoch:
         return map(self._arrays, self._plain.batches(blocks))
 
 
-def from_plain(work: Work) -> Feed:
+def from_library(work: Work) -> Feed:
     import tensorflow as tf
 
     plain = PlainReader(work)
