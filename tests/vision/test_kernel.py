@@ -24,6 +24,7 @@ from feedline.vision import (
 )
 from feedline.vision.decode import decode_image
 from feedline.vision.orientation import jpeg_orientation
+from tests.support.corpus import matches
 from tests.support.images import encoded, picture
 
 SAMPLINGS = {"444": 0x111111, "422": 0x211111, "420": 0x221111, "440": 0x121111, "411": 0x411111}
@@ -105,9 +106,10 @@ def test_any_region_at_any_scale_equals_pillows(kernel, file, seed, antialias):
     np.testing.assert_allclose(got, np.asarray(expected, int), atol=4)
 
 
-def test_the_kernel_takes_every_public_photo(kernel, shared):
-    paths = [*shared.glob("photos/pixabay/*.jpg"), *shared.glob("coco/coco2017/images/*.jpg")]
-    paths += shared.glob("images/progressive/*")
+def test_the_kernel_takes_every_photo(kernel, corpus):
+    paths = matches(corpus / "photos/pixabay", "*.jpg")
+    paths += matches(corpus / "coco/coco2017/images", "*.jpg")
+    paths += matches(corpus / "images/progressive", "*")
     assert len(paths) > 50
     for path in paths:
         expected = pillow.decode_plain(data := path.read_bytes())

@@ -13,6 +13,8 @@ from feedline.core.errors import DataError, explain
 
 NAME = "results.json"
 VERSION = 1
+KEY_FIELDS = ("format", "options", "consumer", "device", "return_type", "cache", "storage_library")
+"""The fields that tell one cell from another."""
 
 Results: TypeAlias = dict[str, Any]
 Entry: TypeAlias = dict[str, Any]
@@ -42,7 +44,7 @@ def ranked(cells: Iterable[Entry], cache: str) -> list[Entry]:
 
 
 def assign_ranks(cells: list[Entry]) -> None:
-    """A cell that cannot be told from the first of its group shares that one's rank."""
+    """Rank the cells. One that ties with the first of its group shares that one's rank."""
     for cell in cells:
         cell["rank"] = None
     for cache in CACHES:

@@ -1,4 +1,4 @@
-"""Writing down what the laboratory knows, as the contents of `results.json`."""
+"""Assembling the contents of `results.json` from the runner's measurements."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import datetime
 import os
 import time
 from pathlib import Path
-from typing import Any
 
 from feedline.bench.cells import Cell
 from feedline.bench.machine import describe_machine, library_versions
@@ -20,7 +19,7 @@ _CACHEABLE = 0.7
 """The share of memory that the page cache can be expected to get."""
 
 
-class Recorder:
+class ResultsWriter:
     def __init__(self, runner: Runner, out: Path | None, started: float) -> None:
         self._runner = runner
         self._out = out
@@ -82,14 +81,9 @@ class Recorder:
         runner, storage = self._runner, cell.key.storage
         subset, raw = runner.subset, storage.format == "raw"
         entry = cell.to_json(len(subset.data))
-        stored: dict[str, Any] = {"disk_bytes": None, "files": None, "conversion_seconds": None}
-        if raw:
-            stored |= {
-                "disk_bytes": subset.disk_bytes,
-                "files": subset.file_count,
-                "conversion_seconds": 0.0,
-            }
-        entry |= stored | runner.converted.get(storage, {})
+        costs = (subset.disk_bytes, subset.file_count, 0.0) if raw else (None, None, None)
+        entry.update(zip(("disk_bytes", "files", "conversion_seconds"), costs, strict=True))
+        entry |= runner.converted.get(storage, {})
         entry["disk_is_share"] = raw and subset.disk_is_share
         entry["images"] = None
         if subset.images:
@@ -106,14 +100,14 @@ class Recorder:
         return entry
 
     def _uncached(self, entry: Entry) -> bool:
-        """Whether nothing keeps the data, so that a warm epoch reads it all too."""
+        """Whether no cache keeps the data, so that a warm epoch reads all of it too."""
         subset = self._runner.subset
         if entry["storage_library"]:
             return subset.cache is None
         return entry["format"] == "raw" and subset.spec.label.startswith("direct://")
 
     def _confirmed(self, entry: Entry) -> bool | None:
-        """Whether the bytes read bear out the cache's label. None if they cannot tell."""
+        """Whether the bytes read confirm that the cell was warm or cold. None if unknown."""
         if entry["status"] != "ok" or not entry["disk_bytes"]:
             return None
         read = [each["bytes_read"] for each in entry["rounds"]]

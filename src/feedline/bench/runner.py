@@ -1,4 +1,4 @@
-"""Measuring cells, one step at a time. What to measure next is `schedule`'s to say."""
+"""Measuring cells, one step at a time. `schedule` decides what to measure next."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.conversions import Conversion, Conversions
 from feedline.bench.measure import rounds
 from feedline.bench.measure.network_traffic import counted
-from feedline.bench.measure.processes import Servers, TaskFailed, Tell, TimedOut, Watcher
+from feedline.bench.measure.processes import Servers, TaskFailed, TimedOut, Watcher
 from feedline.bench.measure.resources import Monitor
 from feedline.bench.measure.verify import Digest, Mismatch
 from feedline.bench.settings import Settings
@@ -28,16 +28,9 @@ from feedline.core.worker_count import available_cores
 from feedline.stores.disk_usage import can_evict
 from feedline.stores.objects import without_secrets
 
-_COMPILING_SECONDS = 20
-"""On a new machine, Feedline may first wait for a kernel to compile. That is no hang."""
-
 
 class OutOfTime(Exception):
     """The step does not fit what is left of the budget."""
-
-
-def _opened(opener: Callable[[], Dataset], tell: Tell) -> Dataset:
-    return opener()
 
 
 def _work(opener: Callable[[], Dataset], transform: Any, fields: dict[str, Any]) -> Work:
@@ -46,7 +39,7 @@ def _work(opener: Callable[[], Dataset], transform: Any, fields: dict[str, Any])
 
 
 class Runner:
-    """`report` is called with a few words before each step, and `save` after it."""
+    """Verifies and times cells. It calls `report` before each step, and `save` after it."""
 
     def __init__(
         self,
@@ -78,7 +71,7 @@ class Runner:
         return self.deadline - time.monotonic()
 
     def libraries(self, storage: Storage) -> Sequence[str | None]:
-        """What is to read a storage: libraries for an object store, and None for local files."""
+        """The storage libraries that are to read this storage, or [None] for local files."""
         if not (self.subset.remote if storage.format == "raw" else self.conversions.remote):
             return [None]
         return self.settings.storage_libraries or [self.subset.spec.library]
@@ -114,7 +107,8 @@ class Runner:
         opener: Callable[[], Dataset]
         if conversion is None:
             if key.library not in self._raw:
-                data = self._run(key, functools.partial(_opened, self.subset.through(key.library)))
+                reopen = self.subset.through(key.library)
+                data = self._run(key, lambda tell: reopen())
                 self._raw[key.library] = functools.partial(open_data, data)
             opener = self._raw[key.library]
         else:
@@ -136,7 +130,7 @@ class Runner:
         return functools.partial(_work, opener, self.subset.transform, fields)
 
     def expected(self) -> Digest:
-        """The source's own samples. If they cannot be read, there is nothing to measure."""
+        """The digest of the source's samples, against which every cell is verified."""
         if self._expected is None:
             self._report("reading the reference")
             make = self._make_work(Key(Storage("raw"), ""), Parallelism(0), None)
@@ -185,13 +179,12 @@ class Runner:
         return done
 
     def _run(self, key: Key, task: Callable[..., Any], watcher: Watcher | None = None) -> Any:
-        server = self._servers.get(imports_of(key, self._consumers[key.consumer]))
+        kind = self._consumers[key.consumer]
+        server = self._servers.get(imports_of(key, kind))
         try:
             server.wait_until_ready(min(self.left, self.settings.timeout))
             # One cell that hangs must not take the others' time.
-            share = self.settings.seconds / 3
-            if key.consumer == "feedline":
-                share += _COMPILING_SECONDS
+            share = self.settings.seconds / 3 + kind.compile_seconds
             return server.run(task, min(self.left, self.settings.timeout, share), watcher)
         except TimedOut:
             if self.left > 0.1:
@@ -202,7 +195,7 @@ class Runner:
     def _step(
         self, cell: Cell, expected_seconds: float, trial: Parallelism | None = None
     ) -> Iterator[None]:
-        """Whatever goes wrong in a step ends its cell, or only the `trial` of other workers."""
+        """Guard a step. An error fails the cell, or only rejects the `trial` of other workers."""
         if self.left < expected_seconds:
             raise OutOfTime
         try:
@@ -259,7 +252,7 @@ class Runner:
         return 0.3 + epoch + max(epoch, self.settings.round_seconds)
 
     def try_out(self, cell: Cell, way: Parallelism, allowance: float = math.inf) -> None:
-        """One round with these workers. The cell takes them if they are the best so far."""
+        """Time one round with these workers, and keep them if they are the cell's best so far."""
         with self._step(cell, 2 * self.cost(cell), way):
             if cell.status == "ok":  # Only a winner needs to be verified.
                 make = self._make_work(cell.key, way, self._conversion(cell.key.storage, allowance))
@@ -267,7 +260,7 @@ class Runner:
                 make = self._verify(cell, way, allowance)
             self._report(f"measuring {cell.key}")
             trial = self._round(cell, make)
-            # A choice that needs no argument is only given up for a clear gain.
+            # The automatic worker count is given up only for a clear gain.
             margin = 0.9 if cell.parallelism.workers is None else 1.0
             if cell.status != "ok" or trial.seconds < margin * cell.mean_seconds:
                 self._verify(cell, way, allowance)

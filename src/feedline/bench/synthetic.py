@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline.cache_folder import cache_folder
 from feedline.core.errors import StorageError
-from feedline.core.parallel_map import OrderedMap
-from feedline.core.worker_count import Workers, available_cores
+from feedline.stores.ranged import each
 from feedline.stores.staging import staged_folder
 from feedline.vision.opencv import opencv
 
@@ -23,7 +20,7 @@ _CLASSES = ("coast", "field", "forest", "town")
 def field(
     rng: np.random.Generator, height: int, width: int, channels: int = 1, finest: int = 1
 ) -> NDArray[np.float32]:
-    """Structure at every scale down to `finest` pixels, as in nature, with a deviation near 1."""
+    """Fractal noise with detail down to `finest` pixels, and a standard deviation near 1."""
     cv2 = opencv()
     total = np.zeros((2, 2, channels), np.float32)
     scales = [scale for scale in (128, 64, 32, 16, 8, 4, 2, 1) if scale >= finest]
@@ -51,7 +48,7 @@ def photo(seed: int, height: int, width: int) -> bytes:
 
 
 def write_photos(folder: Path, count: int, classes: tuple[str, ...] = ()) -> None:
-    """Of about 500 x 375 pixels, like ImageNet's, and a quarter of them upright."""
+    """Write JPEGs of about 500 x 375 pixels, like ImageNet's, a quarter of them upright."""
 
     def write(number: int) -> None:
         size = (333 + number * 7 % 90, 500)
@@ -59,9 +56,7 @@ def write_photos(folder: Path, count: int, classes: tuple[str, ...] = ()) -> Non
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(photo(number, *(size[::-1] if number % 7 < 2 else size)))
 
-    workers: Any = OrderedMap(write, range(count), Workers(available_cores()))
-    with contextlib.closing(workers):
-        list(workers)
+    each(write, range(count), remote=False, slow=True)
 
 
 def cached(name: str, make: Callable[[Path], None]) -> Path:

@@ -23,7 +23,7 @@ _RECENT = 4
 
 @dataclass
 class _Cursor:
-    """An inflater that has made `offset` bytes of the file's first `consumed`."""
+    """An inflater's state: `offset` bytes of output from the file's first `consumed` bytes."""
 
     offset: int = 0
     consumed: int = 0
@@ -40,10 +40,6 @@ class _Trail:
         self.marks: dict[int, _Cursor] = {}
 
 
-def _no_cursors() -> deque[_Cursor]:
-    return deque(maxlen=_RECENT)
-
-
 class Gzipped:
     """A gzip file's content. It is thread-safe and can be pickled.
 
@@ -55,12 +51,12 @@ class Gzipped:
         self._file = file
         self._spacing = spacing
         self._trail = Lazy(_Trail)
-        self._recent = Lazy(_no_cursors, handle=True)
+        self._recent = Lazy(functools.partial(deque[_Cursor], maxlen=_RECENT), handle=True)
         self._input = Lazy(functools.partial(reading_ahead, file, 1 << 20), handle=file.remote)
         self.size: int | None = None
-        """Known once a read has met the end."""
+        """The inflated size, once a read has reached the end."""
         self.cut = False
-        """Whether that end came too early."""
+        """Whether the stream turned out to be truncated."""
 
     def read_up_to(self, offset: int, length: int) -> bytes:
         trail, recent = self._trail.get(), self._recent.get()
@@ -87,7 +83,7 @@ class Gzipped:
         return b"".join(pieces)
 
     def _advance(self, cursor: _Cursor, most: int) -> bytes:
-        """Up to `most` bytes, and none only at the end."""
+        """Inflate up to `most` bytes. The result is empty only at the end."""
         while True:
             left = self._file.size - cursor.consumed
             data = self._input.get()(cursor.consumed, min(left, _INPUT_BYTES))

@@ -15,8 +15,13 @@ _FIRST_BYTES = 4096
 _MOST_BYTES = 4 << 20
 
 
+def kernel_readable(file: File, zipped: bool) -> LocalFile | None:
+    """The file, if compiled code can read its content by itself: it is local, and not gzip."""
+    return file if isinstance(file, LocalFile) and not zipped else None
+
+
 class Forward:
-    """Offsets count inflated bytes, and never go back. It is for one thread."""
+    """A forward-only reader for one thread. Offsets count inflated bytes."""
 
     def __init__(self, file: File, zipped: bool) -> None:
         self.path = file.path
@@ -24,14 +29,13 @@ class Forward:
         self._gzipped = Gzipped(file) if zipped else None
         local = file.reader() if isinstance(file, LocalFile) else None
         self._read = local or reading_ahead(file, 4 * _MOST_BYTES, near=1 << 20)
-        self.local = file if isinstance(file, LocalFile) and not zipped else None
-        """The file, if compiled code can read the content by itself."""
+        self.local = kernel_readable(file, zipped)
         self._data = b""
         self._start = 0
         self._ahead = _FIRST_BYTES
 
     def window(self, offset: int, least: int) -> tuple[bytes, int]:
-        """Some bytes, and where `offset` is in them. `least` follow, unless the file ends."""
+        """A buffer, and the position of `offset` in it. `least` bytes follow, unless at the end."""
         end = self._start + len(self._data)
         if offset + least > end:
             check_cancelled()
@@ -43,7 +47,7 @@ class Forward:
         return self._data, offset - self._start
 
     def stretch(self, offset: int, length: int) -> NDArray[np.uint8]:
-        """Up to `length` bytes."""
+        """Up to `length` bytes from `offset`, as an array."""
         data, at = self.window(offset, length)
         return np.frombuffer(data, np.uint8)[at : at + max(0, length)]
 

@@ -19,7 +19,7 @@ SHAPES = "#shape"
 
 @dataclass(frozen=True)
 class Work:
-    """One cell's work. `format` is the cell's: "raw", or what `data` was converted to.
+    """What a consumer is to load, and how. `format` is "raw", or what `data` was converted to.
 
     `folder` holds a local conversion, or is None. `scratch` is a folder for a consumer's
     own files, such as indexes. `return_type` is what a sample is made into before it is batched.
@@ -74,6 +74,8 @@ class Consumer(ABC):
     reads_urls: ClassVar[bool] = False
     """Whether it takes data in object storage. It must then read through `work.data`, so that
     its requests are counted, and never fork a process that has read."""
+    compile_seconds: ClassVar[float] = 0
+    """Extra time before a task counts as hung, for code that is compiled on a new machine."""
 
     reader: str = ""
     """What reads the files, in a few words. It may be set in `__init__`."""
@@ -96,7 +98,7 @@ class Consumer(ABC):
 
     @classmethod
     def prepare(cls, work: Work) -> None:
-        """What a user would do once, such as writing an index. It is not timed."""
+        """Do the untimed set-up that a user would do once, such as writing an index."""
 
     @abstractmethod
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]: ...
@@ -108,8 +110,13 @@ class Consumer(ABC):
         """End the workers."""
 
 
-def synchronize_torch(work: Work) -> None:
-    if work.device == "gpu":
-        import torch
+class TorchConsumer(Consumer):
+    """A consumer that reaches the GPU through torch."""
 
-        torch.cuda.synchronize()
+    devices = ("cpu", "gpu")
+
+    def synchronize(self) -> None:
+        if self.work.device == "gpu":
+            import torch
+
+            torch.cuda.synchronize()

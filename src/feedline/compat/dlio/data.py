@@ -19,8 +19,8 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Times
 from feedline.formats.base import Request
+from feedline.formats.parquet import PARQUET_SUFFIXES
 from feedline.formats.parquet.read import ParquetSource
-from feedline.formats.recognise import PARQUET_SUFFIXES
 from feedline.order.permutation import shuffled
 from feedline.sources.derived import Derived
 from feedline.stores.file_names import Names

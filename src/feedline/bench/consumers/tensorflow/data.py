@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from feedline.bench.consumers.base import Consumer, Work
+from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.native.fields import NotNative
 from feedline.bench.consumers.tensorflow import runtime
 from feedline.bench.consumers.tensorflow.feed import Feed
 from feedline.bench.consumers.tensorflow.from_images import from_images
-from feedline.bench.consumers.tensorflow.from_plain import from_plain
+from feedline.bench.consumers.tensorflow.from_library import from_library
 from feedline.bench.consumers.tensorflow.from_records import from_records
 
 _NATIVE = {"images": from_images, "tfrecord_single": from_records, "tfrecord_multi": from_records}
@@ -20,30 +20,27 @@ _NATIVE = {"images": from_images, "tfrecord_single": from_records, "tfrecord_mul
 
 def _feed(work: Work) -> Feed:
     if work.data.format not in _NATIVE:
-        return from_plain(work)
+        return from_library(work)
     try:
         feed = _NATIVE[work.data.format](work)
     except NotNative as reason:
-        feed = from_plain(work)
+        feed = from_library(work)
         return replace(feed, reader=f"{feed.reader} ({reason})")
     return replace(feed, reader=f"{feed.reader} (ignores the return type)")
 
 
-class TensorFlow(Consumer):
-    """With `workers=None`, tf.data's AUTOTUNE chooses."""
+class TensorFlow(runtime.TensorFlowConsumer):
+    """A tf.data pipeline. With `workers=None`, AUTOTUNE chooses the parallelism."""
 
     imports = ("tensorflow", "keras")
     extra = "tensorflow"
     return_types = ("python", "pytorch", "tensorflow")
-    devices = ("cpu", "gpu")
     reads_urls = True
 
     def __init__(self, work: Work) -> None:
         import tensorflow as tf
 
         super().__init__(work)
-        if work.device == "gpu":
-            runtime.require_gpu()
         with tf.device("/CPU:0"):
             self._feed = _feed(work)
             batches = self._feed.dataset
@@ -59,9 +56,9 @@ class TensorFlow(Consumer):
 
     @classmethod
     def prepare(cls, work: Work) -> None:
-        runtime.start(work.device)
+        super().prepare(work)
         if work.data.format in _NATIVE:
-            with contextlib.suppress(NotNative):  # This looks at the files, for `__init__` too.
+            with contextlib.suppress(NotNative):  # This caches the survey of the files.
                 _NATIVE[work.data.format](work)
 
     @classmethod
@@ -75,9 +72,6 @@ class TensorFlow(Consumer):
         self._iterator = iter(self._dataset)
         while (batch := next(self._iterator, None)) is not None:
             yield runtime.to_gpu(batch) if self._copies else batch
-
-    def synchronize(self) -> None:
-        runtime.synchronize(self.work.device)
 
     def close(self) -> None:
         self._iterator = None
