@@ -67,12 +67,6 @@ def decode_plain(data: bytes, upright: bool = True) -> Pixels:
         return np.array(_rgb(image, upright))
 
 
-def crop_plain(
-    value: bytes | Pixels, crop: Crop | None, rng: Any = None, draft: bool = False
-) -> Pixels:
-    return plain_cropped(value, crop, rng, None, draft).pixels
-
-
 def plain_cropped(
     value: bytes | Pixels, crop: Crop | None, rng: Any, boxes: Any, draft: bool
 ) -> Cropped:
