@@ -60,7 +60,7 @@ CASES = [
         (None,),
     ),
     _on_row("the shuffle by rows", "D4", "loader.row_shuffle:_KERNEL._loaded"),
-    _on_row("CSV", "E", "formats.csv.cutting:KERNEL._loaded"),
+    _on_row("CSV", "E", "formats.csv.parsing:KERNEL._loaded"),
     *(_on_row("gathering", row, _GATHER) for row in ("B", "C1", "3")),
     _on_row("TFRecord", "7", "formats.tfrecord.wire:KERNEL._loaded"),
     Case(

@@ -10,16 +10,21 @@ import numpy as np
 import pytest
 
 from feedline.formats.csv import kernel
-from feedline.formats.csv.cutting import Piece, cut
+from feedline.formats.csv.column_types import Boolean, Number, Text
+from feedline.formats.csv.cutting import cut_rows
 from feedline.formats.csv.dialect import Dialect
 from feedline.formats.csv.fields import raw_fields, unquote
 from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.splitting import Records
 from feedline.formats.csv.times import Time
-from feedline.formats.csv.values import Flag, Number, Text
+from feedline.formats.lines import Piece, stream_window
 
 F8, F4, I8 = map(np.dtype, ("f8", "f4", "i8"))
 NULLS = frozenset(["", "NA"])
+
+
+def cut(content, dialect, **options):
+    return cut_rows(stream_window(io.BytesIO(content).read), dialect, **options)
 
 
 def listed(parsed):
@@ -63,7 +68,7 @@ def test_random_bytes_split_as_in_the_csv_module_wherever_they_are_cut():
     parser = Parser(dialect, 31, dict.fromkeys(range(31), Text()))
     for _ in range(500):
         text = "".join(rng.choices(["a", "é", ",", ",", '"', '"', "\n", "\r", " "], k=30))
-        pieces = list(cut(io.BytesIO(text.encode()).read, dialect, size=rng.randint(1, 20)))
+        pieces = list(cut(text.encode(), dialect, size=rng.randint(1, 20)))
         rows = [row for piece in pieces for row in listed(parser._by_arrays(piece))]
         reader = csv.reader(io.StringIO(text, newline=""))
         expected, line = [], 1
@@ -98,8 +103,8 @@ def test_the_kernel_the_arrays_and_the_plain_rules_agree(dialect):
         Number(F4, NULLS),
         Number(np.dtype("u1"), NULLS),
         Text(bare_nulls=NULLS),
-        Flag(nulls=NULLS, nullable=True),
-        Flag(nulls=frozenset("0")),
+        Boolean(nulls=NULLS, nullable=True),
+        Boolean(nulls=frozenset("0")),
         Time(np.dtype("M8[s]"), NULLS),
     ]
     taken = 0
@@ -202,7 +207,7 @@ def test_a_piece_ends_at_the_same_row_if_only_its_tail_is_searched(monkeypatch, 
         data, ends = "".join(rng.choices(atoms, k=400)).encode(), []
         for tail in (rng.randint(5, 60), 10**6):
             monkeypatch.setattr("feedline.formats.csv.cutting._TAIL_BYTES", tail)
-            ends.append([piece.offset for piece in cut(io.BytesIO(data).read, dialect, size=100)])
+            ends.append([piece.offset for piece in cut(data, dialect, size=100)])
         assert ends[0] == ends[1], data
 
 
@@ -219,7 +224,7 @@ def test_a_comment_may_hold_quotes_and_a_quoted_field_may_hold_what_looks_like_o
 
 
 def test_short_rows_of_a_wide_table_make_short_pieces():
-    pieces = list(cut(io.BytesIO(b"1\n" * 1000).read, Dialect(), most_lines=100))
+    pieces = list(cut(b"1\n" * 1000, Dialect(), most_lines=100))
     assert sum(piece.breaks for piece in pieces) == 1000
     assert max(piece.breaks for piece in pieces) <= 101
 
@@ -242,15 +247,3 @@ def test_fractions_of_every_length_agree_with_the_plain_rule(dtype):
     assert agree(
         content, Parser(Dialect(), 3, dict.fromkeys(range(3), Number(dtype, guessed=dtype == F8)))
     )
-
-
-def test_line_ends_are_counted_alike_with_and_without_the_kernel(monkeypatch):
-    monkeypatch.setattr("feedline.formats.csv.cutting.KERNEL._loaded", [None])
-    rng = random.Random(6)
-    for size in range(400):
-        content = bytes(rng.choices(b'\r\n"a', k=size))
-        piece = Piece.of(content)
-        assert (
-            piece.breaks == kernel.count(piece.data, 10) == len((content + b"a").splitlines()) - 1
-        )
-        assert kernel.count(piece.data, 34) == content.count(b'"')

@@ -119,9 +119,6 @@ def _name(entries: Mapping[str, Any]) -> str:
 
 def _entries(file: Path) -> dict[str, Any]:
     content = read_text(file)
-    if stray := re.search("[\udc80-\udcff]", content):
-        line = content.count("\n", 0, stray.start()) + 1
-        raise UsageError(f"{file}, line {line}: this is not UTF-8. Save the file as UTF-8.")
     if pasted := re.search(r"(?m)^ *(?:\w+:|-)?\xa0", content):
         line = content.count("\n", 0, pasted.start()) + 1
         raise UsageError(f"{file}, line {line}: YAML takes no no-break space. Type a plain one.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import Any, ClassVar
 import yaml
 
 from feedline.core.errors import UsageError
+from feedline.core.text_decoding import text_of
 
 _MOST_BYTES = 4 << 20
 _MOST_KEYS = 10_000
@@ -69,8 +69,7 @@ def _load(file: Path) -> Mapping[str, Any]:
         raise UsageError(f"{file} cannot be read: {error.strerror}. Check the path.") from None
     if len(data) > _MOST_BYTES:
         raise UsageError(f"{file} is too large for a workload. Name its YAML file.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16", "replace") if wide else data.decode("utf-8-sig", "surrogateescape")
+    text = text_of(data)
     if pasted := re.search(r"(?m)^ *(?:\w+:)?\xa0", text):
         line = text.count("\n", 0, pasted.start()) + 1
         raise UsageError(f"{file}, line {line}: YAML takes a no-break space for text. Retype it.")

@@ -19,13 +19,20 @@ from feedline.core.arguments import integer
 from feedline.core.columns import objects
 from feedline.core.errors import BadSampleError, FeedlineError, listing
 from feedline.core.schema import TEXT, Schema
-from feedline.formats.csv.cutting import Piece, Window, cut, cut_windows
+from feedline.core.text_decoding import as_utf8, codec_name
+from feedline.formats.csv.cutting import cut_rows
 from feedline.formats.csv.dialect import MAX_LINE_BYTES, Dialect, Fault
-from feedline.formats.csv.encoding import as_utf8, codec_name
 from feedline.formats.csv.fields import fields_of
-from feedline.formats.csv.mapping import PASS_BYTES, mapped_window, plain_start
 from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.splitting import Records
+from feedline.formats.lines import (
+    PASS_BYTES,
+    Piece,
+    Window,
+    mapped_window,
+    plain_start,
+    stream_window,
+)
 from feedline.stores.streams import FileStream
 
 _SURVEYED_BYTES = 8 << 20
@@ -41,11 +48,11 @@ class _Text(Instances):
     def cut(self, store: int, preview: bool) -> Generator[Any, None, None]:
         stream, most_lines = self.stream(store, preview), max(1, _MOST_FIELDS // self.width)
         if not preview and (window := self._in_place(stream)):
-            yield from cut_windows(window, self.dialect, PASS_BYTES, most_lines)
+            yield from cut_rows(window, self.dialect, PASS_BYTES, most_lines)
             return
         with stream.open(preview) as content:
-            read = as_utf8(content.read, self.encoding)
-            yield from cut(read, self.dialect, most_lines=most_lines)
+            read = as_utf8(content.read, self.encoding, stream.name)
+            yield from cut_rows(stream_window(read), self.dialect, most_lines=most_lines)
 
     def _in_place(self, stream: Any) -> Window | None:
         """For a large local file of plain UTF-8."""

@@ -14,12 +14,12 @@ from feedline.compat.mlio.tensors import DTYPES, DataType
 from feedline.core.arguments import integer
 from feedline.core.errors import UsageError, listing
 from feedline.core.schema import choose
-from feedline.formats.csv.cutting import Piece
+from feedline.formats.csv.column_types import SPACES, Text, Type
 from feedline.formats.csv.dialect import Dialect
 from feedline.formats.csv.fields import texts
 from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.splitting import split
-from feedline.formats.csv.values import SPACES, Text, Type
+from feedline.formats.lines import Piece
 
 
 def all_names(params: CsvParams, header: Sequence[str] | None, width: int) -> list[str]:

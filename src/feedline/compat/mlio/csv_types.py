@@ -12,9 +12,9 @@ import numpy as np
 from feedline.compat.mlio.log import logger
 from feedline.compat.mlio.params import MaxFieldLengthHandling
 from feedline.core.schema import Column
-from feedline.formats.csv.dialect import Mask
+from feedline.formats.csv.column_types import Converted, Number, Text, Type
 from feedline.formats.csv.fields import mask
-from feedline.formats.csv.values import Converted, Number, Text, Type
+from feedline.formats.lines import Mask
 
 _INTEGER = re.compile(r"[+-]?[0-9a-z]{1,200}", re.I | re.A)
 _HEXADECIMAL = re.compile(r"[+-]?0x[0-9a-f.]+(p[+-]?[0-9]+)?", re.I | re.A)

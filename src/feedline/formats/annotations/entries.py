@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -11,6 +10,7 @@ from typing import Any, TypeAlias
 
 from feedline.core.errors import BadSampleError, DataError, explain
 from feedline.core.store import Store
+from feedline.core.text_decoding import text_of
 
 Box: TypeAlias = tuple[float, float, float, float]
 
@@ -119,16 +119,6 @@ def class_name(value: Any) -> str:
     if not _is_name(value):
         raise ValueError(f"the class is {shown(value)}, and must be a name")
     return str(value).strip()
-
-
-def text_of(data: bytes) -> str:
-    """UTF-8, or what Windows tools write: a byte order mark, or their Western code page."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
 
 
 def read_json(store: Store, path: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from feedline.core.errors import StorageError
 from feedline.core.source import spread
 from feedline.core.store import Store
-from feedline.formats.annotations.entries import text_of
+from feedline.core.text_decoding import text_of
 from feedline.formats.recognise import IMAGE_SUFFIXES
 from feedline.stores.place import Place
 

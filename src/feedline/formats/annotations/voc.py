@@ -15,6 +15,7 @@ import numpy as np
 
 from feedline.core.errors import DataError, FeedlineWarning, StorageError, listing
 from feedline.core.source import Source
+from feedline.core.text_decoding import text_of
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Entry, Parsed
 from feedline.formats.annotations.find import stem, swapped
@@ -37,7 +38,7 @@ def _root(data: bytes) -> ElementTree.Element:
     try:
         # The XML parser knows no encoding with several bytes, such as GBK.
         declared = _ENCODING.match(data)
-        text = data.decode(declared[1].decode()) if declared else checks.text_of(data)
+        text = data.decode(declared[1].decode()) if declared else text_of(data)
         if "<!ENTITY" in text:
             raise ValueError("it defines entities, which can expand without bound")
         root = ElementTree.fromstring(text.lstrip())
@@ -82,7 +83,7 @@ def _split(layout: Layout, files: list[str]) -> list[str]:
         if (data := store.read_if_present(listed)) is None:
             continue
         known = {stem(file): file for file in files if above(above(file)) == root}
-        ids = list(filter(None, map(str.strip, checks.text_of(data).splitlines())))
+        ids = list(filter(None, map(str.strip, text_of(data).splitlines())))
         if lost := [name for name in ids if name not in known]:
             raise DataError(f"{listed} lists {listing(lost, 4)}, and no XML file has that name.")
         rest = [file for file in files if above(above(file)) != root]

@@ -8,6 +8,7 @@ import numpy as np
 
 from feedline.core.errors import DataError
 from feedline.core.store import Store
+from feedline.core.text_decoding import text_of
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Entry, Parsed, shown
 from feedline.formats.annotations.layout import Layout
@@ -60,7 +61,7 @@ def _entry(file: str, block: list[_Line]) -> Entry:
 
 
 def read_widerface(store: Store, file: str) -> list[Entry]:
-    return [_entry(file, block) for block in _blocks(file, checks.text_of(store.read(file)))]
+    return [_entry(file, block) for block in _blocks(file, text_of(store.read(file)))]
 
 
 def _parse(layout: Layout) -> Parsed:

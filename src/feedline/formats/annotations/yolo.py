@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from feedline.core.errors import DataError, FeedlineWarning, explain, listing
+from feedline.core.text_decoding import text_of
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Box, Entry, Parsed, shown
 from feedline.formats.annotations.find import YOLO_NAMES, stem, swapped
@@ -34,7 +35,7 @@ class _Names:
 
 
 def _read_names(place: Place, file: str) -> _Names | None:
-    text = checks.text_of(place.store.read(file))
+    text = text_of(place.store.read(file))
     if not file.endswith(_YAML):
         return _Names(file, dict(enumerate(map(str.strip, text.rstrip().splitlines()))))
     if not YOLO_NAMES.search(text):
@@ -104,7 +105,7 @@ def _box(fields: list[str], keypoints: bool) -> Box:
 
 
 def _fill(entry: Entry, data: bytes, names: _Names | None) -> None:
-    for number, line in enumerate(checks.text_of(data).splitlines(), 1):
+    for number, line in enumerate(text_of(data).splitlines(), 1):
         if not (fields := line.partition("#")[0].split()):
             continue
         try:

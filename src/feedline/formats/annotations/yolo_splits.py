@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from feedline.core.errors import DataError
 from feedline.core.store import Store
-from feedline.formats.annotations.entries import text_of
+from feedline.core.text_decoding import text_of
 from feedline.formats.annotations.find import stem
 from feedline.formats.annotations.layout import SPLIT, above
 

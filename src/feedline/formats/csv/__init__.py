@@ -1,7 +1,8 @@
 """CSV.
 
-`dialect`, `encoding`, `cutting`, `splitting`, `fields`, `values` and `parsing` do as they are
-told. `layout`, `inference` and `survey` find out what to tell them.
+`excerpt`, `layout`, `header`, `inference` and `survey` detect the dialect and the column types.
+`cutting`, `splitting`, `fields`, `column_types` and `parsing` detect nothing, and turn bytes into
+columns. `file` and `read` make a source of them.
 """
 
 from feedline.formats.base import Format

@@ -1,19 +1,13 @@
-"""How a file is written, and what can be wrong with a row. Nothing here is guessed."""
+"""How a file is written, and what can be wrong with a row. AlwaysEmpty here is guessed."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Literal
 
 from feedline.core.errors import UsageError
 
-Bytes: TypeAlias = NDArray[np.uint8]
-Mask: TypeAlias = NDArray[np.bool_]
-
-LF, CR, SPACE, TAB = b"\n\r \t"
+SPACE, TAB = b" \t"
 MAX_LINE_BYTES = 16 << 20
 _MOST_LINE_BYTES = 1 << 30
 

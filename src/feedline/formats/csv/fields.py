@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.core.ragged import Indices
-from feedline.formats.csv.dialect import Bytes, Dialect, Mask
+from feedline.formats.csv.dialect import Dialect
 from feedline.formats.csv.quotes import matches, past
+from feedline.formats.lines import Bytes, Mask
 
 
 @functools.lru_cache(64)
@@ -39,7 +40,7 @@ def unquote(field: str, dialect: Dialect) -> tuple[str, bool]:
 
 
 def raw_fields(row: str, dialect: Dialect) -> list[str]:
-    """With their quotes."""
+    """The row's fields, with their quotes still on."""
     if not dialect.quote or dialect.quote not in row:
         return row.split(dialect.delimiter)
     fields = []
@@ -66,7 +67,7 @@ class Texts(NamedTuple):
 
 
 def texts(data: Bytes, starts: Indices, ends: Indices, dialect: Dialect) -> Texts:
-    """The fields at these places, which ascend."""
+    """The unquoted text of the fields at these offsets, which must ascend."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

@@ -16,29 +16,40 @@ from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.store import File
-from feedline.formats.csv.cutting import PIECE_BYTES, Piece, window_of
-from feedline.formats.csv.dialect import LF, Bytes, Fault
-from feedline.formats.csv.encoding import as_utf8
+from feedline.core.text_decoding import as_utf8
+from feedline.formats.csv.column_types import AlwaysEmpty, Boolean, Number
+from feedline.formats.csv.dialect import Fault
+from feedline.formats.csv.excerpt import MOST_CELLS, pieces_of
 from feedline.formats.csv.fields import raw_fields, unquote
 from feedline.formats.csv.inference import quoted
 from feedline.formats.csv.layout import Layout
-from feedline.formats.csv.mapping import mapped_window, plain_start
 from feedline.formats.csv.parsing import Parser
-from feedline.formats.csv.plain import read_with_arrow
+from feedline.formats.csv.pyarrow_reader import read_with_arrow
 from feedline.formats.csv.splitting import Records
-from feedline.formats.csv.survey import MOST_CELLS, Survey, pieces_of
-from feedline.formats.csv.values import Flag, Nothing, Number
+from feedline.formats.csv.survey import Survey
+from feedline.formats.lines import (
+    LF,
+    PIECE_BYTES,
+    Piece,
+    mapped_window,
+    plain_start,
+    stream_window,
+)
 from feedline.stores.frames import FrameWriter, read_frame
 from feedline.stores.index_cache import Found, Index
 from feedline.stores.streams import FileStream, Stream
 
 ROWS = 4
-"""In an entry: place, length, line, breaks, rows, fault."""
+"""The position of the row count in an index entry: offset, length, line, breaks, rows, fault."""
 _FAULTS: Any = (None, "quote", "long")
 
 
 class CsvFile:
-    """A compressed or recoded file's pieces are kept as frames, but for the first."""
+    """Reads one file in order, or by block through an index.
+
+    A compressed or recoded file cannot be read from the middle, so its index holds a compressed
+    copy of every piece but the first.
+    """
 
     def __init__(self, stream: Stream, layout: Layout, survey: Survey, parser: Parser) -> None:
         self.stream, self._layout, self.parser = stream, layout, parser
@@ -52,19 +63,16 @@ class CsvFile:
             size = PIECE_BYTES
         mappable = isinstance(self.stream, FileStream) and not self._file.remote
         if mappable and self._file.size > size and self._start is not None:
-            yield from pieces_of(self._view, self._layout, size)
+            yield from pieces_of(mapped_window(self._file, self._start), self._layout, size)
             return
         with self.stream.open(preview) as content:
-            read = as_utf8(content.read, self._layout.encoding)
-            yield from pieces_of(window_of(read), self._layout, size)
+            read = as_utf8(content.read, self._layout.encoding, self.stream.name)
+            yield from pieces_of(stream_window(read), self._layout, size)
 
     @cached_property
     def _start(self) -> int | None:
         """Where the content starts, if the file stores it as it is."""
         return plain_start(self._file, self._layout.encoding)
-
-    def _view(self, offset: int, length: int) -> Bytes:
-        return mapped_window(self._file, self._start or 0)(offset, length)
 
     @property
     def _file(self) -> File:
@@ -88,21 +96,21 @@ class CsvFile:
                     place = piece.offset + mark
                     if framed:
                         place = frames.add(piece.data) if entries else -1
-                    fault = _FAULTS.index(piece.fault and piece.fault.kind)
+                    fault = _FAULTS.index(piece.fault)
                     entries.append((place, len(piece.data), piece.line, piece.breaks, rows, fault))
             table = frames.table(np.array(entries, np.int64).ravel())
         return table, {"blocks": len(entries), "framed": framed}
 
     @cached_property
     def entries(self) -> Indices:
-        """A row for each block."""
+        """The index: one entry for each block."""
         table = self._index.table
         return np.array(table[len(table) - 6 * self._index.notes["blocks"] :]).reshape(-1, 6)
 
     def piece(self, block: int) -> Piece:
         place, length, line, breaks, _, fault = self.entries[block].tolist()
         if fault:
-            return replace(Piece.of(b"", 0, line), fault=Fault(_FAULTS[fault], line))
+            return Piece(np.empty(0, np.uint8), 0, line, 0, _FAULTS[fault])
         if place < 0:
             return next(itertools.dropwhile(lambda piece: piece.line < line, self.pieces()))
         if self._index.notes["framed"]:
@@ -121,7 +129,7 @@ class CsvFile:
         return Rows(columns, parsed.size, bad)
 
     def decode_together(self, pieces: Sequence[Piece]) -> Rows | None:
-        """Pieces of any files with this `parser`, as one. None unless all rows are sound."""
+        """Parses pieces of files that share this `parser` in one call. None if a row is bad."""
         if any(piece.fault or not len(piece.data) for piece in pieces):
             return None
         ended = [p.data if p.data[-1] == LF else np.append(p.data, np.uint8(LF)) for p in pieces]
@@ -132,7 +140,7 @@ class CsvFile:
         return None if rows.bad else rows
 
     def sample(self, records: Records, row: int) -> Sample:
-        """Field by field, in plain Python."""
+        """Reads one row field by field, in plain Python."""
         if row in records.faults:
             raise self._error(records.faults[row])
         dialect, width, line = self._layout.dialect, self._layout.width, int(records.lines[row])
@@ -197,7 +205,7 @@ class CsvFile:
         kind, text = self.parser.types[fault.column], fault.text.strip()
         if fault.kind == "encoding":
             return f'it is not {self._layout.encoding}. Pass encoding=, such as "cp1252"'
-        if isinstance(kind, Nothing):
+        if isinstance(kind, AlwaysEmpty):
             return f"{quoted(text)} stands in a column without a name. Name it with names="
         if text in kind.nulls:
             return (
@@ -210,6 +218,6 @@ class CsvFile:
             cure = f'Pass types={{{name}: "float64"}}'
         elif isinstance(kind, Number) and text.strip("+-0123456789., ") == "" and "," in text:
             cure = f'Pass decimal="." or decimal=",", or types={{{name}: "string"}}'
-        elif not isinstance(kind, Number | Flag) and text[:1].isdigit():
+        elif not isinstance(kind, Number | Boolean) and text[:1].isdigit():
             cure = f'Pass day_first=, or types={{{name}: "string"}} or a pattern of strptime'
         return f"{quoted(text)} is not {kind.what}. {cure}"

@@ -1,7 +1,8 @@
-"""Choosing each column's type from the fields that were seen."""
+"""Choosing each column's type from the fields in the excerpts."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import re
@@ -11,20 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from feedline.formats.csv.dialect import Mask
-from feedline.formats.csv.fields import mask, shapes
-from feedline.formats.csv.options import Options
-from feedline.formats.csv.times import ORDERS, Time
-from feedline.formats.csv.values import (
+from feedline.formats.csv.column_types import (
     CODE,
     FLOAT_WORDS,
     SPACES,
-    Flag,
+    Boolean,
     Number,
     Text,
     Type,
     number_pattern,
 )
+from feedline.formats.csv.fields import mask, shapes
+from feedline.formats.csv.options import Options
+from feedline.formats.csv.times import ORDERS, Time
+from feedline.formats.lines import Mask
 
 NULLS = frozenset(
     ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan", "NaT", r"\N"]
@@ -37,11 +38,12 @@ _STYLES = [
     for decimal in ".,"
     if decimal != thousands
 ]
-_DRESSED = re.compile(r"[-(]?[$€£]?-?\d[\d.,]*(%|\)|-| ?[$€£]| [^\W\d]{1,3})?")
+_WITH_UNIT = re.compile(r"[-(]?[$€£]?-?\d[\d.,]*(%|\)|-| ?[$€£]| [^\W\d]{1,3})?")
 _SHORT_DATE = re.compile(r"\d\d?/\d\d?/\d\d")
 _GROUPED_CODE = re.compile(r"\d{1,3}(\.\d{3}){3}|\d{2,3}( \d{3}){2,}")
 """IP addresses and telephone numbers, which look like grouped thousands."""
 _MOST_SHAPES = 2000
+_DATE_ORDERS = {True: "day first", False: "month first", None: "year first"}
 
 
 @functools.lru_cache(4096)
@@ -51,8 +53,8 @@ def _styles_of(shape: str) -> frozenset[Style]:
     return frozenset(style for style in _STYLES if number_pattern(*style).fullmatch(shape))
 
 
-class Seen:
-    """A column's fields. `place(n)` says where field n stands."""
+class ColumnSample:
+    """The fields of one column in the excerpts. `place(n)` names the file and line of field n."""
 
     def __init__(
         self, strings: Any, quoted: Mask, nulls: frozenset[str], place: Callable[[int], str]
@@ -69,21 +71,21 @@ class Seen:
             self.present = trimmed.filter(~self._missing)
         found = shapes(self.present).unique()
         self.shapes: list[str] = found[:_MOST_SHAPES].to_pylist()
-        self.styles = _STYLES if self.shapes else []
-        """Those that all fields fit, with thousands only where there are any."""
+        fitting = _STYLES if self.shapes else []
         for shape in self.shapes:
-            if not (styles := [s for s in self.styles if s in _styles_of(shape)]):
-                self.styles = []
-                break
-            self.styles = styles
-        self.styles = [s for s in self.styles if not s[1] or (s[0], "") not in self.styles]
+            fitting = [style for style in fitting if style in _styles_of(shape)]
+        self.styles = [s for s in fitting if not s[1] or (s[0], "") not in fitting]
+        """The number styles that all fields fit, with thousands only where there are any."""
+        self.mean_bytes = strings.nbytes // len(strings) - 4 if len(strings) else 0
 
     def has(self, letters: str) -> bool:
         return any(letter in shape for shape in self.shapes for letter in letters)
 
-    @property
-    def grouped_codes(self) -> bool:
-        return all(map(_GROUPED_CODE.fullmatch, self.shapes))
+    def all_match(self, pattern: re.Pattern[str]) -> bool:
+        return bool(self.shapes) and all(map(pattern.fullmatch, self.shapes))
+
+    def any_match(self, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.fullmatch, self.shapes))
 
     def misfits(self, kind: Type, most: int | None = None) -> Mask:
         found = kind.convert(self.present[:most], self.quoted).misfits
@@ -91,7 +93,7 @@ class Seen:
         return found
 
     def example(self, number: int = 0) -> str:
-        """A present field, and its place."""
+        """The text and place of a field, counted without the missing ones, for a message."""
         row = int(np.flatnonzero(~self._missing)[number])
         return f"{quoted(self.present[number].as_py())} ({self._place(row)})"
 
@@ -100,170 +102,175 @@ def quoted(text: str) -> str:
     return json.dumps(text if len(text) <= 60 else f"{text[:57]}...", ensure_ascii=False)
 
 
-class Inference:
-    """`types` has each column's. `whole` says that all rows were seen."""
+class _StaysText(Exception):
+    """The column is ambiguous. The message says why, and names the option that settles it."""
+
+
+class TypeInference:
+    """Gives each column's type in `types`, and in `doubts` the reason why some stay text.
+
+    `whole` says that the samples hold all rows. A column with only one possible number style
+    settles the style of the ambiguous ones.
+    """
 
     def __init__(
-        self, seen: Mapping[str, Seen], options: Options, delimiter: str, whole: bool
+        self, samples: Mapping[str, ColumnSample], options: Options, delimiter: str, whole: bool
     ) -> None:
         self._options, self._nulls = options, NULLS | options.null_values
         self.doubts: dict[str, str] = {}
-        # One column may settle what another leaves open.
         self._proven = {
             own.styles[0]
-            for own in seen.values()
-            if len(own.styles) == 1 and own.has(".,") and not any(map(CODE.fullmatch, own.shapes))
-            if not own.grouped_codes
+            for own in samples.values()
+            if len(own.styles) == 1 and own.has(".,")
+            if not (own.any_match(CODE) or own.all_match(_GROUPED_CODE))
         }
         if delimiter == ",":  # Then "1,2" may well be a list.
             self._proven.discard((",", ""))
-        marks = {decimal for decimal, _ in self._proven}
-        self._comma_country = "," in marks or (delimiter == ";" and "." not in marks)
-        self._usual = options.decimal or ("," if marks == {","} else ".")
-        typed = {name: self._typed(name, own) for name, own in seen.items()}
+        self._marks = {decimal for decimal, _ in self._proven}
+        self._comma_likely = "," in self._marks or (delimiter == ";" and not self._marks)
+        self._decimal = options.decimal or ("," if self._marks == {","} else ".")
+        typed: dict[str, Type | None] = dict.fromkeys(samples)
+        for name, own in samples.items():
+            try:
+                typed[name] = self._type_of(name, own)
+            except _StaysText as reason:
+                self.doubts[name] = str(reason)
         # "NA" is also Namibia. In text it is missing only if the file uses it so for numbers.
-        words = frozenset([""]).union(*(seen[n].null_words for n, kind in typed.items() if kind))
+        words = frozenset([""]).union(*(samples[n].null_words for n, kind in typed.items() if kind))
         self.types: dict[str, Type] = {}
-        for name, own in seen.items():
-            text = Text(nulls=options.null_values, bare_nulls=words)
-            if options.type_of(name):
-                text = Text(nulls=options.null_values)
+        for name, own in samples.items():
             if (kind := typed[name]) is None:
+                bare_nulls = frozenset[str]() if options.type_of(name) else words
+                text = Text(nulls=options.null_values, bare_nulls=bare_nulls)
                 possible = bool(text.nulls or text.bare_nulls)
                 nullable = possible and (not whole or text.missing(own.strings, own.quoted).any())
                 kind = replace(text, nullable=bool(nullable))
             self.types[name] = kind
 
-    def _typed(self, name: str, seen: Seen) -> Type | None:
-        """None for text."""
+    def _type_of(self, name: str, sample: ColumnSample) -> Type | None:
+        """The column's type, or None for text."""
         if (given := self._options.type_of(name)) is not None:
-            return self._given(name, given, seen)
-        if not seen.shapes:
+            return self._given_type(name, given, sample)
+        if not sample.shapes:
             return None
-        if all(shape.lower() in ("true", "false") for shape in seen.shapes):
-            return Flag(nulls=self._nulls, nullable=bool(seen.null_words))
-        if seen.styles:
-            return self._number(name, seen)
-        kind = self._time(name, seen)
-        if kind is None and name not in self.doubts:
-            self._explain(name, seen)
+        if all(shape.lower() in ("true", "false") for shape in sample.shapes):
+            return Boolean(nulls=self._nulls, nullable=bool(sample.null_words))
+        if sample.styles:
+            return self._number(name, sample)
+        if (kind := self._time(name, sample)) is None:
+            self._check_text(name, sample)
         return kind
 
-    def _given(self, name: str, given: str, seen: Seen) -> Type | None:
+    def _given_type(self, name: str, given: str, sample: ColumnSample) -> Type | None:
         if "%" in given:
             clock = re.search("%[HIMSfzTXc]", given)
             return Time(np.dtype("M8[us]" if clock else "M8[D]"), self._nulls, order=given)
         if given.startswith("string"):
             return None
         dtype = np.dtype(given.removesuffix("?"))
-        nullable = dtype.kind in "biu" and (given.endswith("?") or bool(seen.null_words))
+        nullable = dtype.kind in "biu" and (given.endswith("?") or bool(sample.null_words))
         if dtype.kind == "b":
-            return Flag(dtype, self._nulls, nullable)
+            return Boolean(dtype, self._nulls, nullable)
         if dtype.kind == "M":
-            found = self._time(name, seen)
-            self.doubts.pop(name, None)
-            order = {True: "day first", False: "month first", None: "year first"}
-            if found is None and not any(map(ORDERS["year first"].fullmatch, seen.shapes)):
-                found = Time(dtype, self._nulls, order=order[self._options.day_first])
-            return replace(found or Time(dtype, self._nulls), dtype=dtype)
-        style = self._style(seen, given=True) or (self._usual, "")
+            with contextlib.suppress(_StaysText):
+                if found := self._time(name, sample):
+                    return replace(found, dtype=dtype)
+            told = None if sample.any_match(ORDERS["year first"]) else self._options.day_first
+            return Time(dtype, self._nulls, order=_DATE_ORDERS[told])
+        style = self._style(sample, given=True) or (self._decimal, "")
         return Number(dtype, self._nulls, nullable, *style)
 
-    def _style(self, seen: Seen, given: bool = False) -> Style | None:
-        styles, told = seen.styles, self._options.decimal
-        if told or not seen.has(".,"):
-            return next((style for style in styles if style[0] == self._usual), None)
-        if len(styles) == 1:
-            # Beside decimal points, 1,2 is more likely a list.
-            unproven = not any(decimal == "," for decimal, _ in self._proven)
-            listed = styles[0] == (",", "") and ((".", "") in self._proven or unproven)
-            return None if listed and not given else styles[0]
-        if (".", "") in styles and not self._comma_country:
+    def _style(self, sample: ColumnSample, given: bool = False) -> Style | None:
+        """The column's number style, or None if it is ambiguous."""
+        styles = sample.styles
+        if self._options.decimal or not sample.has(".,"):
+            return next((style for style in styles if style[0] == self._decimal), None)
+        # Beside decimal points, or with no other decimal comma, 1,2 may be a list.
+        if styles == [(",", "")] and ((".", "") in self._proven or "," not in self._marks):
+            return styles[0] if given else None
+        if (".", "") in styles and not self._comma_likely:
             return ".", ""
-        marks = {decimal for decimal, _ in self._proven}
-        settled = [s for s in styles if s in self._proven or (s == (",", "") and marks == {","})]
-        return settled[0] if len(settled) == 1 else None
+        if len(styles) > 1:
+            settled = self._proven | ({(",", "")} if self._decimal == "," else set())
+            styles = [style for style in styles if style in settled]
+        return styles[0] if len(styles) == 1 else None
 
-    def _number(self, name: str, seen: Seen) -> Type | None:
-        if any(map(CODE.fullmatch, seen.shapes)):
+    def _number(self, name: str, sample: ColumnSample) -> Type | None:
+        if sample.any_match(CODE):
             return None
-        if seen.grouped_codes:
-            self.doubts[name] = (
-                f"{seen.example()} may be a code or a number. "
+        if sample.all_match(_GROUPED_CODE):
+            raise _StaysText(
+                f"{sample.example()} may be a code or a number. "
                 f'Pass types={{{quoted(name)}: "string"}} or "int64"'
             )
-            return None
-        if (style := self._style(seen)) is None:
-            marked = (n for n, text in enumerate(seen.present) if re.search("[.,]", text.as_py()))
-            self.doubts[name] = (
-                f"the mark in {seen.example(next(marked, 0))} may or may not be the decimal one. "
+        if (style := self._style(sample)) is None:
+            marked = (n for n, text in enumerate(sample.present) if re.search("[.,]", text.as_py()))
+            raise _StaysText(
+                f"the mark in {sample.example(next(marked, 0))} may or may not be the decimal one. "
                 'Pass decimal="." or decimal=","'
             )
-            return None
-        whole = not seen.has(f"{style[0]}eEnN") and not {"nan", "NaN"} & seen.null_words
-        nullable = whole and bool(seen.null_words)
+        whole = not sample.has(f"{style[0]}eEnN") and not {"nan", "NaN"} & sample.null_words
+        nullable = whole and bool(sample.null_words)
         risky = any(
-            s.count("9") > 15 or "e999" in re.sub("[-+]", "", s.lower()) for s in seen.shapes
+            s.count("9") > 15 or "e999" in re.sub("[-+]", "", s.lower()) for s in sample.shapes
         )
         for dtype in ("i8", "u8") if whole else ("f8",):
             kind = Number(np.dtype(dtype), self._nulls, nullable, *style, guessed=True)
-            if not risky or not (misfits := seen.misfits(kind)).any():
+            if not risky or not (misfits := sample.misfits(kind)).any():
                 return kind
-        self.doubts[name] = (
-            f"no type holds {seen.example(int(misfits.argmax()))} exactly. "
+        raise _StaysText(
+            f"no type holds {sample.example(int(misfits.argmax()))} exactly. "
             f'Pass types={{{quoted(name)}: "float64"}} or "string"'
         )
-        return None
 
-    def _time(self, name: str, seen: Seen) -> Time | None:
+    def _time(self, name: str, sample: ColumnSample) -> Time | None:
         told = self._options.day_first
-        unwanted = {True: "month first", False: "day first", None: ""}[told]
+        unwanted = "" if told is None else _DATE_ORDERS[not told]
         kinds = []
         for order, pattern in ORDERS.items():
-            if order != unwanted and seen.shapes and all(map(pattern.fullmatch, seen.shapes)):
-                found: list[Any] = [pattern.fullmatch(shape) for shape in seen.shapes]
+            if order != unwanted and sample.all_match(pattern):
+                found: list[Any] = [pattern.fullmatch(shape) for shape in sample.shapes]
                 unit = "ns" if any(len(each["part"] or "") > 6 for each in found) else "us"
                 unit = unit if any(each["hour"] for each in found) else "D"
                 zoned = bool(found[0]["zone"])
                 kinds.append(Time(np.dtype(f"M8[{unit}]"), self._nulls, False, order, zoned))
-        misfits = [seen.misfits(kind) for kind in kinds]
-        fitting = [kind for kind, own in zip(kinds, misfits, strict=True) if not own.any()]
+        fitting = [kind for kind in kinds if not sample.misfits(kind).any()]
         if len(fitting) > 1:
-            self.doubts[name] = (
-                f"{seen.example()} may have the day or the month first. "
+            raise _StaysText(
+                f"{sample.example()} may have the day or the month first. "
                 "Pass day_first=True or day_first=False"
             )
-        elif kinds and not fitting:
-            best = min(range(len(kinds)), key=lambda number: misfits[number].sum())
-            self._stray(name, seen, kinds[best], misfits[best])
-        return fitting[0] if len(fitting) == 1 else None
+        if kinds and not fitting:
+            raise _misfit(name, sample, min(kinds, key=lambda kind: sample.misfits(kind).sum()))
+        return fitting[0] if fitting else None
 
-    def _stray(self, name: str, seen: Seen, kind: Type, misfits: Mask) -> None:
-        self.doubts[name] = (
-            f"{seen.example(int(misfits.argmax()))} is not {kind.what}. Add it to null_values, "
-            f'or pass types={{{quoted(name)}: "{kind.dtype}"}} to make such rows bad samples'
-        )
-
-    def _explain(self, name: str, seen: Seen) -> None:
-        """Text that looks as if it were meant to be something else gets a warning."""
+    def _check_text(self, name: str, sample: ColumnSample) -> None:
+        """Raises if the text looks as if it were meant to be numbers or dates."""
         kinds: list[Type] = []
-        if any(_styles_of(shape) and not CODE.fullmatch(shape) for shape in seen.shapes[:20]):
-            kinds.append(Number(np.dtype("f8"), self._nulls, False, self._usual, guessed=True))
-        if any(map(ORDERS["year first"].fullmatch, seen.shapes[:20])):
+        if any(map(_styles_of, sample.shapes[:20])):
+            kinds.append(Number(np.dtype("f8"), self._nulls, False, self._decimal, guessed=True))
+        if any(map(ORDERS["year first"].fullmatch, sample.shapes[:20])):
             kinds.append(Time(np.dtype("M8[us]"), self._nulls))
         for kind in kinds:
-            if seen.misfits(kind, 200).mean() < 0.5 and (misfits := seen.misfits(kind)).any():
-                if not any(map(CODE.fullmatch, seen.shapes)):
-                    self._stray(name, seen, kind, misfits)
-                return
-        if all(map(_SHORT_DATE.fullmatch, seen.shapes)):
-            self.doubts[name] = (
-                f"{seen.example()} has no century. "
+            mostly = sample.misfits(kind, 200).mean() < 0.5
+            if mostly and sample.misfits(kind).any() and not sample.any_match(CODE):
+                raise _misfit(name, sample, kind)
+        if sample.all_match(_SHORT_DATE):
+            raise _StaysText(
+                f"{sample.example()} has no century. "
                 f'Pass a pattern, such as types={{{quoted(name)}: "%d/%m/%y"}}'
             )
-        elif all(map(_DRESSED.fullmatch, seen.shapes)) and seen.has("%()$€£ -"):
-            dressed = (n for n, text in enumerate(seen.present) if not _styles_of(text.as_py()))
-            self.doubts[name] = (
-                f"{seen.example(next(dressed, 0))} is no plain number. Convert it in a transform, "
-                f'and pass types={{{quoted(name)}: "string"}}'
+        if sample.all_match(_WITH_UNIT) and sample.has("%()$€£ -"):
+            marked = (n for n, text in enumerate(sample.present) if not _styles_of(text.as_py()))
+            raise _StaysText(
+                f"{sample.example(next(marked, 0))} is no plain number. "
+                f'Convert it in a transform, and pass types={{{quoted(name)}: "string"}}'
             )
+
+
+def _misfit(name: str, sample: ColumnSample, kind: Type) -> _StaysText:
+    return _StaysText(
+        f"{sample.example(int(sample.misfits(kind).argmax()))} is not {kind.what}. Add it to "
+        f'null_values, or pass types={{{quoted(name)}: "{kind.dtype}"}} to make such rows bad '
+        "samples"
+    )

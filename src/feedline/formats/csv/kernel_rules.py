@@ -1,4 +1,4 @@
-"""What the kernel is told of a dialect, and of each column's type."""
+"""A dialect and the column types, encoded as the integer arrays that the kernel takes."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.core.ragged import Indices
+from feedline.formats.csv.column_types import Boolean, Text, Type
 from feedline.formats.csv.dialect import Dialect
 from feedline.formats.csv.times import NANOSECONDS, Time
-from feedline.formats.csv.values import Flag, Text, Type
 
 SKIPPED, LEFT, WORDS, FLAG, TIME, INTEGER, FLOAT64, FLOAT32 = range(8)
-"""The kinds of column. All fields of a `LEFT` one go to its type."""
+"""The kinds of column. The kernel leaves all fields of a `LEFT` one to `Type.convert`."""
 
 
 class Rule(NamedTuple):
@@ -45,11 +45,11 @@ def _rule(type_: Type, dialect: Dialect) -> Rule:
     )
     if type(type_) is Text:
         return Rule(LEFT if dialect.trim else WORDS)
-    if isinstance(type_, Flag | Time):
+    if isinstance(type_, Boolean | Time):
         within_values = any(letter.isalnum() or letter in " .:" for letter in marks)
         if within_values or any(map(type_.takes, type_.nulls)):
             return Rule(LEFT)
-        if isinstance(type_, Flag):
+        if isinstance(type_, Boolean):
             return Rule(FLAG)
         unit = NANOSECONDS[np.datetime_data(dtype)[0]]
         return Rule(TIME if type_.order == "year first" else LEFT, unit=unit, zoned=type_.zoned)

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from dataclasses import dataclass, replace
 
 from feedline.core.errors import DataError
-from feedline.formats.csv.cutting import Piece
 from feedline.formats.csv.dialect import Dialect
 from feedline.formats.csv.fields import fields_of, raw_fields
 from feedline.formats.csv.header import (
     NOTE,
-    first_of_table,
     is_header,
     is_value,
     is_word,
     may_skip_table,
+    table_start,
     usual_width,
 )
 from feedline.formats.csv.options import Options
 from feedline.formats.csv.splitting import Records
+from feedline.formats.lines import Piece
 
 _ROWS = 100
 _BYTES = 32 << 10
@@ -27,7 +28,7 @@ _BYTES = 32 << 10
 
 @dataclass(frozen=True)
 class Layout:
-    """The first `skip` rows are no samples. `header` is empty where there is none."""
+    """Where a file's table starts: after `skip` rows. `header` is empty where there is none."""
 
     encoding: str
     dialect: Dialect
@@ -35,9 +36,8 @@ class Layout:
     header: tuple[str, ...]
     header_line: int
     width: int
-    first: tuple[str, ...] = ()
-    """The first sample."""
-    doubt: str = ""
+    first_sample: tuple[str, ...] = ()
+    warning: str = ""
 
 
 def _rows(head: bytes, dialect: Dialect, more: int = 0) -> list[tuple[int, str]]:
@@ -56,71 +56,67 @@ def _rows(head: bytes, dialect: Dialect, more: int = 0) -> list[tuple[int, str]]
     ]
 
 
+def _split_rows(head: bytes, dialect: Dialect) -> list[list[str]]:
+    return [raw_fields(text, dialect) for _, text in _rows(head, dialect)]
+
+
 def _score(head: bytes, dialect: Dialect) -> tuple[float, ...]:
-    """Even rows count most. Then whether quotes stand at the fields' edges, then the numbers."""
-    rows = [raw_fields(text, dialect) for _, text in _rows(head, dialect)]
-    widths = [len(row) for row in rows]
-    wide = [width for width in widths if width > 1]
-    if not wide:
-        return (0,)
+    """How well the delimiter splits the rows. It is empty if they make no table.
+
+    Rows of one width with quotes at the fields' edges count most, then fields that are values.
+    Commas abound within values, so they lose a tie.
+    """
+    rows = _split_rows(head, dialect)
+    if not (wide := [len(row) for row in rows if len(row) > 1]):
+        return ()
     width = usual_width(wide)
-    table = widths[next(n for n, own in enumerate(widths) if own >= width) :]
-    fitting = [row for row in rows if len(row) == width]
-    titled = len(table) < len(widths)
-    # Below a header of one name, the marks within values are no delimiters.
-    if titled and (len(table) < 2 or not all(is_word(f.strip('"')) for f in fitting[0] if f)):
-        first = rows[len(widths) - len(table)]
-        if len(table) < 2 or (width == 2 or not any(map(is_word, first))):
-            return (0,)
-    if 2 * sum(own > 1 for own in table) < len(table) and titled:
-        return (0,)
+    table = list(itertools.dropwhile(lambda row: len(row) < width, rows))
+    fitting = [row for row in table if len(row) == width]
+    if len(table) < len(rows):
+        # The narrow rows above are titles, or else the header of one column whose values hold
+        # the mark. Titles need a table below them, with names or a mix of words and values.
+        named = all(is_word(field.strip('"')) for field in fitting[0] if field)
+        mixed = width > 2 and any(map(is_word, table[0]))
+        if (
+            len(table) < 2
+            or 2 * sum(len(r) > 1 for r in table) < len(table)
+            or not (named or mixed)
+        ):
+            return ()
     fields = [field.strip() for row in fitting[:8] for field in row[:50]]
     stray = sum('"' in field and not field[0] == field[-1] == '"' for field in fields)
     values = sum(map(is_value, fields)) / len(fields)
-    even = max(len(fitting), len(wide) / 2) / len(widths)
-    return (
-        round(even, 2) - stray / len(fields),
-        values > 0,
-        dialect.delimiter == "\t",
-        values,
-        width,
-    )
+    even = round(max(len(fitting), len(wide) / 2) / len(rows), 2) - stray / len(fields)
+    return (even, values > 0, dialect.delimiter == "\t", values, width) if even > 0 else ()
+
+
+def _find_delimiter(head: bytes, options: Options, name: str) -> str:
+    if told := re.match(rb'"?sep=([ -~\t])"?[\r\n]', head):
+        return told[1].decode()
+    present = [mark for mark in ",;\t|" if mark.encode() in head[: 8 * _BYTES]]
+    scores = {mark: _score(head, options.dialect(mark)) for mark in present}
+    if any(scores.values()):
+        return max(scores, key=scores.__getitem__)
+    # There is one column, which must not be split.
+    usual = "\t" if re.search(r"(?i)\.(tsv|tab)(\.\w+)?$", name) else ","
+    return next((mark for mark in f"{usual};\t|" if mark not in present), usual)
 
 
 def find_dialect(head: bytes, options: Options, name: str) -> Dialect:
-    delimiter = options.delimiter
-    if delimiter is None and (told := re.match(rb'"?sep=([ -~\t])"?[\r\n]', head)):
-        delimiter = told[1].decode()
-    if delimiter is None:
-        usual = "\t" if re.search(r"(?i)\.(tsv|tab)(\.\w+)?$", name) else ","
-        start = head[: 8 * _BYTES]
-        present = [mark for mark in (",", ";", "\t", "|") if mark.encode() in start]
-        scores = {mark: _score(head, options.dialect(mark)) for mark in present}
-        # Commas abound within values, so they lose a tie of the rows.
-        ranks = {
-            mark: (*s[:2], mark == usual != ",", *s[2:]) for mark, s in scores.items() if s[0] > 0
-        }
-        delimiter = max(ranks, key=ranks.__getitem__, default=None)
-        delimiter = delimiter or next(
-            (m for m in (usual, ";", "\t", "|") if m not in present), usual
-        )
-    dialect = options.dialect(delimiter)
+    """The options' dialect, completed from the file's start."""
+    dialect = options.dialect(options.delimiter or _find_delimiter(head, options, name))
     if options.comment is None and head.startswith(b"```"):  # Copied from Markdown.
         dialect = replace(dialect, comment="```")
-    if options.quote == "auto" and delimiter == "\t" and b'"' in head[:_BYTES]:
+    if options.quote == "auto" and dialect.delimiter == "\t" and b'"' in head[:_BYTES]:
         # Many tab-separated files know no quoting, and their text may start with a quote.
-        unquoted = replace(dialect, quote=None)
-        rows = [raw_fields(text, unquoted) for _, text in _rows(head, unquoted)]
-        opened = [f for row in rows for f in row if f.startswith('"')]
-        if len(set(map(len, rows))) == 1 and any(f == '"' or f[-1] != '"' for f in opened):
-            dialect = unquoted
-    if options.trim is None and delimiter != " ":
-        trimmed = replace(dialect, trim=True)
-        rows = [raw_fields(text, trimmed) for _, text in _rows(head, trimmed)]
-        bare = [[f for f in row[1:] if f and f[0] != dialect.quote] for row in rows]
-        padded = [field[0] == " " for row in rows for field in row[1:] if field]
-        if any(padded) and all(field[0] == " " for row in bare for field in row):
-            dialect = trimmed
+        rows = _split_rows(head, replace(dialect, quote=None))
+        unclosed = any(f.startswith('"') and not f[1:].endswith('"') for row in rows for f in row)
+        if unclosed and len(set(map(len, rows))) == 1:
+            dialect = replace(dialect, quote=None)
+    if options.trim is None and dialect.delimiter != " ":
+        rows = _split_rows(head, replace(dialect, trim=True))
+        starts = {field[0] for row in rows for field in row[1:] if field}
+        dialect = replace(dialect, trim=starts - {dialect.quote} == {" "})
     return dialect
 
 
@@ -139,17 +135,11 @@ def find_layout(
     if options.header == "auto":
         nulls = {word for word in options.null_values if is_word(word)}
         seen = [["NA" if field.strip() in nulls else field for field in row] for row in rows]
-        number = first_of_table(seen)
+        number = table_start(seen)
         headed, sure = is_header(seen[number], seen[number + 1 :], options.names)
     line, text = lines[number]
-    if headed and 0 in (faults := Records(Piece.of(text.encode(errors="replace")), dialect).faults):
-        cure = (
-            "Raise max_line_bytes" if faults[0].kind == "long" else "Close it, or pass quote=None"
-        )
-        cause = "is too long" if faults[0].kind == "long" else "has a quote that is never closed"
-        raise DataError(f"{name}, line {line}: the header {cause}. {cure}.")
-    if headed and re.search("[\udc80-\udcff]", text):
-        raise DataError(f"{name}, line {line}: the header is not {encoding}. Pass encoding=.")
+    if headed:
+        _require_sound_header(text, encoding, dialect, f"{name}, line {line}")
     header = [field.strip() for field in rows[number]] if headed else []
     if header and NOTE.match(header[0]) and len(header) > 1:
         header[0] = header[0][2:]
@@ -157,18 +147,30 @@ def find_layout(
     width = len(header) or usual_width([len(row) for row in below])
     if header and below and all(len(row) == width + 1 and not row[-1].strip() for row in below):
         header, width = [*header, ""], width + 1
-    doubt = ""
+    warning = ""
     if not sure:
         taken, other = ("the header", "a sample") if headed else ("a sample", "a header")
-        doubt = (
+        warning = (
             f"{name}, line {line}: {text[:40]!r} is read as {taken}, and may be {other}. "
             + (f"Pass header={number}" if number else "Pass header=True")
             + " or header=False."
         )
     if options.header == "auto" and may_skip_table(rows[:number], below, width):
-        doubt = (
+        warning = (
             f"{name}: line {line} is taken for the header, and the rows above it are skipped. "
             f"Pass header={number}, or another row."
         )
     first = tuple(below[0]) if below else ()
-    return Layout(encoding, dialect, number + headed, tuple(header), line, width, first, doubt)
+    return Layout(encoding, dialect, number + headed, tuple(header), line, width, first, warning)
+
+
+def _require_sound_header(text: str, encoding: str, dialect: Dialect, place: str) -> None:
+    fault = Records(Piece.of(text.encode(errors="replace")), dialect).faults.get(0)
+    if fault and fault.kind == "long":
+        raise DataError(f"{place}: the header is too long. Raise max_line_bytes.")
+    if fault:
+        raise DataError(
+            f"{place}: the header has a quote that is never closed. Close it, or pass quote=None."
+        )
+    if re.search("[\udc80-\udcff]", text):
+        raise DataError(f"{place}: the header is not {encoding}. Pass encoding=.")

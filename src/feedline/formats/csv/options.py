@@ -1,4 +1,4 @@
-"""What the user says about CSV files."""
+"""The options of `fl.open` for CSV files, validated."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from feedline.core import arguments
 from feedline.core.errors import UsageError, unknown
+from feedline.core.text_decoding import codec_name
 from feedline.formats.csv.dialect import MAX_LINE_BYTES, Dialect
-from feedline.formats.csv.encoding import codec_name
 from feedline.formats.csv.times import UNITS
 
 _ALIASES = {"str": "string", "text": "string", "object": "string", "datetime": "datetime64[us]"}

@@ -1,4 +1,4 @@
-"""From a piece to columns of values."""
+"""Parsing a piece into columns of values, by the kernel or by array operations."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ import numpy as np
 from feedline.core import columns
 from feedline.core.arrow_strings import Texts
 from feedline.core.ragged import Indices
-from feedline.formats.csv.cutting import KERNEL, Piece
+from feedline.formats.csv.column_types import Converted, Text, Type
 from feedline.formats.csv.dialect import Dialect, Fault
 from feedline.formats.csv.fields import texts
 from feedline.formats.csv.kernel_rules import FLOAT64, LEFT, WORDS, Rule, rule_of, settings_of
 from feedline.formats.csv.splitting import Records, split
-from feedline.formats.csv.values import Converted, Text, Type
+from feedline.formats.lines import Piece
+from feedline.jit.loading import Kernel
 
+KERNEL = Kernel("feedline.formats.csv.kernel")
 KERNEL_BYTES = 16 << 20
 """Loading the cached kernel takes about 0.25 s, which two epochs over this much repay."""
 
@@ -178,7 +180,7 @@ def _by_position(group: _Group, values: Any, missing: Any) -> dict[int, Any]:
 
 
 def _faults(misfits: list[tuple[int, int, str | None]], lines: Indices) -> dict[int, Fault]:
-    """The first of each row."""
+    """The leftmost misfit of each row, as a fault."""
     faults: dict[int, Fault] = {}
     for row, position, text in sorted(misfits, key=lambda misfit: misfit[:2]):
         if row not in faults:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from feedline.core.ragged import Indices
-from feedline.formats.csv.dialect import CR, LF, Bytes, Dialect, Mask
+from feedline.formats.csv.dialect import Dialect
+from feedline.formats.lines import CR, LF, Bytes, Mask, line_breaks
 
 
 def matches(data: Bytes, positions: Indices, word: str) -> Mask:
@@ -15,12 +16,6 @@ def matches(data: Bytes, positions: Indices, word: str) -> Mask:
     for shift, letter in enumerate(letters if len(data) else b""):
         found &= data.take(positions + shift, mode="clip") == letter
     return found
-
-
-def line_breaks(data: Bytes) -> Indices:
-    """The position of each CR and LF."""
-    low = np.flatnonzero(data <= CR)
-    return low.compress((data[low] == LF) | (data[low] == CR))
 
 
 def past(data: Bytes, positions: Indices, padding: str, step: int) -> Indices:
@@ -35,7 +30,7 @@ def past(data: Bytes, positions: Indices, padding: str, step: int) -> Indices:
 
 
 class Quotes:
-    """`data` starts with a row.
+    """The quoted stretches of `data`, which must start with a row.
 
     A run of an even number of quotes changes nothing. An odd run closes an open quote, and else
     opens one if it starts a field. So one that starts no field always leaves the quotes closed,

@@ -17,14 +17,14 @@ from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Piped, Source, spread
 from feedline.formats.base import Request
-from feedline.formats.csv.cutting import PIECE_BYTES, Piece
+from feedline.formats.csv.excerpt import BLOCKS, HEAD, WHOLE_BYTES, read_excerpt
 from feedline.formats.csv.file import ROWS, CsvFile
 from feedline.formats.csv.layout import Layout
-from feedline.formats.csv.mapping import PASS_BYTES
 from feedline.formats.csv.options import Options
 from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.splitting import Records
-from feedline.formats.csv.survey import BLOCKS, HEAD, WHOLE_BYTES, Survey, look
+from feedline.formats.csv.survey import Survey
+from feedline.formats.lines import PASS_BYTES, PIECE_BYTES, Piece
 from feedline.stores.memory import MemoryFile
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
@@ -49,7 +49,7 @@ def _held(stream: FileStream) -> FileStream:
 
 
 class _CsvSource:
-    """What the files and the pipes share. A sheet is looked at when it is first needed."""
+    """What the files and the pipes share. A file is examined when it is first needed."""
 
     def __init__(self, survey: Survey, expected: int) -> None:
         self.schema = {name: kind.column for name, kind in survey.types.items()}
@@ -61,7 +61,7 @@ class _CsvSource:
     def _sheet_of(self, stream: Stream) -> CsvFile:
         survey = self._survey
         layout: Layout | None = survey.layouts.get(stream.name)
-        layout = layout or survey.layout_of(look(stream, survey.options, HEAD, BLOCKS // 8))
+        layout = layout or survey.layout_of(read_excerpt(stream, survey.options, HEAD, BLOCKS // 8))
         key = layout.dialect, layout.header
         if key not in self._parsers:
             types = survey.types_in(layout, stream.name)
@@ -97,7 +97,7 @@ class CsvFiles(_CsvSource, Source):  # type: ignore[misc]
         for number, stream in enumerate(streams):
             share = left if expected <= WHOLE_BYTES else left // (len(streams) - number)
             blocks = max(2, BLOCKS // len(streams))
-            looks.append(look(stream, options, max(share, HEAD // 8), blocks))
+            looks.append(read_excerpt(stream, options, max(share, HEAD // 8), blocks))
             left -= len(looks[-1].head)
         super().__init__(Survey(looks, len(streams) == len(files), columns, options), expected)
         self._records = Lazy(self._record_cache)
@@ -204,7 +204,7 @@ class CsvPipes(_CsvSource, Piped):  # type: ignore[misc]
     ) -> None:
         Piped.__init__(self, streams[0].name)
         # The next pass may bring other rows, so no look is ever of all of them.
-        survey = Survey([look(streams[0], options, WHOLE_BYTES)], False, columns, options)
+        survey = Survey([read_excerpt(streams[0], options, WHOLE_BYTES)], False, columns, options)
         survey.layouts.clear()
         super().__init__(survey, 0)
         self._streams = streams

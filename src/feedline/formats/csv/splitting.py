@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from feedline.core.ragged import Indices
-from feedline.formats.csv.cutting import Piece
-from feedline.formats.csv.dialect import CR, LF, Bytes, Dialect, Fault
-from feedline.formats.csv.quotes import Quotes, line_breaks, matches
+from feedline.formats.csv.dialect import Dialect, Fault
+from feedline.formats.csv.quotes import Quotes, matches
+from feedline.formats.lines import CR, LF, Bytes, Piece, line_breaks
 
 _FIRST_BYTES = 4096
 """Most headers end within these, which spares splitting a whole piece."""
@@ -44,7 +44,7 @@ class Records:
         self.ends: Indices = ends[kept]
         self.nexts: Indices = nexts[kept]
         self.lines: Indices = lines[kept]
-        self.faults = {0: piece.fault} if piece.fault else self._faults(quoted)
+        self.faults = {0: Fault(piece.fault, piece.line)} if piece.fault else self._faults(quoted)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -125,7 +125,7 @@ def split(piece: Piece, dialect: Dialect, width: int) -> Table:
 
 
 def drop_rows(pieces: Iterator[Piece], dialect: Dialect, count: int) -> Iterator[Piece]:
-    """Without the first rows, such as a header and what stands above it."""
+    """The pieces without their first `count` rows, such as a header and what stands above it."""
     while count and (piece := next(pieces, None)):
         rows = Records(replace(piece, data=piece.data[:_FIRST_BYTES]), dialect)
         if count + 1 >= len(rows) and len(piece.data) > _FIRST_BYTES:

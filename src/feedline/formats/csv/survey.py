@@ -1,116 +1,25 @@
-"""Looking at some of the files' content, to learn their layout and their columns' types."""
+"""Learning the layout of a data set's files and the types of its columns, from excerpts."""
 
 from __future__ import annotations
 
 import functools
-import io
 import re
-import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from feedline.core.errors import DataError, FeedlineWarning, UsageError, listing
+from feedline.core.errors import DataError, UsageError, listing
 from feedline.core.schema import choose
-from feedline.core.source import spread
-from feedline.formats.csv import encoding as encodings
-from feedline.formats.csv.cutting import PIECE_BYTES, Piece, Window, cut, cut_windows, window_of
-from feedline.formats.csv.doubts import blank_row, total_row
+from feedline.formats.csv import ambiguities
+from feedline.formats.csv.column_types import AlwaysEmpty, Number, Text, Type
+from feedline.formats.csv.excerpt import Excerpt, tables_of
 from feedline.formats.csv.fields import fields_of, raw_fields, texts
-from feedline.formats.csv.inference import NULLS, Inference, Seen, quoted
+from feedline.formats.csv.inference import NULLS, ColumnSample, TypeInference
 from feedline.formats.csv.layout import Layout, find_dialect, find_layout
 from feedline.formats.csv.options import Options
-from feedline.formats.csv.splitting import Table, drop_rows, split
-from feedline.formats.csv.values import Nothing, Number, Text, Type
-from feedline.stores.compressed import HEAD_BYTES, compression_of
-from feedline.stores.streams import FileStream, Stream
 
-WHOLE_BYTES = 8 << 20
-HEAD = 128 << 10
-_BLOCK_BYTES = 16 << 10
-BLOCKS = 32
-MOST_CELLS = 4 << 20
 _LINE = re.compile(rb"[^\r\n]+[\r\n]")
-
-
-@dataclass(frozen=True)
-class Look:
-    """A file's `head` and some `blocks` further on, as UTF-8."""
-
-    name: str
-    compression: str
-    encoding: str
-    head: bytes
-    blocks: list[bytes]
-    whole: bool
-
-
-def look(stream: Stream, options: Options, budget: int, blocks: int = 0) -> Look:
-    """Up to `budget` bytes. Of a larger file that is not compressed, `blocks` from all over it."""
-    with stream.open_raw(preview=True) as raw:
-        compression = compression_of(raw.read(HEAD_BYTES))
-    file = stream.file if isinstance(stream, FileStream) and compression == "none" else None
-    spreading = file is not None and blocks > 0 and file.size > budget
-    with stream.open(preview=True) as content:
-        size = min(budget, HEAD) if spreading else budget
-        head = content.read(size + 1)
-        # Long rows need a longer look.
-        while len(head) > size and size < 2 * int(options.max_line_bytes):
-            if max(head.count(b"\n", 0, HEAD), head.count(b"\r", 0, HEAD)) > 20:
-                break
-            if max(head.count(b"\n"), head.count(b"\r")) > 20:
-                break
-            head, size = head + content.read(size), 2 * size
-    whole, more = len(head) <= size, []
-    if file is not None and spreading and not whole:
-        lines = 1 + max(head.count(b"\n", 0, HEAD), head.count(b"\r", 0, HEAD))
-        length = min(max(_BLOCK_BYTES, 4 * HEAD // lines), file.size - size)
-        steps = spread(file.size - length - size + 1, blocks + 1)[1:]
-        offsets = [(size + step) // 4 * 4 for step in steps]
-        more = file.read_many(offsets, [min(length + 4, file.size - at) for at in offsets])
-    encoding = options.encoding or encodings.guess(head, more, stream.name)
-    encoding = encodings.resolve(head, encoding)[0]
-    head, *more = (
-        encodings.as_utf8(io.BytesIO(part).read, encoding)(4 * len(part)) for part in (head, *more)
-    )
-    return Look(stream.name, compression, encoding, head, more, whole)
-
-
-def pieces_of(window: Window, layout: Layout, size: int = PIECE_BYTES) -> Iterator[Piece]:
-    """The rows below the header."""
-    most_lines = max(1, MOST_CELLS // max(1, layout.width))
-    pieces = cut_windows(window, layout.dialect, size, most_lines)
-    return drop_rows(pieces, layout.dialect, layout.skip)
-
-
-def _tables(seen: Look, layout: Layout) -> Iterator[tuple[Table, bool]]:
-    """The rows that were seen, and whether their lines are known."""
-    dialect, width = layout.dialect, layout.width
-    head = seen.head if seen.whole else _whole_lines(seen.head)
-    for piece in pieces_of(window_of(io.BytesIO(head).read), layout):
-        yield split(piece, dialect, width), True
-        if not seen.whole and piece.fault:  # The look ended within quotes.
-            break
-    blocks = [b if b is seen.blocks[-1] else _whole_lines(b) for b in seen.blocks]
-    blocks = [block[found.end() :] for block in blocks if (found := re.search(b"[\r\n]", block))]
-    quote = (dialect.quote or "").encode()
-    if not quote or not any(quote in block for block in blocks):
-        blocks = [b"".join(blocks)]
-    for block in blocks:
-        # A block may start within quotes. Then its rows are whole after a line with a quote.
-        starts = [0, *(m.end() for m in re.finditer(re.escape(quote) + b".*[\r\n]", block[:4096]))]
-        for start in starts[: 4 if quote else 1]:
-            pieces = cut(io.BytesIO(block[start:]).read, dialect, most_lines=MOST_CELLS // width)
-            tables = [split(piece, dialect, width) for piece in pieces]
-            tables = tables[: next((n for n, t in enumerate(tables) if not len(t.data)), None)]
-            if len(blocks) == 1 or not any(table.faults for table in tables):
-                yield from ((table, False) for table in tables)
-                break
-
-
-def _whole_lines(content: bytes) -> bytes:
-    return content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1]
 
 
 def _names(layout: Layout) -> list[str]:
@@ -127,23 +36,27 @@ def _names(layout: Layout) -> list[str]:
 
 
 class Survey:
-    """`types` has the wanted columns, and `unused` those that must be empty."""
+    """What all files of a data set share. `everything` says that each file has an excerpt.
+
+    `types` has the wanted columns. `unused` has the nameless, empty last column that a delimiter
+    at the end of each line makes.
+    """
 
     def __init__(
         self,
-        looks: Sequence[Look],
+        excerpts: Sequence[Excerpt],
         everything: bool,
         columns: Sequence[str] | None,
         options: Options,
     ) -> None:
         self.options = options
-        for first in looks:
+        for first in excerpts:
             self.dialect = find_dialect(first.head, options, first.name)
             self._first = find_layout(first.head, first.encoding, self.dialect, options, first.name)
             if self._first.width:
                 break
         else:
-            raise DataError(f"{looks[0].name} is empty. Export or copy it again.")
+            raise DataError(f"{excerpts[0].name} is empty. Export or copy it again.")
         top = _LINE.match(first.head)
         plain = top and tuple(fields_of(top[0].decode(errors="replace").rstrip(), self.dialect))
         self._top = top[0] if top and plain == self._first.header else b""
@@ -158,68 +71,55 @@ class Survey:
         )
         wanted = choose(self.names, columns, first.name)
         self._wanted = None if columns is None else wanted
-        layouts = [self._first if each is first else self.layout_of(each) for each in looks]
-        self.layouts = {each.name: layout for each, layout in zip(looks, layouts, strict=True)}
-        whole = everything and all(each.whole for each in looks)
-        seen, rows, text_bytes = self._see(looks, layouts, wanted)
-        self.unused = [
-            name
-            for name, own in zip(self.names, self._first.header, strict=False)
-            if name == self.names[-1] and not (own or columns or options.names)
-            if len(wanted) > 1 and rows and seen[name].null_words == {""} and not seen[name].shapes
-        ]
-        seen = {name: own for name, own in seen.items() if name not in self.unused}
-        inferred = Inference(seen, options, self.dialect.delimiter, whole)
+        layouts = [self._first if each is first else self.layout_of(each) for each in excerpts]
+        self.layouts = {each.name: layout for each, layout in zip(excerpts, layouts, strict=True)}
+        whole = everything and all(each.whole for each in excerpts)
+        samples, rows = self._sample_columns(excerpts, layouts, wanted)
+        last = self.names[-1]
+        nameless = self._first.header[-1:] == ("",) and not (columns or options.names)
+        empty = nameless and samples[last].null_words == {""} and not samples[last].shapes
+        self.unused = [last] if empty and len(wanted) > 1 else []
+        samples = {name: own for name, own in samples.items() if name not in self.unused}
+        inferred = TypeInference(samples, options, self.dialect.delimiter, whole)
         self.types: dict[str, Type] = inferred.types
         self.sample_bytes = sum(
-            64 + text_bytes[name] // max(1, rows) if isinstance(kind, Text) else kind.dtype.itemsize
+            64 + samples[name].mean_bytes if isinstance(kind, Text) else kind.dtype.itemsize
             for name, kind in self.types.items()
         )
         self.details = self._details(first, "all rows" if whole else f"{rows:,} rows")
-        end = first.head if first.whole else b"".join(first.blocks[-1:])
-        doubts = [self._first.doubt, total_row(first.name, end, self.dialect)]
-        if options.skip_blank_rows is None:
-            doubts += [blank_row(s.name, s.head, s.blocks, self.layouts[s.name]) for s in looks]
-        doubts += [
-            f"{first.name}, column {quoted(name)} stays text: {doubt}."
-            for name, doubt in inferred.doubts.items()
-        ]
-        if not options.encoding and (doubt := encodings.doubt_about(first.head, first.encoding)):
-            doubts.insert(0, f"{first.name}: {doubt}.")
-        if doubts := [doubt for doubt in doubts if doubt]:
-            rest = [f"{len(doubts) - 5} more warnings are left out."] * (len(doubts) > 5)
-            warnings.warn("\n".join(doubts[:5] + rest), FeedlineWarning, stacklevel=2)
+        ambiguities.warn(first, excerpts, self.layouts, inferred.doubts, options)
 
-    def layout_of(self, seen: Look) -> Layout:
-        """Another file may have its own encoding, title and order of columns."""
+    def layout_of(self, excerpt: Excerpt) -> Layout:
+        """A later file's layout. It may have its own encoding, title and order of columns."""
         first, options = self._first, self.options
-        if self._is_like_first(seen):
-            return replace(first, encoding=seen.encoding)
-        if not first.header:
-            options = replace(options, header=None) if not first.skip else options
-        layout = find_layout(seen.head, seen.encoding, self.dialect, options, seen.name)
+        if self._is_like_first(excerpt):
+            return replace(first, encoding=excerpt.encoding)
+        if not first.skip:
+            options = replace(options, header=None)
+        layout = find_layout(excerpt.head, excerpt.encoding, self.dialect, options, excerpt.name)
         if layout.header != first.header and options.header == "auto" and layout.width:
             told = replace(options, header=max(0, first.skip - 1))
-            if not layout.header and first.header and first.header[0] in layout.first:
-                return find_layout(seen.head, seen.encoding, self.dialect, told, seen.name)
+            if not layout.header and first.header and first.header[0] in layout.first_sample:
+                return find_layout(excerpt.head, excerpt.encoding, self.dialect, told, excerpt.name)
             if layout.width != first.width:
-                own = find_dialect(seen.head, options, seen.name)
-                other = find_layout(seen.head, seen.encoding, own, options, seen.name)
+                own = find_dialect(excerpt.head, options, excerpt.name)
+                other = find_layout(excerpt.head, excerpt.encoding, own, options, excerpt.name)
                 layout = other if other.header == first.header else layout
         layout = layout if layout.header else replace(layout, width=first.width)
-        self.positions(layout, seen.name)
+        self.positions(layout, excerpt.name)
         return layout
 
-    def _is_like_first(self, seen: Look) -> bool:
+    def _is_like_first(self, excerpt: Excerpt) -> bool:
         """Whether it starts with the first file's header, or like it with none, and a whole row."""
         first = self._first
-        if first.skip != bool(self._top) or not seen.head.startswith(self._top):
+        if first.skip != bool(self._top) or not excerpt.head.startswith(self._top):
             return False
-        row = _LINE.match(seen.head, len(self._top))
+        row = _LINE.match(excerpt.head, len(self._top))
         text = row[0].decode(errors="replace") if row else ""
         return bool(row) and len(raw_fields(text, first.dialect)) == first.width
 
     def positions(self, layout: Layout, file: str) -> dict[str, int]:
+        """Each column's position in this file. Raises if the file has other columns."""
         if not layout.header or layout.header == self._first.header:
             return {name: position for position, name in enumerate(self.names)}
         own = {name: position for position, name in enumerate(_names(layout))}
@@ -240,20 +140,21 @@ class Survey:
 
     def types_in(self, layout: Layout, file: str) -> dict[int, Type]:
         positions = self.positions(layout, file)
-        kinds = self.types | dict.fromkeys(self.unused, Nothing())
+        kinds = self.types | dict.fromkeys(self.unused, AlwaysEmpty())
         return {positions[name]: kind for name, kind in kinds.items()}
 
-    def _see(
-        self, looks: Sequence[Look], layouts: Sequence[Layout], wanted: list[str]
-    ) -> tuple[dict[str, Seen], int, dict[str, int]]:
+    def _sample_columns(
+        self, excerpts: Sequence[Excerpt], layouts: Sequence[Layout], wanted: list[str]
+    ) -> tuple[dict[str, ColumnSample], int]:
+        """The fields of each wanted column in all sound rows, and the number of those rows."""
         import pyarrow as pa
 
         parts, quotes, lines, files = [pa.array([], pa.string())], [], [], []
-        for number, (seen, layout) in enumerate(zip(looks, layouts, strict=True)):
-            positions = self.positions(layout, seen.name)
+        for number, (excerpt, layout) in enumerate(zip(excerpts, layouts, strict=True)):
+            positions = self.positions(layout, excerpt.name)
             chosen = np.array([positions[name] for name in wanted])
             ascending, back = np.sort(chosen), np.argsort(np.argsort(chosen))
-            for table, known in _tables(seen, layout):
+            for table, known in tables_of(excerpt, layout):
                 good = np.delete(np.arange(len(table.lines)), list(table.faults))
                 starts, ends = (
                     e[np.ix_(good, ascending)].ravel() for e in (table.starts, table.ends)
@@ -269,20 +170,19 @@ class Survey:
         fields, marks = pa.concat_arrays(parts), np.concatenate([np.zeros(0, bool), *quotes])
 
         def place(row: int) -> str:
-            line, name = np.concatenate(lines)[row], looks[np.concatenate(files)[row]].name
+            line, name = np.concatenate(lines)[row], excerpts[np.concatenate(files)[row]].name
             where = f"line {line}" if line else "further down"
-            return where if len(looks) == 1 else f"{name}, {where}"
+            return where if len(excerpts) == 1 else f"{name}, {where}"
 
-        see = functools.partial(Seen, nulls=NULLS | self.options.null_values, place=place)
+        see = functools.partial(ColumnSample, nulls=NULLS | self.options.null_values, place=place)
         step = len(wanted)
         columns = {
             name: see(fields.take(np.arange(n, len(fields), step)), marks[n::step])
             for n, name in enumerate(wanted)
         }
-        sizes = {name: own.strings.nbytes - 4 * len(own.strings) for name, own in columns.items()}
-        return columns, len(fields) // step, sizes
+        return columns, len(fields) // step
 
-    def _details(self, first: Look, basis: str) -> dict[str, str]:
+    def _details(self, first: Excerpt, basis: str) -> dict[str, str]:
         layout, dialect = self._first, self.dialect
         marks = {kind.decimal for kind in self.types.values() if isinstance(kind, Number)}
         above = layout.skip - bool(layout.header)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline.formats.csv.dialect import Mask
+from feedline.formats.csv.column_types import Type
 from feedline.formats.csv.fields import shaped_like
-from feedline.formats.csv.values import Type
+from feedline.formats.lines import Mask
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {

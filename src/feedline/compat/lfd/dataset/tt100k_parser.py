@@ -10,7 +10,8 @@ from feedline.compat.lfd import _files
 from feedline.compat.lfd.dataset.base_parser import Parser, sample_of
 from feedline.compat.lfd.dataset.sample import Sample
 from feedline.core.errors import DataError
-from feedline.formats.annotations.entries import shown, text_of
+from feedline.core.text_decoding import text_of
+from feedline.formats.annotations.entries import shown
 from feedline.formats.annotations.tt100k import read_tt100k
 
 _SIGNS = """i2 i4 i5 il100 il60 il80 io ip p10 p11 p12 p19 p23 p26 p27 p3 p5 p6 pg ph4 ph4.5 ph5

@@ -10,8 +10,8 @@ from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.extending import intrinsic
 
-from feedline.formats.csv.dialect import LF, Bytes
 from feedline.formats.csv.kernel_rules import FLOAT32, INTEGER
+from feedline.formats.lines import LF, Bytes
 from feedline.jit.compiling import inlined
 
 U = np.uint64

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 
-from feedline.formats.csv.dialect import CR, LF, SPACE, TAB, Bytes
+from feedline.formats.csv.dialect import SPACE, TAB
 from feedline.formats.csv.kernel.numbers import U, byte_at, read_fraction, read_number
 from feedline.formats.csv.kernel.times import read_flag, read_time
 from feedline.formats.csv.kernel_rules import FLAG, FLOAT64, INTEGER, SKIPPED, TIME, WORDS, Rule
+from feedline.formats.lines import CR, LF, Bytes
 from feedline.jit.addresses import I8, I32, I64, INT, instruction, load, trailing_zeros, within
 from feedline.jit.compiling import compiled, inlined
 
@@ -149,19 +149,3 @@ def parse(
         at += letter == CR and byte_at(data, at) == LF
         rows += 1
     return rows, kept
-
-
-def count(data: Bytes, letter: int) -> int:
-    """For LF, all line ends. Sums of one byte let the compiler use whole vectors."""
-    wanted, total = np.uint8(letter), 0
-    for first in range(0, len(data) - 128, 128):
-        found = np.uint8(0)
-        for step in range(128):
-            own, following = data[U(first + step)], data[U(first + step + 1)]
-            lone = (own == np.uint8(CR)) & (following != np.uint8(LF)) & (letter == LF)
-            found = np.uint8(found + np.uint8((own == wanted) | lone))
-        total += int(np.int64(found))
-    for at in range(max(0, len(data) - 1) // 128 * 128, len(data)):
-        alone = at + 1 == len(data) or data[at + 1] != LF
-        total += data[at] == wanted or (letter == LF and data[at] == CR and alone)
-    return total

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from feedline.formats.csv.dialect import Bytes
 from feedline.formats.csv.kernel.numbers import byte_at
+from feedline.formats.lines import Bytes
 from feedline.jit.compiling import compiled, inlined
 
 _DASH, _COLON, _POINT, _SPACE, _T, _Z, _ZERO, _ONE = b"-:. TZ01"

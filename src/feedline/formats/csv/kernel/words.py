@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from feedline.formats.csv.dialect import Bytes
 from feedline.formats.csv.kernel.rows import find
+from feedline.formats.lines import Bytes
 from feedline.jit.addresses import address, byte, copy, down, get64, part, up, within
 from feedline.jit.compiling import inlined
 from feedline.jit.utf8 import is_utf8

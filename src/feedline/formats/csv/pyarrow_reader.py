@@ -1,4 +1,4 @@
-"""A piece through `pyarrow.csv`, as its users would read it."""
+"""The plain read: parsing a piece with `pyarrow.csv`, for comparison with our own parser."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from feedline.core.errors import BadSampleError
-from feedline.formats.csv.cutting import Piece
-from feedline.formats.csv.dialect import CR, LF, Dialect
+from feedline.formats.csv.column_types import Number, Text, Type
+from feedline.formats.csv.dialect import Dialect
 from feedline.formats.csv.fields import mask
 from feedline.formats.csv.parsing import Parser
-from feedline.formats.csv.values import Number, Text, Type
+from feedline.formats.lines import CR, LF, Piece
 from feedline.formats.tables.arrow_columns import from_arrow
 
 

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.schema import Column
-from feedline.formats.csv.dialect import Mask
 from feedline.formats.csv.fields import mask, shaped_like
+from feedline.formats.lines import Mask
 
 SPACES = " \t\xa0"
 FLOAT_WORDS = re.compile(r"[+-]?(nan|inf|infinity)", re.I | re.A)
@@ -31,7 +31,7 @@ class Converted(NamedTuple):
 
 @dataclass(frozen=True)
 class Type(ABC):
-    """`value` is the rule, and `bulk` a quicker way to the same values for ordinary fields.
+    """A column's type. `value` converts one field, and `bulk` many ordinary ones at once.
 
     Fields are trimmed, and those in `nulls` are missing. Columns of equal types are converted
     together.
@@ -145,7 +145,7 @@ class Text(Type):
 
 
 @dataclass(frozen=True)
-class Flag(Type):
+class Boolean(Type):
     dtype: np.dtype[Any] = np.dtype(bool)  # noqa: RUF009
 
     @property
@@ -157,7 +157,7 @@ class Flag(Type):
 
 
 @dataclass(frozen=True)
-class Nothing(Type):
+class AlwaysEmpty(Type):
     """The column that a delimiter at the end of each line makes."""
 
     dtype: np.dtype[Any] = np.dtype(np.float32)  # noqa: RUF009

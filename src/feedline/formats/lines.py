@@ -1,0 +1,190 @@
+"""Cutting a stream of UTF-8 at line ends (LF, CRLF or CR), into pieces that parse on their own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.core.memory_pool import empty
+from feedline.core.ragged import Indices
+from feedline.core.store import File
+from feedline.core.text_decoding import codec_and_start
+from feedline.jit.loading import Kernel
+from feedline.stores.compressed import HEAD_BYTES, compression_of
+
+Bytes: TypeAlias = NDArray[np.uint8]
+Mask: TypeAlias = NDArray[np.bool_]
+Window: TypeAlias = Callable[[int, int], Bytes]
+"""Gives up to `length` bytes from an `offset`, fewer only at the end. Offsets never go back."""
+EndFinder: TypeAlias = Callable[[Bytes, bool], tuple[int, int | None]]
+"""Takes bytes that start with a record, and whether the stream ends with them. Gives the end of
+the last whole record, or 0, and the offset of a quote that is still open, or None."""
+
+LF, CR = b"\n\r"
+PIECE_BYTES = 1 << 20
+PASS_BYTES = 4 << 20
+"""The size of pieces for a pass in stored order. With smaller ones, more batches span two."""
+COUNTING_KERNEL = Kernel("feedline.jit.byte_count")
+"""Not worth loading Numba for. A format that loads a kernel of its own loads this one too."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Whole records from byte `offset` and `line` (from 1) on, with `breaks` line ends among them.
+
+    A piece with a `fault` has no data. It stands for one bad record whose end cannot be found,
+    because it is too long or leaves a quote open.
+    """
+
+    data: Bytes
+    offset: int
+    line: int
+    breaks: int
+    fault: Literal["long", "quote"] | None = None
+
+    @classmethod
+    def of(cls, data: bytes | Bytes, offset: int = 0, line: int = 1) -> Piece:
+        array = np.frombuffer(data, np.uint8)
+        return cls(array, offset, line, _count_breaks(array))
+
+    def line_sizes(self, rows: int) -> Indices | None:
+        """Each row's bytes, or None unless every line is one row and ends in LF."""
+        if not rows or rows != self.breaks or self.data[-1] != LF or holds(self.data, CR):
+            return None
+        return np.diff(np.flatnonzero(_equal(self.data, LF)), prepend=-1) - 1
+
+    def after(self, size: int) -> Piece:
+        """The piece without its first `size` bytes, which must be whole records."""
+        gone = _count_breaks(self.data[:size])
+        return Piece(self.data[size:], self.offset + size, self.line + gone, self.breaks - gone)
+
+
+def _equal(data: Bytes, byte: int) -> Mask:
+    # One thread cuts at a time, and new memory would cost it more than the comparison.
+    found: Mask = np.equal(data, byte, out=empty(data.shape, np.dtype(bool)))
+    return found
+
+
+def holds(data: Bytes, byte: int) -> bool:
+    kernel = COUNTING_KERNEL.get(worthwhile=False)
+    return bool(kernel.count(data, byte) if kernel else _equal(data, byte).any())
+
+
+def _count_breaks(data: Bytes) -> int:
+    if kernel := COUNTING_KERNEL.get(worthwhile=False):
+        return int(kernel.count(data, LF))
+    feeds, returns = _equal(data, LF), _equal(data, CR)
+    if not returns.any():
+        return int(np.count_nonzero(feeds))
+    np.greater(returns[:-1], feeds[1:], out=returns[:-1])
+    return int(np.count_nonzero(feeds) + np.count_nonzero(returns))
+
+
+def line_breaks(data: Bytes) -> Indices:
+    """The position of each CR and LF."""
+    low = np.flatnonzero(data <= CR)
+    return low.compress((data[low] == LF) | (data[low] == CR))
+
+
+def whole_lines(content: bytes) -> bytes:
+    """The content up to and including its last line end."""
+    return content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1]
+
+
+def stream_window(read: Callable[[int], bytes]) -> Window:
+    """A window over a stream whose `read(n)` gives fewer than n bytes only at the end."""
+    held, start, ended = np.empty(0, np.uint8), 0, False
+
+    def window(offset: int, length: int) -> Bytes:
+        nonlocal held, start, ended
+        held, start = held[offset - start :], offset
+        if len(held) < length and not ended:
+            more = np.frombuffer(read(length - len(held)), np.uint8)
+            held = np.concatenate([held, more], out=empty((len(held) + len(more),), held.dtype))
+            ended = len(held) < length
+        return held[:length]
+
+    return window
+
+
+def plain_start(file: File, encoding: str | None) -> int | None:
+    """The offset of the text in a file of uncompressed UTF-8, and None for any other file."""
+    head = file.read(0, min(file.size, HEAD_BYTES))
+    codec, start = codec_and_start(head, encoding)
+    return start if codec == "utf-8" and compression_of(head) == "none" else None
+
+
+def mapped_window(file: File, start: int) -> Window:
+    """A window over the file from `start` on, without a copy."""
+
+    def window(offset: int, length: int) -> Bytes:
+        offset += start
+        length = min(length, file.size - offset)
+        return np.frombuffer(file.view([(offset, length)]), np.uint8)[offset:][:length]
+
+    return window
+
+
+def last_line_end(data: Bytes, last: bool) -> tuple[int, None]:
+    """The `EndFinder` for formats in which every line is a record."""
+    if last:
+        return len(data), None
+    for start in (max(0, len(data) - 4096), 0):
+        if lines := whole_lines(data[start:].tobytes()):
+            return start + len(lines), None
+    return 0, None
+
+
+def cut_lines(
+    window: Window,
+    max_line_bytes: int,
+    size: int = PIECE_BYTES,
+    most_lines: int = 1 << 30,
+    find_end: EndFinder = last_line_end,
+) -> Iterator[Piece]:
+    """Pieces of about `size` bytes and `most_lines` lines at most.
+
+    After a record with a fault, cutting goes on with the next line. A record over
+    `max_line_bytes` that fits into a piece is not noticed here.
+    """
+
+    def end_of(data: Bytes, last: bool) -> tuple[int, int | None]:
+        half_of_crlf = not last and data[-1] == CR
+        return find_end(data[:-1] if half_of_crlf else data, last)
+
+    offset, line, wanted = 0, 1, size
+    while len(data := window(offset, wanted)):
+        last = len(data) < wanted
+        end, opened = end_of(data, last)
+        if end:
+            breaks = _count_breaks(data[:end])
+            if breaks > most_lines:
+                limit = min(end, line_breaks(data[:end])[most_lines] + 2)
+                end = end_of(data[:limit], False)[0] or end
+                breaks = _count_breaks(data[:end])
+            yield Piece(data[:end], offset, line, breaks)
+            offset += end
+        elif not last and wanted < max_line_bytes + 2:
+            wanted = min(4 * wanted, max_line_bytes + 2)
+            continue
+        else:
+            yield Piece(
+                np.empty(0, np.uint8), offset, line, 0, "long" if opened is None else "quote"
+            )
+            start = len(data) - 1 if opened is None else opened
+            breaks = 1 + _count_breaks(data[:start])
+            offset = _next_line(window, offset + start)
+        line, wanted = line + breaks, size
+
+
+def _next_line(window: Window, offset: int) -> int:
+    while len(data := window(offset, 1 << 16)):
+        if len(breaks := line_breaks(data)):
+            offset += int(breaks[0])
+            return offset + 1 + (window(offset, 2).tobytes() == b"\r\n")
+        offset += len(data)
+    return offset
