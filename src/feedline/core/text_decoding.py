@@ -9,6 +9,7 @@ from feedline.core.errors import DataError, UsageError
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+_MARKS = {codec: "\ufeff".encode(codec) for codec in _UNICODE}
 
 
 def text_of(data: bytes) -> str:
@@ -46,8 +47,8 @@ def codec_and_start(head: bytes, encoding: str | None) -> tuple[str, int]:
     Without an `encoding`, the mark decides, or else it is UTF-8.
     """
     name = "" if encoding is None else codec_name(encoding)
-    for codec in _UNICODE:
-        if codec.startswith(name) and head.startswith(mark := "\ufeff".encode(codec)):
+    for codec, mark in _MARKS.items():
+        if head.startswith(mark) and codec.startswith(name):
             return codec, len(mark)
     if name in ("utf-16", "utf-32"):
         return f"{name}-{'be' if head[:1] == bytes(1) else 'le'}", 0
