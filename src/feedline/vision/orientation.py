@@ -2,46 +2,39 @@
 
 from __future__ import annotations
 
-import struct
+import re
 
 from feedline.vision import pillow
 from feedline.vision.crops import Region
 from feedline.vision.opencv import opencv
 from feedline.vision.resample import Pixels
 
+_NOT_UPRIGHT = {
+    b"II": re.compile(b"\x12\x01(?!\3\0\1\0\0\0\1\0).\0", re.S),
+    b"MM": re.compile(b"\x01\x12\0(?!\3\0\0\0\1\0\1)"),
+}
+"""By EXIF's byte order: the orientation's tag, followed by anything but the single value 1."""
+
 
 def jpeg_orientation(data: bytes) -> int:
-    """Pillow's answer. Pillow is slow, so it is asked only where the file is unusual."""
-    at, turn, blocks = 2, 1, 0
+    """Pillow's answer. Pillow is slow, so it is asked only if the metadata may state a turn."""
+    at = 2
     while at + 4 <= len(data) and data[at] == 0xFF and data[at + 1] != 0xFF:
-        if data[at + 1] == 0xDA:
-            return turn
+        if data[at + 1] == 0xDA:  # The pixels start.
+            return 1
         end = at + 2 + (data[at + 2] << 8 | data[at + 3])
-        if data[at + 1] == 0xE1:
-            if data.startswith(b"Exif\0\0", at + 4):
-                turn, blocks = _exif_orientation(data[at + 10 : end]), blocks + 1
-            if not turn or blocks > 1 or data.find(b"tiff:Orientation", at, end) >= 0:
-                break
+        if data[at + 1] == 0xE1 and _may_state_turn(data, at + 4, end):
+            break
         at = end
     with pillow.opened(data) as image:
         return pillow.orientation(image)
 
 
-def _exif_orientation(tiff: bytes) -> int:
-    """0 unless it is plain to see."""
-    if (order := {b"II*\0": "<", b"MM\0*": ">"}.get(tiff[:4])) is None:
-        return 0
-    try:
-        (start,) = struct.unpack_from(f"{order}I", tiff, 4)
-        (count,) = struct.unpack_from(f"{order}H", tiff, start)
-        entries = struct.iter_unpack(f"{order}HHIH2x", tiff[start + 2 : start + 2 + 12 * count])
-        found = [entry[1:] for entry in entries if entry[0] == pillow.ORIENTATION]
-    except struct.error:
-        return 0
-    if not found:
-        return 1
-    kind, count, turn = found[0]
-    return int(turn) if (len(found), kind, count) == (1, 3, 1) and 1 <= turn <= 8 else 0
+def _may_state_turn(data: bytes, start: int, end: int) -> bool:
+    if not data.startswith(b"Exif\0\0", start):
+        return data.find(b"tiff:Orientation", start, end) >= 0
+    pattern = _NOT_UPRIGHT.get(data[start + 6 : start + 8])
+    return pattern is None or bool(pattern.search(data, start, end))
 
 
 def turned(pixels: Pixels, turn: int) -> Pixels:
