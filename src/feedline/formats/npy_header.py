@@ -36,7 +36,11 @@ class Header:
 
 
 def despite_threads(parse: Callable[..., T], *arguments: Any) -> T:
-    """Some releases of Python 3.11 fail now and then when two threads parse a header at once."""
+    """Calls `parse`, which uses `ast` as `np.load` does, again after a spurious SystemError.
+
+    Before Python 3.11.8, all threads share the AST's depth counter. A lock would not help, since
+    any other code that builds an AST disturbs it too.
+    """
     for _ in range(5):
         with contextlib.suppress(SystemError):
             return parse(*arguments)
