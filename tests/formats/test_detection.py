@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 
 import feedline as fl
 from feedline.formats.annotations import geometry
-from feedline.formats.annotations.headers import measure
+from feedline.formats.annotations.image_size import measure
 from feedline.formats.registry import writable_names
 from feedline.stores.local import LocalStore
 from feedline.vision import AspectSampler, NegativeSampler, RandomBoxCrop

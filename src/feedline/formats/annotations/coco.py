@@ -20,7 +20,7 @@ from feedline.stores.index_cache import Found, Index
 _BOX_COLUMNS = {"box_crowd": np.bool_, "box_id": np.int64, "box_category_id": np.int64}
 
 
-def _key(value: Any) -> int | str:
+def _id_of(value: Any) -> int | str:
     """An id. Writers mix 7, 7.0 and "7" in one file."""
     if type(value) is int and abs(value) < 1 << 63:
         return value
@@ -30,11 +30,11 @@ def _key(value: Any) -> int | str:
     return int(whole[1]) if whole else str(value)
 
 
-def _identified(file: str, content: dict[str, Any], part: str) -> dict[int | str, dict[str, Any]]:
+def _by_id(file: str, content: dict[str, Any], part: str) -> dict[int | str, dict[str, Any]]:
     found: dict[int | str, dict[str, Any]] = {}
-    for number, item in enumerate(_part(file, content, part)):
+    for number, item in enumerate(_objects(file, content, part)):
         try:
-            key = _key(item.get("id"))
+            key = _id_of(item.get("id"))
         except ValueError as error:
             raise DataError(f'{file}, {part}[{number}]: {error}. Give it an "id".') from None
         if key in found:
@@ -43,7 +43,7 @@ def _identified(file: str, content: dict[str, Any], part: str) -> dict[int | str
     return found
 
 
-def _part(file: str, content: dict[str, Any], part: str) -> list[dict[str, Any]]:
+def _objects(file: str, content: dict[str, Any], part: str) -> list[dict[str, Any]]:
     # The files for test sets have no annotations.
     items = content.get(part, None if part == "images" or "images" not in content else [])
     if not isinstance(items, list):
@@ -63,9 +63,9 @@ def _image(image: dict[str, Any]) -> tuple[str, tuple[int, int]]:
 def _scan(store: Store, file: str) -> Found:
     """A row for each box: its image's number, label, crowd flag, id, and x y w h as float64."""
     content = checks.read_json(store, file)
-    categories = _identified(file, content, "categories")
+    categories = _by_id(file, content, "categories")
     ids = sorted(categories, key=lambda key: (isinstance(key, str), key))
-    images = _identified(file, content, "images")
+    images = _by_id(file, content, "images")
     labels, owners = ({key: number for number, key in enumerate(keys)} for keys in (ids, images))
     listed, faults, strays = [], {}, []
     for number, (key, image) in enumerate(images.items()):
@@ -75,9 +75,9 @@ def _scan(store: Store, file: str) -> Found:
             listed.append((key, "", (0, 0)))
             faults[number] = str(error), f"images[{number}]"
     facts, boxes = array("q"), array("d")
-    for number, annotation in enumerate(_part(file, content, "annotations")):
+    for number, annotation in enumerate(_objects(file, content, "annotations")):
         try:
-            owner = owners[_key(annotation.get("image_id"))]
+            owner = owners[_id_of(annotation.get("image_id"))]
         except (KeyError, ValueError):
             strays.append((number, shown(annotation.get("image_id"))))
             continue
@@ -100,9 +100,9 @@ def _name(given: Any, key: int | str) -> str:
 
 def _box_facts(annotation: dict[str, Any], labels: dict[int | str, int]) -> tuple[int, int, int]:
     category, own = annotation.get("category_id"), annotation.get("id")
-    if category is None or (label := labels.get(_key(category))) is None:
+    if category is None or (label := labels.get(_id_of(category))) is None:
         raise ValueError(f'the category {shown(category)} is not among the file\'s "categories"')
-    own = _key(own) if type(own) in (int, str, float) else -1
+    own = _id_of(own) if type(own) in (int, str, float) else -1
     return label, checks.flag(annotation.get("iscrowd")), own if isinstance(own, int) else -1
 
 
@@ -148,7 +148,7 @@ def _parse(layout: Layout) -> Parsed:
         if parsed.classes not in (None, classes):
             raise DataError(f"{file} and {files[0]} have different categories. Open them apart.")
         parsed.classes = classes
-        entries += layout.placed(found, file, parsed.details)
+        entries += layout.resolve_images(found, file, parsed.details)
     return parsed
 
 

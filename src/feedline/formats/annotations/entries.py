@@ -17,7 +17,6 @@ Box: TypeAlias = tuple[float, float, float, float]
 _LARGEST = 1e9
 """No image is this many pixels wide, and sums of such numbers stay finite."""
 _NO_NAME = re.compile(r"[\0\ud800-\udfff]")
-_POLYGONS = re.compile(r'"segmentation"\s*:\s*\[\s*\[[^"{}]*\]')
 
 
 @dataclass(slots=True)
@@ -50,7 +49,7 @@ class Entry:
 
 @dataclass
 class Parsed:
-    """What a format found. `store` holds the images."""
+    """The result of parsing a data set's annotations. `store` holds the images."""
 
     store: Store
     entries: Iterable[Entry]
@@ -68,7 +67,7 @@ def shown(value: object) -> str:
 
 
 def number(value: Any, what: str) -> float:
-    """Raises ValueError with words for the user, as the other checks here do."""
+    """The value as a float. Like all checks here, it raises ValueError with a user's message."""
     try:
         found = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -94,7 +93,7 @@ def between_corners(corners: Mapping[str, Any], extra: float = 0) -> Box:
 
 
 def stated_size(height: Any, width: Any) -> tuple[int, int]:
-    """Some tools write 0, -1 or nothing for a size that they did not look up."""
+    """(height, width), or zeros: some tools write 0, -1 or nothing for an unknown size."""
     if height in (None, "") or width in (None, ""):
         return 0, 0
     size = round(number(height, "height")), round(number(width, "width"))
@@ -121,14 +120,16 @@ def class_name(value: Any) -> str:
     return str(value).strip()
 
 
+def _without_polygons(item: dict[str, Any]) -> dict[str, Any]:
+    # Polygons are most of a COCO file, and would take ten times its size as objects.
+    item.pop("segmentation", None)
+    return item
+
+
 def read_json(store: Store, path: str) -> dict[str, Any]:
     text = text_of(store.read(path))
     try:
-        try:
-            # Polygons are most of a COCO file, and would take ten times its size as objects.
-            found = json.loads(_POLYGONS.sub('"segmentation":0', text))
-        except json.JSONDecodeError:
-            found = json.loads(text)  # For the error's true place.
+        found = json.loads(text, object_hook=_without_polygons)
     except json.JSONDecodeError as error:
         raise DataError(
             f"{path}, line {error.lineno}, column {error.colno}: the JSON is cut off or damaged "

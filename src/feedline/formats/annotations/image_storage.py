@@ -13,7 +13,7 @@ from feedline.core.parallel_map import OrderedMap
 from feedline.core.source import spread
 from feedline.core.store import Store
 from feedline.core.worker_count import Workers, available_cores
-from feedline.formats.annotations.headers import measure, measure_file
+from feedline.formats.annotations.image_size import measure, measure_file
 from feedline.stores.file_names import Names
 from feedline.vision.decode import decode_image
 
@@ -24,7 +24,7 @@ _REMOTE_REQUESTS = 32
 
 
 def budgets(in_memory: Any) -> dict[str, float]:
-    """The bytes that each kind may take."""
+    """The memory in bytes for decoded and for compressed images."""
     if in_memory is None:
         return {}
     if not isinstance(in_memory, Mapping):
@@ -43,7 +43,7 @@ def as_bytes(image: Any) -> bytes:
 
 
 class Pictures:
-    """`decoded` says that all are pixels. Otherwise all are given as the bytes of a file."""
+    """The images of a data set: as pixels if all are `decoded`, else as encoded bytes."""
 
     def __init__(
         self, store: Store, paths: Names, held: dict[int, Any], room: dict[str, float]

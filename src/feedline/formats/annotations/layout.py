@@ -14,19 +14,19 @@ from feedline.formats.annotations.entries import Entry
 from feedline.formats.annotations.find import likely_files, stem
 from feedline.formats.recognise import IMAGE_SUFFIXES
 from feedline.stores.file_names import natural_sort
-from feedline.stores.place import Place, StoreFor, path_of
+from feedline.stores.place import Place, StoreFor, _scheme, path_of
 
 SPLIT = re.compile(r"(obj_)?(train|val|valid|validation|test)(\d*|_data)", re.I)
 _FILES_AT_ONCE = 512
 
 
 def scheme_of(path: str) -> str:
-    match = re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path)
-    return match[0] if match else ""
+    """The start of a URL, such as "s3://", or "" for a local path."""
+    return path[: path.index("://") + 3] if _scheme(path) else ""
 
 
-def above(path: str) -> str:
-    """The folder that holds this. A bucket and the root hold themselves."""
+def parent_of(path: str) -> str:
+    """The parent folder. A bucket and the root are their own parents."""
     parent = posixpath.dirname(path)
     return parent if len(parent) > len(scheme_of(path)) else path
 
@@ -48,8 +48,11 @@ def has_word(text: str, word: str) -> bool:
     return bool(re.search(rf"(?<![a-z]){re.escape(word)}(?![a-z])", text, re.I))
 
 
-def named_for(split: str | None, paths: Iterable[str], cut: int = 0) -> list[str]:
-    """Those with a part that is just the split, or else with it as a word, after `cut` letters."""
+def paths_of_split(split: str | None, paths: Iterable[str], cut: int = 0) -> list[str]:
+    """The paths with a folder or file named as the split, or else with the split as a word.
+
+    The first `cut` characters of each path are ignored.
+    """
     found = list(paths)
     if split is None:
         return found
@@ -74,13 +77,13 @@ def images_by_stem(store: Store, folder: str) -> dict[str, str]:
     return found
 
 
-def contents(store: Store, paths: Sequence[str]) -> Iterator[bytes]:
+def read_files(store: Store, paths: Sequence[str]) -> Iterator[bytes]:
     for first in range(0, len(paths), _FILES_AT_ONCE):
         yield from store.read_all(paths[first : first + _FILES_AT_ONCE])
 
 
 class Layout:
-    """What the user named. `store` and `folder` are those of the images."""
+    """Locates annotation files and images. `store` and `folder` say where the images are."""
 
     def __init__(self, place: Place, images: object = None, split: object = None) -> None:
         self.place = place
@@ -93,13 +96,15 @@ class Layout:
         """The files that were named, or the one that a folder holds."""
         place = self.place
         if all(place.store.kind(root) == "file" for root in place.roots):
-            return named_for(self.split, place.roots, len(place.files.base)) or list(place.roots)
+            return paths_of_split(self.split, place.roots, len(place.files.base)) or list(
+                place.roots
+            )
         names = [name for name in place.files.names if name.lower().endswith(suffix)]
         # A file that looks wrong is still parsed if it is alone, because that names the fault.
         names = list(likely_files(place, names, format)) or names
         if not names:
             raise DataError(f"{place.label} holds no {suffix} file of annotations. Name that file.")
-        chosen = named_for(self.split, names) or names
+        chosen = paths_of_split(self.split, names) or names
         # COCO's keypoint files repeat a part of its boxes.
         chosen = [name for name in chosen if "keypoints" not in name] or chosen
         if len(chosen) > 1:
@@ -119,7 +124,7 @@ class Layout:
 
     def folders_in_split(self, folders: Iterable[str], cut: int = 0) -> list[str]:
         found = list(dict.fromkeys(folders))
-        kept = named_for(self.split, found, cut)
+        kept = paths_of_split(self.split, found, cut)
         if found and not kept:
             raise UsageError(
                 f"{self.place.label}: no annotation file or image folder is named for the split "
@@ -127,49 +132,57 @@ class Layout:
             )
         return kept
 
-    def placed(self, entries: list[Entry], file: str, details: dict[str, str]) -> list[Entry]:
-        """The split's entries, whose images' names have become paths."""
+    def resolve_images(
+        self, entries: list[Entry], file: str, details: dict[str, str]
+    ) -> list[Entry]:
+        """The split's entries, with each image's name replaced by its path."""
         entries = self.in_split(entries, file)
         named = [entry for entry in entries if entry.image]
         if named:
-            folder, shorten = self._find([named[n] for n in spread(len(named), 8)], file)
+            folder, shorten = self._find_image_folder(
+                [named[n] for n in spread(len(named), 8)], file
+            )
             for entry in named:
                 entry.image = posixpath.join(folder, shorten(entry.image))
             for key, value in (("annotations", file), ("images", folder)):
                 details[key] = f"{details[key]}, {value}" if key in details else value
         return entries
 
-    def _find(self, probes: list[Entry], file: str) -> tuple[str, Callable[[str], str]]:
+    def _find_image_folder(
+        self, probes: list[Entry], file: str
+    ) -> tuple[str, Callable[[str], str]]:
         guesses = {self.folder: ""} if self.folder else _usual_folders(file)
         folders = []
         for folder in guesses:
             if self.store.kind(folder) == "folder":
                 folders.append(folder)
-                if self._holds(folder, (entry.image for entry in probes)):
-                    self._require_alone(folder, guesses, [entry.image for entry in probes], file)
+                if self._holds_any(folder, (entry.image for entry in probes)):
+                    self._require_unambiguous(
+                        folder, guesses, [entry.image for entry in probes], file
+                    )
                     return folder, str
         # Labelling tools write paths of the machine that they ran on.
         if len({posixpath.dirname(entry.image) for entry in probes}) == 1:
             names = [posixpath.basename(entry.image) for entry in probes]
             for folder in folders:
-                if self._holds(folder, names):
-                    self._require_alone(folder, guesses, names, file)
+                if self._holds_any(folder, names):
+                    self._require_unambiguous(folder, guesses, names, file)
                     return folder, posixpath.basename
         raise DataError(
             f"{file}, {probes[0].position}: the image {probes[0].image} is missing, like all "
             f"others that were tried, in {listing(folders)}. Name their folder with images=."
         )
 
-    def _holds(self, folder: str, names: Iterable[str]) -> bool:
+    def _holds_any(self, folder: str, names: Iterable[str]) -> bool:
         return any(self.store.kind(posixpath.join(folder, name)) == "file" for name in names)
 
-    def _require_alone(
+    def _require_unambiguous(
         self, folder: str, guesses: dict[str, str], names: list[str], file: str
     ) -> None:
-        """A name such as val_from_train speaks for two folders, and splits may repeat names."""
+        """Raises if another split's folder fits too, as for a file named val_from_train."""
         for other, word in guesses.items():
             rival = guesses[folder] and word != guesses[folder] and SPLIT.fullmatch(word)
-            if rival and self.store.kind(other) == "folder" and self._holds(other, names):
+            if rival and self.store.kind(other) == "folder" and self._holds_any(other, names):
                 raise UsageError(
                     f"{file}: its images may be those in {folder} or in {other}. "
                     "Name their folder with images=."
@@ -177,14 +190,14 @@ class Layout:
 
 
 def _usual_folders(file: str) -> dict[str, str]:
-    """Each with the word of the file's name that suggests it, if only one word does.
+    """Likely image folders, each with the word of the file's name that suggests it, or "".
 
     Those that are named for the file's split come first, since splits may repeat names.
     """
-    here, whole = above(file), stem(file)
+    here, whole = parent_of(file), stem(file)
     words = [word for word in re.split(r"[_.-]", whole) if word]
     found: dict[str, str] = {}
-    for base in (here, above(here)):
+    for base in (here, parent_of(here)):
         for split in (whole, *words[:0:-1][:3], *words[:1]):
             for inner in (split, f"images/{split}", f"{split}/images", f"WIDER_{split}/images"):
                 found.setdefault(posixpath.join(base, inner), split * (split != whole))

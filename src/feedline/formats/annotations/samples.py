@@ -51,14 +51,14 @@ class _Parser:
         self._scheme = None if folder is None else scheme_of(folder)
 
     def parse(self, samples: Iterable[Any]) -> Parsed:
-        entries = [self._entry(n, sample) for n, sample in enumerate(self._drained(samples))]
+        entries = [self._entry(n, sample) for n, sample in enumerate(self._iterate(samples))]
         sound = [entry for entry in entries if entry.boxes and not entry.fault]
         if len({type(label) for entry in sound for label in entry.labels}) > 1:
             raise UsageError(f"{self._label} gives labels as names and as numbers. Choose one.")
         names = dict.fromkeys(n for e in entries for n in e.columns if n.startswith("box_"))
         return Parsed(self._store, entries, None, {n: self._dtype(n, entries) for n in names})
 
-    def _drained(self, samples: Iterable[Any]) -> Iterator[Any]:
+    def _iterate(self, samples: Iterable[Any]) -> Iterator[Any]:
         done = 0
         try:
             for done, sample in enumerate(samples, 1):  # noqa: B007

@@ -25,7 +25,7 @@ MOST_CLASSES = 1_000_000
 
 @dataclass(frozen=True)
 class Fitted:
-    """Annotations under the rule, and how many boxes of each image it changed."""
+    """Annotations clipped to their images, and how many boxes each had clipped or dropped."""
 
     rows: Rows
     clipped: Indices
@@ -33,7 +33,7 @@ class Fitted:
 
 
 class Table:
-    """`images` holds what the entries gave in place of a path, and is empty if none did."""
+    """Boxes and labels as flat arrays. `images` has the bytes or pixels of pathless entries."""
 
     def __init__(self, parsed: Parsed, classes: Sequence[str] | None, drop_unlisted: bool) -> None:
         self.faults: dict[int, BadSampleError] = {}
@@ -65,7 +65,7 @@ class Table:
         self.sizes: Indices = np.array(sizes, np.int64).reshape(-1, 2)
         self._edges = edges(np.array(counts, np.int64))
         self._boxes = np.array(boxes, np.float64).reshape(-1, 4)
-        self.classes, numbers = _numbered(list(codes), parsed.classes, classes)
+        self.classes, numbers = _number_classes(list(codes), parsed.classes, classes)
         self._per_box = {"labels": numbers[np.array(labels, np.int64)]}
         if not drop_unlisted and (numbers < 0).any():
             names = [str((parsed.classes or {}).get(label, label)) for label in codes]
@@ -110,7 +110,7 @@ class Table:
         return [self._edges, self._boxes, self._per_box["labels"], self.sizes]
 
     def fit(self, indices: Indices, sizes: Indices, turns: Indices | None = None) -> Fitted:
-        """For images of these upright sizes. With `turns`, boxes lie on the stored pixels."""
+        """Clips boxes to these upright sizes, after turning them by any EXIF `turns`."""
         counts = self._edges[indices + 1] - self._edges[indices]
         members = ranges(self._edges[indices], counts)
         owners = np.repeat(np.arange(len(indices)), counts)
@@ -135,7 +135,7 @@ class Table:
         return Fitted(rows, changed, np.where(sizes[:, 0] > 0, counts - left, 0))
 
 
-def _numbered(
+def _number_classes(
     labels: list[Any], declared: Mapping[Any, str] | None, given: Sequence[str] | None
 ) -> tuple[tuple[str, ...], Indices]:
     """The classes, and the number of each label. It is -1 for those that `given` lacks."""

@@ -57,7 +57,7 @@ def _parse(layout: Layout) -> Parsed:
             for entry in by_id.values():
                 for name in sorted(unknown.intersection(entry.labels)):
                     entry.spoil(f'the category {shown(name)} is not among the file\'s "types"')
-        entries += layout.placed(list(by_id.values()), file, parsed.details)
+        entries += layout.resolve_images(list(by_id.values()), file, parsed.details)
     parsed.classes = {name: name for name in classes}
     return parsed
 

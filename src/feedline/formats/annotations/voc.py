@@ -19,7 +19,7 @@ from feedline.core.text_decoding import text_of
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Entry, Parsed
 from feedline.formats.annotations.find import stem, swapped
-from feedline.formats.annotations.layout import SPLIT, Layout, above, contents, images_by_stem
+from feedline.formats.annotations.layout import SPLIT, Layout, images_by_stem, parent_of, read_files
 from feedline.formats.annotations.source import detection_format
 from feedline.formats.base import Format, Request
 from feedline.stores.file_names import natural_key
@@ -78,18 +78,18 @@ def _entry(file: str, data: bytes, images: dict[str, str], folder: str) -> Entry
 def _split(layout: Layout, files: list[str]) -> list[str]:
     """The files that the split's list in ImageSets names, or else those in its folders."""
     store, base = layout.place.store, layout.place.files.base
-    for root in dict.fromkeys(above(above(file)) for file in files):
+    for root in dict.fromkeys(parent_of(parent_of(file)) for file in files):
         listed = f"{root}/ImageSets/Main/{layout.split}.txt"
         if (data := store.read_if_present(listed)) is None:
             continue
-        known = {stem(file): file for file in files if above(above(file)) == root}
+        known = {stem(file): file for file in files if parent_of(parent_of(file)) == root}
         ids = list(filter(None, map(str.strip, text_of(data).splitlines())))
         if lost := [name for name in ids if name not in known]:
             raise DataError(f"{listed} lists {listing(lost, 4)}, and no XML file has that name.")
-        rest = [file for file in files if above(above(file)) != root]
+        rest = [file for file in files if parent_of(parent_of(file)) != root]
         return [known[name] for name in ids] + (_split(layout, rest) if rest else [])
-    kept = set(layout.folders_in_split(map(above, files), len(base) + 1))
-    return [file for file in files if above(file) in kept]
+    kept = set(layout.folders_in_split(map(parent_of, files), len(base) + 1))
+    return [file for file in files if parent_of(file) in kept]
 
 
 def _image_finder(layout: Layout) -> Callable[[str], tuple[dict[str, str], str]]:
@@ -117,8 +117,8 @@ def _parse(layout: Layout) -> Parsed:
     chosen = files if layout.split is None else _split(layout, files)
     find = _image_finder(layout)
     entries = {
-        file: _entry(file, data, *find(above(file)))
-        for file, data in zip(files, contents(place.store, files), strict=True)
+        file: _entry(file, data, *find(parent_of(file)))
+        for file, data in zip(files, read_files(place.store, files), strict=True)
     }
     owners = {e.image: file for file, e in entries.items() if stem(e.image) == stem(file)}
     for file, entry in entries.items():
@@ -130,7 +130,7 @@ def _parse(layout: Layout) -> Parsed:
     # Taken from all splits, so that they number them alike.
     names = {name for entry in entries.values() for name in entry.labels}
     classes = {name: name for name in sorted(names, key=natural_key)}
-    folders = {name: images for images, name in map(find, map(above, chosen))}
+    folders = {name: images for images, name in map(find, map(parent_of, chosen))}
     details = {"images": listing(folders, 4)}
     unused = {path for images in folders.values() for path in images.values()}
     unused -= {entry.image for entry in entries.values()}
@@ -141,14 +141,14 @@ def _parse(layout: Layout) -> Parsed:
 
 
 def _other_splits(place: Place) -> list[str]:
-    """Such as test/ beside the train/ that was opened."""
+    """The folders of sibling splits, such as test/ beside the train/ that was opened."""
     base = place.files.base
     # The user did not name the folder above, and may have no right to read it.
     with contextlib.suppress(StorageError):
-        for own in (base, above(base)):
+        for own in (base, parent_of(base)):
             if SPLIT.fullmatch(posixpath.basename(own)):
-                names = (n for n, inner in place.store.children(above(own)) if inner)
-                paths = (posixpath.join(above(own), n) for n in names if SPLIT.fullmatch(n))
+                names = (n for n, inner in place.store.children(parent_of(own)) if inner)
+                paths = (posixpath.join(parent_of(own), n) for n in names if SPLIT.fullmatch(n))
                 return sorted(path for path in paths if path != own)
     return []
 
@@ -162,7 +162,7 @@ def _open(request: Request, **options: Any) -> Source:
     if options.get("classes") is None and (others := _other_splits(request.place)):
         warnings.warn(
             f"{request.place.label}: the classes are numbered by the names that occur here, which "
-            f"may differ in {listing(others)}. Pass classes=, or open {above(others[0])} with "
+            f"may differ in {listing(others)}. Pass classes=, or open {parent_of(others[0])} with "
             "split=.",
             FeedlineWarning,
             stacklevel=1,

@@ -20,7 +20,7 @@ _Line = tuple[int, str]
 
 
 def _blocks(file: str, text: str) -> Iterator[list[_Line]]:
-    """Cut at the paths and not by the counts, so that one wrong count spoils one image."""
+    """Each image's lines. They are split at the paths, so a wrong count spoils only one image."""
     block: list[_Line] = []
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if line.lower().endswith(IMAGE_SUFFIXES):
@@ -68,7 +68,9 @@ def _parse(layout: Layout) -> Parsed:
     entries: list[Entry] = []
     parsed = Parsed(layout.store, entries, {0: "face"}, {"box_invalid": np.bool_})
     for file in layout.annotation_files("widerface", ".txt"):
-        entries += layout.placed(read_widerface(layout.place.store, file), file, parsed.details)
+        entries += layout.resolve_images(
+            read_widerface(layout.place.store, file), file, parsed.details
+        )
     return parsed
 
 

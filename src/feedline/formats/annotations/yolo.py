@@ -13,7 +13,7 @@ from feedline.core.text_decoding import text_of
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Box, Entry, Parsed, shown
 from feedline.formats.annotations.find import YOLO_NAMES, stem, swapped
-from feedline.formats.annotations.layout import SPLIT, Layout, above, contents, images_by_stem
+from feedline.formats.annotations.layout import SPLIT, Layout, images_by_stem, parent_of, read_files
 from feedline.formats.annotations.source import detection_format
 from feedline.formats.annotations.table import MOST_CLASSES
 from feedline.formats.annotations.yolo_splits import Listed, listed_images
@@ -63,7 +63,7 @@ def _read_names(place: Place, file: str) -> _Names | None:
 
 
 def _find_names(place: Place, labels: str) -> _Names | None:
-    """From the file that was named, else the nearest one in or above the folder of labels."""
+    """The class names, from the opened file or the nearest one in or above the labels."""
     if place.roots[0].endswith(_YAML):
         return _read_names(place, place.roots[0])
     folder = labels
@@ -80,7 +80,7 @@ def _find_names(place: Place, labels: str) -> _Names | None:
         # Further up lie other data sets' files.
         if names or not (folder.startswith(f"{place.files.base}/") or _in_layout(folder)):
             return names[0] if names else None
-        folder = above(folder)
+        folder = parent_of(folder)
     return None
 
 
@@ -104,7 +104,7 @@ def _box(fields: list[str], keypoints: bool) -> Box:
     return x - w / 2, y - h / 2, w, h
 
 
-def _fill(entry: Entry, data: bytes, names: _Names | None) -> None:
+def _add_boxes(entry: Entry, data: bytes, names: _Names | None) -> None:
     for number, line in enumerate(text_of(data).splitlines(), 1):
         if not (fields := line.partition("#")[0].split()):
             continue
@@ -126,22 +126,22 @@ def _folder_pairs(layout: Layout, place: Place) -> dict[str, str]:
     base = place.files.base
     if layout.folder:
         texts = (path for path in place.files if path.endswith(".txt"))
-        folders = dict.fromkeys(map(above, texts))
+        folders = dict.fromkeys(map(parent_of, texts))
         return {layout.folder + folder[len(base) :]: folder for folder in folders}
     images = (path for path in place.files if path.lower().endswith(IMAGE_SUFFIXES))
     pairs = {}
-    for folder in dict.fromkeys(map(above, images)):
+    for folder in dict.fromkeys(map(parent_of, images)):
         labels = swapped(folder, "images", "labels")
         pairs[folder] = labels if labels and place.store.kind(labels) else folder
     if not pairs:
-        folders = dict.fromkeys(map(above, place.files))
+        folders = dict.fromkeys(map(parent_of, place.files))
         pairs = {found: f for f in folders if (found := swapped(f, "labels", "images"))}
     # Pictures beside images/ and labels/, such as plots, are no samples.
     apart = any(images != labels for images, labels in pairs.items())
     return {i: found for i, found in pairs.items() if not apart or swapped(i, "images", "labels")}
 
 
-def _chosen(layout: Layout, place: Place, folders: Collection[str]) -> dict[str, Listed]:
+def _split_images(layout: Layout, place: Place, folders: Collection[str]) -> dict[str, Listed]:
     """The split's images, as the YAML file says, or else by their folders' names."""
     base, named = place.files.base, layout.place.roots[0]
     if layout.split is not None and not layout.folder:
@@ -160,7 +160,7 @@ def _chosen(layout: Layout, place: Place, folders: Collection[str]) -> dict[str,
 
 
 def _warn_of_unpaired(place: Place, pairs: dict[str, str]) -> None:
-    folders = dict.fromkeys(above(path) for path in place.files if path.endswith(".txt"))
+    folders = dict.fromkeys(parent_of(path) for path in place.files if path.endswith(".txt"))
     paired, cut = set(pairs.values()), len(place.files.base)
     if left := [f for f in folders if f not in paired and "/labels/" in f[cut:]]:
         warnings.warn(
@@ -174,7 +174,7 @@ def _warn_of_unpaired(place: Place, pairs: dict[str, str]) -> None:
 def _parse(layout: Layout) -> Parsed:
     place = layout.place
     if place.roots[0].endswith(_YAML):
-        place = Place(place.store, [above(place.roots[0])], place.label)
+        place = Place(place.store, [parent_of(place.roots[0])], place.label)
     elif any(place.store.kind(root) != "folder" for root in place.roots):
         raise DataError(
             f"{place.label} is a file. Open a YOLO data set's folder, or its YAML file."
@@ -184,7 +184,7 @@ def _parse(layout: Layout) -> Parsed:
         raise DataError(f"No images were found for {place.label}. Name their folder with images=.")
     if layout.split is None:
         _warn_of_unpaired(place, pairs)
-    chosen = _chosen(layout, place, pairs)
+    chosen = _split_images(layout, place, pairs)
     folders = list(chosen)
     names = _find_names(layout.place, pairs[folders[0]])
 
@@ -218,11 +218,11 @@ def _entries(
     if listed is not None:
         images = {name: path for name, path in images.items() if name in listed}
         texts = {name: path for name, path in texts.items() if name in images}
-    read = contents(store, [texts[name] for name in images if name in texts])
+    read = read_files(store, [texts[name] for name in images if name in texts])
     for name, image in images.items():
         entry = Entry(texts.get(name, image), None, image, columns={"image_id": name})
         if name in texts:
-            _fill(entry, next(read), names)
+            _add_boxes(entry, next(read), names)
         yield entry
     for name, file in (listed or {}).items():
         if name not in images:
@@ -230,9 +230,9 @@ def _entries(
             entry.spoil(f"its image {folder}/{name}.* is missing")
             yield entry
     strays = [path for name, path in texts.items() if name not in images]
-    for path, data in zip(strays, contents(store, strays), strict=True):
+    for path, data in zip(strays, read_files(store, strays), strict=True):
         entry = Entry(path, None)
-        _fill(entry, data, None)
+        _add_boxes(entry, data, None)
         if entry.boxes:  # Otherwise it is a list of classes or of images, or a note.
             entry.spoil(f"its image {folder}/{stem(path)}.* is missing")
             yield entry

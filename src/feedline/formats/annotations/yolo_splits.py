@@ -10,14 +10,14 @@ from feedline.core.errors import DataError
 from feedline.core.store import Store
 from feedline.core.text_decoding import text_of
 from feedline.formats.annotations.find import stem
-from feedline.formats.annotations.layout import SPLIT, above
+from feedline.formats.annotations.layout import SPLIT, parent_of
 
 Listed = dict[str, str] | None
 """For the stem of each wanted image, the file that lists it. None wants the whole folder."""
 
 
-def _located(store: Store, base: str, path: str) -> str | None:
-    """Such paths often start on another machine, so the longest end that exists counts."""
+def _resolve(store: Store, base: str, path: str) -> str | None:
+    """The longest tail of the path that exists, since its start may be another machine's."""
     parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".", "..")]
     for first, part in enumerate(parts):
         if store.kind(found := posixpath.join(base, *parts[first:])):
@@ -30,9 +30,9 @@ def _located(store: Store, base: str, path: str) -> str | None:
 def listed_images(
     store: Store, file: str, paths: Sequence[str], folders: Collection[str]
 ) -> dict[str, Listed]:
-    """By folder. It is empty if none of the `paths` in the YAML `file` leads to `folders`."""
-    locate = functools.cache(functools.partial(_located, store))
-    located = {path: locate(above(file), path) for path in paths}
+    """The wanted images by folder. It is empty if none of the YAML `file`'s `paths` fits."""
+    locate = functools.cache(functools.partial(_resolve, store))
+    located = {path: locate(parent_of(file), path) for path in paths}
     chosen: dict[str, Listed] = {}
     for path, found in located.items():
         if found is None and any(located.values()):
@@ -44,7 +44,7 @@ def listed_images(
             continue
         for line in filter(None, map(str.strip, text_of(store.read(found)).splitlines())):
             inner, name = posixpath.split(line.replace("\\", "/"))
-            near = (locate(base, inner) for base in (above(found), above(file)))
+            near = (locate(base, inner) for base in (parent_of(found), parent_of(file)))
             folder = next((each for each in near if each in folders), None)
             if folder is None:
                 raise DataError(f"{found} lists {line[:200]}, whose folder is missing. Correct it.")
