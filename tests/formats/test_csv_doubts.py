@@ -110,3 +110,8 @@ def test_a_row_of_missing_values_does_not_vanish_silently(end):
         assert table(text)["a"] == [1, 3]
     assert table(text, skip_blank_rows=True)["a"] == [1, 3]
     assert table(text, skip_blank_rows=False)["a"] == [1, None, 3]
+
+
+def test_text_below_a_header_that_is_one_name_short_is_never_taken_for_the_header():
+    with pytest.raises(fl.DataError):
+        list(fl.Loader(fl.open(b"a,b\nr1,x,y\nr2,z,w\nr3,u,v\n", format="csv"), 9))

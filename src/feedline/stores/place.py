@@ -126,7 +126,7 @@ class Place:
                 yield root[cut:]
 
 
-def _scheme(name: str) -> str | None:
+def url_scheme(name: str) -> str | None:
     found = re.match(r"([A-Za-z][A-Za-z0-9+.-]+)://", name)
     return _ALIASES.get(found[1].lower(), found[1].lower()) if found else None
 
@@ -136,7 +136,7 @@ def local_path(name: str | os.PathLike[str]) -> str:
     path = os.fspath(name)
     if not path:
         raise UsageError("The path is empty. Name a file or a folder.")
-    scheme = _scheme(path)
+    scheme = url_scheme(path)
     if scheme == "file":
         path = unquote(urlsplit(path).path)
     elif scheme == "direct":
@@ -150,7 +150,7 @@ def local_path(name: str | os.PathLike[str]) -> str:
 
 def path_of(name: str | os.PathLike[str]) -> str:
     """A path or URL as its store spells it."""
-    scheme, rest = _scheme(os.fspath(name)), os.fspath(name).partition("://")[2]
+    scheme, rest = url_scheme(os.fspath(name)), os.fspath(name).partition("://")[2]
     if scheme not in _REMOTE:
         return local_path(name)
     signed = re.search(r"(?i)[?&][\w-]*(sig|signature|token|credential)=", rest)
@@ -168,7 +168,7 @@ def store_for(
     cache: BlockCache | None = None,
 ) -> tuple[Store, str]:
     """The store that holds a path or URL, and its spelling there."""
-    scheme = _scheme(os.fspath(name))
+    scheme = url_scheme(os.fspath(name))
     if scheme in _REMOTE:
         from feedline.stores.remote.settings import settings_of
         from feedline.stores.remote.store import RemoteStore
@@ -189,7 +189,7 @@ def resolve(
     """Resolve paths, URLs and globs of one store. An existing path is never taken for a glob."""
     find_store = functools.partial(store_for, storage_options=storage_options, cache=cache)
     store = find_store(sources[0])[0]
-    if len({_scheme(os.fspath(source)) or "file" for source in sources}) > 1:
+    if len({url_scheme(os.fspath(source)) or "file" for source in sources}) > 1:
         raise UsageError("The sources lie in different kinds of store. Open those of one kind.")
     if store.remote:  # Ask in parallel now. The store caches the answers.
         questions = [functools.partial(store.kind, path_of(source)) for source in sources]
