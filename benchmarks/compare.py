@@ -19,7 +19,7 @@ from benchmarks.timing import (
     peak_memory,
     take_turns,
 )
-from feedline.bench.measure.processes import Servers, Tell
+from feedline.bench.measure.fresh_processes import Servers, Tell
 from feedline.stores.disk_usage import files_below
 
 Finding = dict[str, Any]

@@ -26,7 +26,7 @@ from benchmarks.row import read_only
 from benchmarks.rows.tables import CHOSEN
 from benchmarks.small_files import small_files
 from benchmarks.timing import TIMEOUT
-from feedline.bench.measure.processes import Servers, Tell, Watcher
+from feedline.bench.measure.fresh_processes import Servers, Tell, Watcher
 from feedline.bench.synthetic import cached, photo
 
 

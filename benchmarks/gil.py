@@ -19,7 +19,7 @@ from typing import Any
 from benchmarks.compare import Finding
 from benchmarks.row import Row
 from benchmarks.timing import TIMEOUT, epochs_of
-from feedline.bench.measure.processes import Servers, Tell
+from feedline.bench.measure.fresh_processes import Servers, Tell
 
 _SECONDS, _RATE = 3, 400
 

@@ -14,7 +14,7 @@ from benchmarks.data.photos import SHARED
 from benchmarks.row import feedline
 from benchmarks.rows import ROWS
 from benchmarks.timing import Contender, take_turns
-from feedline.bench.measure.processes import Servers
+from feedline.bench.measure.fresh_processes import Servers
 
 LEAST_GAIN = 1.2
 

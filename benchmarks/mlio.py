@@ -16,7 +16,7 @@ from benchmarks.data.tables import floats_csv
 from benchmarks.row import Batches, Row
 from benchmarks.rows import ROWS
 from benchmarks.timing import TIMEOUT, Contender, take_turns
-from feedline.bench.measure.processes import Servers, Tell
+from feedline.bench.measure.fresh_processes import Servers, Tell
 from feedline.compat.mlio.integ.numpy import as_numpy
 from feedline.core.sparse import Sparse
 

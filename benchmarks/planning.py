@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.compare import TIMEOUT
-from feedline.bench.measure.processes import Servers, Tell, Watcher
-from feedline.core.blocks import Blocks
+from feedline.bench.measure.fresh_processes import Servers, Tell, Watcher
+from feedline.core.block_layout import Blocks
 from feedline.core.source import READ_BYTES, Source
 from feedline.order.each_once import EachOnce
 from feedline.order.plan import Epoch

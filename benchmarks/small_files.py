@@ -14,7 +14,7 @@ from benchmarks.data import tables
 from benchmarks.object_store import on_s3
 from benchmarks.row import feedline
 from benchmarks.timing import TIMEOUT
-from feedline.bench.measure.processes import Servers, Tell
+from feedline.bench.measure.fresh_processes import Servers, Tell
 
 PARQUET_FILES, CSV_FILES = 20_000, 2000
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 import benchmarks
-from feedline.bench.measure.processes import Servers, Tell
+from feedline.bench.measure.fresh_processes import Servers, Tell
 from feedline.bench.measure.resources import Monitor, own_usage
 from feedline.stores.disk_usage import evict
 

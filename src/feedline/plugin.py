@@ -1,6 +1,6 @@
 """What a format in another package imports. docs/extending.md shows how the parts fit."""
 
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError, DataError, StorageError, UsageError
 from feedline.core.ragged import Indices

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import feedline as fl
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.vision import CenterCrop
 from tests.support.images import image_folder
 from tests.support.sources import fetched, numbers

@@ -14,9 +14,11 @@ import pytest
 
 import feedline as fl
 from feedline.api.source_spec import SourceSpec
-from feedline.bench.results import read_results
+from feedline.bench.results_ranking import read_results
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
+from feedline.formats.csv import parsing
+from feedline.jit.loading import Kernel
 from tests.support import consumers
 from tests.support.images import image_folder
 
@@ -309,3 +311,17 @@ def test_a_data_set_that_augments_at_random_is_named_as_the_cause():
 
     with pytest.raises(fl.UsageError, match="--transform"):
         run(Noisy())
+
+
+@pytest.mark.parametrize(("rows", "compiled"), [(100, False), (40_000, True)])
+def test_a_kernel_that_training_would_soon_load_is_used_from_the_first_epoch(
+    rows, compiled, monkeypatch, tmp_path
+):
+    wanted = []
+    monkeypatch.setattr(Kernel, "epochs_expected", 1)
+    monkeypatch.setattr(parsing.KERNEL, "get", lambda: wanted.append(True))
+    (tmp_path / "a.csv").write_text("n\n" + "123456\n" * rows)
+    assert len(list(fl.Loader(tmp_path / "a.csv", rows))) == 1
+    assert not wanted
+    assert len(list(fl.bench.rival("feedline", tmp_path / "a.csv", rows))) == 1
+    assert bool(wanted) == compiled

@@ -7,7 +7,7 @@ import yaml
 import feedline as fl
 from feedline.bench.suites import plan
 from feedline.bench.suites.catalog import choose_suites
-from feedline.bench.suites.environment import tmp_data_directory
+from feedline.bench.suites.dotenv import tmp_data_directory
 
 OADAT = """\
 suite_name: OADAT

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from feedline.core import interruptible
-from feedline.core.interruptible import try_each, within
+from feedline.core import interruptible_calls
+from feedline.core.interruptible_calls import try_each, within
 
 
 def test_calls_run_side_by_side_and_keep_their_order():
@@ -35,7 +35,9 @@ def test_a_stuck_call_is_left_behind_and_holds_up_no_other():
 def test_threads_are_used_again_and_end_when_idle(monkeypatch):
     monkeypatch.setattr("feedline.core.thread_pool._IDLE_SECONDS", 1.0)
     monkeypatch.setattr(
-        interruptible, "_callers", interruptible.Lazy(lambda: interruptible.Threads("test"))
+        interruptible,
+        "_callers",
+        interruptible_calls.Lazy(lambda: interruptible_calls.Threads("test")),
     )
     threads = {within(60, threading.current_thread) for _ in range(50)}
     assert len(threads) < 25
@@ -47,7 +49,7 @@ def test_threads_are_used_again_and_end_when_idle(monkeypatch):
 
 def test_the_interpreter_waits_for_a_call_that_was_left_behind():
     program = (
-        "import time; from feedline.core.interruptible import try_each\n"
+        "import time; from feedline.core.interruptible_calls import try_each\n"
         "try_each(lambda n: time.sleep(n) or print('ended'), [0.6], 1, 0.01)"
     )
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)

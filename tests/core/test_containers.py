@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import feedline as fl
 from feedline.core import memory_pool
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.collate import lossless
 
 shapes = st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), min_size=1, max_size=8)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.schema import array_column
 from feedline.core.source import Hints, read
 from feedline.sources.derived import Derived

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feedline as fl
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.arrow_strings import Texts, without_repeats
 
 COUNT = 6000
@@ -97,7 +97,7 @@ WORDS = st.lists(st.none() | st.text("aé", max_size=2), min_size=1, max_size=9)
 def test_joining_and_taking_are_those_of_a_list(parts, drawn):
     arrays = [pa.array(words * times, pa.large_string()) for words, times in parts]
     expected = [word for array in arrays for word in array.to_pylist()]
-    joined = columns.concatenate([Texts.of(*without_repeats(array)) for array in arrays])
+    joined = column_ops.concatenate([Texts.of(*without_repeats(array)) for array in arrays])
     rows = drawn.draw(st.lists(st.integers(0, len(expected) - 1), max_size=9))
     assert list(joined[np.array(rows, int)]) == [expected[row] for row in rows]
     assert (list(joined[1:]), joined[0]) == (expected[1:], expected[0])

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feedline as fl
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.rows import Rows
 from feedline.core.schema import array_column
 from feedline.core.source import StreamingSource

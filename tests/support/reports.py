@@ -6,7 +6,7 @@ import numpy as np
 
 from feedline.bench.cells import Cell, Key, Parallelism, Storage
 from feedline.bench.measure.rounds import Round
-from feedline.bench.results import assign_ranks, ranked
+from feedline.bench.results_ranking import assign_ranks, ranked
 
 SAMPLES = 1000
 

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 import feedline as fl
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.rows import Rows
 from feedline.core.schema import array_column
 from feedline.core.source import Source

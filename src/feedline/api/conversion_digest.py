@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.source import Source
 from feedline.sources.view import View
 from feedline.stores.ranged import each

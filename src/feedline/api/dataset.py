@@ -15,7 +15,7 @@ from feedline.core.arguments import integer
 from feedline.core.batch import Batch, make_batch
 from feedline.core.collate import Collator
 from feedline.core.errors import BadSampleError, FeedlineWarning, PositionError, UsageError
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, choose

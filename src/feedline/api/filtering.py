@@ -14,7 +14,7 @@ from feedline.api.conversion_digest import identity
 from feedline.api.stored_order import batches, decoded_sample_bytes
 from feedline.core.batch import Batch
 from feedline.core.errors import TransformError, explain
-from feedline.core.progress import progress_bar
+from feedline.core.progress_bar import progress_bar
 from feedline.core.source import READ_BYTES
 from feedline.loader.error_policy import ErrorPolicy
 from feedline.sources.view import View

@@ -24,12 +24,12 @@ from feedline.frameworks import handover_to
 from feedline.loader.engine import Engine
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ON_ERROR, ErrorPolicy
-from feedline.loader.handover import Handover
-from feedline.loader.ranks import find_rank
+from feedline.loader.framework_handover import Handover
+from feedline.loader.rank_detection import find_rank
 from feedline.loader.stats import Stats
 from feedline.order.each_once import EachOnce
+from feedline.order.from_sampler import SamplerOrder
 from feedline.order.plan import Epoch, Order
-from feedline.order.sampler import SamplerOrder
 from feedline.order.sharding import LAST, EpochSegment
 from feedline.order.streaming import StreamingOrder
 from feedline.steps.pipeline import Pipeline

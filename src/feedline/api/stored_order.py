@@ -16,7 +16,7 @@ from feedline.core.source import spread
 from feedline.loader.engine import Engine
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ErrorPolicy
-from feedline.loader.handover import Handover
+from feedline.loader.framework_handover import Handover
 from feedline.order.each_once import EachOnce
 from feedline.order.plan import Epoch
 from feedline.order.sharding import EpochSegment, Span

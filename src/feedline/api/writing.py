@@ -16,7 +16,7 @@ from feedline.api.targets import target_for
 from feedline.api.targets.base import Target
 from feedline.core.arguments import check_options, integer
 from feedline.core.errors import DataError, StorageError, UsageError, listing, unknown
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.formats.base import Format
 from feedline.formats.registry import get_format, writable_names
 from feedline.formats.stored import manifest as manifests

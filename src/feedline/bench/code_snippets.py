@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.source_spec import is_reference, load_reference, needs_call
-from feedline.bench.results import Entry
+from feedline.bench.results_ranking import Entry
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
 from feedline.stores.objects import is_remote, public

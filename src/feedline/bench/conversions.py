@@ -18,7 +18,7 @@ from feedline.api.dataset import Dataset
 from feedline.api.writing import pipeline_for, write, writer_for
 from feedline.bench.cells import FOR_BUDGET, Storage
 from feedline.bench.consumers.base import CannotRun
-from feedline.bench.measure.processes import Server, Tell, TimedOut
+from feedline.bench.measure.fresh_processes import Server, Tell, TimedOut
 from feedline.bench.subset import Subset
 from feedline.cache_folder import cache_folder
 from feedline.core.arguments import format_bytes

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from feedline.api.writing import writer_for
+from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell, Storage
-from feedline.bench.runner import Runner
 
 _CODECS = {
     "hdf5": ("gzip", "lzf"),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from feedline.bench import code_snippets
-from feedline.bench.results import KEY_FIELDS, Entry, consumer_name, ranked, storage_name
+from feedline.bench.results_ranking import KEY_FIELDS, Entry, consumer_name, ranked, storage_name
 from feedline.bench.settings import Settings
 from feedline.bench.statistics import speedup
 from feedline.bench.subset import Subset

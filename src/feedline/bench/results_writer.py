@@ -7,12 +7,12 @@ import os
 import time
 from pathlib import Path
 
+from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell
 from feedline.bench.machine import describe_machine, library_versions
 from feedline.bench.measure.verify import THUMBNAIL, TOLERANCE
 from feedline.bench.recommend import recommend
-from feedline.bench.results import VERSION, Entry, Results, assign_ranks
-from feedline.bench.runner import Runner
+from feedline.bench.results_ranking import VERSION, Entry, Results, assign_ranks
 from feedline.core.arguments import format_bytes
 
 _CACHEABLE = 0.7

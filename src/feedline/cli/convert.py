@@ -10,7 +10,7 @@ from feedline.api.writing import write
 from feedline.cli.source import RAY_HELP, SOURCE_HELP, add_open_flags, origin_of, parse_options
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import UsageError
-from feedline.core.progress import progress_bar
+from feedline.core.progress_bar import progress_bar
 from feedline.formats.registry import writable_names
 from feedline.stores.disk_usage import disk_use, files_below
 from feedline.stores.objects import is_remote, space_below

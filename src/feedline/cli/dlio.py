@@ -22,7 +22,7 @@ from feedline.compat.dlio.summary import NAME, summarise
 from feedline.compat.dlio.workload import Workload, read_workload
 from feedline.core.arguments import format_bytes, integer, printable
 from feedline.core.errors import FeedlineWarning, UsageError, listing
-from feedline.core.progress import progress_bar
+from feedline.core.progress_bar import progress_bar
 from feedline.stores.staging import replace_file
 
 _MOST_ACCELERATORS = 1024

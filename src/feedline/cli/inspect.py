@@ -16,7 +16,7 @@ from feedline.cli.inspect_boxes import box_facts, box_lines, has_boxes
 from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing
-from feedline.core.progress import progress_bar
+from feedline.core.progress_bar import progress_bar
 from feedline.sources.inspection import details, doubts
 from feedline.stores.disk_usage import disk_use
 from feedline.stores.objects import describe_objects

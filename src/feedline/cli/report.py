@@ -15,7 +15,7 @@ from feedline.bench.report.output_folder import PAGE, write_files, write_graphs,
 from feedline.bench.report.saved_results import SavedResult, read_saved
 from feedline.bench.report.terminal import print_results
 from feedline.bench.report.terminal_tables import print_comparisons, print_dsi
-from feedline.bench.results import NAME
+from feedline.bench.results_ranking import NAME
 from feedline.bench.scaling.report import saved_readers
 from feedline.cli.bench_ray import redraw_readers
 from feedline.core.arguments import printable

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.errors import BadSampleError, listing
 from feedline.core.ragged import Ragged
 from feedline.core.rows import Rows, Sample
@@ -120,9 +120,9 @@ class Collator:
         self._shape_cure = shape_cure
         self._dense = {
             name: (
-                columns.filler(column, capacity)
+                column_ops.filler(column, capacity)
                 if column.nullable
-                else columns.empty((capacity, *column.dims), column.dtype)
+                else column_ops.empty((capacity, *column.dims), column.dtype)
             )
             for name, column in schema.items()
             if column.form == "dense"
@@ -155,9 +155,11 @@ class Collator:
             elif column.form == "ragged":
                 out[name] = Ragged.from_arrays(self._loose[name], column.dtype, len(column.shape))
             elif column.form == "sparse":
-                out[name] = columns.concatenate([columns.filler(column, 0), *self._loose[name]])
+                out[name] = column_ops.concatenate(
+                    [column_ops.filler(column, 0), *self._loose[name]]
+                )
             else:
-                out[name] = columns.objects(self._loose[name])
+                out[name] = column_ops.objects(self._loose[name])
         return Rows(out, self.size)
 
     def _fit(self, name: str, column: Column, value: Any) -> Any:

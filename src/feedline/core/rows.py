@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.arrow_strings import Texts
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
@@ -28,7 +28,7 @@ class Rows:
 
     @classmethod
     def filler(cls, schema: Schema, size: int) -> Rows:
-        return cls({name: columns.filler(column, size) for name, column in schema.items()}, size)
+        return cls({name: column_ops.filler(column, size) for name, column in schema.items()}, size)
 
     @classmethod
     def failed(cls, schema: Schema, size: int, error: BadSampleError) -> Rows:
@@ -44,7 +44,7 @@ class Rows:
             bad.update((size + row, error) for row, error in part.bad.items())
             size += part.size
         names = parts[0].columns
-        joined = {name: columns.concatenate([p.columns[name] for p in parts]) for name in names}
+        joined = {name: column_ops.concatenate([p.columns[name] for p in parts]) for name in names}
         return cls(joined, size, bad)
 
     def take(self, rows: Indices | slice) -> Rows:
@@ -56,7 +56,7 @@ class Rows:
         if self.bad:
             hits = np.flatnonzero(np.isin(picked, list(self.bad)))
             bad = {row: self.bad[int(picked[row])] for row in hits.tolist()}
-        taken = {name: columns.take(values, rows) for name, values in self.columns.items()}
+        taken = {name: column_ops.take(values, rows) for name, values in self.columns.items()}
         return Rows(taken, len(picked), bad)
 
     def finished(self) -> Rows:
@@ -67,18 +67,18 @@ class Rows:
     def detached(self) -> Rows:
         """With nested values of their own. Rows that were taken share those with their origin."""
         own = {
-            name: columns.objects(map(copy.deepcopy, values))
+            name: column_ops.objects(map(copy.deepcopy, values))
             for name, values in self.columns.items()
             if values.dtype.hasobject and not isinstance(values, Texts)
         }
         return Rows(self.columns | own, self.size, self.bad)
 
     def sample(self, row: int) -> Sample:
-        return {name: columns.item(values, row) for name, values in self.columns.items()}
+        return {name: column_ops.item(values, row) for name, values in self.columns.items()}
 
     @property
     def nbytes(self) -> int:
-        return sum(map(columns.nbytes, self.columns.values()))
+        return sum(map(column_ops.nbytes, self.columns.values()))
 
 
 def regroup(chunks: Iterable[Rows], size: int) -> Iterator[Rows]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.blocks import Blocks, Read
+from feedline.core.block_layout import Blocks, Read
 from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from feedline.core.memory_pool import empty
 from feedline.core.ragged import Indices
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.core.text_decoding import codec_and_start
 from feedline.jit.loading import Kernel
 from feedline.stores.compressed import HEAD_BYTES, compression_of

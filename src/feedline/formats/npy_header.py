@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.errors import BadSampleError, DataError, explain
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import arguments, columns
-from feedline.core.blocks import Blocks
+from feedline.core import arguments, column_ops
+from feedline.core.block_layout import Blocks
 from feedline.core.collate import as_sample, collate, infer_column
 from feedline.core.errors import BadSampleError, DataError, StorageError, UsageError, explain
 from feedline.core.parallel_map import check_cancelled
@@ -67,12 +67,12 @@ class ArrayDict(Source):
     def decode(self, fetched: Any) -> Rows:
         out = {}
         for name, column in self.schema.items():
-            taken = columns.take(self._values[name], fetched)
-            out[name] = columns.conform(taken, column) if type(taken) is np.ndarray else taken
+            taken = column_ops.take(self._values[name], fetched)
+            out[name] = column_ops.conform(taken, column) if type(taken) is np.ndarray else taken
         return Rows(out, len(fetched)).detached()
 
     def read_plain(self, index: int) -> Sample:
-        return {name: columns.item(values, index) for name, values in self._values.items()}
+        return {name: column_ops.item(values, index) for name, values in self._values.items()}
 
     def locate(self, index: int) -> tuple[str, str | None]:
         return "the dict", None

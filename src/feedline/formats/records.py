@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.errors import BadSampleError, DataError, StorageError, explain
-from feedline.core.lazy import Lazy
 from feedline.core.memory_pool import empty
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges, run_starts
 from feedline.core.source import spread
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.formats.memory_limit import fits, require_room
 from feedline.stores.gzipped import Gzipped
 from feedline.stores.header_scan import Forward, kernel_readable

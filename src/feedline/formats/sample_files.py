@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 from feedline.core import arguments
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate, infer_schema
 from feedline.core.errors import BadSampleError, DataError, StorageError, explain
 from feedline.core.ragged import Indices

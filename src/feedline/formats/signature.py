@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Set
 from typing import NamedTuple
 
-from feedline.core.store import File, Store
+from feedline.core.storage_interface import File, Store
 from feedline.formats.built_in import SIGNATURES
 from feedline.stores.place import Place
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from feedline.core.arguments import choice
 from feedline.core.errors import UsageError
-from feedline.loader.handover import Handover
+from feedline.loader.framework_handover import Handover
 
 TARGETS = ("numpy", "torch", "tensorflow", "jax")
 

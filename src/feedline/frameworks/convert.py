@@ -13,7 +13,7 @@ from feedline.core.errors import UsageError, explain
 from feedline.core.memory_pool import ALIGNMENT
 from feedline.core.ragged import Ragged
 from feedline.core.sparse import Sparse
-from feedline.loader.handover import Handover
+from feedline.loader.framework_handover import Handover
 
 
 class Converter(Handover):

@@ -16,6 +16,9 @@ class Kernel:
     way's results differ.
     """
 
+    epochs_expected = 1
+    """The work so far counts this many times where a kernel is loaded once enough has been done."""
+
     def __init__(self, module: str, wait: bool = False) -> None:
         self.module = module
         self._wait = wait

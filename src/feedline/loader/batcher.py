@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline.core.batch import Batch, BatchViews, make_batch
-from feedline.core.blocks import Read
+from feedline.core.block_layout import Read
 from feedline.core.collate import NOWHERE, Collator, Places
 from feedline.core.errors import BadSampleError, FeedlineError, TransformError
 from feedline.core.parallel_map import check_cancelled

@@ -7,14 +7,14 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from feedline.core.lazy import Lazy
 from feedline.core.parallel_map import WORKER
+from feedline.core.per_process_value import Lazy
 from feedline.core.source import READ_BYTES
 from feedline.core.thread_pool import Threads
 from feedline.core.worker_count import TunedWorkers, Workers, available_cores
 from feedline.loader.batcher import Batcher
 from feedline.loader.error_policy import ErrorPolicy
-from feedline.loader.handover import Handover
+from feedline.loader.framework_handover import Handover
 from feedline.loader.jobs import Grouping
 from feedline.sources.view import View
 from feedline.steps.pipeline import Pipeline

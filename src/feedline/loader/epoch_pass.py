@@ -20,7 +20,7 @@ from feedline.core.source import Times, spread
 from feedline.core.worker_count import Workers
 from feedline.loader.batcher import JobResult, SchemaTask, Task, Transformed
 from feedline.loader.engine import Engine
-from feedline.loader.handover import Handover
+from feedline.loader.framework_handover import Handover
 from feedline.loader.jobs import Job
 from feedline.loader.readers import IndexedReader, Reader, StreamReader
 from feedline.order.plan import Epoch, Plan, StreamPlan

@@ -26,7 +26,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError, WorkerError, explain
 from feedline.core.parallel_map import Cancelled
 from feedline.stores.local import read_into
@@ -56,7 +56,7 @@ class _Channel:
 
     def receive(self) -> Callable[[], Any]:
         """Wait for a message, and return the function that unpickles it."""
-        parts = [columns.empty([size], np.dtype(np.uint8)) for size in self._line.recv()]
+        parts = [column_ops.empty([size], np.dtype(np.uint8)) for size in self._line.recv()]
         self._move(read_into, [part.data for part in parts])
         return lambda: pickle.loads(parts[0].data, buffers=parts[1:])
 

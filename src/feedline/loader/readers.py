@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline.core.blocks import Read
+from feedline.core.block_layout import Read
 from feedline.core.rows import Rows
 from feedline.core.source import StreamingSource, Times, decode, read
 from feedline.loader.engine import Engine

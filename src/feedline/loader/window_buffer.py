@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.columns import take
+from feedline.core.column_ops import take
 from feedline.core.errors import BadSampleError
 from feedline.core.memory_pool import empty, spaced
 from feedline.core.ragged import Indices

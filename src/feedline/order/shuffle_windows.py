@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from feedline.core.blocks import Blocks, Read
+from feedline.core.block_layout import Blocks, Read
 from feedline.core.ragged import Indices, edges
 from feedline.order.permutation import Permutation, derive, shuffled
 from feedline.order.sharding import Span

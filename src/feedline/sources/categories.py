@@ -13,8 +13,8 @@ import numpy as np
 from feedline.core import arguments
 from feedline.core.arrow_strings import Texts
 from feedline.core.errors import UsageError
-from feedline.core.lazy import Lazy
 from feedline.core.parallel_map import OrderedMap
+from feedline.core.per_process_value import Lazy
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema, array_column, choose
 from feedline.core.source import READ_BYTES, BaseSource, Source, read_whole_blocks

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.errors import DataError, listing
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from feedline.core.blocks import Blocks
-from feedline.core.lazy import Lazy
+from feedline.core.block_layout import Blocks
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Source, Times, read_whole_blocks

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError, UsageError, listing, unknown
 from feedline.core.rows import Rows, Sample
@@ -62,7 +62,7 @@ class Renamed(ColumnMap):
                 present = np.array([_present(values) for values in parts])
                 picked = present.argmax(axis=0) * rows.size + np.arange(rows.size)
                 parts = [np.ma.getdata(p) if isinstance(p, np.ndarray) else p for p in parts]
-                renamed[new] = columns.take(columns.concatenate(parts), picked)
+                renamed[new] = column_ops.take(column_ops.concatenate(parts), picked)
                 for row in np.flatnonzero(present.sum(axis=0) != 1).tolist():
                     count = "several" if present[:, row].any() else "none"
                     cause = f"it has {count} of {listing(old)}, which rename= makes alternatives"

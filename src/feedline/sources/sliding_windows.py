@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate
-from feedline.core.columns import objects
+from feedline.core.column_ops import objects
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices, edges, ranges
 from feedline.core.rows import Rows, Sample

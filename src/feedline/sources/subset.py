@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from feedline.core.blocks import Blocks, Read
+from feedline.core.block_layout import Blocks, Read
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Source, Times, read

@@ -95,7 +95,7 @@ def _inflater(raw: BinaryIO, kind: str) -> Any:
 def _only_member(raw: BinaryIO, name: str) -> Any:
     import zipfile
 
-    from feedline.core.store import is_hidden
+    from feedline.core.storage_interface import is_hidden
 
     if not raw.seekable():
         raise UsageError(f"{name} is a zip archive, which a pipe cannot carry. Use gzip or zstd.")

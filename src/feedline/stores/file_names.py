@@ -18,7 +18,7 @@ from typing import IO
 
 from feedline.cache_folder import cache_folder, remove_unused
 from feedline.core.errors import StorageError
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 
 IN_MEMORY = 50_000
 """Longer lists are sorted on disk and kept in the cache folder."""

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from feedline.core.errors import BadSampleError, explain
-from feedline.core.lazy import Lazy
-from feedline.core.store import File
+from feedline.core.per_process_value import Lazy
+from feedline.core.storage_interface import File
 from feedline.stores.read_ahead import reading_ahead
 
 MAGIC = b"\x1f\x8b\x08"

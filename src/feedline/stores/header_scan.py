@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.parallel_map import check_cancelled
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.stores.gzipped import Gzipped
 from feedline.stores.local import LocalFile
 from feedline.stores.read_ahead import reading_ahead

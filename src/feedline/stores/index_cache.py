@@ -18,9 +18,9 @@ import numpy as np
 
 from feedline.cache_folder import cache_folder, remove_unused
 from feedline.core.errors import StorageError
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.stores.place import file_fingerprint
 
 Found: TypeAlias = tuple[Indices, dict[str, Any]]

@@ -19,10 +19,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.errors import StorageError
-from feedline.core.lazy import Lazy
 from feedline.core.memory_pool import empty, populate
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges, ranges, run_starts
-from feedline.core.store import is_hidden, require_inside, require_spans
+from feedline.core.storage_interface import is_hidden, require_inside, require_spans
 from feedline.jit.loading import GATHER, GATHER_BYTES
 
 T = TypeVar("T")
@@ -238,7 +238,8 @@ class LocalFile:
             table = np.frombuffer(self._mapping.get(), np.uint8, count * width, start)
             rows = firsts if singles else ranges(firsts, lengths)
             self._gathered += out.size
-            if kernel := GATHER.get(min(self._gathered, count * width) >= GATHER_BYTES):
+            work = self._gathered * GATHER.epochs_expected
+            if kernel := GATHER.get(min(work, count * width) >= GATHER_BYTES):
                 kernel.take_rows(table, np.ascontiguousarray(rows, np.int64), width, flat)
             else:
                 table.reshape(count, width).take(rows, axis=0, out=out, mode="clip")

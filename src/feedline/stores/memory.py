@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.ragged import Indices, ranges, run_starts
-from feedline.core.store import require_inside, require_spans
+from feedline.core.storage_interface import require_inside, require_spans
 from feedline.stores.seekable import reader_of
 
 

@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 from feedline.core.errors import StorageError, UsageError
 from feedline.core.source import spread
-from feedline.core.store import File, Store, is_hidden
+from feedline.core.storage_interface import File, Store, is_hidden
 from feedline.stores.direct import DirectStore
 from feedline.stores.file_names import Names, natural_sort
 from feedline.stores.local import LocalStore

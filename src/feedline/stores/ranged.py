@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from feedline.core.memory_pool import populate
 from feedline.core.parallel_map import OrderedMap
 from feedline.core.ragged import Indices, edges, run_starts
-from feedline.core.store import require_inside, require_spans
+from feedline.core.storage_interface import require_inside, require_spans
 from feedline.core.worker_count import Workers, available_cores
 from feedline.stores.seekable import reader_of
 

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 
 _FIRST_BYTES = 64 << 10
 _MOST_PIECES = 64

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.stores.read_ahead import reading_ahead
 
 

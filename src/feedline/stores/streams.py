@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any, BinaryIO, cast
 
 from feedline.core.errors import StorageError, UsageError, explain
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.stores.compressed import decompressed
 from feedline.stores.seekable import reader_of
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from feedline.api.targets.base import Target
 from feedline.api.targets.folder import Folder
 from feedline.api.targets.prefix import Prefix
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.stores.local import LocalStore
 
 

@@ -10,6 +10,9 @@ from feedline.api.loader import Loader
 from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
 from feedline.bench.consumers.collate import densify
 from feedline.bench.consumers.pytorch import cuda_device
+from feedline.jit.loading import Kernel
+
+_EPOCHS = 100
 
 
 class Feedline(TorchConsumer):
@@ -43,6 +46,11 @@ class Feedline(TorchConsumer):
     @classmethod
     def worker_counts(cls, cores: int) -> list[int | None]:
         return [None, 1, 2 * cores]
+
+    @classmethod
+    def prepare(cls, work: Work) -> None:
+        """A kernel that training would load after some epochs is verified, and is timed loaded."""
+        Kernel.epochs_expected = _EPOCHS
 
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
         self._loader.set_epoch(number)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from feedline.bench.measure.processes import Watcher
+from feedline.bench.measure.fresh_processes import Watcher
 
 _COST_SHARE = 0.02
 """The share of one core that reading memory maps may take from what is being measured."""

@@ -18,8 +18,8 @@ from feedline.bench.consumers.base import CannotRun, Consumer, Work
 from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.consumers.python import Pool
 from feedline.bench.measure import verify
+from feedline.bench.measure.fresh_processes import Tell
 from feedline.bench.measure.network_traffic import Counted
-from feedline.bench.measure.processes import Tell
 from feedline.bench.measure.resources import Usage, own_usage
 from feedline.core.errors import UsageError
 from feedline.core.source import spread

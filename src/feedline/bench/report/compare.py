@@ -9,7 +9,7 @@ from typing import Any
 
 from feedline.bench.report import dsi_export
 from feedline.bench.report.saved_results import SavedResult
-from feedline.bench.results import ranked, storage_name
+from feedline.bench.results_ranking import ranked, storage_name
 from feedline.bench.settings import CACHES
 from feedline.bench.statistics import p_value, speedup, tied
 from feedline.core.errors import listing

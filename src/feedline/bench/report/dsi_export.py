@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from feedline.bench.results import Entry, Results
+from feedline.bench.results_ranking import Entry, Results
 
 NAME = "raw_results.json"
 METRICS = ("cpu", "ram", "time")

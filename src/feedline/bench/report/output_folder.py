@@ -10,7 +10,7 @@ from pathlib import Path
 
 from feedline.bench.report import dsi_export
 from feedline.bench.report.dsi_graphs import Bars, HeatMap, earlier_graphs, plan_graphs
-from feedline.bench.results import Results
+from feedline.bench.results_ranking import Results
 from feedline.core.errors import StorageError, explain, is_full
 
 PAGE = "report.html"

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from feedline.bench.report import page_charts
 from feedline.bench.report.axis_ticks import figure, short
-from feedline.bench.results import (
+from feedline.bench.results_ranking import (
     KEY_FIELDS,
     Entry,
     Results,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from feedline.bench.report.axis_ticks import linear_ticks, log_range, log_share, log_ticks, short
-from feedline.bench.results import Entry, consumer_name, ranked
+from feedline.bench.results_ranking import Entry, consumer_name, ranked
 from feedline.bench.settings import CACHES
 
 _SCATTER_HEIGHT = 320

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from feedline.bench import results as own
+from feedline.bench import results_ranking as own
 from feedline.bench.report import dsi_export
 from feedline.bench.settings import CACHES
 from feedline.core.errors import DataError, UsageError, explain

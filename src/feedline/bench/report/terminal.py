@@ -11,7 +11,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from feedline.bench.results import Entry, Results, consumer_name, ranked, storage_name, workers_name
+from feedline.bench.results_ranking import (
+    Entry,
+    Results,
+    consumer_name,
+    ranked,
+    storage_name,
+    workers_name,
+)
 from feedline.bench.settings import CACHES
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing

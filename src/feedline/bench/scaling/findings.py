@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from feedline.bench.results import Entry
+from feedline.bench.results_ranking import Entry
 from feedline.bench.statistics import rate_interval, speedup
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from feedline.api.dataset import Dataset
 from feedline.api.source_spec import SourceSpec
 from feedline.api.stored_order import visibility_check
 from feedline.bench.machine import library_versions
-from feedline.bench.results import VERSION, Results
+from feedline.bench.results_ranking import VERSION, Results
 from feedline.bench.scaling.findings import KIND, cell_of, notes, saturation
 from feedline.bench.scaling.reader import ReaderJob, Trial
 from feedline.bench.settings import Settings

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from feedline.bench.suites.config import SHIPPED, Suite, glimpse, read_suite, suite_name
 from feedline.core.errors import FeedlineWarning, UsageError, unknown
-from feedline.core.store import is_hidden
+from feedline.core.storage_interface import is_hidden
 from feedline.stores.place import local_path
 
 _SHIPPED = ("TEST", "OADAT", "ICON", "ImageNet", "ShapeNet")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from feedline.core.errors import DataError
-from feedline.core.store import is_hidden
+from feedline.core.storage_interface import is_hidden
 from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.stores.file_names import natural_sort
 from feedline.vision.crops import Crop, Resize

@@ -12,7 +12,7 @@ from feedline.bench.machine import describe_machine
 from feedline.bench.settings import DEVICES, RETURN_TYPES
 from feedline.bench.suites.config import Suite, folder_name
 from feedline.bench.suites.datasets import SuiteData
-from feedline.bench.suites.environment import tmp_data_directory
+from feedline.bench.suites.dotenv import tmp_data_directory
 from feedline.core.errors import DataError, FeedlineError, explain
 
 FORMATS = ("raw", "hdf5", "zarr", "pickle", "npy", "npz", "tfrecord_single", "tfrecord_multi")

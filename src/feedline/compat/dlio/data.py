@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from feedline.compat.dlio.workload import Phase, Workload
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.errors import DataError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample

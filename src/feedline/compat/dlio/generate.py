@@ -17,7 +17,7 @@ from feedline.compat.dlio.workload import Field, Phase, Workload
 from feedline.core.arguments import format_bytes
 from feedline.core.errors import DataError, StorageError, UsageError, explain
 from feedline.core.parallel_map import OrderedMap, check_cancelled
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.core.worker_count import Workers, available_cores
 from feedline.formats.parquet import PARQUET_SUFFIXES
 from feedline.formats.parquet.footer import Footer

@@ -9,7 +9,7 @@ from typing import Any
 
 from feedline.compat.lfd._checks import require
 from feedline.core.errors import BadSampleError
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.formats.annotations.layout import scheme_of
 from feedline.stores.file_names import natural_sort
 from feedline.stores.place import path_of, store_for

@@ -16,7 +16,7 @@ from feedline.compat.mlio.reader import EngineReader, checked
 from feedline.compat.mlio.stores import DataStore
 from feedline.compat.mlio.tensors import DataType
 from feedline.core.arguments import integer
-from feedline.core.columns import objects
+from feedline.core.column_ops import objects
 from feedline.core.errors import BadSampleError, FeedlineError, listing
 from feedline.core.schema import TEXT, Schema
 from feedline.core.text_decoding import as_utf8, codec_name

@@ -14,7 +14,7 @@ from feedline.compat.mlio.protobuf import payload_sizes, sound_pieces
 from feedline.compat.mlio.reader import EngineReader, checked
 from feedline.compat.mlio.stores import DataStore
 from feedline.core.arguments import integer
-from feedline.core.columns import objects
+from feedline.core.column_ops import objects
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.rows import Sample
 from feedline.core.schema import BYTES, Schema, array_column

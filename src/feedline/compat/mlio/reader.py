@@ -24,7 +24,7 @@ from feedline.core.worker_count import available_cores
 from feedline.loader.engine import Engine
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ErrorPolicy
-from feedline.loader.handover import Handover
+from feedline.loader.framework_handover import Handover
 from feedline.order.plan import Epoch
 from feedline.order.sharding import EpochSegment
 from feedline.sources.view import View

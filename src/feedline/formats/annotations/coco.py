@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline.core.errors import DataError, FeedlineWarning
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Entry, Parsed, shown
 from feedline.formats.annotations.layout import Layout

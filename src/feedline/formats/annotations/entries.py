@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from feedline.core.errors import BadSampleError, DataError, explain
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.core.text_decoding import text_of
 
 Box: TypeAlias = tuple[float, float, float, float]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from feedline.core.errors import StorageError
 from feedline.core.source import spread
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.core.text_decoding import text_of
 from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.formats.signature import Signature

@@ -6,7 +6,7 @@ import contextlib
 from typing import Any
 
 from feedline.core.errors import BadSampleError
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.vision import pillow
 from feedline.vision.orientation import jpeg_orientation
 

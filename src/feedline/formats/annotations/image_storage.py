@@ -11,7 +11,7 @@ from feedline.core import arguments
 from feedline.core.errors import BadSampleError, StorageError
 from feedline.core.parallel_map import OrderedMap
 from feedline.core.source import spread
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.core.worker_count import Workers, available_cores
 from feedline.formats.annotations.image_size import measure, measure_file
 from feedline.stores.file_names import Names

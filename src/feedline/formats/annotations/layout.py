@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from feedline.core.errors import DataError, UsageError, listing
 from feedline.core.source import spread
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.formats.annotations.entries import Entry
 from feedline.formats.annotations.find import likely_files, stem
 from feedline.formats.images import IMAGE_SUFFIXES

@@ -13,7 +13,7 @@ import numpy as np
 
 from feedline.core.errors import FeedlineError, TransformError, UsageError, explain, listing
 from feedline.core.source import Source
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Entry, Parsed, shown
 from feedline.formats.annotations.layout import image_folder, scheme_of

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import arguments, columns
-from feedline.core.blocks import Blocks
+from feedline.core import arguments, column_ops
+from feedline.core.block_layout import Blocks
 from feedline.core.errors import BadSampleError, DataError
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.rows import Rows, Sample
@@ -103,7 +103,7 @@ class Annotated(Source):
         if "image" in self.schema:
             blank = np.empty((0, 0, 3), np.uint8) if self._pictures.decoded else b""
             sound = [blank if row in bad else image for row, image in enumerate(images)]
-            out["image"] = _joined(sound) if self._pictures.decoded else columns.objects(sound)
+            out["image"] = _joined(sound) if self._pictures.decoded else column_ops.objects(sound)
         return Rows({name: out[name] for name in self.schema}, len(indices), bad)
 
     def _checked(self, index: int, image: Any) -> tuple[int, int, int]:
@@ -159,7 +159,7 @@ class Annotated(Source):
 
 
 def _joined(images: Sequence[Any]) -> Ragged:
-    values = columns.empty([sum(image.size for image in images)], np.dtype(np.uint8))
+    values = column_ops.empty([sum(image.size for image in images)], np.dtype(np.uint8))
     if images:
         np.concatenate([image.reshape(-1) for image in images], out=values)
     return Ragged(values, np.reshape([image.shape for image in images], (-1, 3)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from feedline.core.errors import DataError
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Entry, Parsed, shown
 from feedline.formats.annotations.layout import Layout

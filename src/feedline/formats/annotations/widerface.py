@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from feedline.core.errors import DataError
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.core.text_decoding import text_of
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Entry, Parsed, shown

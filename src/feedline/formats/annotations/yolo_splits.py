@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Collection, Sequence
 
 from feedline.core.errors import DataError
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.core.text_decoding import text_of
 from feedline.formats.annotations.find import stem
 from feedline.formats.annotations.layout import SPLIT, parent_of

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.errors import BadSampleError, FeedlineError, StorageError, explain
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, run_starts
 from feedline.core.schema import Column
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 
 _LIBRARY_READ_BYTES = 1 << 20
 
@@ -81,7 +81,7 @@ class ContiguousArray(Array):
         self._stored = stored
 
     def fetch(self, starts: Indices, counts: Indices) -> Any:
-        out = columns.empty((int(counts.sum()), *self.column.dims), self._stored)
+        out = column_ops.empty((int(counts.sum()), *self.column.dims), self._stored)
         if out.size:
             rows = out.reshape(len(out), -1).view(np.uint8)
             self._file.gather(self._offset, self.length, starts, counts, rows)
@@ -111,7 +111,7 @@ class LibraryArray(Array):
         if column.form != "dense" and length:
             try:
                 first = self.decode([self.read_plain(slice(0, min(length, 4)))])
-                self.row_bytes = max(1, columns.nbytes(first) // len(first))
+                self.row_bytes = max(1, column_ops.nbytes(first) // len(first))
             except BadSampleError:
                 self.row_bytes = 64
         # A power of two, so that it goes well with other columns' chunks.
@@ -126,4 +126,4 @@ class LibraryArray(Array):
         return [self.read_plain(slice(start, stop)) for start, stop in spans]
 
     def decode(self, fetched: Any) -> Any:
-        return columns.concatenate([columns.conform(part, self.column) for part in fetched])
+        return column_ops.concatenate([column_ops.conform(part, self.column) for part in fetched])

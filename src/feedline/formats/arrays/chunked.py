@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.errors import BadSampleError, explain
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import array_column
 from feedline.formats.arrays.base import Array
@@ -88,7 +88,7 @@ class ChunkedArray(Array):
     def decode(self, fetched: Any) -> Any:
         starts, counts, cells, chunks = fetched
         grid, rows = self.grid, self.chunk_rows
-        out = columns.empty((int(counts.sum()), *grid.shape[1:]), self.column.dtype)
+        out = column_ops.empty((int(counts.sum()), *grid.shape[1:]), self.column.dtype)
         as_stored = grid.chunks[1:] == grid.shape[1:] and grid.dtype.isnative and not grid.fortran
         whole = len(cells) * rows == len(out) and not (starts % rows | counts % rows).any()
         if as_stored and whole and self.decompress_into(chunks, out):

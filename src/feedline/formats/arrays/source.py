@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import columns
-from feedline.core.blocks import Blocks
+from feedline.core import column_ops
+from feedline.core.block_layout import Blocks
 from feedline.core.errors import BadSampleError, DataError, listing
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Source
@@ -109,7 +109,9 @@ class ArraySource(Source):
         blocks, size, whole, parts = fetched
         members = self.blocks.members(blocks) if whole else blocks
         decoded = {
-            name: columns.take(whole[name], members) if name in whole else array.decode(parts[name])
+            name: column_ops.take(whole[name], members)
+            if name in whole
+            else array.decode(parts[name])
             for name, array in self._arrays.items()
         }
         return Rows(decoded, size)
@@ -120,7 +122,7 @@ class ArraySource(Source):
             if array.column.form == "dense":
                 sample[name] = np.asarray(array.read_plain(index), array.column.dtype)
             else:
-                sample[name] = columns.conform(
+                sample[name] = column_ops.conform(
                     array.read_plain(slice(index, index + 1)), array.column
                 )[0]
         return sample
@@ -128,7 +130,9 @@ class ArraySource(Source):
     def read_plain_block(self, block: int) -> Rows:
         start = block * self.blocks.largest
         span = slice(start, min(len(self), start + self.blocks.largest))
-        found = {n: columns.conform(a.read_plain(span), a.column) for n, a in self._arrays.items()}
+        found = {
+            n: column_ops.conform(a.read_plain(span), a.column) for n, a in self._arrays.items()
+        }
         return Rows(found, span.stop - start)
 
     def locate(self, index: int) -> tuple[str, str | None]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from feedline.core.errors import BadSampleError, DataError, explain
 from feedline.core.schema import Column
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.formats.arrow import messages
 from feedline.formats.arrow.messages import Message
 from feedline.formats.tables.arrow_columns import column_of, flat_fields

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 
 SCHEMA, DICTIONARY, BATCH = 1, 2, 3
 MAGIC = b"ARROW1"

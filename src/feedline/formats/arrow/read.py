@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.formats.arrow import ARROW_SUFFIXES
 from feedline.formats.arrow.ipc import IpcFile
 from feedline.formats.base import Request

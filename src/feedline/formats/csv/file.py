@@ -15,7 +15,7 @@ from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.core.text_decoding import as_utf8
 from feedline.formats.csv.column_types import AlwaysEmpty, Boolean, Number
 from feedline.formats.csv.dialect import Fault

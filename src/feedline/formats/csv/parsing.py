@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.arrow_strings import Texts
 from feedline.core.ragged import Indices
 from feedline.formats.csv.column_types import Converted, Text, Type
@@ -69,7 +69,8 @@ class Parser:
 
     def parse(self, piece: Piece) -> Parsed:
         self._bytes += len(piece.data)
-        worthwhile = max(self._expected, self._bytes) >= KERNEL_BYTES and self._settings is not None
+        work = max(self._expected * KERNEL.epochs_expected, self._bytes)
+        worthwhile = work >= KERNEL_BYTES and self._settings is not None
         kernel = KERNEL.get() if worthwhile and not piece.fault else None
         parsed = self._by_kernel(kernel, piece) if kernel else None
         return parsed or self._by_arrays(piece)
@@ -92,8 +93,8 @@ class Parser:
     def _by_kernel(self, kernel: Any, piece: Piece) -> Parsed | None:
         room = min(piece.breaks, len(piece.data) // self.width) + 1
         room += -room % 8  # So that every column is aligned.
-        numbers = columns.empty((self._slots, room), np.dtype(np.int64))
-        left = columns.empty((room * len(self.types), 4), np.dtype(np.int32))
+        numbers = column_ops.empty((self._slots, room), np.dtype(np.int64))
+        left = column_ops.empty((room * len(self.types), 4), np.dtype(np.int32))
         absent = np.zeros(numbers.shape, bool)
         size, count = kernel.parse(piece.data, self._settings, self._plan, numbers, absent, left)
         if size < 0:
@@ -142,8 +143,8 @@ def _words(kernel: Any, kind: Text, piece: Piece, places: Indices, quote: int) -
     import pyarrow as pa
 
     rows, size = len(places), int(((places & 0xFFFFFFFF) - (places >> 32)).sum())
-    codes = columns.empty([rows + kernel.words.TABLE], np.dtype(np.int32))
-    ends, content = np.empty(rows + 1, np.int64), columns.empty([size], np.dtype(np.uint8))
+    codes = column_ops.empty([rows + kernel.words.TABLE], np.dtype(np.int32))
+    ends, content = np.empty(rows + 1, np.int64), column_ops.empty([size], np.dtype(np.uint8))
     quoted = np.empty(rows, bool)
     if (count := kernel.collect(piece.data, places, quote, codes, ends, content, quoted)) < 0:
         return None
@@ -167,7 +168,7 @@ def _values(group: _Group, numbers: Any, size: int) -> Any:
     values = values.view(np.float64) if group.kind >= FLOAT64 else values
     if dtype.itemsize == 8:
         return values.view(dtype)[:, :size]
-    narrow = columns.empty(values.shape, dtype)
+    narrow = column_ops.empty(values.shape, dtype)
     with np.errstate(all="ignore"):  # The slots of the fields that were left hold anything.
         np.copyto(narrow, values, "unsafe")
     return narrow[:, :size]

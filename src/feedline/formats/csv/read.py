@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.errors import FeedlineError
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Source, StreamingSource, spread

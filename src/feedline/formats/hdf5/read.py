@@ -18,10 +18,10 @@ from urllib.parse import unquote
 import numpy as np
 
 from feedline.core.errors import DataError, FeedlineError, StorageError, explain
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.schema import BYTES, NESTED, TEXT, Column, array_column, choose
 from feedline.core.source import Source
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.formats.arrays.base import Array, ContiguousArray, LibraryArray
 from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate, unshuffle
 from feedline.formats.arrays.source import ArraySource

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.arguments import choice
 from feedline.core.errors import DataError
 from feedline.core.schema import TEXT, Column
@@ -54,7 +54,7 @@ def _write_rows(name: str, dataset: Any, span: slice, values: Any) -> None:
         dataset[span] = values
     else:
         # Assignment would take samples of equal length for one two-dimensional array.
-        dataset.write_direct(columns.objects(values).astype(dataset.dtype), dest_sel=span)
+        dataset.write_direct(column_ops.objects(values).astype(dataset.dtype), dest_sel=span)
 
 
 def holds(column: Column) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import arguments, columns
-from feedline.core.blocks import Blocks
+from feedline.core import arguments, column_ops
+from feedline.core.block_layout import Blocks
 from feedline.core.errors import DataError, UsageError, listing
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
@@ -91,7 +91,7 @@ class ImageFiles(Source):
     def decode(self, fetched: Any) -> Rows:
         indices, contents = fetched
         made = {
-            n: columns.objects(contents) if n == "image" else self._labels(indices)
+            n: column_ops.objects(contents) if n == "image" else self._labels(indices)
             for n in self.schema
         }
         return Rows(made, len(indices))

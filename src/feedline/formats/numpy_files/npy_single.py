@@ -15,13 +15,13 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.errors import BadSampleError, DataError, explain
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, Ragged, edges, ranges
 from feedline.core.schema import array_column, choose
 from feedline.core.source import Source
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.formats.arrays.base import Array, ContiguousArray
 from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Format, Output, Request, file_name, is_plain_array, is_vector
@@ -107,7 +107,7 @@ class _Mapped(Array):
     """Text, and arrays in Fortran order: NumPy gathers them from its mapping."""
 
     def fetch(self, starts: Indices, counts: Indices) -> Any:
-        return columns.conform(self.handle.get()[ranges(starts, counts)], self.column)
+        return column_ops.conform(self.handle.get()[ranges(starts, counts)], self.column)
 
 
 class _Vectors(Array):
@@ -132,7 +132,7 @@ class _Vectors(Array):
 
     def read_plain(self, rows: Any) -> Any:
         limits = self._offsets.read_plain(slice(rows.start, rows.stop + 1)).tolist()
-        return columns.objects(
+        return column_ops.objects(
             self._values.read_plain(slice(a, b)) for a, b in itertools.pairwise(limits)
         )
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.core import arguments
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices

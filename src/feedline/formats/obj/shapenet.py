@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from feedline.core.errors import DataError, explain, unknown
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 
 _MODEL = re.compile(r"(?:^|/)([0-9]{8})/([^/]+)/models/model_normalized\.obj$")
 

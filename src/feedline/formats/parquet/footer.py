@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, DataError, explain
 from feedline.core.ragged import Indices
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.formats.parquet.fields import Field, fields_of
 from feedline.formats.parquet.slots import Chunk
 from feedline.jit.loading import Kernel

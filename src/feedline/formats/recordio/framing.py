@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from feedline.core.arguments import format_bytes
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.formats.recordio import MAGIC
 from feedline.formats.records import Framing
 from feedline.stores.compressed import HEAD_BYTES, compression_of

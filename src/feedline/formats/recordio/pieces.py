@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, DataError
 from feedline.core.source import READ_BYTES
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.formats.recordio import MAGIC, framing
 from feedline.formats.recordio.framing import HEAD, Buffer, Damage
 from feedline.formats.records import Fetched

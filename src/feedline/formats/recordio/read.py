@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from feedline.core import arguments
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.memory_pool import empty
 from feedline.core.ragged import Ragged, edges
 from feedline.core.sparse import Sparse
@@ -75,7 +75,7 @@ class VariableLayout:
             if row[FORM] == BYTES:
                 spans = zip(noted[VALUES].tolist(), noted[VALUES_END].tolist(), strict=True)
                 view = data.data
-                out[feature.name] = columns.objects([view[a:b].tobytes() for a, b in spans])
+                out[feature.name] = column_ops.objects([view[a:b].tobytes() for a, b in spans])
                 continue
             if row[FORM] == DENSE:
                 counts[:] = feature.size

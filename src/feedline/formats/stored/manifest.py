@@ -16,7 +16,7 @@ from typing import Any
 from feedline.core.arguments import integer
 from feedline.core.errors import DataError, UsageError, explain
 from feedline.core.schema import Column
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 from feedline.formats.registry import get_format
 from feedline.formats.stored.layout import Layout, stored_schema
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.ragged import Ragged
 from feedline.core.schema import BYTES, TEXT, Column, array_column
 from feedline.core.sparse import Sparse
@@ -54,7 +54,7 @@ class _Missing(Step):
         if column.form == "dense":
             return [values.filled(0), np.ma.getmaskarray(values)]
         missing = np.array([value is None for value in values], bool)
-        return [np.where(missing, columns.filler(column, 1), values), missing]
+        return [np.where(missing, column_ops.filler(column, 1), values), missing]
 
     def join(self, column: Column, parts: Sequence[Any]) -> Any:
         if column.form == "dense":
@@ -80,11 +80,11 @@ class _Json(Step):
         return {"": TEXT} if column.kind == "nested" else None
 
     def split(self, column: Column, values: Any) -> Sequence[Any]:
-        return [columns.objects(map(nested.dumps, values))]
+        return [column_ops.objects(map(nested.dumps, values))]
 
     def join(self, column: Column, parts: Sequence[Any]) -> Any:
         # The filler in a bad row is empty text.
-        return columns.objects(nested.loads(text) if text else None for text in parts[0])
+        return column_ops.objects(nested.loads(text) if text else None for text in parts[0])
 
 
 class _Utf8(Step):
@@ -92,10 +92,10 @@ class _Utf8(Step):
         return {"": BYTES} if column.kind == "text" else None
 
     def split(self, column: Column, values: Any) -> Sequence[Any]:
-        return [columns.objects(text.encode() for text in values)]
+        return [column_ops.objects(text.encode() for text in values)]
 
     def join(self, column: Column, parts: Sequence[Any]) -> Any:
-        return columns.objects(data.decode() for data in parts[0])
+        return column_ops.objects(data.decode() for data in parts[0])
 
 
 class _Octets(Step):
@@ -106,7 +106,7 @@ class _Octets(Step):
         return [_ragged_of(values, np.dtype(np.uint8))]
 
     def join(self, column: Column, parts: Sequence[Any]) -> Any:
-        return columns.objects(part.tobytes() for part in parts[0])
+        return column_ops.objects(part.tobytes() for part in parts[0])
 
 
 class _Shapes(Step):
@@ -147,7 +147,7 @@ class _Raw(Step):
 
     def split(self, column: Column, values: Any) -> Sequence[Any]:
         little = column.dtype.newbyteorder("<")
-        return [columns.objects(np.asarray(value, little).tobytes() for value in values)]
+        return [column_ops.objects(np.asarray(value, little).tobytes() for value in values)]
 
     def join(self, column: Column, parts: Sequence[Any]) -> Any:
         flat = _ragged_of(parts[0], column.dtype)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.arrow_strings import Texts, without_repeats
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Ragged
@@ -135,7 +135,7 @@ def from_arrow(array: Any, column: Column, name: str) -> Any:
         return _texts(array, column)
     array = _unwrapped(array)
     if column.kind == "nested":
-        return columns.objects(array.to_pylist())
+        return column_ops.objects(array.to_pylist())
     if column.kind == "ragged":
         if has_nulls(array, column):
             raise BadSampleError(

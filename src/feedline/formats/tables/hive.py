@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.errors import DataError
 from feedline.core.schema import TEXT, Column, array_column
 
@@ -52,4 +52,4 @@ def _typed(texts: Sequence[str | None]) -> Partition:
         numbers = np.array([int(text or 0) for text in texts], np.int64)
         column = replace(array_column(np.int64), nullable=any(missing))
         return Partition(column, np.ma.MaskedArray(numbers, missing) if any(missing) else numbers)
-    return Partition(replace(TEXT, nullable=any(missing)), columns.objects(texts))
+    return Partition(replace(TEXT, nullable=any(missing)), column_ops.objects(texts))

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from feedline.core.errors import BadSampleError
 from feedline.core.schema import NESTED, Column
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.formats.tables.arrow_columns import has_nulls, needs_to_know_nulls, pick, with_nulls
 from feedline.sources.concat import require_same_columns
 

@@ -10,10 +10,10 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from feedline.core import arguments, columns
-from feedline.core.blocks import Blocks
+from feedline.core import arguments, column_ops
+from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, Schema, choose
@@ -138,13 +138,13 @@ class TableSource(Source, Generic[T]):
                 out[name] = from_arrow(pick(arrow, fields[name].path), column, name)
             else:
                 one = collate({name: column}, [{name: self._constant(name, file)}], 1)
-                out[name] = columns.take(one.columns[name], np.zeros(rows, np.int64))
+                out[name] = column_ops.take(one.columns[name], np.zeros(rows, np.int64))
         return Rows(out, rows)
 
     def _constant(self, name: str, file: int) -> Any:
         """The value of a column that the file does not store."""
         partition = self._partitions.get(name)
-        return partition and columns.item(partition.values, file)
+        return partition and column_ops.item(partition.values, file)
 
     def _group_cache(self) -> Any:
         @functools.lru_cache(self.hints.cached_blocks)

@@ -11,8 +11,8 @@ import numpy as np
 
 from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError
-from feedline.core.lazy import Lazy
 from feedline.core.memory_pool import ALIGNMENT, empty
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Times

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.schema import Column
@@ -110,7 +110,7 @@ class Feature:
         """The column, and which of its rows are right. The others are left to `read_one`."""
         column, count = self.column, len(lists.kinds)
         if self.kind is None:
-            return columns.objects([] for _ in range(count)), lists.kinds == 0
+            return column_ops.objects([] for _ in range(count)), lists.kinds == 0
         fits = lists.kinds == KINDS.index(self.kind) + 1
         missing = (lists.kinds == 0) & self.optional
         if column.form == "object":
@@ -152,10 +152,10 @@ class Feature:
     def _objects(self, buffer: wire.Buffer, starts: Indices, sizes: Indices, fits: Any) -> Any:
         view = buffer.data
         spans = zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
-        values = columns.objects([view[start:stop].tobytes() for start, stop in spans])
+        values = column_ops.objects([view[start:stop].tobytes() for start, stop in spans])
         if self.column.kind == "text":
             try:
-                return columns.objects([value.decode() for value in values])
+                return column_ops.objects([value.decode() for value in values])
             except UnicodeDecodeError:
                 fits[:] = False
         return values

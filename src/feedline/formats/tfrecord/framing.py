@@ -13,7 +13,7 @@ from google_crc32c import value as crc32c
 from feedline.core.errors import BadSampleError, DataError
 from feedline.core.memory_pool import empty
 from feedline.core.ragged import Indices
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.formats.records import Fetched, Framing
 from feedline.formats.tfrecord.wire import KERNEL
 from feedline.stores import gzipped

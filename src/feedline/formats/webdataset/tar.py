@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from feedline.core.errors import BadSampleError
-from feedline.core.store import File
+from feedline.core.storage_interface import File
 from feedline.formats.records import Framing
 from feedline.stores import gzipped
 from feedline.stores.header_scan import Forward

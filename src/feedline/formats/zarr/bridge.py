@@ -11,7 +11,7 @@ from typing import Any
 from zarr.abc.store import OffsetByteRequest, RangeByteRequest
 from zarr.abc.store import Store as ZarrStore
 
-from feedline.core.store import Store
+from feedline.core.storage_interface import Store
 
 
 class Bridge(ZarrStore):

@@ -16,11 +16,11 @@ import numpy as np
 import zstandard
 
 from feedline.core.errors import BadSampleError, StorageError, listing
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import Column
 from feedline.core.source import spread
-from feedline.core.store import File, Store
+from feedline.core.storage_interface import File, Store
 from feedline.formats.arrays.base import Array, LibraryArray
 from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate
 from feedline.jit import native

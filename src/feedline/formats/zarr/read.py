@@ -20,10 +20,10 @@ from feedline.core.errors import (
     explain,
     listing,
 )
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.schema import BYTES, array_column, choose
 from feedline.core.source import Source
-from feedline.core.store import Store, is_hidden
+from feedline.core.storage_interface import Store, is_hidden
 from feedline.formats.arrays.base import Array
 from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Request

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from feedline.core.errors import StorageError, UsageError
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.stores.remote.settings import Settings, key_variables
 
 _MOST_CLIENTS = 64

@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from feedline.core.lazy import Lazy
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, run_starts
 from feedline.stores.memory import MemoryFile
 from feedline.stores.ranged import RangedFile

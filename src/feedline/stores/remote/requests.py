@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from feedline.core.errors import FeedlineError, StorageError
-from feedline.core.interruptible import try_each, within
-from feedline.core.lazy import Lazy
+from feedline.core.interruptible_calls import try_each, within
 from feedline.core.parallel_map import POLL_SECONDS, check_cancelled
+from feedline.core.per_process_value import Lazy
 from feedline.stores.ranged import each
 from feedline.stores.remote.client import Client, Entry, client_for
 from feedline.stores.remote.failures import CHANGED, classify

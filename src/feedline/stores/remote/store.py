@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
-from feedline.core.lazy import Lazy
-from feedline.core.store import is_hidden
+from feedline.core.per_process_value import Lazy
+from feedline.core.storage_interface import is_hidden
 from feedline.stores.ranged import each
 from feedline.stores.remote.block_cache import BlockCache
 from feedline.stores.remote.client import Entry

@@ -12,7 +12,7 @@ from feedline.bench.consumers.base import SHAPES, CannotRun, Work
 from feedline.bench.consumers.collate import densify
 from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.consumers.python import Pool
-from feedline.bench.consumers.tensorflow.feed import Feed, parallel_calls
+from feedline.bench.consumers.tensorflow.reader_output import Feed, parallel_calls
 from feedline.bench.consumers.tensorflow.runtime import as_array, traced
 from feedline.core.worker_count import available_cores
 

@@ -16,7 +16,7 @@ from feedline.bench.consumers.native.records import (
     shuffle_buffer,
 )
 from feedline.bench.consumers.tensorflow.decode import decoder
-from feedline.bench.consumers.tensorflow.feed import Feed, batched, parallel_calls
+from feedline.bench.consumers.tensorflow.reader_output import Feed, batched, parallel_calls
 from feedline.bench.consumers.tensorflow.runtime import traced
 from feedline.core.schema import Column
 from feedline.formats.tfrecord.example import BYTES_LIST, FLOAT_LIST

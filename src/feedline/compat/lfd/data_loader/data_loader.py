@@ -12,9 +12,9 @@ from feedline.compat.lfd._draws import seed_of
 from feedline.compat.lfd.data_loader._steps import COLUMN, Parcel, Steps, ThreeParts
 from feedline.compat.lfd.dataset.sample import own_copy
 from feedline.compat.lfd.sampler.dataset_sampler import Seeded
-from feedline.core import columns
+from feedline.core import column_ops
 from feedline.core.arguments import integer
-from feedline.core.blocks import Blocks
+from feedline.core.block_layout import Blocks
 from feedline.core.errors import PositionError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
@@ -46,7 +46,7 @@ class _Samples(Source):
         return [self.read_plain(position)[COLUMN] for position in blocks.tolist()]
 
     def decode(self, fetched: Any) -> Rows:
-        return Rows({COLUMN: columns.objects(fetched)}, len(fetched))
+        return Rows({COLUMN: column_ops.objects(fetched)}, len(fetched))
 
     def read_plain(self, index: int) -> Sample:
         return {COLUMN: Parcel(own_copy(self._dataset[self._indexes[index]]))}

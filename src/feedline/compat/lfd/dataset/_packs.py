@@ -20,8 +20,8 @@ import numpy as np
 from feedline.compat.lfd._checks import require
 from feedline.compat.lfd.dataset.sample import Sample
 from feedline.core.errors import BadSampleError, DataError, FeedlineError, StorageError, explain
-from feedline.core.lazy import Lazy
-from feedline.core.store import File
+from feedline.core.per_process_value import Lazy
+from feedline.core.storage_interface import File
 from feedline.formats.npy_header import parse_array
 from feedline.formats.stored import nested
 

@@ -12,19 +12,19 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.source_spec import SourceSpec
+from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell
 from feedline.bench.conversions import Conversions, require_outside
-from feedline.bench.measure.processes import Servers
-from feedline.bench.preloading import COMMON_IMPORTS
-from feedline.bench.remote_conversions import RemoteConversions
+from feedline.bench.early_imports import COMMON_IMPORTS
+from feedline.bench.measure.fresh_processes import Servers
+from feedline.bench.object_store_conversions import RemoteConversions
 from feedline.bench.report.output_folder import write_reports
-from feedline.bench.results import NAME, Results, read_results
+from feedline.bench.results_ranking import NAME, Results, read_results
 from feedline.bench.results_writer import ResultsWriter
-from feedline.bench.runner import Runner
-from feedline.bench.schedule import Schedule
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
 from feedline.bench.synthetic import demo_photos
+from feedline.bench.time_budget import Schedule
 from feedline.core.errors import StorageError, UsageError
 from feedline.stores.objects import is_remote
 from feedline.stores.place import local_path

@@ -25,7 +25,7 @@ Tell = Callable[[str], None]
 
 _START = (
     "import sys; sys.path[:] = sys.argv[3:]; "
-    "from feedline.bench.measure.processes import serve; "
+    "from feedline.bench.measure.fresh_processes import serve; "
     "serve(int(sys.argv[1]), sys.argv[2].split())"
 )
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "NO_ALBUMENTATIONS_UPDATE": "1"}

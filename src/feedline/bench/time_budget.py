@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from feedline.bench.cell_runner import OutOfTime, Runner
 from feedline.bench.cells import Cell, Storage, keys_for
 from feedline.bench.format_tuning import tune_storage
-from feedline.bench.runner import OutOfTime, Runner
 from feedline.formats.registry import writable_names
 
 _LIKELIEST = (

@@ -16,8 +16,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from feedline.core.lazy import Lazy
 from feedline.core.parallel_map import POLL_SECONDS, check_cancelled, close_all
+from feedline.core.per_process_value import Lazy
 from feedline.core.thread_pool import Threads
 
 T = TypeVar("T")

@@ -17,8 +17,8 @@ from feedline.bench.cells import Cell, Key, Parallelism, Storage, imports_of, re
 from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.conversions import Conversion, Conversions
 from feedline.bench.measure import rounds
+from feedline.bench.measure.fresh_processes import Servers, TaskFailed, TimedOut, Watcher
 from feedline.bench.measure.network_traffic import counted
-from feedline.bench.measure.processes import Servers, TaskFailed, TimedOut, Watcher
 from feedline.bench.measure.resources import Monitor
 from feedline.bench.measure.verify import Digest, Mismatch
 from feedline.bench.settings import Settings

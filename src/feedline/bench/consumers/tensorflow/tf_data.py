@@ -10,10 +10,10 @@ from typing import Any
 from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.native.fields import NotNative
 from feedline.bench.consumers.tensorflow import runtime
-from feedline.bench.consumers.tensorflow.feed import Feed
 from feedline.bench.consumers.tensorflow.from_images import from_images
 from feedline.bench.consumers.tensorflow.from_library import from_library
 from feedline.bench.consumers.tensorflow.from_records import from_records
+from feedline.bench.consumers.tensorflow.reader_output import Feed
 
 _NATIVE = {"images": from_images, "tfrecord_single": from_records, "tfrecord_multi": from_records}
 
