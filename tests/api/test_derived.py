@@ -15,7 +15,8 @@ from PIL import Image
 
 import feedline as fl
 from feedline.core.block_layout import Blocks
-from feedline.vision import CenterCrop
+from feedline.vision import CenterCrop, NegativeSampler
+from tests.support import detection
 from tests.support.images import image_folder
 from tests.support.sources import fetched, numbers
 from tests.support.values import ids, samples_of
@@ -111,7 +112,7 @@ def test_cut_blocks_keep_the_old_borders_and_are_small_enough(sizes, most):
 def test_parts_of_other_formats_join_whatever_their_column_order_and_missing_values(tmp_path):
     first = parquet(tmp_path / "a.parquet", n=[1, None], t=["a", "b"])
     (tmp_path / "b.csv").write_text("t,n\nc,3\nd,4\n")
-    data = fl.open([fl.open(first), tmp_path / "b.csv", {"t": ["e"], "n": [5]}])
+    data = fl.open([first, tmp_path / "b.csv", fl.open({"t": ["e"], "n": [5]})])
     batches = list(fl.Loader(data, 1))
     assert [batch["n"].tolist() for batch in batches] == [[1], [None], [3], [4], [5]]
     assert {(tuple(batch), type(batch["n"])) for batch in batches} == {
@@ -285,9 +286,11 @@ def test_overlapping_windows_read_a_small_source_once():
 def test_a_state_fits_only_the_same_derivation(tmp_path):
     a, b = (fl.open({"x": np.arange(n, n + 12)}) for n in (0, 1))
     other = fl.open({"y": np.arange(12)})
-    texts = {"c": list("abab")}
+    texts, pair = {"c": list("abab")}, {"u": [1, 2], "v": [3, 4]}
     for saved, changed in [
         (fl.concat([a, b]), fl.concat([b, a])),
+        (fl.concat([a] * 10), fl.concat([a] * 4 + [b] + [a] * 5)),
+        (fl.open(pair), fl.open(pair, rename={"u": "v", "v": "u"})),
         (fl.zip(a, other), fl.zip(b, other)),
         (a.windows(5, 4), a.windows(6, 4)),
         (a.filter(lambda s: s["x"] < 6), a.filter(lambda s: s["x"] > 5)),
@@ -343,3 +346,34 @@ def test_the_benchmark_verifies_a_derived_data_set(tmp_path):
     options = {"formats": ["raw", "hdf5"], "consumers": ["feedline", "python"], "workers": [1]}
     results = fl.bench.run(data, rounds=1, cache=["warm"], round_seconds=0.01, **options)
     assert [cell["status"] for cell in results["cells"]] == ["ok"] * 4
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_windows_of_a_zip_follow_positions_whichever_part_is_out_of_order(joined, tmp_path):
+    halves = [parquet(tmp_path / f"{n}.parquet", t=np.arange(n, n + 25)) for n in (0, 25)]
+    wide = fl.open(parquet(tmp_path / "wide.parquet", u=np.arange(50), v=np.arange(50)))
+    data = fl.zip(halves, wide.subset(np.random.default_rng(0).permutation(50)))
+    data = fl.concat([data, data]) if joined else data
+    expected = [list(range(n, n + 10)) for n in (0, 10, 25, 35)]
+    assert listed(data.windows(10), "t") == expected * (1 + joined)
+
+
+def test_a_filter_sees_only_the_alternatives_that_were_chosen(tmp_path):
+    path = parquet(tmp_path / "t.parquet", old=np.arange(6), new=np.arange(10, 16), n=np.zeros(6))
+    data = fl.open(path, columns=["old", "n"], rename={"old": "v", "new": "v"})
+    assert listed(data.filter(lambda batch: batch["v"] > 3, ["v"]), "v") == [4, 5]
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda path: fl.open(path, rename={"image_id": "id"}),
+        lambda path: fl.concat([path]),
+        lambda path: fl.zip({"n": np.arange(len(fl.open(path)))}, path),
+    ],
+)
+def test_samplers_read_no_image_of_derived_detection_data(derive, tmp_path, monkeypatch):
+    path, sampler = detection.coco(tmp_path), NegativeSampler(0.5)
+    expected, data = [own.tolist() for own in sampler(fl.open(path), 2, 0, 0)], derive(path)
+    monkeypatch.setattr("feedline.formats.annotations.image_storage.Pictures.read", None)
+    assert [own.tolist() for own in sampler(data, 2, 0, 0)] == expected

@@ -8,9 +8,8 @@ from feedline.bench.measure.verify import Mismatch, compare, digest
 from feedline.core.schema import TEXT, Column, array_column
 from feedline.vision import CenterCrop
 from feedline.vision.decode import decode_image
-from feedline.vision.pillow import crop_plain
 from tests.support.corpus import matches
-from tests.support.images import picture
+from tests.support.images import crop_plain, picture
 
 SCHEMA = {
     "x": array_column("f4", [3]),

@@ -35,7 +35,7 @@ def test_a_stuck_call_is_left_behind_and_holds_up_no_other():
 def test_threads_are_used_again_and_end_when_idle(monkeypatch):
     monkeypatch.setattr("feedline.core.thread_pool._IDLE_SECONDS", 1.0)
     monkeypatch.setattr(
-        interruptible,
+        interruptible_calls,
         "_callers",
         interruptible_calls.Lazy(lambda: interruptible_calls.Threads("test")),
     )

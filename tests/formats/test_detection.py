@@ -197,7 +197,9 @@ def test_a_box_covers_its_patch_in_every_exif_orientation(tmp_path, format, draw
         sample = data[number]
         assert sample["image"].shape == pixels.shape == (sample["height"], sample["width"], 3)
         np.testing.assert_allclose(sample["boxes"], [around_patch(sample["image"])], atol=1e-4)
-        np.testing.assert_array_equal(data._annotations().columns["boxes"][number], sample["boxes"])
+        np.testing.assert_array_equal(
+            data._annotations(["boxes"]).columns["boxes"][number], sample["boxes"]
+        )
 
 
 def test_coco_agrees_with_pycocotools(corpus):

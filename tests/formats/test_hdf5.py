@@ -212,8 +212,8 @@ def test_many_small_files_are_read_in_runs_and_shuffled_as_one_file_is(tmp_path,
     options = {"shuffle_memory": memory, "rank": 1, "world_size": 2, "workers": 0, **order}
     many, one = (fl.Loader(tmp_path / name, 7, **options) for name in ("many", "one.h5"))
     source, asked = many.data._view.source, []
-    fetch = source.fetch
-    source.fetch = lambda blocks: asked.append(blocks.tolist()) or fetch(blocks)
+    read = source.read_blocks
+    source.read_blocks = lambda blocks, times: asked.append(blocks.tolist()) or read(blocks, times)
     for ours, theirs in zip(many, one, strict=True):
         assert ours.indices.tolist() == theirs.indices.tolist()
         np.testing.assert_array_equal(ours["x"], values[ours.indices])

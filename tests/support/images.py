@@ -5,6 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
+from feedline.vision.pillow import plain_cropped
+
 
 def picture(seed, height=48, width=64):
     """Smooth colours that differ by seed, by channel and from left to right."""
@@ -31,3 +33,7 @@ def image_folder(folder, count=12, classes=("cat", "dog"), suffix="png", size=(4
         if classes:
             samples[-1]["label"] = np.int64(label)
     return samples
+
+
+def crop_plain(value, crop, rng=None, draft=False):
+    return plain_cropped(value, crop, rng, None, draft).pixels

@@ -10,13 +10,8 @@ import feedline as fl
 from feedline.vision import CenterCrop, Crop, Flip, Normalize, RandomResizedCrop, Region, Resize
 from feedline.vision.crops import parse_crop, spell_crop
 from feedline.vision.decode import decode_image
-from feedline.vision.pillow import plain_cropped
 from tests.support.corpus import matches
-from tests.support.images import encoded, picture
-
-
-def crop_plain(value, crop, rng, draft=False):
-    return plain_cropped(value, crop, rng, None, draft).pixels
+from tests.support.images import crop_plain, encoded, picture
 
 
 def distance(first, second):

@@ -25,7 +25,7 @@ from feedline.vision import (
 from feedline.vision.decode import decode_image
 from feedline.vision.orientation import jpeg_orientation
 from tests.support.corpus import matches
-from tests.support.images import encoded, picture
+from tests.support.images import crop_plain, encoded, picture
 
 SAMPLINGS = {"444": 0x111111, "422": 0x211111, "420": 0x221111, "440": 0x121111, "411": 0x411111}
 GUARD = 4096
@@ -177,7 +177,8 @@ def test_a_file_that_is_cut_off_below_the_region_is_a_bad_sample(ending):
 )
 def test_other_jpegs_go_to_libjpeg(data):
     np.testing.assert_array_equal(
-        decode_image(data, CenterCrop(90)), pillow.crop_plain(data, CenterCrop(90))
+        decode_image(data, CenterCrop(90)),
+        crop_plain(data, CenterCrop(90)),
     )
 
 

@@ -32,7 +32,14 @@ def zip(*parts: Any) -> Dataset:
     equal = len(set(map(len, opened))) == 1
     sources = [view.source_ordered_like(lead) if equal else view.source for view in views]
     source = Zipped(sources, [part._called(number) for number, part in enumerate(opened)])
-    return Dataset(lead.over(source), "zip", [root for part in opened for root in part._roots])
+    data = Dataset(lead.over(source), "zip", [root for part in opened for root in part._roots])
+
+    def with_fewer(columns: Sequence[str]) -> Dataset:
+        shares = [(part, [name for name in columns if name in part.schema]) for part in opened]
+        return zip(*(part._only(names) for part, names in shares if names))
+
+    data._reopen = with_fewer
+    return data
 
 
 def _opened(function: str, parts: Sequence[Any]) -> list[Dataset]:

@@ -38,8 +38,8 @@ class Dataset:
         self._roots = roots
         self._pipeline = Lazy(functools.partial(Pipeline, view.base.schema))
         self._blocks: Lazy[Any] = Lazy(functools.partial(_block_cache, view))
-        self._all_but_images: Rows | None = None
-        self._reopen: Callable[[Sequence[str]], View | None] | None = None
+        self._held: Rows | None = None
+        self._reopen: Callable[[Sequence[str]], Dataset | None] | None = None
         """The same samples with fewer columns, which cost less to read."""
         self.format = format
 
@@ -106,33 +106,35 @@ class Dataset:
         except BadSampleError as error:
             raise self._view.placed(error.at(int(positions[row]))) from error.__cause__
 
-    def _annotations(self) -> Rows:
-        """All samples without their images, by position, for samplers."""
+    def _only(self, names: Sequence[str]) -> Dataset:
+        """The same samples with just these columns. It reads as little else as it can."""
+        schema = {name: self._view.base.schema[name] for name in names}
+        fewer = self._reopen(names) if self._reopen and schema != self.schema else None
+        view = fewer._view if fewer is not None and fewer.schema == schema else self._view
+        return Dataset(view.over(mapped(view.source, ColumnMap(schema))), self.format, self._roots)
+
+    def _annotations(self, names: Sequence[str]) -> Rows:
+        """At least these columns of all samples, by position. Samplers ask in every epoch."""
         from feedline.sources.inspection import held_annotations
 
-        source = self._view.source
-        if self._all_but_images is None:
-            rows = held_annotations(source)
+        if self._held is None or not self._held.columns.keys() >= set(names):
+            view, rows = self._view, held_annotations(self._view.source)
             if rows is None:
-                kept = {name: own for name, own in source.schema.items() if own.kind != "image"}
-                fewer, blocks = mapped(source, ColumnMap(kept)), source.blocks
+                view = self._only(names)._view
+                source, blocks = view.source, view.source.blocks
                 step = max(1, READ_BYTES // max(1, source.sample_bytes * blocks.largest))
-                parts = (
-                    read_whole_blocks(fewer, n, n + step) for n in range(0, blocks.count, step)
-                )
-                rows = Rows.join([Rows.filler(kept, 0), *parts]).finished()
-            reordered = self._view.reordered
-            self._all_but_images = (
-                rows.take(self._view.indices(np.arange(len(self)))) if reordered else rows
-            )
-        return self._all_but_images
+                parts = [
+                    read_whole_blocks(source, n, n + step) for n in range(0, blocks.count, step)
+                ]
+                rows = Rows.join([Rows.filler(source.schema, 0), *parts]).finished()
+            self._held = rows.take(view.indices(np.arange(len(self)))) if view.reordered else rows
+        return self._held
 
     def subset(self, indices: Any) -> Dataset:
         """A view of these samples, or of those where a mask of the data's length is true."""
-        positions, reopen = self._positions(indices), self._reopen
+        positions = self._positions(indices)
         data = Dataset(self._view.subset(positions), self.format, self._roots)
-        if reopen is not None:
-            data._reopen = lambda names: (view := reopen(names)) and view.subset(positions)
+        data._reopen = lambda names: self._only(names).subset(positions)
         return data
 
     def filter(
@@ -151,15 +153,9 @@ class Dataset:
 
         if not callable(function):
             raise UsageError("filter takes a function of a batch. For a mask, use data.subset().")
-        view, schema = self._view, self.schema
-        if columns is not None:
-            names = choose(schema, arguments.names("columns", columns), "filter")
-            schema = {name: schema[name] for name in names}
-            fewer = self._reopen and self._reopen(names)
-            if fewer and fewer.source.schema == schema:
-                view = fewer
-            view = view.over(mapped(view.source, ColumnMap(schema)))
-        return self.subset(passing(view, function, key))
+        wanted = None if columns is None else arguments.names("columns", columns)
+        fewer = self._only(choose(self.schema, wanted, "filter"))
+        return self.subset(passing(fewer._view, function, key))
 
     def windows(self, length: int, stride: int | None = None) -> Dataset:
         """Each sample is `length` neighbours of one file, and one starts every `stride` samples."""
@@ -232,8 +228,10 @@ class Dataset:
 def concatenated(parts: Sequence[Dataset]) -> Dataset:
     views = [part._view for part in parts]
     names = [part._called(number) for number, part in enumerate(parts)]
-    view = View.chained(views, Joined([view.source for view in views], names))
-    return Dataset(view, "concat", [root for part in parts for root in part._roots])
+    view = View.chained(views, Joined([view.source for view in views], names, len(parts)))
+    data = Dataset(view, "concat", [root for part in parts for root in part._roots])
+    data._reopen = lambda columns: concatenated([part._only(columns) for part in parts])
+    return data
 
 
 def _block_cache(view: View) -> Any:

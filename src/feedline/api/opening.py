@@ -74,7 +74,7 @@ def open(
     wanted = None if columns is None else arguments.names("columns", columns)
     if wanted == []:
         raise UsageError("columns is empty. Name at least one column, or pass None for all.")
-    listed = isinstance(source, list | tuple) and any(isinstance(s, Dataset) for s in source[:2])
+    listed = isinstance(source, list | tuple) and any(isinstance(s, Dataset) for s in source)
     if listed or isinstance(source, Dataset):
         given = format, wanted, storage_options, cache_dir, not decode, format_options
         if any(given) or any(option is not None for option in (fill, categories, rename)):
@@ -106,7 +106,11 @@ def _dataset_of_files(
     options: ColumnOptions,
 ) -> Dataset:
     offered = {} if options.categories is None else {"categories": options.categories}
-    groups = [old for old in alternatives(options.rename or {}).values() if len(old) > 1]
+    groups = [
+        [name for name in old if wanted is None or name in wanted]
+        for old in alternatives(options.rename or {}).values()
+        if len(old) > 1
+    ]
 
     def opened(format: str | None, columns: Sequence[str] | None) -> tuple[str, Source]:
         request = Request(place, columns, alternatives=groups)
@@ -117,18 +121,18 @@ def _dataset_of_files(
     def reopen(columns: Sequence[str]) -> Source | None:
         # The first opening has shown any warning. An option may name a column that is left out.
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(UsageError, DataError):
-            return opened(name, columns)[1]
+            return opened(name, [column for column in columns if column in stored.schema])[1]
         return None
 
-    def with_fewer(columns: Sequence[str]) -> View | None:
+    def with_fewer(columns: Sequence[str]) -> Dataset | None:
         known = replace(options, categories=source.vocabulary)
         fewer = known.only(columns, place.label, reopen)
-        return View(fewer) if fewer is not None and len(fewer) == len(source) else None
+        return Dataset(View(fewer), name) if fewer and len(fewer) == len(source) else None
 
-    name, source = opened(format, wanted)
+    name, stored = opened(format, wanted)
     if _own_options(get_format(name), offered):
         options = replace(options, categories=None)
-    source = options.apply(source, place.label, reopen)
+    source = options.apply(stored, place.label, reopen)
     data = Dataset(View(source), name, cast(Sequence[str], place.roots))
     data._reopen = with_fewer
     return data

@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         draw_preview(data, arguments.preview)
     facts = {"source": spec.label} | _describe(data, spec)
     if has_boxes(data.schema) and not data._view.pipe:
-        facts["boxes"] = box_facts(data, spec)
+        facts["boxes"] = box_facts(data)
     if arguments.check:
         facts |= _check(data)
     print(json.dumps(facts, indent=2) if arguments.json else printable(_as_text(facts, data)))

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from feedline.api.dataset import Dataset
-from feedline.api.source_spec import SourceSpec
 from feedline.core.schema import Schema
 from feedline.formats.annotations.source import Annotated
-from feedline.sources.inspection import held_annotations
 from feedline.sources.mapped import unmapped
 
 _MOST_CLASSES = 100
@@ -24,15 +21,11 @@ def has_boxes(schema: Schema) -> bool:
     return boxes is not None and boxes.form != "sparse" and boxes.shape[1:] == (4,)
 
 
-def box_facts(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
+def box_facts(data: Dataset) -> dict[str, Any]:
     source = data._view.source
     labels = data.schema.get("labels")
     numbered = labels is not None and labels.dtype.kind in "iu" and len(labels.shape) == 1
-    if held_annotations(source) is None and spec.paths and "rename" not in spec.options:
-        # So that a pack's images are not read.
-        names = ["boxes", "labels"][: 1 + numbered]
-        data = replace(spec, options={**spec.options, "columns": names}).open()
-    rows = data._annotations()
+    rows = data._annotations(["boxes", "labels"][: 1 + numbered])
     sound = np.setdiff1d(np.arange(rows.size), list(rows.bad))
     columns = rows.take(sound).columns
     boxes = _flat(columns["boxes"]).reshape(-1, 4).astype(np.float64)

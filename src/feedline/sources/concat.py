@@ -14,7 +14,7 @@ from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Source, Times, spread
-from feedline.sources.derived import Derived, digest
+from feedline.sources.derived import Derived, digest, file_changes, run_starts
 
 _MANY_PARTS = 16
 _SMALL_BYTES = 256 << 10
@@ -25,8 +25,10 @@ _SAMPLES_A_VISIT = 256
 class Joined(Derived):
     """The parts have the same columns. One that may be missing in any part may be so in all."""
 
-    def __init__(self, parts: Sequence[Source], names: Sequence[str]) -> None:
+    def __init__(self, parts: Sequence[Source], names: Sequence[str], probed: int = 8) -> None:
+        """The fingerprint looks at up to `probed` parts."""
         super().__init__(*parts)
+        self._probed = spread(len(parts), probed)
         first = parts[0]
         nullable = {name for part in parts for name, own in part.schema.items() if own.nullable}
         self.schema = _widened(first.schema, nullable)
@@ -48,13 +50,14 @@ class Joined(Derived):
         self._first_blocks = edges([part.blocks.count for part in parts])
         self._first_samples = edges([len(part) for part in parts])
 
-    def _by_part(self, blocks: Indices) -> Iterator[tuple[Source, Indices, Indices]]:
-        """Each part that holds some of the blocks, its own numbers for them, and their places."""
-        owners = np.searchsorted(self._first_blocks, blocks, "right") - 1
+    def _by_part(
+        self, items: Indices, firsts: Indices
+    ) -> Iterator[tuple[Source, Indices, Indices]]:
+        """Each part that has some of these blocks or samples, their numbers there, and places."""
+        owners = np.searchsorted(firsts, items, "right") - 1
         by_owner = np.argsort(owners, kind="stable")
-        own = (blocks - self._first_blocks[owners])[by_owner]
-        limits = [*np.flatnonzero(np.diff(owners[by_owner], prepend=-1)).tolist(), len(blocks)]
-        for start, stop in itertools.pairwise(limits):
+        own = (items - firsts[owners])[by_owner]
+        for start, stop in itertools.pairwise([*run_starts(owners[by_owner]).tolist(), len(items)]):
             yield self.parts[owners[by_owner[start]]], own[start:stop], by_owner[start:stop]
 
     def _conformed(self, rows: Rows) -> Rows:
@@ -64,7 +67,7 @@ class Joined(Derived):
         return Rows(columns, rows.size, rows.bad)
 
     def read_blocks(self, blocks: Indices, times: Times) -> Rows:
-        shares = list(self._by_part(blocks))
+        shares = list(self._by_part(blocks, self._first_blocks))
         rows = Rows.join([self._conformed(part.read_blocks(own, times)) for part, own, _ in shares])
         places = np.concatenate([places for _, _, places in shares])
         if (np.diff(places) > 0).all():
@@ -77,7 +80,7 @@ class Joined(Derived):
         return self.parts[owner], index - int(self._first_samples[owner])
 
     def read_plain_block(self, block: int) -> Rows:
-        part, own, _ = next(self._by_part(np.array([block])))
+        part, own, _ = next(self._by_part(np.array([block]), self._first_blocks))
         return self._conformed(part.read_plain_block(int(own[0])))
 
     def read_plain(self, index: int) -> Sample:
@@ -89,16 +92,23 @@ class Joined(Derived):
         return part.locate(row)
 
     def fingerprint(self) -> str:
-        probed = [self.parts[number].fingerprint() for number in spread(len(self.parts), 8)]
+        probed = [self.parts[number].fingerprint() for number in self._probed]
         return "".join(probed) + digest(self._first_samples)
 
     def paths(self, blocks: Indices) -> Iterator[str]:
-        for part, own, _ in self._by_part(blocks):
+        for part, own, _ in self._by_part(blocks, self._first_blocks):
             yield from part.paths(own)
 
     def first_of_each_file(self) -> Indices:
         pairs = zip(self._first_samples, self.parts, strict=False)
         return np.concatenate([first + part.first_of_each_file() for first, part in pairs])
+
+    def file_changes(self, indices: Indices) -> Indices:
+        owners = np.searchsorted(self._first_samples, indices, "right") - 1
+        found = [run_starts(owners)]
+        for part, own, places in self._by_part(indices, self._first_samples):
+            found.append(places[file_changes(part, own)])
+        return np.unique(np.concatenate(found))
 
 
 def _widened(schema: Schema, nullable: set[str]) -> Schema:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
@@ -23,6 +25,10 @@ class Composite(BaseSource):
         self.classes, self.vocabulary = first.classes, dict(first.vocabulary)
         self.hints = Hints.merged(part.hints for part in parts)
         self.plain_reader = getattr(first, "plain_reader", "Python")
+
+    def file_changes(self, indices: Indices) -> Indices:
+        """See the function of this name. A source that hands its samples on asks its parts."""
+        return _changes_by_starts(cast(Source, self), indices)
 
     def close(self) -> None:
         for part in self.parts:
@@ -42,6 +48,22 @@ class Derived(Composite, Source):
 
     def decode(self, fetched: Rows) -> Rows:
         return fetched
+
+
+def file_changes(source: Source, indices: Indices) -> Indices:
+    """The places in `indices` whose sample lies in another file than the one before, and 0."""
+    if isinstance(source, Composite):
+        return source.file_changes(indices)
+    return _changes_by_starts(source, indices)
+
+
+def _changes_by_starts(source: Source, indices: Indices) -> Indices:
+    return run_starts(np.searchsorted(source.first_of_each_file(), indices, "right"))
+
+
+def run_starts(numbers: Indices) -> Indices:
+    """Where each run of equal numbers starts."""
+    return np.flatnonzero(np.diff(numbers, prepend=-1))
 
 
 def walk(source: BaseSource) -> Iterator[BaseSource]:

@@ -12,7 +12,7 @@ from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Source, Times, read_whole_blocks
-from feedline.sources.derived import Derived
+from feedline.sources.derived import Derived, file_changes
 
 _MOST_BYTES = 64 << 20
 """Saved orders depend on this."""
@@ -43,6 +43,9 @@ class _InMemory(Derived):
 
     def first_of_each_file(self) -> Indices:
         return self.inner.first_of_each_file()
+
+    def file_changes(self, indices: Indices) -> Indices:
+        return file_changes(self.inner, indices)
 
     def close(self) -> None:
         self._rows.drop()

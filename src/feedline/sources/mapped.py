@@ -10,7 +10,7 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import BaseSource, Source, StreamingSource, Times
-from feedline.sources.derived import Composite
+from feedline.sources.derived import Composite, file_changes
 
 S = TypeVar("S", bound=BaseSource)
 
@@ -76,6 +76,9 @@ class MappedSource(Mapped, Source):
 
     def first_of_each_file(self) -> Indices:
         return self.inner.first_of_each_file()
+
+    def file_changes(self, indices: Indices) -> Indices:
+        return file_changes(self.inner, indices)
 
 
 class _MappedPipe(Mapped, StreamingSource):

@@ -50,6 +50,9 @@ class Renamed(ColumnMap):
                 raise UsageError(f"{place}: alternatives for {new!r} must be alike, but {found}.")
             self.schema = {**self.schema, new: kinds.pop()}
 
+    def fingerprint(self) -> str:
+        return ascii(sorted(self._old.items()))
+
     def vocabulary(self, before: Mapping[str, Sequence[str]]) -> Mapping[str, Sequence[str]]:
         return {self._rename.get(name, name): values for name, values in before.items()}
 

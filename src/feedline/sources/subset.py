@@ -10,7 +10,7 @@ from feedline.core.block_layout import Blocks, Read
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Source, Times, read
-from feedline.sources.derived import Derived, digest
+from feedline.sources.derived import Derived, digest, file_changes, run_starts
 
 
 class Selected(Derived):
@@ -23,7 +23,7 @@ class Selected(Derived):
             self.blocks = Blocks(len(indices))
             self.blocks.together = inner.blocks.together
         else:
-            firsts = _changes(inner.blocks.holding(indices))
+            firsts = run_starts(inner.blocks.holding(indices))
             self.blocks = Blocks.of_sizes(np.diff(firsts, append=len(indices)))
 
     def _request(self, blocks: Indices) -> Read:
@@ -51,9 +51,7 @@ class Selected(Derived):
         return self.inner.paths(self.inner.blocks.holding(firsts))
 
     def first_of_each_file(self) -> Indices:
-        return _changes(np.searchsorted(self.inner.first_of_each_file(), self.indices, "right"))
+        return file_changes(self.inner, self.indices)
 
-
-def _changes(numbers: Indices) -> Indices:
-    """Where each run of equal numbers starts."""
-    return np.flatnonzero(np.diff(numbers, prepend=-1))
+    def file_changes(self, indices: Indices) -> Indices:
+        return file_changes(self.inner, self.indices[indices])

@@ -12,7 +12,7 @@ from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Source, Times, read
-from feedline.sources.derived import Derived, located
+from feedline.sources.derived import Derived, file_changes, located
 from feedline.sources.in_memory import in_memory_if_small
 
 _MOST_GROWTH = 4
@@ -64,6 +64,9 @@ class Zipped(Derived):
 
     def first_of_each_file(self) -> Indices:
         return np.unique(np.concatenate([part.first_of_each_file() for part in self.parts]))
+
+    def file_changes(self, indices: Indices) -> Indices:
+        return np.unique(np.concatenate([file_changes(part, indices) for part in self.parts]))
 
 
 def _block_bytes(source: Source) -> int:

@@ -38,7 +38,7 @@ def _annotations(sampler: object, data: Any, *names: str) -> list[Any]:
             f"{type(sampler).__name__} needs the column {missing[0]!r}, which this data lacks. "
             "Add it, or use RandomSampler()."
         )
-    found = data._annotations().columns
+    found = data._annotations(names).columns
     return [found[name] for name in names]
 
 

@@ -10,7 +10,9 @@ CONSUMERS = Registry(
         "python": "feedline.bench.consumers.python:Python",
         "pytorch": "feedline.bench.consumers.pytorch:PyTorch",
         "tensorflow": "feedline.bench.consumers.tensorflow.tf_data:TensorFlow",
-        "tensorflow_sequence": "feedline.bench.consumers.tensorflow.keras_sequence:TensorFlowSequence",
+        "tensorflow_sequence": (
+            "feedline.bench.consumers.tensorflow.keras_sequence:TensorFlowSequence"
+        ),
         "dali_pytorch": "feedline.bench.consumers.dali.to_pytorch:DaliPyTorch",
         "dali_tensorflow": "feedline.bench.consumers.dali.to_tensorflow:DaliTensorFlow",
         "grain": "feedline.bench.consumers.grain:Grain",

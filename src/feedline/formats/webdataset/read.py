@@ -112,7 +112,8 @@ class WebDatasetSource(Source):
                 contents[KEY] = parts[0]
             if (name := self._names.get(parts[1])) is not None:
                 if name in contents:
-                    raise BadSampleError(f"it has the member {path!r} twice")
+                    also = " or beside an alternative" * (name in self._merged)
+                    raise BadSampleError(f"it has the member {path!r} twice{also}")
                 contents[name] = data
         return contents
 
@@ -125,7 +126,7 @@ class WebDatasetSource(Source):
             elif data is None and (self._ours or not _can_lack(column)):
                 raise BadSampleError(
                     f"it has no {name!r} member. Choose members that all samples have with "
-                    "columns=, or give alternatives one name with rename="
+                    "columns=, or name all its alternatives in rename="
                 )
             sample[name] = data
         return sample
