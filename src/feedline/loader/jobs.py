@@ -16,7 +16,7 @@ from feedline.order.sharding import BatchRun, EpochSegment
 from feedline.order.sharding import runs as runs_of
 
 _AHEAD_BYTES = 48 << 20
-_LEAST_SECONDS = 0.001
+_LEAST_SECONDS = 0.002
 _BRIEF_SECONDS = 0.003
 
 

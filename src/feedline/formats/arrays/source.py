@@ -21,6 +21,8 @@ from feedline.formats.memory_limit import require_room
 
 _RESIDENT_BYTES = 256 << 20
 _LIGHT = 8
+_TINY_BYTES = 1 << 20
+"""Reading so much once costs less than a few visits to the file do."""
 _MOST_BLOCK_BYTES = 128 << 20
 
 
@@ -50,8 +52,8 @@ def stays_in_memory(row_bytes: Mapping[str, int], length: int) -> set[str]:
     return names
 
 
-def plan_blocks(arrays: Mapping[str, Array], length: int) -> tuple[int, set[str]]:
-    """Rows in a block, and the columns that are kept in memory so that blocks stay small."""
+def plan_blocks(arrays: Mapping[str, Array], length: int, alone: bool) -> tuple[int, set[str]]:
+    """Rows in a block, and the columns that are kept in memory: tiny, or in larger chunks."""
     sizes = {name: array.row_bytes for name, array in arrays.items()}
     light = stays_in_memory(sizes, length)
     spans = {name: max(1, min(array.chunk_rows, length)) for name, array in arrays.items()}
@@ -62,7 +64,8 @@ def plan_blocks(arrays: Mapping[str, Array], length: int) -> tuple[int, set[str]
         # Chunks so unlike that they never end together. Those on a border are read twice.
         span = spans[max(sizes, key=sizes.__getitem__)]
         rows = max(span, most // span * span)
-    return rows, {name for name in light if rows % spans[name] and rows < length}
+    tiny = {name for name in light if alone and sizes[name] * length <= _TINY_BYTES}
+    return rows, {name for name in light if (rows % spans[name] or name in tiny) and rows < length}
 
 
 def _read_whole(array: Array) -> Any:
@@ -79,7 +82,9 @@ class ArraySource(Source):
         arrays: Mapping[str, Array],
         plain_reader: str,
         fingerprint: Callable[[], str],
+        alone: bool = False,
     ) -> None:
+        """Only a source that is `alone` keeps tiny columns in memory, since many would add up."""
         self._path = path
         self._arrays = arrays
         self._fingerprint = fingerprint
@@ -87,7 +92,7 @@ class ArraySource(Source):
         self.schema = {name: array.column for name, array in arrays.items()}
         self.sample_bytes = sum(array.row_bytes for array in arrays.values())
         length = require_equal_lengths(path, {name: array.length for name, array in arrays.items()})
-        rows, resident = plan_blocks(arrays, length)
+        rows, resident = plan_blocks(arrays, length, alone)
         block = "one sample" if rows == 1 else f"a block of {rows:,} samples"
         require_room(rows * self.sample_bytes, f"{path}: {block}")
         if length >= 1 << 60:

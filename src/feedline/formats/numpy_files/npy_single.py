@@ -66,7 +66,11 @@ def open_arrays(request: Request) -> Source:
     if archived:
         return _Archive(first, arrays, files.fingerprint)
     return ArraySource(
-        first.path if len(files) == 1 else files.base, arrays, "numpy.memmap", files.fingerprint
+        first.path if len(files) == 1 else files.base,
+        arrays,
+        "numpy.memmap",
+        files.fingerprint,
+        alone=True,
     )
 
 
