@@ -62,6 +62,25 @@ def test_other_work_fails(change, words):
         check(change(batch()))
 
 
+def test_small_batches_with_text_are_checked_even_if_their_buffers_are_used_again():
+    schema = {"y": array_column("i8"), "name": TEXT}
+    whole = {"y": np.arange(5000), "name": np.array([f"n{n}" for n in range(5000)], object)}
+    whole["name"][7] = None
+
+    def batches(names):
+        reused = {"y": np.empty(4, "i8"), "name": np.empty(4, object)}
+        for start in range(0, 5000, 4):
+            reused["y"][:] = whole["y"][start : start + 4]
+            reused["name"][:] = names[start : start + 4]
+            yield reused
+
+    expected = digest([whole], schema, [], 5000)
+    compare(expected, digest(batches(whole["name"]), schema, [], 4), workers=1)
+    swapped = whole["name"][[1, 0, *range(2, 5000)]]
+    with pytest.raises(Mismatch, match="2 of 5,000 samples differ"):
+        compare(expected, digest(batches(swapped), schema, [], 4), workers=1)
+
+
 def check_images(expected, found):
     digests = (
         digest([{"image": np.stack(each)}], IMAGES, ["image"], 99) for each in (expected, found)

@@ -63,7 +63,7 @@ def _paced(batches: Iterable[Any], samples: int, seconds: float) -> Iterator[Any
             rate = (done - first[1]) / (now - first[0])
             if now - started + (samples - done) / max(rate, 1e-9) > seconds:
                 raise CannotRun(
-                    f"too slow for the budget, at about {rate:,.0f} samples/s unverified"
+                    f"too slow for the budget, at about {rate:,.0f} samples/s while being checked"
                 )
 
 

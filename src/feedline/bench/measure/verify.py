@@ -22,6 +22,8 @@ TOLERANCE = 5.0
 """Two images match if their thumbnails differ by at most this many levels of 255, as a root
 mean square. Decoders, resampling filters and crops rounded to whole pixels differ by less. On
 photos, a shift of a few pixels, a flip or another channel order differs by more."""
+_TEXT_BYTES = 128
+"""What a text is taken to weigh, where batches are joined up to a size."""
 
 
 class Mismatch(FeedlineError):
@@ -153,11 +155,19 @@ def digest(
     return Digest(np.concatenate([p[0] for p in parts]), np.vstack([p[1] for p in parts]), short)
 
 
+def _copy(name: str, column: Column, values: Any) -> NDArray[Any]:
+    """A consumer may use its buffers again."""
+    if column.kind == "text":
+        return np.fromiter(values.numpy() if hasattr(values, "numpy") else values, object)
+    return _checked(name, column, values).copy()
+
+
 def _merged(
     batches: Iterable[Mapping[str, Any]], schema: Schema, sizes: list[int]
 ) -> Iterator[Mapping[str, Any]]:
     """Join batches of short rows, since hashing each alone would take longer than loading."""
-    most = (1 << 18) // max(1, sum(column.nbytes or math.inf for column in schema.values()))
+    widths = (_TEXT_BYTES if c.kind == "text" else c.nbytes or math.inf for c in schema.values())
+    most = (1 << 18) // max(1, sum(widths))
     held: list[dict[str, Any]] = []
     for batch in batches:
         sizes.append(len(next(iter(batch.values()), ())))
@@ -168,8 +178,7 @@ def _merged(
         ):
             yield batch
             continue
-        # Copies, because a consumer may use its buffers again.
-        held.append({name: _checked(name, c, batch[name]).copy() for name, c in schema.items()})
+        held.append({name: _copy(name, column, batch[name]) for name, column in schema.items()})
         if len(held) * sizes[-1] >= most:
             yield {name: np.concatenate([each[name] for each in held]) for name in schema}
             held = []
