@@ -100,6 +100,18 @@ def test_threads_that_fight_for_the_gil_are_reduced_to_one(monkeypatch):
     assert usual(counts) == 1
 
 
+def test_one_thread_does_not_win_because_the_others_were_measured_during_a_stall(monkeypatch):
+    stalled = True
+
+    def rate(count):
+        nonlocal stalled
+        stalled &= count > 1
+        return 200 if stalled else 500 * count
+
+    counts = settle(monkeypatch, TunedWorkers(2), rate, lambda n: 1.2 if stalled else n)
+    assert 0 < counts.count(1) < 30
+
+
 def test_light_work_that_does_scale_gets_all_cores(monkeypatch):
     counts = settle(
         monkeypatch, TunedWorkers(8, light=True), lambda n: 300 * min(n, 8), lambda n: min(n, 8)

@@ -92,7 +92,8 @@ class TunedWorkers(Workers):
             count, best = self._before
             self._before = None
             if rate > 1.1 * best:
-                self._untried = self._more(cores_in_use) if self.count > count else []
+                # Fewer threads may have won against a stall, such as the loading of a kernel.
+                self._untried = self._more(cores_in_use) if self.count > count else [count]
                 count, best = self.count, rate
             return self._try_next(count, best)
         if self._patience and busy_cores > 0.7:
