@@ -33,10 +33,11 @@ _SHORT_RUN_BYTES = 16 * 1024
 """Below this, a system call for each run of rows costs more than one gather from a mapping."""
 
 
-def _are_apart(rows: Indices) -> bool:
-    """Guess from the first few rows whether they are scattered. An error costs only time."""
+def short_and_scattered(rows: Indices, width: int) -> bool:
+    """Whether `take` suits these rows, as guessed from the first few. An error costs only time."""
     first = rows[:4].tolist()
-    return len(first) > 1 and all(b - a != 1 for a, b in itertools.pairwise(first))
+    apart = len(first) > 1 and all(b - a != 1 for a, b in itertools.pairwise(first))
+    return apart and 0 < width < _SHORT_RUN_BYTES
 
 
 def _retried(path: str, action: Callable[..., T], *arguments: Any) -> T:
@@ -224,30 +225,29 @@ class LocalFile:
     ) -> None:
         width = out.shape[1]
         require_inside(self, start + count * width)
-        singles = len(firsts) == len(out) and lengths.all()
-        # Short rows that lie apart, as in a shuffle, need no search for runs.
-        apart = singles and width < _SHORT_RUN_BYTES and _are_apart(firsts)
-        runs = firsts if apart else run_starts(firsts, lengths)
-        flat = out.reshape(-1)
+        runs, flat = run_starts(firsts, lengths), out.reshape(-1)
         if len(runs) == 1:
             self._fill(flat.data, [0, out.size], [start + int(firsts[0]) * width])
-            return
-        if apart or out.size < _SHORT_RUN_BYTES * len(runs):
-            # Touching a mapping past the end of a file that has shrunk would kill the process.
-            self.native()
-            table = np.frombuffer(self._mapping.get(), np.uint8, count * width, start)
-            rows = firsts if singles else ranges(firsts, lengths)
-            self._gathered += out.size
-            work = self._gathered * GATHER.epochs_expected
-            if kernel := GATHER.get(min(work, count * width) >= GATHER_BYTES):
-                kernel.take_rows(table, np.ascontiguousarray(rows, np.int64), width, flat)
-            else:
-                table.reshape(count, width).take(rows, axis=0, out=out, mode="clip")
-            return
+        elif out.size < _SHORT_RUN_BYTES * len(runs):
+            self.take(start, count, ranges(firsts.astype(np.int64, copy=False), lengths), out)
+        else:
+            limits = np.append(edges(lengths)[runs] * width, out.size)
+            offsets = start + firsts[runs].astype(np.int64) * width
+            self._fill(flat.data, limits.tolist(), offsets.tolist())
 
-        limits = np.append(edges(lengths)[runs] * width, out.size)
-        offsets = start + firsts[runs].astype(np.int64) * width
-        self._fill(flat.data, limits.tolist(), offsets.tolist())
+    def take(self, start: int, count: int, rows: Indices, out: NDArray[Any]) -> None:
+        """`gather` for single rows, through a mapping."""
+        width = out.shape[1]
+        require_inside(self, start + count * width)
+        # Touching a mapping past the end of a file that has shrunk would kill the process.
+        self.native()
+        table = np.frombuffer(self._mapping.get(), np.uint8, count * width, start)
+        self._gathered += out.size
+        work = self._gathered * GATHER.epochs_expected
+        if kernel := GATHER.get(min(work, count * width) >= GATHER_BYTES):
+            kernel.take_rows(table, np.ascontiguousarray(rows, np.int64), width, out.reshape(-1))
+        else:
+            table.reshape(count, width).take(rows, axis=0, out=out, mode="clip")
 
     def _fill(self, out: memoryview, limits: Sequence[int], offsets: Sequence[int]) -> None:
         """Fill each part of `out` between the `limits` from its own offset in the file."""

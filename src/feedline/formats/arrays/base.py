@@ -15,6 +15,7 @@ from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, run_starts
 from feedline.core.schema import Column
 from feedline.core.storage_interface import File
+from feedline.stores.local import LocalFile, short_and_scattered
 
 _LIBRARY_READ_BYTES = 1 << 20
 
@@ -37,6 +38,10 @@ class Array(ABC):
     @abstractmethod
     def fetch(self, starts: Indices, counts: Indices) -> Any:
         """Do the I/O for these runs of rows."""
+
+    def fetch_rows(self, rows: Indices) -> Any:
+        """`fetch` for runs of one row each."""
+        return self.fetch(rows, np.ones_like(rows))
 
     def decode(self, fetched: Any) -> Any:
         return fetched
@@ -85,6 +90,14 @@ class ContiguousArray(Array):
         if out.size:
             rows = out.reshape(len(out), -1).view(np.uint8)
             self._file.gather(self._offset, self.length, starts, counts, rows)
+        return out
+
+    def fetch_rows(self, rows: Indices) -> Any:
+        # The search for runs would add a tenth to the time of a shuffle, and find none.
+        if type(self._file) is not LocalFile or not short_and_scattered(rows, self.column.nbytes):
+            return super().fetch_rows(rows)
+        out = column_ops.empty((len(rows), *self.column.dims), self._stored)
+        self._file.take(self._offset, self.length, rows, out.reshape(len(out), -1).view(np.uint8))
         return out
 
     def decode(self, fetched: Any) -> Any:

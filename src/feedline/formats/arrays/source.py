@@ -103,12 +103,12 @@ class ArraySource(Source):
         }
 
     def fetch(self, blocks: Indices) -> Any:
-        starts, counts = self.blocks.starts(blocks), self.blocks.sizes(blocks)
         whole = {name: v for name, lazy in self._resident.items() if (v := lazy.get()) is not None}
-        parts = {
-            n: array.fetch(starts, counts) for n, array in self._arrays.items() if n not in whole
-        }
-        return blocks, int(counts.sum()), whole, parts
+        stored = [(name, array) for name, array in self._arrays.items() if name not in whole]
+        if self.blocks.single:
+            return blocks, len(blocks), whole, {n: a.fetch_rows(blocks) for n, a in stored}
+        starts, counts = self.blocks.starts(blocks), self.blocks.sizes(blocks)
+        return blocks, int(counts.sum()), whole, {n: a.fetch(starts, counts) for n, a in stored}
 
     def decode(self, fetched: Any) -> Rows:
         blocks, size, whole, parts = fetched
