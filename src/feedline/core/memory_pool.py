@@ -27,8 +27,9 @@ ALIGNMENT = 64
 """TensorFlow and JAX take over an array without a copy only at such addresses."""
 LEAST_ALIGNED = 4096
 _LEAST_RECYCLED = 64 << 10
-_MOST_SPARE = 64 << 20
-"""Of small arrays. Larger ones are kept two of a size, and only while an epoch runs."""
+_MOST_SPARE = 96 << 20
+"""Of small arrays: more than the jobs under way take. Larger ones are kept two of a size, and only
+while an epoch runs."""
 _MOST_LARGE_SIZES = 4
 _NEAR = 4
 _MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23

@@ -15,7 +15,7 @@ from feedline.order.plan import IndexedRows
 from feedline.order.sharding import BatchRun, EpochSegment
 from feedline.order.sharding import runs as runs_of
 
-_AHEAD_BYTES = 48 << 20
+_AHEAD_BYTES = 64 << 20
 _LEAST_SECONDS = 0.002
 _BRIEF_SECONDS = 0.003
 
@@ -77,7 +77,8 @@ class Grouping:
     def __init__(self, seconds: float, workers: int) -> None:
         self._seconds = seconds
         self._shares = 2 * max(1, workers)
-        self._most_bytes = min(max(_AHEAD_BYTES // (workers + 2), 4 << 20), 12 << 20)
+        # A lone worker waits for no other's GIL at a hand-over, so larger jobs gain it nothing.
+        self._most_bytes = max(_AHEAD_BYTES // (workers + 2), 4 << 20) if workers > 1 else 12 << 20
         self._samples = 1
         self._pace = math.inf
         self.least = 1
