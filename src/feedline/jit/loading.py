@@ -12,8 +12,8 @@ from typing import Any
 class Kernel:
     """A module whose import compiles it, or loads what was compiled before.
 
-    While one thread loads it, the others go the plain way, unless they must `wait` because that
-    way's results differ.
+    While one thread loads it, the others go the plain way, unless they must `wait`: because that
+    way's results differ, or because it holds the GIL, which makes the import take many seconds.
     """
 
     epochs_expected = 1

@@ -30,7 +30,7 @@ VALUES, VALUES_END, KEYS, KEYS_END, FOUND = range(5)
 
 _FORMS = {"array": DENSE, "ragged": RAGGED, "sparse": SPARSE, "bytes": BYTES, "nested": NESTED}
 _INT64 = np.dtype(np.int64)
-KERNEL = Kernel("feedline.formats.recordio.kernel")
+KERNEL = Kernel("feedline.formats.recordio.kernel", wait=True)
 
 
 class VariableLayout:
