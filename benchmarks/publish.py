@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from benchmarks.rows import ROWS
+
 Finding = dict[str, Any]
 
 
@@ -64,7 +66,7 @@ def chart(rows: Sequence[Finding], path: Path) -> None:
     from matplotlib.figure import Figure
 
     rows = sorted(rows, key=lambda row: row["ratio"])
-    figure = Figure(figsize=(9, 0.36 * len(rows) + 0.8), layout="constrained")
+    figure = Figure(figsize=(11, 0.3 * len(rows) + 0.8), layout="constrained")
     axes = figure.subplots()
     for place, row in enumerate(rows):
         ratio, (low, high) = row["ratio"], row["interval"]
@@ -73,7 +75,7 @@ def chart(rows: Sequence[Finding], path: Path) -> None:
         axes.text(max(high, ratio, 1) * 1.06, place, f"{_times(ratio)}  {row['peer']}", va="center")
     ticks = [1, 2, 5, 10, 20, 50, 100]
     axes.set_xscale("log")
-    axes.set_xlim(min(0.9, 0.8 * rows[0]["interval"][0]), 20 * rows[-1]["ratio"])
+    axes.set_xlim(min(0.9, 0.8 * rows[0]["interval"][0]), 12 * rows[-1]["ratio"])
     axes.set_ylim(-0.6, len(rows) - 0.4)
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
@@ -91,7 +93,8 @@ def main() -> None:
     parser.add_argument("--chart", type=Path)
     arguments = parser.parse_args()
     found = [each for path in arguments.files for each in json.loads(path.read_text())["findings"]]
-    rows = [each for each in found if "ceiling_share" in each]
+    latest = {each["name"]: each for each in found if "ceiling_share" in each}
+    rows = [latest[f"row {name}"] for name in ROWS if f"row {name}" in latest]
     gil = {each["name"]: each["gil_share"] for each in found if "gil_share" in each}
     print(speeds(rows), resources(rows, gil), sep="\n")
     if arguments.chart:
