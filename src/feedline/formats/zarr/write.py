@@ -14,9 +14,7 @@ from feedline.formats.base import Output, file_name, is_plain_array
 def write(
     output: Output, *, compression: str | None = "zstd", chunk_rows: int | None = None
 ) -> None:
-    import zarr
     from zarr import codecs
-    from zarr.dtype import VariableLengthBytes
 
     compressors: dict[str, Any] = {
         "none": None,
@@ -26,6 +24,20 @@ def write(
     }
     compressor = compressors[choice("compression", compression or "none", compressors)]
     rows_of = writing.chunk_rows(output, chunk_rows)
+    try:
+        arrays = _create_arrays(output, rows_of, compressor)
+        for span, rows in writing.placed(output):
+            for name, values in rows.columns.items():
+                arrays[name][span] = values
+    except BaseException:
+        _await_writes()
+        raise
+
+
+def _create_arrays(output: Output, rows_of: dict[str, int], compressor: Any) -> dict[str, Any]:
+    import zarr
+    from zarr.dtype import VariableLengthBytes
+
     root = zarr.open_group(output.folder, mode="w-")
     arrays = {}
     with warnings.catch_warnings():
@@ -41,13 +53,7 @@ def write(
                 # With every chunk on disk, one that is absent is known to be lost.
                 config={"write_empty_chunks": True},
             )
-    try:
-        for span, rows in writing.placed(output):
-            for name, values in rows.columns.items():
-                arrays[name][span] = values
-    except BaseException:
-        _await_writes()
-        raise
+    return arrays
 
 
 def _await_writes() -> None:
