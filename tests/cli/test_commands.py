@@ -182,3 +182,15 @@ def test_an_interruption_gives_one_message_and_leaves_no_file_and_no_process(
     )
     assert not survivors(family)
     assert not (tmp_path / "work").exists()
+
+
+def test_a_signal_that_arrives_in_a_finalizer_still_ends_the_command(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        SLOW + "    def __init__(self):\n"
+        "        import signal, weakref\n"
+        "        weakref.finalize(set(), signal.raise_signal, signal.SIGTERM)\n"
+    )
+    words = [sys.executable, "-m", "feedline", "convert", "slow:Slow", "out", "--to", "hdf5"]
+    ran = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (ran.returncode, ran.stderr) == (128 + signal.SIGTERM, "feedline: terminated.\n")
+    assert not (tmp_path / "out").exists()

@@ -9,6 +9,7 @@ import io
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
@@ -74,7 +75,20 @@ def _ending_cleanly() -> Iterator[None]:
             signal.signal(each, signal.SIG_IGN)
         raise KeyboardInterrupt if number == signal.SIGINT else _Terminated(number)
 
+    def stop_again(lost: Any) -> None:
+        """Python drops what a finalizer raises, and the signals are ignored by then."""
+        if not isinstance(error := lost.exc_value, KeyboardInterrupt | _Terminated):
+            report(lost)
+            return
+        for each in before:
+            signal.signal(each, stop)
+        number = error.args[0] if isinstance(error, _Terminated) else signal.SIGINT
+        again = threading.Timer(0.05, os.kill, (os.getpid(), number))
+        again.daemon = True
+        again.start()
+
     before = {}
+    report, sys.unraisablehook = sys.unraisablehook, stop_again
     with contextlib.suppress(ValueError):  # Only the main thread may handle signals.
         for each in signals:
             if signal.getsignal(each) != signal.SIG_IGN:
@@ -82,6 +96,7 @@ def _ending_cleanly() -> Iterator[None]:
     try:
         yield
     finally:
+        sys.unraisablehook = report
         for each, handler in before.items():
             signal.signal(each, handler)
 
