@@ -67,7 +67,7 @@ def test_memory_is_used_again_only_after_its_last_view_has_gone():
 
 def test_spare_memory_past_the_limit_goes_by_age():
     memory_pool.release_spare()
-    for mebibytes in (memory_pool._MOST_SPARE >> 20, 1, 8):
+    for mebibytes in (96, 1, 8):
         memory_pool.empty([mebibytes << 20], np.dtype("u1"))
     assert [size >> 20 for size, kept in sorted(memory_pool._spare.items()) if kept] == [1, 8]
 
