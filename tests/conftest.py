@@ -14,6 +14,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+# Hugging Face's libraries read these when they are imported.
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
 pytest.register_assert_rewrite("tests.support")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
