@@ -5,7 +5,7 @@ import time
 import pytest
 
 from feedline.core.parallel_map import OrderedMap, check_cancelled
-from feedline.core.worker_count import TunedWorkers, Workers, available_cores
+from feedline.core.worker_count import TunedWorkers, Workers
 
 
 def drain(mapped):
@@ -122,11 +122,3 @@ def test_light_work_that_does_scale_gets_all_cores(monkeypatch):
 
 def test_nothing_is_tried_while_the_consumer_is_fed(monkeypatch):
     assert set(settle(monkeypatch, TunedWorkers(4), lambda n: 100, lambda n: 1.0, waiting=0)) == {4}
-
-
-def test_cores_are_limited_by_the_container(tmp_path, monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(64), raising=False)
-    (tmp_path / "cpu.max").write_text("250000 100000\n")
-    assert available_cores(tmp_path) == 3
-    (tmp_path / "cpu.max").write_text("max 100000\n")
-    assert available_cores(tmp_path) == 64

@@ -112,8 +112,6 @@ def test_every_kind_of_read_gives_exactly_the_bytes_asked_for(place, spans, firs
     assert file.read(*spans[0]) == expected[0]
     assert file.read_many(*zip(*spans, strict=True)) == expected
     assert list(map(bytes, file.load(spans))) == expected
-    view = file.view(spans)
-    assert [bytes(view[offset : offset + length]) for offset, length in spans] == expected
     out = np.empty((2 * len(firsts), 100), np.uint8)
     file.gather(7, 2999, np.array(firsts), np.full(len(firsts), 2), out)
     assert out.tobytes() == b"".join(DATA[7 + 100 * first :][:200] for first in firsts)

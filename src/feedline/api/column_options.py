@@ -1,4 +1,4 @@
-"""The options of `open` that work on every format: `rename`, `fill`, `categories` and `decode`."""
+"""The options of `open` that work on every format: `rename`, `media`, `fill` and others."""
 
 from __future__ import annotations
 
@@ -8,7 +8,11 @@ from typing import Any, TypeVar
 
 from feedline.core.schema import BYTES
 from feedline.core.source import BaseSource
+from feedline.core.storage_interface import Store
+from feedline.formats.media.columns import declared_media, with_media
+from feedline.formats.media.files import MediaRoot
 from feedline.sources.mapped import ColumnMap, mapped
+from feedline.stores.place import StoreFor
 
 S = TypeVar("S", bound=BaseSource)
 
@@ -18,9 +22,22 @@ class ColumnOptions:
     """They apply in this order, so all but `rename` go by the new names."""
 
     rename: Mapping[str, str] | None = None
+    media: Any = None
+    media_root: MediaRoot | None = None
     fill: Any = None
     categories: Any = None
     decode: bool = True
+
+    @classmethod
+    def of(
+        cls, given: Mapping[str, Any], decode: bool, store: Store | None, store_for: StoreFor
+    ) -> ColumnOptions:
+        """From the options of `open`. `store` holds the data, if that is files."""
+        media = given.get("media", "media_root" in given) or None
+        root = media and MediaRoot.of(store, given.get("media_root"), store_for)
+        return cls(
+            given.get("rename"), media, root, given.get("fill"), given.get("categories"), decode
+        )
 
     def apply(self, source: S, place: str, reopen: Callable[[Sequence[str]], Any]) -> S:
         """`reopen` gives the same samples with only some stored columns, or None."""
@@ -28,6 +45,8 @@ class ColumnOptions:
             from feedline.sources.rename import Renamed
 
             source = mapped(source, Renamed(source.schema, self.rename, place))
+        if self.media_root is not None:
+            source = with_media(source, self.media, self.media_root, place)
         if self.fill is not None:
             from feedline.sources.fill import Filled
 
@@ -50,10 +69,13 @@ class ColumnOptions:
         source = reopen([*rename, *(name for name in names if name not in rename.values())])
         if source is None:
             return None
-        fill, categories = (
+        media, fill, categories = (
             {name: given[name] for name in names if name in given}
             if isinstance(given, Mapping)
             else given
-            for given in (self.fill, self.categories)
+            for given in (self.media, self.fill, self.categories)
         )
-        return ColumnOptions(rename, fill, categories, self.decode).apply(source, place, reopen)
+        if media is True and not declared_media(source):
+            media = {}
+        fewer = ColumnOptions(rename, media, self.media_root, fill, categories, self.decode)
+        return fewer.apply(source, place, reopen)

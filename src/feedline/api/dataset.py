@@ -20,11 +20,16 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, choose
 from feedline.core.source import READ_BYTES, Times, read, read_whole_blocks
+from feedline.formats.media.columns import declared_media, with_media
+from feedline.formats.media.files import MediaRoot
 from feedline.order.permutation import Permutation, derive
 from feedline.sources.concat import Joined
+from feedline.sources.derived import walk
 from feedline.sources.mapped import ColumnMap, mapped
 from feedline.sources.view import View
 from feedline.steps.pipeline import Pipeline
+from feedline.stores.notes import Notes
+from feedline.stores.place import store_for
 
 if TYPE_CHECKING:
     from feedline.vision.crops import Crop
@@ -41,6 +46,7 @@ class Dataset:
         self._held: Rows | None = None
         self._reopen: Callable[[Sequence[str]], Dataset | None] | None = None
         """The same samples with fewer columns, which cost less to read."""
+        self._notes = Notes()
         self.format = format
 
     def __getstate__(self) -> dict[str, Any]:
@@ -112,6 +118,26 @@ class Dataset:
         fewer = self._reopen(names) if self._reopen and schema != self.schema else None
         view = fewer._view if fewer is not None and fewer.schema == schema else self._view
         return Dataset(view.over(mapped(view.source, ColumnMap(schema))), self.format, self._roots)
+
+    def _for_crop(self, crop: Crop | None) -> Dataset:
+        """With its declared images, if there is a crop and nothing else for it to work on."""
+        if crop is not None and declared_media(self._view.base):
+            from feedline.vision.decode_step import image_columns
+
+            try:
+                image_columns(self.schema, crop)
+            except UsageError:
+                return self._with_declared_media()
+        return self
+
+    def _with_declared_media(self) -> Dataset:
+        """As if it had been opened with media=True."""
+        base = self._view.base
+        if not declared_media(base):
+            return self
+        store = next((part.store for part in walk(base) if hasattr(part, "store")), None)
+        source = with_media(base, True, MediaRoot.of(store, None, store_for), repr(self))
+        return Dataset(self._view.over(source), self.format, self._roots)
 
     def _annotations(self, names: Sequence[str]) -> Rows:
         """At least these columns of all samples, by position. Samplers ask in every epoch."""
@@ -200,7 +226,7 @@ class Dataset:
         """A `ray.data.Dataset` that reads the blocks in parallel. docs/ray.md gives its columns."""
         from feedline.api.to_ray import to_ray
 
-        return to_ray(self._view, self._roots, crop)
+        return to_ray(self._for_crop(crop)._view, self._roots, crop)
 
     def _positions(self, given: Any) -> Indices:
         positions = np.array(

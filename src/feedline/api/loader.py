@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
-from feedline.core.arguments import byte_count, choice, format_bytes, integer
+from feedline.core.arguments import byte_count, choice, integer
 from feedline.core.batch import Batch
 from feedline.core.errors import (
     BadSampleError,
     FeedlineError,
-    FeedlineWarning,
     TransformError,
     UsageError,
     explain,
@@ -29,6 +27,7 @@ from feedline.loader.rank_detection import find_rank
 from feedline.loader.stats import Stats
 from feedline.order.each_once import EachOnce
 from feedline.order.from_sampler import SamplerOrder
+from feedline.order.mixing import LEAST_SAMPLE_BYTES, warn_of_poor_mixing
 from feedline.order.plan import Epoch, Order
 from feedline.order.sharding import LAST, EpochSegment
 from feedline.order.streaming import StreamingOrder
@@ -40,8 +39,12 @@ if TYPE_CHECKING:
 
 Sampler = Callable[[Dataset, int, int, int], Iterable[Sequence[int]]]
 
-_LEAST_SAMPLE_BYTES = 16
-"""A window keeps two numbers for each sample, however small the sample."""
+
+class _Default(str):
+    """Tells a default from the same value when the user gives it."""
+
+
+_SHUFFLE_MEMORY = _Default("256MiB")
 
 
 class Loader:
@@ -58,7 +61,7 @@ class Loader:
         *,
         shuffle: bool = False,
         seed: int = 0,
-        shuffle_memory: int | str = "256MiB",
+        shuffle_memory: int | str = _SHUFFLE_MEMORY,
         sampler: Sampler | None = None,
         crop: Crop | None = None,
         transform: Transform | Sequence[Transform] | None = None,
@@ -87,26 +90,21 @@ class Loader:
                 "A sampler is a function (data, batch_size, seed, epoch) that yields each batch's "
                 "positions. It replaces the order, so it goes without shuffle=True."
             )
-        self.data = open_data(data)
+        self.data = open_data(data)._for_crop(crop)
         view = self.data._view
         pipeline = Pipeline(view.base.schema, {"image": crop}, transform, batch_transform)
         self._engine = engine = Engine(
             view, pipeline, policy, handover_to(to, device), count, self.batch_size, processes
         )
-        capacity = max(1, memory // max(_LEAST_SAMPLE_BYTES, view.base.sample_bytes))
+        capacity = max(1, memory // max(LEAST_SAMPLE_BYTES, view.base.sample_bytes))
         if view.pipe and self.world_size > 1:
             raise UsageError(
                 f"A pipe cannot be shared between {self.world_size} ranks. Give each rank a pipe "
                 "of its own, and pass world_size=1."
             )
-        if shuffle and not view.pipe and view.source.blocks.largest > capacity:
-            size = format_bytes(view.source.blocks.largest * view.source.sample_bytes)
-            warnings.warn(
-                f"One block of this data takes {size}, more than shuffle_memory, so samples mix "
-                "only within a block. Raise shuffle_memory, or convert to smaller blocks.",
-                FeedlineWarning,
-                stacklevel=2,
-            )
+        if shuffle and not view.pipe:
+            chosen = shuffle_memory is not _SHUFFLE_MEMORY
+            warn_of_poor_mixing(view.source, capacity, self.world_size, chosen)
         order: Order = EachOnce(view, engine.read_samples)
         if sampler is not None:
             order = SamplerOrder(

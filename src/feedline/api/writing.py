@@ -63,9 +63,9 @@ def write(
             from feedline.cluster.tasks import cluster_at
 
             cluster = stack.enter_context(cluster_at(ray))
-        dataset = (
-            data if isinstance(data, Dataset) else open_data(data, storage_options=storage_options)
-        )
+        if not isinstance(data, Dataset):
+            data = open_data(data, storage_options=storage_options)
+        dataset: Dataset = data._for_crop(crop)
         if not len(dataset):
             raise DataError("The data set has no samples, so there is nothing to write.")
         store, path = store_for(target, storage_options)

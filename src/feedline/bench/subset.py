@@ -23,6 +23,7 @@ from feedline.bench.settings import Settings
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.source import spread
+from feedline.formats.media.columns import declared_media
 from feedline.order.permutation import Permutation, derive
 from feedline.sources.fill import Filled
 from feedline.sources.mapped import mapped
@@ -45,8 +46,10 @@ class Subset:
     """`cache` takes the place of the user's `cache_dir`, since cold rounds empty it."""
 
     def __init__(self, spec: SourceSpec, settings: Settings, cache: Path | None = None) -> None:
-        self.spec, self.cache = spec, cache
         opened = (spec.changed(cache_dir=cache) if cache else spec).open()
+        if settings.crop and spec.paths and declared_media(opened._view.base):
+            spec, opened = spec.changed(media=True), opened._with_declared_media()
+        self.spec, self.cache = spec, cache
         self.remote = opened._view.source.hints.remote
         if self.remote and not spec.remote:
             raise UsageError(

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,9 @@ from feedline.api.source_spec import SourceSpec
 from feedline.cli.inspect_boxes import box_facts, box_lines, has_boxes
 from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of
 from feedline.core.arguments import format_bytes, printable
-from feedline.core.errors import listing
+from feedline.core.errors import FeedlineWarning, listing
 from feedline.core.progress_bar import progress_bar
+from feedline.formats.media.columns import declared_media
 from feedline.sources.inspection import details, doubts
 from feedline.stores.disk_usage import disk_use
 from feedline.stores.objects import describe_objects
@@ -38,18 +41,45 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     spec = origin_of(arguments)
-    data = spec.open()
-    if arguments.preview is not None:
-        from feedline.cli.inspect_preview import draw_preview
+    with _warnings_noted() as told:
+        data = spec.open()
+        decoded = data._with_declared_media() if arguments.preview or arguments.check else data
+        if arguments.preview is not None:
+            from feedline.cli.inspect_preview import draw_preview
 
-        draw_preview(data, arguments.preview)
-    facts = {"source": spec.label} | _describe(data, spec)
-    if has_boxes(data.schema) and not data._view.pipe:
-        facts["boxes"] = box_facts(data)
-    if arguments.check:
-        facts |= _check(data)
+            draw_preview(decoded, arguments.preview)
+        facts = {"source": spec.label} | _describe(data, spec)
+        if has_boxes(data.schema) and not data._view.pipe:
+            facts["boxes"] = box_facts(data)
+        if not data._view.pipe:
+            Loader(data, 1, shuffle=True, world_size=1)  # It tells if a shuffle would hardly mix.
+        if arguments.check:
+            facts |= _check(decoded)
+    facts["warnings"] = list(told)
     print(json.dumps(facts, indent=2) if arguments.json else printable(_as_text(facts, data)))
     return 1 if facts.get("bad_samples") else 0
+
+
+@contextlib.contextmanager
+def _warnings_noted() -> Iterator[dict[str, None]]:
+    """They belong in the report, whatever Python's filters say. A failure still shows them."""
+    told: dict[str, None] = {}
+    show = warnings.showwarning
+
+    def note(message: Any, category: type[Warning], *place: Any) -> None:
+        if issubclass(category, FeedlineWarning):
+            told[str(message)] = None
+        else:
+            show(message, category, *place)
+
+    try:
+        with warnings.catch_warnings(action="always", category=FeedlineWarning):
+            warnings.showwarning = note  # type: ignore[assignment]
+            yield told
+    except BaseException:
+        for message in told:
+            show(message, FeedlineWarning, "", 0)
+        raise
 
 
 def _describe(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
@@ -72,6 +102,12 @@ def _describe(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
         "sample_bytes": source.sample_bytes,
         "columns": {name: column.to_json() for name, column in data.schema.items()},
         "classes": data.classes,
+        "media": declared_media(source),
+        "splits": data._notes.splits,
+        "left_out": [
+            {"reason": reason, "files": count, "examples": examples}
+            for reason, (count, examples) in data._notes.left_out.items()
+        ],
     }
 
 
@@ -119,13 +155,24 @@ def _as_text(facts: dict[str, Any], data: Dataset) -> str:
     lines.append(f"  layout   {_layout(facts)}")
     if facts["classes"]:
         lines.append(f"  classes  {len(facts['classes']):,}: {listing(facts['classes'])}")
+    if facts["splits"]:
+        sizes = (f"{name} ({n:,} file{'s' * (n > 1)})" for name, n in facts["splits"].items())
+        lines.append(f"  splits   {listing(sizes, 30)}")
+    if left_out := {reason: data._notes.described(reason) for reason in data._notes.left_out}:
+        lines += ["  left out", *_table(left_out)]
     lines += ["  columns", *_table(data.schema)]
+    if facts["media"]:
+        lines.append(f"  media    {listing(facts['media'])}, with media=True or a crop")
     if "boxes" in facts:
         lines += box_lines(facts["boxes"])
     if "bad_samples" in facts:
         notes = [f"Note: {doubt}" for doubt in facts["doubts"]]
-        lines += ["", *_bad_lines(facts["bad_samples"]), *_shortened(notes)]
-    return "\n".join(lines)
+        lines += [
+            "",
+            *_bad_lines(facts["bad_samples"], bool(facts["warnings"])),
+            *_shortened(notes),
+        ]
+    return "\n".join(lines + [f"\nWarning: {message}" for message in facts["warnings"]])
 
 
 def _table(values: Mapping[str, object]) -> list[str]:
@@ -137,10 +184,10 @@ def _shortened(lines: list[str]) -> list[str]:
     return lines[:_MOST_LISTED] + ["  ... --json lists them all."] * (len(lines) > _MOST_LISTED)
 
 
-def _bad_lines(bad: list[dict[str, Any]]) -> list[str]:
+def _bad_lines(bad: list[dict[str, Any]], warned: bool) -> list[str]:
     """One line for each cause in each file, since a damaged block spoils all of its samples."""
     if not bad:
-        return ["Every sample was read, and none is bad."]
+        return ["Every sample was read, and none is bad." + " But see the warnings." * warned]
     groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for entry in bad:
         groups.setdefault((entry["file"], entry["cause"]), []).append(entry)

@@ -19,6 +19,7 @@ _WORDS = {"true": True, "false": False, "null": None}
 def add_open_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("opening the data")
     group.add_argument("--format", help="the source's format, if it cannot be detected")
+    group.add_argument("--split", help="one split, such as train, or all")
     group.add_argument("--columns", nargs="+", metavar="NAME", help="read only these columns")
     group.add_argument(
         "--option",
@@ -69,7 +70,7 @@ def _storage_options(pairs: Sequence[str]) -> dict[str, Any]:
 
 
 def open_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    flags = {name: getattr(arguments, name) for name in ("format", "columns", "cache_dir")}
+    flags = {name: getattr(arguments, name) for name in ("format", "split", "columns", "cache_dir")}
     options = {name: value for name, value in flags.items() if value}
     options |= parse_options(arguments.option)
     if storage := _storage_options(arguments.storage_option):

@@ -5,6 +5,9 @@ from __future__ import annotations
 import errno
 from collections.abc import Iterable
 
+from feedline.user_warnings import FeedlineWarning as FeedlineWarning
+from feedline.user_warnings import warn as warn
+
 
 class FeedlineError(Exception):
     """The base of all of Feedline's errors."""
@@ -76,10 +79,6 @@ class BadSampleError(DataError):
             f"{self.summary.rstrip('.')}.\n`feedline inspect --check` lists all bad samples. "
             'Repair or remove them, or give the Loader on_error="skip".'
         )
-
-
-class FeedlineWarning(UserWarning):
-    """Feedline carries on, but not quite as asked."""
 
 
 def unknown(what: str, name: object, choices: Iterable[str], place: str = "") -> UsageError:

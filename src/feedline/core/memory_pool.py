@@ -7,13 +7,8 @@ system what one thread allocates and another frees.
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import errno
 import functools
 import math
-import mmap
-import os
-import sys
 import time
 import weakref
 from collections import deque
@@ -32,7 +27,6 @@ _MOST_SPARE = 96 << 20
 while an epoch runs."""
 _MOST_LARGE_SIZES = 4
 _NEAR = 4
-_MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23
 
 # Leases end wherever the garbage collector runs, so only operations that need no lock are used.
 _spare: dict[int, _Shelf] = {}
@@ -158,21 +152,3 @@ def release_large() -> None:
 def release_spare() -> None:
     """Give back what is unused now. Memory that is in use is given back when its array ends."""
     _spare.clear()
-
-
-@functools.cache
-def _madvise() -> Any:
-    function = ctypes.CDLL(None, use_errno=True).madvise
-    function.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-    return function
-
-
-def populate(address: int, length: int, write: bool = False) -> None:
-    """Bring mapped pages in now, in one call. `mmap.madvise` would hold the GIL for the I/O."""
-    if sys.platform == "linux":
-        slack = address % mmap.PAGESIZE
-        advice = _MADV_POPULATE_WRITE if write else _MADV_POPULATE_READ
-        failed = _madvise()(address - slack, length + slack, advice)
-        # Kernels before 5.14 answer EINVAL, and then the pages come when they are touched.
-        if failed and ctypes.get_errno() == errno.EFAULT:
-            raise OSError(errno.EIO, os.strerror(errno.EIO))

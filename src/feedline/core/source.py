@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
@@ -51,6 +52,12 @@ class Times:
     fetch: float = 0.0
     decode: float = 0.0
     transform: float = 0.0
+
+    @contextlib.contextmanager
+    def fetching(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.fetch += time.perf_counter() - started
 
     def add(self, other: Times) -> None:
         self.fetch += other.fetch

@@ -39,12 +39,6 @@ class File(Protocol):
     def load(self, spans: Sequence[tuple[int, int]]) -> list[NDArray[np.uint8]]:
         """The bytes of each (offset, length), which must not be written to."""
 
-    def view(self, spans: Sequence[tuple[int, int]]) -> Any:
-        """A buffer of the file's size, in which at least these (offset, length) are valid.
-
-        A local file is mapped. That takes one thread less time than `load`, and all together more.
-        """
-
     def native(self) -> str | BinaryIO:
         """What to give another library: a local path, or else a new file object."""
 

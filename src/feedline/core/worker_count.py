@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import os
 import time
-from pathlib import Path
+
+from feedline.core.cgroup_limits import cpu_limits
 
 
-def available_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that this process may use, by affinity and by its container's quota."""
+def available_cores() -> int:
+    """The cores that this process may use, by affinity and by any quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())
-        except (OSError, ValueError):
-            continue
-        if quota > 0:
-            return max(1, min(cores or 1, math.ceil(quota / period)))
-    return cores or 1
+    return min([cores or 1, *cpu_limits()])
 
 
 class Workers:

@@ -11,9 +11,11 @@ from feedline.core.errors import DataError
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, Schema
 from feedline.core.source import Source, StreamingSource
-from feedline.formats.signature import belongs
+from feedline.formats.signature import belongs, is_side_file, signatures
 from feedline.stores.place import Files, Place
 
+UNKNOWN = "in no known format"
+"""The reason for leaving out files that may well be samples."""
 _TAKEN = ("feedline.json", "zarr.json")
 
 
@@ -27,6 +29,12 @@ class Request:
     sample_bytes: int | None = None
     alternatives: Sequence[Sequence[str]] = ()
     """Groups of columns of which each sample has one. A format may merge each into its first."""
+    null_is_empty: Sequence[str] = ()
+    """Columns of lists in which a missing list is to come as an empty one."""
+    classes: Sequence[str] | None = None
+    """The classes of all splits, if the place is one of several."""
+    partitions: bool | None = None
+    """Whether folders such as `year=2024` become columns, if the user has said."""
 
     def files(self, what: str, suffixes: Sequence[str]) -> Files:
         """The files with these endings or that content. If none has one, all are taken."""
@@ -39,9 +47,21 @@ class Request:
             return everything
         # Batch jobs and cameras leave files without the usual ending among the others.
         store, base, first = everything.store, everything.base, matching.path(0)
-        return everything.where(
-            lambda name: name.lower().endswith(endings) or belongs(store, f"{base}/{name}", first)
+        return self.keeping(
+            what, lambda n: n.lower().endswith(endings) or belongs(store, f"{base}/{n}", first)
         )
+
+    def keeping(self, what: str, keep: Callable[[str], bool]) -> Files:
+        """The files that pass, or all if none does. The others are noted as no `what` files."""
+        everything, notes = self.place.files, self.place.notes
+        others = everything.where(lambda name: not keep(name))
+        if len(others) in (0, len(everything)):
+            return everything
+        known = others.where(lambda name: is_side_file(name) or bool(signatures().by_name(name)))
+        notes.leave_out(f"no {what} files", known.names)
+        left = set(others.names)
+        notes.leave_out(UNKNOWN, sorted(left.difference(known.names)))
+        return everything.where(lambda name: name not in left)
 
 
 @dataclass(frozen=True)

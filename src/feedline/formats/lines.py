@@ -118,13 +118,13 @@ def plain_start(file: File, encoding: str | None) -> int | None:
     return start if codec == "utf-8" and compression_of(head) == "none" else None
 
 
-def mapped_window(file: File, start: int) -> Window:
-    """A window over the file from `start` on, without a copy."""
+def file_window(file: File, start: int) -> Window:
+    """A window over the file from `start` on."""
 
     def window(offset: int, length: int) -> Bytes:
         offset += start
         length = min(length, file.size - offset)
-        return np.frombuffer(file.view([(offset, length)]), np.uint8)[offset:][:length]
+        return file.load([(offset, length)])[0]
 
     return window
 

@@ -5,19 +5,17 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from pathlib import Path
 
 from feedline.core.arguments import format_bytes
+from feedline.core.cgroup_limits import memory_limits
 from feedline.core.errors import DataError
 
 
 def machine_memory() -> int:
-    """The machine's memory in bytes, or its container's limit if that is less."""
-    limits = [1 << 60]
+    """The machine's memory in bytes, or this process's limit if that is less."""
+    limits = [1 << 60, *memory_limits()]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with contextlib.suppress(ValueError, OSError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(limit for limit in limits if limit > 0)
 
 

@@ -12,10 +12,13 @@ from feedline.stores.place import Place
 from feedline.stores.streams import Stream
 
 
+def claimed(place: Place) -> str | None:
+    """The format that the folder's structure shows, if any. It counts before `detect`."""
+    return next(filter(None, (own.claim(place) for own in signatures().all.values())), None)
+
+
 def detect(place: Place) -> str:
-    for signature in signatures().all.values():
-        if claimed := signature.claim(place):
-            return claimed
+    """The format that the files' names and content show."""
     if not len(place.files):
         raise DataError(f"{place.label} holds no files. Check the path.")
     name = _by_lone_file(place) or _by_names(place) or _by_first_file(place)

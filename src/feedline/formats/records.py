@@ -167,20 +167,13 @@ class Records:
             places = np.arange(len(indices)) if isinstance(rows, slice) else rows
             yield file, np.array([*self._spans(owner, indices[rows]), places])
 
-    def fetch(self, indices: Indices, writable: bool = True) -> Fetched:
-        """Read records into one buffer. Unless it must be `writable`, that may be a mapped file."""
+    def fetch(self, indices: Indices) -> Fetched:
+        """Read records into one buffer."""
         offsets, sizes, starts = np.empty((3, len(indices)), np.int64)
         owners = self._owners(indices)
         for owner, rows in owners:
             offsets[rows], sizes[rows] = self._spans(owner, indices[rows])
         bad = {row: self._damage(int(indices[row])) for row in np.flatnonzero(sizes == 0).tolist()}
-        if not writable and len(owners) == 1 and not self.files.store.remote:
-            shard = self._shards[owners[0][0]]
-            if shard.gzipped is None:
-                runs = run_starts(offsets, sizes)
-                lengths = np.add.reduceat(sizes, runs).tolist()
-                view = shard.file.view(list(zip(offsets[runs].tolist(), lengths, strict=True)))
-                return Fetched(indices, np.frombuffer(view, np.uint8), offsets, sizes, bad)
         if not fits(total := int(sizes.sum())):
             self._refuse(int(indices[sizes.argmax()]), total)
         buffer, filled = empty([total], np.dtype(np.uint8)), 0

@@ -14,6 +14,12 @@ from feedline.formats.built_in import SIGNATURES
 from feedline.stores.place import Place
 
 _NOTES = (".txt", ".md", ".json", ".xml", ".csv", ".yaml", ".yml", ".idx", ".mtl")
+_SIDE_FILE = re.compile(
+    r"\.(txt|md|rst|pdf|html?|json|xml|[ct]sv|ya?ml|toml|ini|cfg|log|py|ipynb|sh|m|lock|cache|db"
+    r"|idx|index|mtl|binvox|names|data|crc|md5|sha\d*|zip|7z|rar|torrent|url)$"
+    r"|(^|/)(readme|licen[cs]e|notice|copying|citation|changelog|makefile|\w*sums|_\w+)[^/]*$",
+    re.I,
+)
 
 
 class Content:
@@ -90,6 +96,11 @@ def _inflated(head: bytes) -> bytes:
         return zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, 512)
     except zlib.error:
         return b""
+
+
+def is_side_file(name: str) -> bool:
+    """Whether it is what lies beside data: a note, a script, an index, a checksum or a download."""
+    return _SIDE_FILE.search(name) is not None
 
 
 def belongs(store: Store, path: str, beside: str) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -13,6 +13,7 @@ from numba.core import caching
 from numba.extending import register_jitable
 
 from feedline.cache_folder import cache_folder
+from feedline.jit.loading import warn_once
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,11 +39,23 @@ def entry_point(function: F, signature: Any) -> F:
     """A function for Python to call, which runs without the GIL."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     # `cache=True` would take its folder from settings that belong to the user.
-    with contextlib.suppress(Exception):
+    with _told_if_uncached():
         dispatcher._cache = _cache(function)
     dispatcher.compile(signature)
     dispatcher.disable_compile()
     return cast(F, dispatcher)
+
+
+@contextlib.contextmanager
+def _told_if_uncached() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        warn_once(
+            f"Compiled code cannot be kept in {cache_folder()} ({type(error).__name__}: {error}), "
+            "so each process spends seconds on compiling it. Set FEEDLINE_CACHE to a folder that "
+            "can be written, or upgrade Numba and Feedline."
+        )
 
 
 def _version(package: Path) -> str:
@@ -87,7 +100,7 @@ def _cache(function: Callable[..., Any]) -> Any:
                 return None
 
         def save_overload(self, signature: Any, result: Any) -> None:
-            with contextlib.suppress(Exception):
+            with _told_if_uncached():
                 super().save_overload(signature, result)
 
     return Cache(function)

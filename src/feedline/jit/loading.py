@@ -8,6 +8,16 @@ import sys
 import threading
 from typing import Any
 
+from feedline.user_warnings import warn
+
+_warned = threading.Lock()
+
+
+def warn_once(message: str) -> None:
+    """Once for all kernels, since what stops one stops them all."""
+    if _warned.acquire(blocking=False):
+        warn(message)
+
 
 class Kernel:
     """A module whose import compiles it, or loads what was compiled before.
@@ -32,9 +42,15 @@ class Kernel:
         if wanted and self._loading.acquire(self._wait):
             try:
                 self._loaded.append(importlib.import_module(self.module))
-            except Exception:
+            except Exception as error:
                 # A Numba that does not fit NumPy or LLVM fails in many ways besides ImportError.
                 self._loaded.append(None)
+                if os.environ.get("NUMBA_DISABLE_JIT", "0") == "0":
+                    warn_once(
+                        f"Feedline's compiled code cannot be loaded ({type(error).__name__}: "
+                        f"{error}). It goes on more slowly, and resized images may differ a little "
+                        "from other machines'. Upgrade Numba, or set NUMBA_DISABLE_JIT=1."
+                    )
             finally:
                 self._loading.release()
         return self._loaded[0] if self._loaded else None

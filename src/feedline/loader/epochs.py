@@ -129,6 +129,8 @@ class Epochs:
                         placed = [engine.view.placed(error) for error in result.errors[number]]
                         engine.policy.admit(placed, errors)
                     batch = deliver(batch)
+                    if not number:
+                        tally.recent.append(batch.indices.copy())
                     at.steps += 1
                     given = clock()
                     tally.waited += given - asked
@@ -241,7 +243,12 @@ class Epochs:
         if engine.view.streams or not engine.view.source.blocks.single:
             workers = max(workers, engine.readers.count)
         own_code = engine.view.base.hints.user_code
-        return summarise(self._tally, workers, engine.processes, available_cores(), own_code)
+        stats = summarise(self._tally, workers, engine.processes, available_cores(), own_code)
+        view, recent = engine.view, list(self._tally.recent)
+        if not recent or view.pipe or not (self._first.shuffle or self._sampler):
+            return stats
+        blocks = [view.source.blocks.holding(view.indices(own[own >= 0])) for own in recent]
+        return replace(stats, blocks_per_batch=sum(len(set(b)) for b in blocks) / len(blocks))
 
     def _live_loop(self) -> Generator[Batch, None, None] | None:
         loop = None if self._loop is None else self._loop()

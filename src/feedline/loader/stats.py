@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import dataclass, field
 
+from feedline.core.ragged import Indices
 from feedline.core.source import Times
 
 _IDLE = "Your loop does next to no work, so it would wait for any loader. If that is as meant: "
@@ -21,6 +23,8 @@ class Tally:
     waited: float = 0.0
     consumer: float = 0.0
     times: Times = field(default_factory=Times)
+    recent: deque[Indices] = field(default_factory=lambda: deque(maxlen=16))
+    """The positions in some of the latest batches."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Stats:
 
     `wait_seconds` includes `first_batch_seconds`. The three stages are summed over the workers.
     `bottleneck` is "fetch", "decode", "transform" or "consumer", or None before any batch.
+    `blocks_per_batch` is how many blocks a shuffled batch has lately drawn on.
     """
 
     batches: int
@@ -42,6 +47,7 @@ class Stats:
     transform_seconds: float
     bottleneck: str | None
     advice: str
+    blocks_per_batch: float | None = None
 
     def __str__(self) -> str:
         if self.bottleneck is None:
@@ -51,6 +57,9 @@ class Stats:
         def share(seconds: float) -> str:
             return f"{seconds:8.2f} s  {seconds / total:4.0%}"
 
+        mixing = ""
+        if self.blocks_per_batch is not None:
+            mixing = f"  a batch draws on {self.blocks_per_batch:,.1f} blocks\n"
         return (
             f"{self.samples:,} samples in {self.batches:,} batches, {total:.2f} s "
             f"({self.samples / total:,.0f} samples/s), workers: {self.workers}\n"
@@ -59,7 +68,7 @@ class Stats:
             f"  your code        {share(self.consumer_seconds)}\n"
             f"  in the workers: fetch {self.fetch_seconds:.2f} s, "
             f"decode {self.decode_seconds:.2f} s, transform {self.transform_seconds:.2f} s\n"
-            f"Bottleneck: {self.bottleneck}. {self.advice}"
+            f"{mixing}Bottleneck: {self.bottleneck}. {self.advice}"
         )
 
 

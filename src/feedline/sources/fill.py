@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from feedline.core import column_ops
 from feedline.core.collate import lossless
 from feedline.core.errors import UsageError
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema, choose
 from feedline.sources.mapped import ColumnMap
+
+
+def is_empty_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) and not value
 
 
 class Filled(ColumnMap):
@@ -26,6 +32,10 @@ class Filled(ColumnMap):
         self._fills = {}
         for name, value in given.items():
             column = before[name]
+            if is_empty_list(value) and column.kind in ("ragged", "nested"):
+                if column.kind == "nested":
+                    self._fills[name] = value
+                continue
             if column.form == "dense" and np.ndim(value) == 0:
                 number = np.asarray(value)
                 rounds = column.dtype.kind == "f" and number.dtype.kind in "iuf"
@@ -48,6 +58,8 @@ class Filled(ColumnMap):
             data: Any = np.ascontiguousarray(values.data) if own else values.data.copy()
             data.reshape(-1)[np.flatnonzero(np.ma.getmaskarray(values))] = value
             return data
+        if is_empty_list(value):
+            return column_ops.objects([] if each is None else each for each in values)
         if values.dtype.hasobject:
             values = np.asarray(values)
             return np.where(np.equal(values, np.array(None)), np.array([value], object), values)
@@ -61,7 +73,9 @@ class Filled(ColumnMap):
         for name, value in self._fills.items():
             column = self.schema[name]
             if sample[name] is None:
-                sample[name] = np.full(column.dims, value) if column.form == "dense" else value
+                sample[name] = (
+                    np.full(column.dims, value) if column.form == "dense" else copy.copy(value)
+                )
             elif column.form == "dense":
                 sample[name] = self._fill(name, np.asanyarray(sample[name]))
         return sample

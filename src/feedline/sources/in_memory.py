@@ -18,13 +18,13 @@ _MOST_BYTES = 64 << 20
 """Saved orders depend on this."""
 
 
-class _InMemory(Derived):
+class InMemory(Derived):
     """Each process reads it on first use."""
 
     def __init__(self, inner: Source) -> None:
         super().__init__(inner)
         self.inner, self.blocks = inner, Blocks(len(inner))
-        self._rows = Lazy(functools.partial(read_whole_blocks, inner, 0, inner.blocks.count))
+        self._rows = Lazy(functools.partial(_read_all, inner))
 
     def read_blocks(self, blocks: Indices, times: Times) -> Rows:
         return self._rows.get().take(blocks).detached()
@@ -52,7 +52,14 @@ class _InMemory(Derived):
         super().close()
 
 
+def _read_all(source: Source) -> Rows:
+    """In parts, so that the stored bytes are not all held as well."""
+    step = max(1, _MOST_BYTES // max(1, source.sample_bytes * source.blocks.largest))
+    firsts = range(0, source.blocks.count, step)
+    return Rows.join([read_whole_blocks(source, first, first + step) for first in firsts])
+
+
 def in_memory_if_small(source: Source) -> Source:
     """A source of single samples, or a large one, stays as it is. So does the user's own code."""
     large = len(source) * source.sample_bytes > _MOST_BYTES
-    return source if large or source.blocks.single or source.hints.user_code else _InMemory(source)
+    return source if large or source.blocks.single or source.hints.user_code else InMemory(source)

@@ -32,6 +32,7 @@ class Renamed(ColumnMap):
     """Of several old names for one new name, each sample has a value in just one."""
 
     def __init__(self, before: Schema, rename: Mapping[str, str], place: str) -> None:
+        rename = _with_fields(rename, before)
         for old in alternatives(rename).values():
             if not before.keys() & set(old):
                 raise unknown("column", old[0], before, f"{place}, in rename=")
@@ -79,6 +80,16 @@ class Renamed(ColumnMap):
         for error in rows.bad.values():
             raise error
         return rows.sample(0)
+
+
+def _with_fields(rename: Mapping[str, str], before: Schema) -> dict[str, str]:
+    """A struct's name stands for all of its fields."""
+    alternatives(rename)
+    found: dict[str, str] = {}
+    for old, new in rename.items():
+        fields = [] if old in before else [name for name in before if name.startswith(f"{old}.")]
+        found |= {name: new + name[len(old) :] for name in fields or [old]}
+    return found
 
 
 def _present(values: Any) -> Any:

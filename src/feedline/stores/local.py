@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import errno
 import functools
 import glob
 import io
 import itertools
-import mmap
 import os
 import stat
 import time
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -19,11 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.errors import StorageError
-from feedline.core.memory_pool import empty, populate
+from feedline.core.memory_pool import empty
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges, ranges, run_starts
 from feedline.core.storage_interface import is_hidden, require_inside, require_spans
 from feedline.jit.loading import GATHER, GATHER_BYTES
+from feedline.stores.mapping import Mapping
 
 T = TypeVar("T")
 
@@ -171,8 +171,9 @@ class LocalFile:
         return 0
 
     @functools.cached_property
-    def _mapping(self) -> Lazy[mmap.mmap]:
-        return Lazy(functools.partial(_map, self.path), handle=True)
+    def _mapping(self) -> Lazy[Mapping]:
+        # A copy, since a cycle would keep the mapping until the next collection.
+        return Lazy(functools.partial(Mapping, copy.copy(self)), handle=True)
 
     @functools.cached_property
     def _kept(self) -> Lazy[Handle]:
@@ -193,10 +194,12 @@ class LocalFile:
         def attempt() -> T:
             descriptor = os.open(self.path, os.O_RDONLY | flags)
             try:
-                _require_unchanged(self.path, self._stamp, os.fstat(descriptor))
                 return action(descriptor)
             finally:
+                # Afterwards, so that a change during the read shows too.
+                status = os.fstat(descriptor)
                 os.close(descriptor)
+                _require_unchanged(self.path, self._stamp, status)
 
         return _retried(self.path, attempt)
 
@@ -206,13 +209,12 @@ class LocalFile:
 
     def reader(self) -> Callable[[int, int], bytes]:
         """`read` through one descriptor, for a pass of many small reads."""
-        descriptor = self.with_descriptor(os.dup)
+        handle = _keep_open(self.path, self._stamp)
 
         def read(offset: int, length: int) -> bytes:
             require_inside(self, offset + length)
-            return _retried(self.path, _read_at, descriptor, offset, length)
+            return _retried(self.path, _read_at, handle.fileno(), offset, length)
 
-        weakref.finalize(read, os.close, descriptor)
         return read
 
     def read_many(self, offsets: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
@@ -239,15 +241,15 @@ class LocalFile:
         """`gather` for single rows, through a mapping."""
         width = out.shape[1]
         require_inside(self, start + count * width)
-        # Touching a mapping past the end of a file that has shrunk would kill the process.
-        self.native()
-        table = np.frombuffer(self._mapping.get(), np.uint8, count * width, start)
+        mapping = self._mapping.get()
+        table = mapping.bytes[start : start + count * width]
         self._gathered += out.size
         work = self._gathered * GATHER.epochs_expected
         if kernel := GATHER.get(min(work, count * width) >= GATHER_BYTES):
-            kernel.take_rows(table, np.ascontiguousarray(rows, np.int64), width, out.reshape(-1))
+            rows = np.ascontiguousarray(rows, np.int64)
+            mapping.copy(kernel.take_rows, table, rows, width, out.reshape(-1))
         else:
-            table.reshape(count, width).take(rows, axis=0, out=out, mode="clip")
+            mapping.copy(table.reshape(count, width).take, rows, 0, out, "clip")
 
     def _fill(self, out: memoryview, limits: Sequence[int], offsets: Sequence[int]) -> None:
         """Fill each part of `out` between the `limits` from its own offset in the file."""
@@ -272,17 +274,6 @@ class LocalFile:
         runs = [n for n, span in enumerate(spans) if not n or sum(spans[n - 1]) != span[0]]
         self._fill(out.data, [*(limits[n] for n in runs), len(out)], [spans[n][0] for n in runs])
         return [out[first:stop] for first, stop in itertools.pairwise(limits)]
-
-    def view(self, spans: Sequence[tuple[int, int]]) -> Any:
-        require_spans(self, spans)
-
-        def load(descriptor: int) -> Any:
-            mapping = np.frombuffer(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
-            for offset, length in spans:
-                populate(mapping.ctypes.data + offset, length)
-            return mapping
-
-        return self.with_descriptor(load)
 
     def native(self) -> str:
         _require_unchanged(self.path, self._stamp, _retried(self.path, os.stat, self.path))
@@ -316,11 +307,3 @@ def read_into(descriptor: int, out: memoryview, offset: int) -> int:
     data = os.pread(descriptor, min(out.nbytes, 16 << 20), offset)
     out[: len(data)] = data
     return len(data)
-
-
-def _map(path: str) -> mmap.mmap:
-    def attempt() -> mmap.mmap:
-        with open(path, "rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-    return _retried(path, attempt)

@@ -43,12 +43,8 @@ class MemoryFile:
             table.take(ranges(firsts, lengths), axis=0, out=out, mode="clip")
 
     def load(self, spans: Sequence[tuple[int, int]]) -> list[NDArray[np.uint8]]:
-        whole = self.view(spans)
-        return [whole[offset : offset + length] for offset, length in spans]
-
-    def view(self, spans: Sequence[tuple[int, int]]) -> Any:
         require_spans(self, spans)
-        return self._bytes
+        return [self._bytes[offset : offset + length] for offset, length in spans]
 
     def native(self) -> BinaryIO:
         return reader_of(self)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import itertools
+import math
 import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -20,6 +22,7 @@ from feedline.core.storage_interface import File, Store, is_hidden
 from feedline.stores.direct import DirectStore
 from feedline.stores.file_names import Names, natural_sort
 from feedline.stores.local import LocalStore
+from feedline.stores.notes import Notes
 from feedline.stores.ranged import each
 
 if TYPE_CHECKING:
@@ -31,6 +34,8 @@ StoreFor = Callable[[Any], tuple[Store, str]]
 _REMOTE = ("s3", "gs", "az")
 _ALIASES = {"s3a": "s3", "gcs": "gs", "azure": "az"}
 _PATTERN = re.compile(r"[*?\[]")
+_BRACES = re.compile(r"\{([0-9]{1,18}\.\.[0-9]{1,18}|[^{},]*,[^{}]*)\}")
+_MOST_EXPANDED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,9 @@ class Place:
     label: str
     store_for: StoreFor = field(default_factory=lambda: store_for, repr=False, kw_only=True)
     """Finds the store, with the user's options, for files that the data refers to elsewhere."""
+    spelled_out: bool = field(default=False, kw_only=True)
+    """Whether the user named each file, and no folder or glob."""
+    notes: Notes = field(default_factory=Notes, repr=False, compare=False, kw_only=True)
 
     @cached_property
     def folder(self) -> str | None:
@@ -109,6 +117,30 @@ class Place:
         """Every file that is not hidden: roots in the given order, each in natural order."""
         base = self.folder or self._common_parent()
         return Files(self.store, base, Names(self._relative_names(len(posixpath.join(base, "")))))
+
+    def keeping(self, keep: Callable[[str], bool], reason: str | None = None) -> Place:
+        """With only the files whose relative name passes. The others are noted with the reason."""
+        kept = self.files.where(keep)
+        if len(kept) in (0, len(self.files)):
+            return self
+        if reason:
+            self.notes.leave_out(reason, self.files.where(lambda name: not keep(name)).names)
+        return self._with(kept, Names(iter(kept)))
+
+    def below(self, folder: str) -> Place:
+        """The same files, which all lie in this relative folder, as if that had been named."""
+        if not folder:
+            return self
+        base = posixpath.join(self.files.base, folder)
+        inside = (
+            name[len(folder) + 1 :] for name in self.files.names if name.startswith(f"{folder}/")
+        )
+        return self._with(Files(self.store, base, Names(inside)), [base])
+
+    def _with(self, files: Files, roots: Sequence[str] | Names) -> Place:
+        place = replace(self, roots=roots)
+        vars(place)["files"] = files
+        return place
 
     def _common_parent(self) -> str:
         base = posixpath.dirname(self.roots[0])
@@ -191,6 +223,8 @@ def resolve(
     store = find_store(sources[0])[0]
     if len({url_scheme(os.fspath(source)) or "file" for source in sources}) > 1:
         raise UsageError("The sources lie in different kinds of store. Open those of one kind.")
+    label = os.fspath(sources[0]) + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
+    sources = [name for source in sources for name in _without_braces(store, source)]
     if store.remote:  # Ask in parallel now. The store caches the answers.
         questions = [functools.partial(store.kind, path_of(source)) for source in sources]
         folder, name = posixpath.split(path_of(sources[0]))
@@ -198,10 +232,13 @@ def resolve(
             questions.append(functools.partial(_look_for, store, f"{folder}/feedline.json"))
         each(lambda ask: ask(), questions, remote=True)
 
+    kinds = set()
+
     def roots() -> Iterator[str]:
         for source in sources:
             path = path_of(source)
-            if store.kind(path):
+            kinds.add(kind := store.kind(path))
+            if kind:
                 yield path
                 continue
             if not _PATTERN.search(os.fspath(source)):
@@ -213,8 +250,26 @@ def resolve(
             yield first
             yield from matches
 
-    label = os.fspath(sources[0]) + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
-    return Place(store, Names(roots()), label, store_for=find_store)
+    found = Names(roots())
+    return Place(store, found, label, store_for=find_store, spelled_out=kinds == {"file"})
+
+
+def _without_braces(store: Store, source: str | os.PathLike[str]) -> list[Any]:
+    """The names that `{000..009}` and `{a,b}` stand for, as in a shell."""
+    if not _BRACES.search(text := os.fspath(source)) or store.kind(path_of(text)):
+        return [source]
+    choices: list[Any] = []
+    for number, part in enumerate(_BRACES.split(text)):
+        first, dots, last = part.partition("..")
+        if number % 2 and dots and "," not in part:
+            width = len(first) * first.startswith("0")
+            numbers = range(int(first), min(int(last), int(first) + _MOST_EXPANDED) + 1)
+            choices.append([f"{each:0{width}}" for each in numbers])
+        else:
+            choices.append(part.split(",") if number % 2 else [part])
+    if not 0 < math.prod(map(len, choices)) <= _MOST_EXPANDED:
+        raise UsageError(f"The braces in {text} must give 1 to {_MOST_EXPANDED:,} names.")
+    return list(map("".join, itertools.product(*choices)))
 
 
 def _look_for(store: Store, path: str) -> Any:

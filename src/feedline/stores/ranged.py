@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, BinaryIO, TypeVar
@@ -11,7 +10,6 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.memory_pool import populate
 from feedline.core.parallel_map import OrderedMap
 from feedline.core.ragged import Indices, edges, run_starts
 from feedline.core.storage_interface import require_inside, require_spans
@@ -115,25 +113,8 @@ class RangedFile(ABC):
         pieces = self._pieces(offsets, lengths, _LOAD_GAP_BYTES, _LOAD_WASTE)
         return [np.frombuffer(piece, np.uint8) for piece in pieces]
 
-    def view(self, spans: Sequence[tuple[int, int]]) -> Any:
-        buffer = _address_space(self.size)
-        for (offset, length), piece in zip(spans, self.load(spans), strict=True):
-            populate(buffer.ctypes.data + offset, length, write=True)
-            buffer[offset : offset + length] = piece
-        return buffer
-
     def native(self) -> BinaryIO:
         return reader_of(self)
 
     def close(self) -> None:
         """Nothing is held open."""
-
-
-def _address_space(size: int) -> NDArray[np.uint8]:
-    """A buffer of which only the pages that are written take memory."""
-    no_reserve = getattr(mmap, "MAP_NORESERVE", 0x4000 if hasattr(mmap, "MADV_HUGEPAGE") else 0)
-    mapping = mmap.mmap(-1, max(1, size), mmap.MAP_PRIVATE | no_reserve)
-    if hasattr(mmap, "MADV_NOHUGEPAGE"):
-        with contextlib.suppress(OSError):
-            mapping.madvise(mmap.MADV_NOHUGEPAGE)
-    return np.frombuffer(mapping, np.uint8, size)

@@ -29,7 +29,7 @@ from feedline.formats.lines import (
     PASS_BYTES,
     Piece,
     Window,
-    mapped_window,
+    file_window,
     plain_start,
     stream_window,
 )
@@ -61,7 +61,7 @@ class _Text(Instances):
         if stream.file.remote or min(stream.file.size, self.dialect.max_line_bytes) < PASS_BYTES:
             return None
         start = plain_start(stream.file, self.encoding)
-        return None if start is None else mapped_window(stream.file, start)
+        return None if start is None else file_window(stream.file, start)
 
     def too_long(self, store: int, fault: Fault) -> RecordTooLargeError:
         return RecordTooLargeError(

@@ -14,6 +14,8 @@ from feedline.core.storage_interface import File
 from feedline.formats.arrow import messages
 from feedline.formats.arrow.messages import Message
 from feedline.formats.tables.arrow_columns import column_of, flat_fields
+from feedline.formats.tables.features import features_of
+from feedline.stores.seekable import Excerpt
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,9 @@ class IpcFile:
             walk = messages.stream_messages if self._is_stream else messages.file_messages
             self._head, *rest = walk(file)
             self._sort(rest)
-            self._schema = self._reader(file.view([self._head.span]), [self._head.span]).schema
+            self._schema = self._reader(self._load([[self._head.span]])[0]).schema
             self._find_fields()
+            self.features = features_of(self._schema)
         except (pa.ArrowException, OSError, ValueError, struct.error) as error:
             raise DataError(
                 f"{file.path} is no Arrow file, or is cut off or damaged ({explain(error)}). "
@@ -91,8 +94,12 @@ class IpcFile:
         return [message.span for message in needed]
 
     def fetch(self, groups: Sequence[int], leaves: Sequence[int]) -> list[Any]:
-        spans = [span for group in groups for span in self.spans(group, leaves)]
-        return [self.file.view(spans)] * len(groups)
+        return self._load([self.spans(group, leaves) for group in groups])
+
+    def _load(self, wanted: Sequence[Sequence[tuple[int, int]]]) -> list[Excerpt]:
+        spans = sorted({span for own in wanted for span in own})
+        loaded = dict(zip(spans, self.file.load(spans), strict=True))
+        return [Excerpt(self.file, [(s[0], loaded[s]) for s in sorted(own)]) for own in wanted]
 
     def _stands_alone(self, group: int) -> bool:
         transformed = self._head.transformed or self.batches[group].transformed
@@ -117,26 +124,24 @@ class IpcFile:
             cause = f"record batch {group} is damaged ({explain(error)})"
             raise BadSampleError(cause, self.file.path) from None
 
-    def _reader(self, buffer: Any, spans: Sequence[tuple[int, int]], leaves: Any = None) -> Any:
+    def _reader(self, buffer: Excerpt, leaves: Any = None) -> Any:
         import pyarrow as pa
 
         # Arrow's pool stays idle, since our threads do the work.
         options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=leaves or None)
         if not self._is_stream:
-            return pa.ipc.open_file(pa.py_buffer(buffer), options=options)
-        pieces = b"".join(buffer[offset : offset + length] for offset, length in spans)
-        return pa.ipc.open_stream(pieces, options=options)
+            return pa.ipc.open_file(pa.PythonFile(buffer.reader(), "r"), options=options)
+        return pa.ipc.open_stream(b"".join(data.data for _, data in buffer.parts), options=options)
 
-    def read(self, buffer: Any, group: int, leaves: Sequence[int]) -> Any:
+    def read(self, buffer: Excerpt, group: int, leaves: Sequence[int]) -> Any:
         """These top-level fields of a batch, checked so that damaged offsets lead nowhere."""
         import pyarrow as pa
 
-        spans = self.spans(group, leaves)
         if self._stands_alone(group):
-            message = pa.py_buffer(buffer).slice(*spans[0])
+            message = pa.py_buffer(buffer.parts[0][1].data.toreadonly())
             batch = pa.ipc.read_record_batch(message, self._schema).select(leaves)
         else:
-            reader = self._reader(buffer, spans, list(leaves))
+            reader = self._reader(buffer, list(leaves))
             batch = reader.read_next_batch() if self._is_stream else reader.get_batch(group)
         batch.validate()
         as_bytes = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,9 +11,6 @@ from feedline.formats.arrow.ipc import IpcFile
 from feedline.formats.base import Request
 from feedline.formats.tables.source import TableSource
 
-_DERIVED = re.compile(r"(^|/)cache-[0-9a-f]{16}[^/]*\.arrow$")
-"""Hugging Face keeps the results of `map` and `shuffle` beside the data."""
-
 
 class ArrowSource(TableSource[IpcFile]):
     plain_reader = "pyarrow.ipc"
@@ -23,8 +19,6 @@ class ArrowSource(TableSource[IpcFile]):
         self, request: Request, *, union: bool = False, nested: Sequence[str] = ()
     ) -> None:
         files = request.files("Arrow", ARROW_SUFFIXES)
-        originals = files.where(lambda name: not _DERIVED.search(name))
-        files = originals if request.place.folder and len(originals) else files
         tables = files.open_each(IpcFile)
         super().__init__(request, files, tables, union, nested)
         loose = sum(column.form != "dense" for column in self.schema.values())

@@ -31,7 +31,7 @@ from feedline.formats.lines import (
     LF,
     PIECE_BYTES,
     Piece,
-    mapped_window,
+    file_window,
     plain_start,
     stream_window,
 )
@@ -61,9 +61,9 @@ class CsvFile:
     ) -> Generator[Piece, None, None]:
         if size > self._layout.dialect.max_line_bytes:  # Then it would decide where bad rows end.
             size = PIECE_BYTES
-        mappable = isinstance(self.stream, FileStream) and not self._file.remote
-        if mappable and self._file.size > size and self._start is not None:
-            yield from pieces_of(mapped_window(self._file, self._start), self._layout, size)
+        local = isinstance(self.stream, FileStream) and not self._file.remote
+        if local and self._file.size > size and self._start is not None:
+            yield from pieces_of(file_window(self._file, self._start), self._layout, size)
             return
         with self.stream.open(preview) as content:
             read = as_utf8(content.read, self._layout.encoding, self.stream.name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from feedline.core import arguments, column_ops
 from feedline.core.block_layout import Blocks
-from feedline.core.errors import DataError, UsageError, listing
+from feedline.core.errors import DataError, UsageError, listing, warn
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import ENCODED_IMAGE, array_column, choose
@@ -19,6 +20,12 @@ from feedline.core.source import Source, spread
 from feedline.formats.base import Format, Request
 from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.stores.file_names import natural_key
+
+_ROLE = re.compile(
+    r"(?<![a-z])((?:jpeg)?image|img|rgb|input|leftimg|mask|label|annotation|ann|gt(?:fine)?|truth"
+    r"|groundtruth|target|trimap|seg(?:mentation\w*)?|depth|[lh]r)s?(?![a-z])",
+    re.I,
+)
 
 
 class ImageFiles(Source):
@@ -32,9 +39,8 @@ class ImageFiles(Source):
         label = request.place.label
         found = {"image": ENCODED_IMAGE}
         if request.columns is None or list(request.columns) != ["image"]:
-            self._find_classes(
-                label, None if classes is None else arguments.names("classes", classes)
-            )
+            given = request.classes if classes is None else arguments.names("classes", classes)
+            self._find_classes(label, given)
         if self.classes is not None:
             found["label"] = array_column(np.int64)
         self.schema = {name: found[name] for name in choose(found, request.columns, label)}
@@ -42,7 +48,7 @@ class ImageFiles(Source):
         sizes = [store.size(self._files.path(number)) or 0 for number in spread(len(self), 16)]
         self.sample_bytes = max(1, sum(sizes) // len(sizes))
 
-    def _find_classes(self, label: str, given: list[str] | None) -> None:
+    def _find_classes(self, label: str, given: Sequence[str] | None) -> None:
         tops = (name.partition("/")[0] if "/" in name else "" for name in self._files.names)
         runs = [(top, sum(1 for _ in run)) for top, run in itertools.groupby(tops)]
         folders = sorted({top for top, _ in runs} - {""}, key=natural_key)
@@ -58,6 +64,7 @@ class ImageFiles(Source):
             )
         if given is None:
             self._refuse_splits(label, folders)
+            _warn_of_roles(label, folders)
         numbers = {name: number for number, name in enumerate(folders if given is None else given)}
         if strays := [name for name in folders if name not in numbers]:
             raise UsageError(f"{label} has the folder {listing(strays)}. Add it to classes=.")
@@ -73,8 +80,9 @@ class ImageFiles(Source):
         shared = Counter(inner for _, inner in paths)
         if sum(count == len(folders) for count in shared.values()) > 1:
             raise UsageError(
-                f"{label} has the folders {listing(folders)}, with the same folders inside. Open "
-                f"one of them. If they are the classes, say so with classes={folders[:8]}."
+                f"{label} has the folders {listing(folders)}, with the same folders inside. Choose "
+                "one with split=, or open it. If they are the classes, say so with "
+                f"classes={folders[:8]}."
             )
 
     def _labels(self, indices: Any) -> Any:
@@ -107,6 +115,17 @@ class ImageFiles(Source):
 
     def paths(self, blocks: Indices) -> Iterator[str]:
         return map(self._files.path, blocks.tolist())
+
+
+def _warn_of_roles(label: str, folders: Sequence[str]) -> None:
+    """`images` beside `masks` are parts of each sample. `mask` beside `no_mask` are classes."""
+    roles = {found[1].lower(): name for name in folders if (found := _ROLE.search(name))}
+    if len(roles) > 1 and 2 * len(roles) >= len(folders):
+        warn(
+            f"{label} has the folders {listing(roles.values())}, which look like parts of each "
+            "sample and are taken for classes. Open each by itself, and pair them with fl.zip. "
+            f"If they are classes, say so with classes={list(folders[:8])}."
+        )
 
 
 IMAGES = Format("images", ImageFiles)

@@ -14,7 +14,9 @@ from feedline.core.errors import BadSampleError, DataError, explain
 from feedline.core.ragged import Indices
 from feedline.core.storage_interface import File
 from feedline.formats.parquet.fields import Field, fields_of
+from feedline.formats.parquet.int96 import require_unwrapped
 from feedline.formats.parquet.slots import Chunk
+from feedline.formats.tables.features import Features, features_of
 from feedline.jit.loading import Kernel
 from feedline.stores.seekable import Excerpt
 
@@ -42,9 +44,11 @@ class Siblings:
 
 
 class Footer:
-    def __init__(self, file: File, siblings: Siblings | None = None) -> None:
+    def __init__(
+        self, file: File, siblings: Siblings | None = None, int96_unit: str | None = None
+    ) -> None:
         siblings = siblings or Siblings()
-        self.file = file
+        self.file, self._unit = file, int96_unit
         self._encoded = _read(file, siblings.guess)
         siblings.guess = min(_MOST_REPEATED, len(self._encoded) * 33 // 32)
         self.chunks: Indices | None = None
@@ -54,12 +58,17 @@ class Footer:
         if common and (model := siblings.known.get(common)):
             self.fields: Mapping[str, Field] = model.fields
             self._counted: frozenset[int] = model._counted
+            self.features: Features = model.features
+            self._int96: frozenset[int] = model._int96
             return
         reader = self._parse()
         self.metadata, self.chunks, self._listed = reader.metadata, None, False
         self._leaves = siblings.leaves = self.metadata.num_columns
         with self._parsing():
             self.fields = fields_of(self.metadata, reader.schema_arrow, file.path)
+            self.features = features_of(reader.schema_arrow)
+            stored = (self.metadata.schema.column(n).physical_type for n in range(self._leaves))
+            self._int96 = frozenset(n for n, kind in enumerate(stored) if kind == "INT96")
         self._counted = frozenset()
         """The leaves whose null counts pyarrow believes from this writer."""
         if siblings.kernel and (common := self._list(siblings.kernel)):
@@ -81,7 +90,9 @@ class Footer:
         import pyarrow.parquet as pq
 
         with self._parsing():
-            return pq.ParquetFile(pa.BufferReader(self._encoded))
+            return pq.ParquetFile(
+                pa.BufferReader(self._encoded), coerce_int96_timestamp_unit=self._unit
+            )
 
     @cached_property
     def metadata(self) -> Any:
@@ -182,6 +193,14 @@ class Footer:
 
     def read_groups(self, buffer: Excerpt, groups: Sequence[int], leaves: Sequence[int]) -> Any:
         """One table of these leaves. Arrow's pool stays idle, since our threads do the work."""
+        table = self._read_groups(buffer, groups, leaves, self._unit)
+        if self._int96.intersection(leaves) and self._unit is None:
+            require_unwrapped(table, lambda: self._read_groups(buffer, groups, leaves, "ms"))
+        return table
+
+    def _read_groups(
+        self, buffer: Excerpt, groups: Sequence[int], leaves: Sequence[int], unit: str | None
+    ) -> Any:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
@@ -191,6 +210,7 @@ class Footer:
             metadata=self.metadata,
             pre_buffer=False,
             page_checksum_verification=True,
+            coerce_int96_timestamp_unit=unit,
         )
         tables = []
         for group in groups:  # Read as one, a surplus value in a group would shift all later ones.
@@ -205,7 +225,8 @@ class Footer:
 
         tops = list(dict.fromkeys(self.fields[n].path[0] for n in names if n in self.fields))
         native, joined = self.file.native(), self.file.remote
-        with pq.ParquetFile(native, metadata=self.metadata, pre_buffer=joined) as file:
+        options = {"pre_buffer": joined, "coerce_int96_timestamp_unit": self._unit}
+        with pq.ParquetFile(native, metadata=self.metadata, **options) as file:
             return file.read_row_group(group, tops, use_threads=False)
 
 

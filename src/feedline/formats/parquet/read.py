@@ -36,10 +36,15 @@ class ParquetSource(TableSource[Footer]):
         union: bool = False,
         nested: Sequence[str] = (),
         row_group_cache_size: int = 4,
+        int96_unit: str | None = None,
     ) -> None:
+        if int96_unit is not None:
+            arguments.choice("int96_unit", int96_unit, ("ms", "us", "ns"))
         files = request.files("Parquet", PARQUET_SUFFIXES)
         siblings = Siblings(KERNEL.get() if _is_worthwhile(len(files) * _FILE_BYTES) else None)
-        footers = files.open_each(functools.partial(Footer, siblings=siblings))
+        footers = files.open_each(
+            functools.partial(Footer, siblings=siblings, int96_unit=int96_unit)
+        )
         super().__init__(request, files, footers, union, nested)
         self.sample_bytes = sum(c.nbytes or self._loose_bytes(n, c) for n, c in self.schema.items())
         cached = arguments.integer("row_group_cache_size", row_group_cache_size)

@@ -19,7 +19,7 @@ from feedline.formats.records import Fetched
 from feedline.stores.streams import FileStream, Stream
 
 _PREVIEW_BYTES = 64 << 10
-_MAPPED_BYTES = 8 << 20
+_FILE_PIECE_BYTES = 8 << 20
 """Records decode at the speed of a copy, so that a smaller piece is mostly overhead."""
 _LARGEST_READ = 16 << 20
 
@@ -49,8 +49,8 @@ class Piece:
             yield Piece(part, self.locate, self.damage)
 
 
-class _Mapped:
-    """A plain file, which is not copied. At least `least` bytes are asked for at a time."""
+class _PlainFile:
+    """At least `least` bytes are asked for at a time."""
 
     def __init__(self, file: File, least: int) -> None:
         self.size: int | None = file.size
@@ -64,8 +64,7 @@ class _Mapped:
         left = max(0, self._file.size - offset)
         if offset + min(length, left) > self._start + len(self._data) and left:
             size = min(max(length, self._least), left)
-            whole = np.frombuffer(self._file.view([(offset, size)]), np.uint8)
-            self._data, self._start = whole[offset : offset + size], offset
+            self._data, self._start = self._file.load([(offset, size)])[0], offset
         return self._data[offset - self._start :][:length]
 
 
@@ -92,7 +91,7 @@ class _Buffered:
 
 
 @contextlib.contextmanager
-def _opened(stream: Stream, preview: bool, remote: bool) -> Iterator[_Mapped | _Buffered]:
+def _opened(stream: Stream, preview: bool, remote: bool) -> Iterator[_PlainFile | _Buffered]:
     if (
         isinstance(stream, FileStream)
         and (
@@ -102,7 +101,7 @@ def _opened(stream: Stream, preview: bool, remote: bool) -> Iterator[_Mapped | _
         )
         == "none"
     ):
-        yield _Mapped(stream.file, _LARGEST_READ if remote and not preview else 0)
+        yield _PlainFile(stream.file, _LARGEST_READ if remote and not preview else 0)
     else:
         with stream.open(preview) as content:
             yield _Buffered(content)
@@ -130,7 +129,7 @@ def _cut(stream: Stream, most: int, preview: bool, remote: bool) -> Generator[Pi
     locate = functools.partial(_locate, stream.name)
     offset = number = 0
     with _opened(stream, preview, remote) as content:
-        size = _MAPPED_BYTES if isinstance(content, _Mapped) else READ_BYTES
+        size = _FILE_PIECE_BYTES if isinstance(content, _PlainFile) else READ_BYTES
         size = usual = min(most, _PREVIEW_BYTES if preview else size)
         while len(data := content.window(offset, size)):
             limits = framing.limits_in(data)
@@ -161,7 +160,7 @@ def _cut(stream: Stream, most: int, preview: bool, remote: bool) -> Generator[Pi
             offset, number = offset + int(limits[-1]), number + count
 
 
-def _one_record(content: _Mapped | _Buffered, start: int, most: int) -> Buffer:
+def _one_record(content: _PlainFile | _Buffered, start: int, most: int) -> Buffer:
     """Empty if it is too large."""
 
     def head_at(at: int) -> memoryview:

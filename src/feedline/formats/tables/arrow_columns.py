@@ -139,7 +139,8 @@ def from_arrow(array: Any, column: Column, name: str) -> Any:
     if column.kind == "ragged":
         if has_nulls(array, column):
             raise BadSampleError(
-                f"column {name!r} has missing values. Open it with nested=[{name!r}]"
+                f"column {name!r} has missing values. Open it with nested=[{name!r}], or "
+                f"for missing lists with fill={{{name!r}: []}}"
             )
         lengths = np.diff(array.offsets.to_numpy())
         shapes = np.tile(np.array(column.dims, np.int64), (len(array), 1))
@@ -160,7 +161,7 @@ def _texts(array: Any, column: Column) -> Texts:
     words, codes = without_repeats(words if words.type == pa.string() else words.cast(kind), codes)
     words = words.cast(kind)
     if not all(part.is_mutable for part in words.buffers() if part):
-        words = pa.concat_arrays([words])  # A mapped file could change while the words wait.
+        words = pa.concat_arrays([words])  # They would keep all that was read with them.
     words.validate(full=True)
     return Texts.of(words, codes)
 

@@ -10,6 +10,7 @@ from feedline.core.errors import BadSampleError
 from feedline.core.schema import NESTED, Column
 from feedline.core.storage_interface import File
 from feedline.formats.tables.arrow_columns import has_nulls, needs_to_know_nulls, pick, with_nulls
+from feedline.formats.tables.features import Features
 from feedline.sources.concat import require_same_columns
 
 _MOST_SCANNED_BYTES = 16 << 20
@@ -20,6 +21,7 @@ class TableFile(Protocol):
     """A file's metadata. Its rows lie in numbered groups, and its columns in numbered leaves."""
 
     file: File
+    features: Features
 
     @property
     def fields(self) -> Mapping[str, Any]:
@@ -55,6 +57,7 @@ def shared_schema(
     names: Sequence[str],
     nested: Sequence[str],
     union: bool,
+    null_is_empty: Sequence[str],
 ) -> dict[str, Column]:
     schema: dict[str, Column] = {}
     for footer in unlike(footers):
@@ -70,7 +73,7 @@ def shared_schema(
     for name, column in schema.items():
         if name in nested:
             schema[name] = NESTED
-        elif needs_to_know_nulls(column):
+        elif needs_to_know_nulls(column) and name not in null_is_empty:
             nulls, cost = _find_nulls(filled, name, column, budget)
             schema[name], budget = with_nulls(column) if nulls else column, budget - cost
     return schema

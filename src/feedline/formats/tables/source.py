@@ -19,9 +19,10 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, Schema, choose
 from feedline.core.source import Source
 from feedline.formats.base import Request
+from feedline.formats.hive import partitions
 from feedline.formats.memory_limit import fits, require_room
 from feedline.formats.tables.arrow_columns import from_arrow, pick
-from feedline.formats.tables.hive import partitions
+from feedline.formats.tables.features import class_names
 from feedline.formats.tables.schema import T, shared_schema, unlike
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
@@ -49,19 +50,21 @@ class TableSource(Source, Generic[T]):
     ) -> None:
         self._files, self._tables, label = files, tables, request.place.label
         stored = list(dict.fromkeys(name for table in unlike(tables) for name in table.fields))
-        self._partitions = {
-            n: p for n, p in partitions(list(files.names), files.base).items() if n not in stored
-        }
+        folders = {} if request.partitions is False else partitions(list(files.names), files.base)
+        self._partitions = {name: own for name, own in folders.items() if name not in stored}
+        self.store, self._null_is_empty = files.store, request.null_is_empty
         names = choose([*stored, *self._partitions], _with_fields(request.columns, stored), label)
         self._stored = [name for name in names if name not in self._partitions]
         if request.stored is None:
             as_objects = choose(stored, arguments.names("nested", nested), label)
-            found = shared_schema(tables, self._stored, as_objects, union)
+            found = shared_schema(tables, self._stored, as_objects, union, request.null_is_empty)
         else:
             found = _as_written(tables, request.stored)
         self.schema = {
             n: self._partitions[n].column if n in self._partitions else found[n] for n in names
         }
+        features = {table.file.path: table.features for table in unlike(tables)}
+        self.classes, self.media = class_names(features, names), tables[0].features.media
         self._fixed_bytes = sum(column.nbytes for column in self.schema.values())
         sizes = [table.group_sizes() for table in tables]
         groups = [
@@ -135,15 +138,22 @@ class TableSource(Source, Generic[T]):
         for name in names:
             column = self.schema[name]
             if name in fields:
-                out[name] = from_arrow(pick(arrow, fields[name].path), column, name)
+                out[name] = from_arrow(self._pick(arrow, file, name), column, name)
             else:
                 one = collate({name: column}, [{name: self._constant(name, file)}], 1)
                 out[name] = column_ops.take(one.columns[name], np.zeros(rows, np.int64))
         return Rows(out, rows)
 
+    def _pick(self, arrow: Any, file: int, name: str) -> Any:
+        array = pick(arrow, self._tables[file].fields[name].path)
+        is_filled = name in self._null_is_empty and self.schema[name].kind == "ragged"
+        return array.fill_null([]) if is_filled and array.null_count else array
+
     def _constant(self, name: str, file: int) -> Any:
         """The value of a column that the file does not store."""
         partition = self._partitions.get(name)
+        if name in self._null_is_empty and self.schema[name].kind == "ragged":
+            return np.empty(self.schema[name].dims, self.schema[name].dtype)
         return partition and column_ops.item(partition.values, file)
 
     def _group_cache(self) -> Any:
@@ -152,7 +162,7 @@ class TableSource(Source, Generic[T]):
             fields = self._tables[file].fields
             with self._tables[file].decoding(group):
                 arrow = self.plain_table(file, group)
-            return {name: pick(arrow, fields[name].path) for name in self._stored if name in fields}
+            return {name: self._pick(arrow, file, name) for name in self._stored if name in fields}
 
         return arrays
 

@@ -63,7 +63,7 @@ class Decoder:
             return Rows(out, count)
         odd = np.flatnonzero(~done)
         started = time.perf_counter()
-        others = self.rows(records.fetch(indices[odd], writable=False), records, kernel)
+        others = self.rows(records.fetch(indices[odd]), records, kernel)
         times.decode += time.perf_counter() - started
         for name, values in out.items():
             values[odd] = others.columns[name]

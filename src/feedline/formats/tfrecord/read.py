@@ -152,7 +152,7 @@ class TFRecordSource(Source):
 
     def fetch(self, blocks: Indices) -> Any:
         indices, kernel = self.blocks.members(blocks), wire.KERNEL.get(self._large)
-        return kernel, [records.fetch(indices, not kernel) for records, _ in self._parts]
+        return kernel, [records.fetch(indices) for records, _ in self._parts]
 
     def decode(self, fetched: Any) -> Rows:
         kernel, own = fetched

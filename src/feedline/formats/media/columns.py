@@ -1,0 +1,99 @@
+"""Marking columns as media, so that they get their kind's decoder."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from feedline.core.errors import BadSampleError, UsageError, listing, unknown
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import ENCODED_IMAGE, Schema
+from feedline.core.source import BaseSource, Source
+from feedline.formats.media.files import MediaRoot, with_files
+from feedline.sources.derived import walk
+from feedline.sources.mapped import ColumnMap, mapped
+
+S = TypeVar("S", bound=BaseSource)
+
+KINDS = {"image": ENCODED_IMAGE}
+
+
+def declared_media(source: BaseSource) -> dict[str, str]:
+    """The `{bytes, path}` columns that hold images, which they do unless the metadata differs."""
+    said = {n: kind for part in walk(source) for n, kind in getattr(part, "media", {}).items()}
+    pairs = (name.removesuffix(".bytes") for name in source.schema if name.endswith(".bytes"))
+    kinds = {name: said.get(name, "image") for name in pairs if f"{name}.path" in source.schema}
+    return {name: kind for name, kind in kinds.items() if kind in KINDS}
+
+
+def with_media(source: S, media: Any, root: MediaRoot, place: str) -> S:
+    """`media` is a kind for each column, or True for those that the files declare."""
+    if media is True:
+        media = declared_media(source)
+        if not media and not any(column.encoded for column in source.schema.values()):
+            raise UsageError(
+                f"{place} does not say which columns hold media. Name them, as in "
+                f'media={{"photo": "image"}}. Its columns are {listing(source.schema, 30)}.'
+            )
+    if not isinstance(media, Mapping):
+        raise UsageError(f'media must be True, or a dict such as {{"photo": "image"}}: {media!r}.')
+    parts = {name: _parts(name, kind, source.schema, place) for name, kind in media.items()}
+    if paths := {data: path for data, path in parts.values() if path}:
+        if not isinstance(source, Source):
+            raise UsageError(f"{place} is a pipe, whose media must be bytes. Save it as a file.")
+        source = cast(S, with_files(source, paths, root))
+    return mapped(source, _Encoded(source.schema, media, parts))
+
+
+def _parts(name: str, kind: str, schema: Schema, place: str) -> tuple[str, str | None]:
+    """The column that has or gets the bytes, and the one that may have a path instead."""
+    if kind not in KINDS:
+        raise unknown("kind of media", kind, KINDS, f"{place}, in media=")
+    if name not in schema and f"{name}.bytes" in schema:
+        data, path = f"{name}.bytes", f"{name}.path"
+        whole = schema[data].kind == "bytes" and not schema[data].nullable
+        return data, None if whole or path not in schema else path
+    if name not in schema:
+        raise unknown("column", name, schema, f"{place}, in media=")
+    if schema[name].form != "object":
+        raise UsageError(
+            f"{place}: column {name!r} is {schema[name]}, and media= takes encoded bytes or paths."
+        )
+    return name, name if schema[name].kind in ("text", "nested") else None
+
+
+class _Encoded(ColumnMap):
+    """A `{bytes, path}` pair becomes one column, in the place of its bytes."""
+
+    def __init__(
+        self, before: Schema, kinds: Mapping[str, str], parts: Mapping[str, tuple[str, str | None]]
+    ) -> None:
+        new = {data: name for name, (data, _) in parts.items()}
+        dropped = {f"{name}.path" for data, name in new.items() if data != name}
+        self._old = {new.get(name, name): name for name in before if name not in dropped}
+        self._nullable = [name for data, name in new.items() if before[data].nullable]
+        schema = {name: before[old] for name, old in self._old.items()}
+        fresh = {name: KINDS[kind] for name, kind in kinds.items() if schema[name].kind != kind}
+        super().__init__(schema | fresh)
+
+    def rows(self, rows: Rows) -> Rows:
+        rows = replace(rows, columns={name: rows.columns[old] for name, old in self._old.items()})
+        bad = {}
+        for name in self._nullable:
+            rows.columns[name] = values = np.asarray(rows.columns[name])
+            for row in [row for row, value in enumerate(values) if value is None]:
+                bad[row], values[row] = _missing(name), b""
+        return replace(rows, bad=bad | rows.bad)
+
+    def sample(self, sample: Sample) -> Sample:
+        for name in self._nullable:
+            if sample[self._old[name]] is None:
+                raise _missing(name)
+        return {name: sample[old] for name, old in self._old.items()}
+
+
+def _missing(name: str) -> BadSampleError:
+    return BadSampleError(f"column {name!r} has no value")

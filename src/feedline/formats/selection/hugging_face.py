@@ -1,0 +1,107 @@
+"""The files in which Hugging Face's `datasets` says what belongs to a data set and its splits."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import json
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from feedline.core.errors import DataError, listing
+from feedline.formats.selection.splits import Splits
+from feedline.stores.place import Files, Place
+
+_DERIVED = re.compile(r"(^|/)cache-[0-9a-f]{16}[^/]*\.arrow$")
+_FRONT_MATTER = re.compile(rb"\W*?---\s*?\n(.*?)\n---", re.S)
+
+
+def without_stale_shards(place: Place) -> Place:
+    """`save_to_disk` leaves earlier shards where they are, and `map` keeps its results there."""
+    files = place.files
+    if not any(name.endswith(".arrow") for name in files.names):
+        return place
+    listed = {}
+    for state in files.where(lambda name: posixpath.basename(name) == "state.json").names:
+        if entries := _json(files, state).get("_data_files"):
+            folder = posixpath.dirname(state)
+            listed[folder] = {posixpath.join(folder, entry["filename"]) for entry in entries}
+    if lost := set().union(*listed.values()).difference(files.names):
+        raise DataError(
+            f"{place.label} lacks {listing(sorted(lost))}, which state.json lists. "
+            "Copy or save the data set again."
+        )
+
+    def is_current(name: str) -> bool:
+        own = listed.get(posixpath.dirname(name))
+        return own is None or name in own or not name.endswith(".arrow")
+
+    if place.folder:
+        place = place.keeping(lambda n: not _DERIVED.search(n), "cached by datasets' map")
+    return place.keeping(is_current, "not listed in state.json")
+
+
+def declared_splits(place: Place, data: Files) -> tuple[str, Splits] | None:
+    """A manifest's name and its splits, if it names any of the `data` files."""
+    for manifest, read in (("dataset_dict.json", _saved_dict), ("README.md", _dataset_card)):
+        if place.folder and manifest in place.files.names and (found := read(place.files)):
+            splits = Splits.counted(functools.partial(_first_match, found), data.names)
+            if splits.counts:
+                return manifest, splits
+    return None
+
+
+Matchers = list[tuple[str, Callable[[str], Any]]]
+
+
+def _first_match(matchers: Matchers, name: str) -> str | None:
+    return next((split for split, matches in matchers if matches(name)), None)
+
+
+def _saved_dict(files: Files) -> Matchers:
+    splits = map(str, _json(files, "dataset_dict.json").get("splits") or ())
+    return [(split, re.compile(f"{re.escape(split)}/").match) for split in splits]
+
+
+def _dataset_card(files: Files) -> Matchers:
+    """With several configurations, a split is called "config/split", except in the default one."""
+    import yaml
+
+    front = _FRONT_MATTER.match(files.store.read(posixpath.join(files.base, "README.md")))
+    try:
+        configs = yaml.safe_load(front[1])["configs"] if front else []
+        matchers: Matchers = []
+        for config in sorted(configs, key=lambda config: not _is_default(config)):
+            own = "" if len(configs) == 1 or _is_default(config) else f"{config['config_name']}/"
+            for split, pattern in _patterns(config.get("data_files") or []):
+                pattern = posixpath.normpath(posixpath.join(config.get("data_dir", ""), pattern))
+                forms = map(fnmatch.translate, {pattern, pattern.replace("**/", "")})
+                matchers.append((own + split, re.compile("|".join(forms)).match))
+        return matchers
+    except (yaml.YAMLError, RecursionError, LookupError, TypeError, AttributeError, ValueError):
+        return []  # Any folder may have a README, and the files' names still show the splits.
+
+
+def _is_default(config: dict[str, Any]) -> bool:
+    return bool(config.get("default")) or config.get("config_name") == "default"
+
+
+def _patterns(data_files: Any, split: str = "train") -> Iterator[tuple[str, str]]:
+    for entry in data_files if isinstance(data_files, list) else [data_files]:
+        if isinstance(entry, str):
+            yield split, entry
+        else:
+            paths = entry["path"] if isinstance(entry["path"], list) else [entry["path"]]
+            yield from ((str(entry["split"]), path) for path in paths)
+
+
+def _json(files: Files, name: str) -> dict[str, Any]:
+    path = posixpath.join(files.base, name)
+    try:
+        return dict(json.loads(files.store.read(path)))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise DataError(
+            f"{path} is damaged ({error}). Save the data set again, or name its files with a glob."
+        ) from None
