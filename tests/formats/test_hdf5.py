@@ -160,7 +160,8 @@ def test_every_array_of_other_writers_files_equals_h5py(corpus):
 
             file.visititems(note)
         for name, values in arrays.items():
-            assert_reads_as(fl.open(path, columns=[name]), rows_of({name: values}), 64)
+            packed = {"unpack": False} if "Cloud_Top" in path.name else {}
+            assert_reads_as(fl.open(path, columns=[name], **packed), rows_of({name: values}), 64)
             checked += 1
     assert checked > (120 if corpus.public else 40)
 

@@ -46,7 +46,7 @@ class Array(ABC):
     def decode(self, fetched: Any) -> Any:
         return fetched
 
-    def read_plain(self, rows: int | slice) -> Any:
+    def read_plain(self, rows: int | slice | tuple[slice, ...]) -> Any:
         try:
             return self.handle.get()[rows]
         except (FeedlineError, MemoryError):

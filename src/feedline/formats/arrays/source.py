@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,8 @@ _TINY_BYTES = 1 << 20
 _MOST_BLOCK_BYTES = 128 << 20
 
 
-def require_equal_lengths(place: str, lengths: Mapping[str, int]) -> int:
+def require_equal_lengths(place: str, lengths: Mapping[str, int], notes: Sequence[str] = ()) -> int:
+    """`notes` say why the lengths may differ."""
     by_length: dict[int, list[str]] = {}
     for name, length in lengths.items():
         by_length.setdefault(length, []).append(name)
@@ -36,7 +37,7 @@ def require_equal_lengths(place: str, lengths: Mapping[str, int]) -> int:
         groups = sorted(by_length.items(), key=lambda pair: -len(pair[1]))
         lines = [f"  {length:,}: {listing(names)}" for length, names in groups[:12]]
         raise DataError(
-            "\n".join([f"{place}: the arrays differ in length.", *lines, ""])
+            "\n".join([f"{place}: the arrays differ in length.", *lines, *notes, ""])
             + f"Choose arrays of one length with columns= (--columns), such as {groups[0][1][:3]}."
         )
     return next(iter(by_length))
@@ -83,11 +84,13 @@ class ArraySource(Source):
         plain_reader: str,
         fingerprint: Callable[[], str],
         alone: bool = False,
+        variant: str = "",
     ) -> None:
         """Only a source that is `alone` keeps tiny columns in memory, since many would add up."""
         self._path = path
         self._arrays = arrays
         self._fingerprint = fingerprint
+        self._variant = variant
         self.plain_reader = plain_reader
         self.schema = {name: array.column for name, array in arrays.items()}
         self.sample_bytes = sum(array.row_bytes for array in arrays.values())
@@ -144,7 +147,7 @@ class ArraySource(Source):
         return self._path, f"row {index}"
 
     def fingerprint(self) -> str:
-        return f"{self._fingerprint()} {sorted(self.schema)}"
+        return f"{self._fingerprint()} {sorted(self.schema)}{self._variant}"
 
     def paths(self, blocks: Indices) -> Iterator[str]:
         runs = self.blocks.starts(blocks), self.blocks.sizes(blocks)

@@ -9,107 +9,115 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-import math
-import os
-from collections.abc import Iterator, Sequence
+import posixpath
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 
-from feedline.core.errors import DataError, FeedlineError, StorageError, explain
+from feedline.core import arguments
+from feedline.core.errors import DataError, listing
 from feedline.core.per_process_value import Lazy
 from feedline.core.schema import BYTES, NESTED, TEXT, Column, array_column, choose
 from feedline.core.source import Source
 from feedline.core.storage_interface import File
+from feedline.formats.arrays import container, splits
 from feedline.formats.arrays.base import Array, ContiguousArray, LibraryArray
-from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate, unshuffle
-from feedline.formats.arrays.source import ArraySource
+from feedline.formats.arrays.chunked import Grid
+from feedline.formats.arrays.packing import ATTRIBUTES, Packing, inherited, packing_of
 from feedline.formats.base import Request
-from feedline.formats.hdf5 import HDF5_SUFFIXES
-from feedline.formats.memory_limit import require_room
-from feedline.sources.concat import join
+from feedline.formats.hdf5 import HDF5_SUFFIXES, matlab
+from feedline.formats.hdf5.chunks import FILTERS, Chunks
+from feedline.formats.hdf5.file import open_file, understood
+from feedline.formats.hdf5.other_files import is_linked, require_parts
 from feedline.stores.place import file_fingerprint
 
-_DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3
 
-
-@contextlib.contextmanager
-def _understood(file: File) -> Iterator[None]:
-    try:
-        yield
-    except FeedlineError:
-        raise
-    except (OSError, RuntimeError, KeyError, ValueError, TypeError) as error:
-        if getattr(error, "errno", None):
-            raise StorageError(f"{file.path} cannot be read: {explain(error)}.") from error
-        if file.read(0, min(3, file.size)) == b"CDF":
-            raise DataError(
-                f"{file.path} is NetCDF-3, which is not HDF5. Convert it with `nccopy -k nc4`."
-            ) from None
-        raise DataError(
-            f"{file.path} is no HDF5 file, or is cut off or damaged ({explain(error)}). "
-            "Copy or write it again."
-        ) from None
-
-
-def _open_file(file: File) -> Any:
-    import h5py
-
-    with _understood(file):
-        return h5py.File(file.native(), "r")
-
-
-def _open_array(file: File, path: str) -> Any:
-    import h5py
-
-    dataset = _open_file(file)[path]
-    if "unknown" in str(dataset.compression):  # In a new process the plug-ins are not loaded yet.
-        _load_plugins()
-    text = h5py.check_string_dtype(dataset.dtype)
-    return dataset.asstr("utf-8") if text and text.length is None else dataset
-
-
-def open_hdf5(request: Request) -> Source:
+def open_hdf5(
+    request: Request,
+    *,
+    split: str | None = None,
+    unpack: bool | None = None,
+    transpose: bool | Sequence[str] | None = None,
+) -> Source:
+    if not isinstance(transpose, bool | None):
+        transpose = arguments.names("transpose", transpose)
     files = request.files("HDF5", HDF5_SUFFIXES)
-    return join(list(files), lambda path: _open_one(files.store.file(path), request))
+    found = [_open_one(files.store.file(path), request, split, transpose) for path in files]
+    container.tell(found, request, split)
+    return container.join_containers(found, "h5py", unpack)
 
 
-def _open_one(file: File, request: Request) -> Source:
-    with _understood(file), _open_file(file) as root:
-        paths = {
-            unquote(path) if request.stored else path: path
-            for path in _array_paths(root, request.columns)
-        }
-        wanted = request.columns and [n if n in paths else n.lstrip("/") for n in request.columns]
-        names = choose(paths, wanted, file.path)
-        arrays = {
-            label: _array(file, root, paths[name])
-            for label, name in zip(request.columns or names, names, strict=True)
-        }
-    source = ArraySource(file.path, arrays, "h5py", functools.partial(file_fingerprint, file))
-    source.close()  # So that the user may open the file for writing.
-    return source
+def _open_one(
+    file: File, request: Request, split: str | None, transpose: bool | Sequence[str] | None
+) -> container.Container:
+    with understood(file), open_file(file) as root:
+        stored, notes = _array_paths(root, request.columns, walk=splits.chooses(split))
+        from_matlab = matlab.is_matlab(file, root)
+        if from_matlab and transpose:
+            stored = [path for path in stored if not matlab.is_internal(path)]
+        paths = _chosen(stored, request, split, file.path)
+        datasets = {name: root[path] for name, path in paths.items()}
+        turned = choose(paths, None if transpose is True else transpose or (), file.path)
+        arrays, packings = {}, {}
+        for name, dataset in datasets.items():
+            if from_matlab and transpose:
+                matlab.require_numbers(file, dataset, paths[name])
+            arrays[name] = _array(file, root, dataset, paths[name], name in turned)
+            packings[name] = _packing(dataset, paths[name], arrays[name].column)
+            arrays[name].close()  # So that the user may open the file for writing.
+        unequal = len({array.length for array in arrays.values()}) > 1
+        if from_matlab and (transpose is None or unequal):
+            notes.append(matlab.NOTE)
+        if not request.columns:
+            notes += _layout_notes(root, paths, datasets, turned)
+    variant = f" {sorted(paths.values())}" if splits.chooses(split) else ""
+    variant += f" transposed {sorted(turned)}" if turned else ""
+    fingerprint = functools.partial(file_fingerprint, file)
+    return container.Container(file.path, arrays, fingerprint, packings, notes, variant)
 
 
-def _array_paths(root: Any, wanted: Sequence[str] | None) -> list[str]:
+def _chosen(stored: list[str], request: Request, split: str | None, place: str) -> dict[str, str]:
+    """Each column's path in the file."""
+    paths = {unquote(path) if request.stored else path: path for path in stored}
+    paths = {name: paths[own] for name, own in splits.names_in_split(paths, split, place).items()}
+    wanted = request.columns and [n if n in paths else n.lstrip("/") for n in request.columns]
+    names = choose(paths, wanted, place)
+    return {label: paths[n] for label, n in zip(request.columns or names, names, strict=True)}
+
+
+def _array_paths(
+    root: Any, wanted: Sequence[str] | None, walk: bool
+) -> tuple[list[str], list[str]]:
+    """The arrays' paths, and a note on any that are passed over."""
     import h5py
 
-    def is_array(path: str) -> bool:
-        node = root.get(path)
+    def is_array(node: Any) -> bool:
         return isinstance(node, h5py.Dataset) and bool(node.shape)
 
-    if wanted and all(name.strip("/") and "%" not in name and is_array(name) for name in wanted):
-        return [name.lstrip("/") for name in wanted]  # Walking a large file takes long.
+    named = wanted and not walk and all(name.strip("/") and "%" not in name for name in wanted)
+    if wanted and named and all(is_array(root.get(name)) for name in wanted):
+        return [name.lstrip("/") for name in wanted], []  # Walking a large file takes long.
     paths: list[str] = []
     root.visit_links(paths.append)
+    arrays, linked = [], []
     for path in paths:
-        if root.get(path) is None and not wanted:
+        node = root.get(path)
+        if node is None and not wanted:
             raise DataError(
                 f"{root.filename}: the link {path!r} leads nowhere. Name the others with columns=."
             )
-    # NetCDF keeps an empty array for each dimension.
-    return [p for p in paths if is_array(p) and b"but not a netCDF variable" not in _label(root[p])]
+        # NetCDF keeps an empty array for each dimension.
+        if is_array(node) and b"but not a netCDF variable" not in _label(node):
+            arrays.append(path)
+        elif isinstance(node, h5py.Group) and not wanted and is_linked(root, path):
+            linked.append(path)
+    note = (
+        f"The groups {listing(linked)} lie in other files, and their arrays are left out. "
+        "Name the arrays that you want with columns=."
+    )
+    return arrays, [note] if linked else []
 
 
 def _label(dataset: Any) -> bytes:
@@ -117,10 +125,9 @@ def _label(dataset: Any) -> bytes:
     return label if isinstance(label, bytes) else b""
 
 
-def _column(dataset: Any) -> Column:
+def _column(dtype: Any, shape: tuple[int, ...]) -> Column:
     import h5py
 
-    shape, dtype = dataset.shape[1:], dataset.dtype
     if text := h5py.check_string_dtype(dtype):
         return NESTED if shape else TEXT if text.length is None else BYTES
     if (element := h5py.check_vlen_dtype(dtype)) is not None and not shape:
@@ -128,7 +135,48 @@ def _column(dataset: Any) -> Column:
     return array_column(dtype.base, (*shape, *dtype.shape))
 
 
-def _require_readable(file: File, dataset: Any, path: str, filters: Sequence[int]) -> None:
+def _packing(dataset: Any, path: str, column: Column) -> Packing:
+    import h5py
+
+    attributes = {name: dataset.attrs[name] for name in dataset.attrs if name in ATTRIBUTES}
+    if column.shape == (2,) and (scale := _dimension(dataset, 0)):
+        attributes = inherited(posixpath.basename(path), scale.attrs) | attributes
+    names = {code: name for name, code in (h5py.check_enum_dtype(dataset.dtype) or {}).items()}
+    # anndata keeps a categorical column's names beside its codes, and before 0.8 pointed to them.
+    listed = None
+    if path.endswith("/codes") and "encoding-type" in dataset.parent.attrs:
+        listed = dataset.parent.get("categories")
+    elif "categories" in dataset.attrs and isinstance(dataset.attrs["categories"], h5py.Reference):
+        listed = dataset.file[dataset.attrs["categories"]]
+    if isinstance(listed, h5py.Dataset):
+        values = (listed.asstr() if h5py.check_string_dtype(listed.dtype) else listed)[...]
+        names = dict(enumerate(map(str, values)))
+    return packing_of(column, attributes, names)
+
+
+def _layout_notes(
+    root: Any, paths: Mapping[str, str], datasets: Mapping[str, Any], turned: Sequence[str]
+) -> list[str]:
+    groups = [root[group] for group in {posixpath.dirname(p) for p in paths.values()} if group]
+    marks = (name for node in (root, *groups, *datasets.values()) for name in node.attrs)
+    scales = {name: _dimension(own, -1 if name in turned else 0) for name, own in datasets.items()}
+    return container.writer_notes(marks) or container.dimension_notes(
+        {name: posixpath.basename(scale.name) for name, scale in scales.items() if scale}
+    )
+
+
+def _dimension(dataset: Any, axis: int) -> Any:
+    """NetCDF's dimension of an axis, if any. Other writers attach several scales to one axis."""
+    attributes = dataset.attrs
+    if "DIMENSION_LIST" in attributes:
+        with contextlib.suppress(LookupError, ValueError):  # Copying a file breaks references.
+            dataset = dataset.file[attributes["DIMENSION_LIST"][axis][0]]
+    return dataset if "_Netcdf4Dimid" in dataset.attrs and dataset.is_scale else None
+
+
+def _require_readable(
+    file: File, root: Any, dataset: Any, path: str, filters: Sequence[int]
+) -> None:
     import h5py
 
     if not all(map(h5py.h5z.filter_avail, filters)):
@@ -138,25 +186,13 @@ def _require_readable(file: File, dataset: Any, path: str, filters: Sequence[int
             raise DataError(
                 f"{file.path}: array {path!r} needs filter {number}. Install hdf5plugin."
             )
-    if (dataset.is_virtual or dataset.external) and not isinstance(file.native(), str):
+    if isinstance(file.native(), str):
+        require_parts(dataset, f"{file.path}: array {path!r}")
+    elif dataset.is_virtual or dataset.external or dataset.file != root or is_linked(root, path):
         raise DataError(
             f"{file.path}: array {path!r} lies in other files, which HDF5 finds only by local "
             "paths. Open a local copy."
         )
-    # HDF5 would read a virtual array's lost parts as the fill value.
-    for name in (
-        {part.file_name for part in dataset.virtual_sources()} if dataset.is_virtual else ()
-    ):
-        folders = (
-            os.path.dirname(dataset.file.filename),
-            "",
-            *os.environ.get("HDF5_VDS_PREFIX", "").split(":"),
-        )
-        places = [
-            os.path.join(folder, n) for folder in folders for n in (name, os.path.basename(name))
-        ]
-        if "%" not in name and not any(map(os.path.exists, places)):
-            raise DataError(f"{file.path}: array {path!r} lies in {name}, which is not there.")
 
 
 def _load_plugins() -> None:
@@ -164,100 +200,54 @@ def _load_plugins() -> None:
         importlib.import_module("hdf5plugin")
 
 
-def _array(file: File, root: Any, path: str) -> Array:
+def _open_array(file: File, path: str, transposed: bool) -> Any:
     import h5py
 
-    dataset = root[path]
-    column, length, dtype = _column(dataset), dataset.shape[0], dataset.dtype
-    handle = Lazy(functools.partial(_open_array, file, path), handle=True)
+    dataset = open_file(file)[path]
+    require_parts(dataset, f"{file.path}: array {path!r}")  # One may have gone since the opening.
+    if "unknown" in str(dataset.compression):  # In a new process the plug-ins are not loaded yet.
+        _load_plugins()
+    text = h5py.check_string_dtype(dataset.dtype)
+    array = dataset.asstr("utf-8") if text and text.length is None else dataset
+    return matlab.Transposed(array) if transposed else array
+
+
+def _fill(dataset: Any, plist: Any) -> Any:
+    """What h5py reads where nothing was written."""
+    import h5py
+
+    undefined = plist.fill_value_defined() == h5py.h5d.FILL_VALUE_UNDEFINED
+    if undefined or plist.get_fill_time() == h5py.h5d.FILL_TIME_NEVER:
+        return np.zeros((), dataset.dtype)[()]
+    return dataset.fillvalue
+
+
+def _array(file: File, root: Any, dataset: Any, path: str, transposed: bool) -> Array:
+    import h5py
+
+    transposed = transposed and dataset.ndim > 1
+    axes = slice(None, None, -1 if transposed else 1)
+    shape, dtype = dataset.shape[axes], dataset.dtype
+    column, length = _column(dtype, shape[1:]), shape[0]
+    handle = Lazy(functools.partial(_open_array, file, path, transposed), handle=True)
     plist = dataset.id.get_create_plist()
     filters = [plist.get_filter(number)[0] for number in range(plist.get_nfilters())]
-    _require_readable(file, dataset, path, filters)
+    _require_readable(file, root, dataset, path, filters)
     same_bytes = (
         column.form == "dense"
         and not dtype.shape
         and dataset.size
         and (dataset.id.get_type() == h5py.h5t.py_create(dtype, logical=True))
     )
-    if same_bytes and dataset.file == root and not dataset.is_virtual:
+    if same_bytes and dataset.file == root and not dataset.is_virtual and not transposed:
         # HDF5 lists chunks at the wrong places if the one growing axis is not the first.
         listable = dataset.maxshape[0] is None or dataset.maxshape.count(None) != 1
         if dataset.chunks is None and dataset.id.get_storage_size() == dataset.nbytes:
             if (offset := dataset.id.get_offset()) is not None:
                 return ContiguousArray(file, path, column, length, handle, offset, dtype)
-        elif dataset.chunks and set(filters) <= {_DEFLATE, _SHUFFLE, _FLETCHER32} and listable:
-            grid = Grid(dataset.shape, dataset.chunks, dtype, dataset.fillvalue)
-            return _Chunks(file, path, handle, grid, filters)
+        elif dataset.chunks and set(filters) <= FILTERS and listable:
+            grid = Grid(dataset.shape, dataset.chunks, dtype, _fill(dataset, plist))
+            return Chunks(file, path, handle, grid, filters)
     return LibraryArray(
-        file.path, path, column, length, handle, dataset.chunks and dataset.chunks[0]
+        file.path, path, column, length, handle, dataset.chunks and dataset.chunks[axes][0]
     )
-
-
-def _chunk_table(file: File, path: str, grid: Grid) -> Any:
-    """Each chunk's offset (-1 if it was never written), size and skipped filters."""
-    count = math.prod(grid.counts)
-    require_room(24 * count, f"{file.path}: the list of {count:,} chunks", "use larger ones")
-    table = np.full((count, 3), -1, np.int64)
-    strides = [math.prod(grid.counts[axis + 1 :]) for axis in range(len(grid.shape))]
-    axes = list(zip(grid.chunks, strides, strict=True))
-
-    def note(chunk: Any) -> None:
-        number = sum(
-            at // size * stride for at, (size, stride) in zip(chunk.chunk_offset, axes, strict=True)
-        )
-        table[number] = chunk.byte_offset, chunk.size, chunk.filter_mask
-
-    with _understood(file), _open_file(file) as root:
-        dataset = root[path]
-        dataset.id.chunk_iter(note)
-        written = np.flatnonzero(table[:, 0] >= 0)
-        if root.userblock_size and len(written):
-            # Versions of HDF5 disagree on whether these offsets count the user block.
-            corner = np.multiply(np.unravel_index(written[0], grid.counts), grid.chunks)
-            offset, size, _ = table[written[0]].tolist()
-            if file.read(offset, size) != dataset.id.read_direct_chunk(tuple(corner))[1]:
-                table[written, 0] += root.userblock_size
-    return table.reshape(*grid.counts, 3)
-
-
-class _Chunks(ChunkedArray):
-    def __init__(
-        self, file: File, path: str, handle: Lazy[Any], grid: Grid, filters: Sequence[int]
-    ) -> None:
-        super().__init__(file.path, path, handle, grid)
-        self._file = file
-        self._filters = list(enumerate(filters))[::-1]
-        self._table = Lazy(functools.partial(_chunk_table, file, path, grid))
-
-    def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
-        entries = self._table.get()[tuple(zip(*cells, strict=True))].tolist()
-        written = [(offset, size) for offset, size, _ in entries if offset >= 0]
-        if self._file.remote and written:  # This bridges the gaps that other arrays leave.
-            contents: Iterator[Any] = iter(self._file.read_many(*zip(*written, strict=True)))
-        else:
-            contents = (part.data for part in self._file.load(written))
-        return [None if offset < 0 else (next(contents), skipped) for offset, _, skipped in entries]
-
-    def decompress(self, stored: Any) -> Any:
-        data, skipped = stored
-        for number, kind in self._filters:
-            if skipped >> number & 1:
-                continue
-            if kind == _DEFLATE:
-                data = inflate(data, self.grid.chunk_bytes + 4)  # With room for a checksum.
-            elif kind == _SHUFFLE:
-                whole = len(data) - len(data) % self.grid.dtype.itemsize
-                body = unshuffle(memoryview(data)[:whole], self.grid.dtype.itemsize)
-                data = body if whole == len(data) else bytes(body) + bytes(data[whole:])
-            else:
-                import numcodecs
-
-                data = numcodecs.Fletcher32().decode(data)
-        return data
-
-    def doubts(self) -> Iterator[str]:
-        if missing := int((self._table.get()[..., 0] < 0).sum()):
-            yield (
-                f"{self.path}: {missing:,} chunks of array {self.name!r} were never written, "
-                f"and read as {self.grid.fill}."
-            )

@@ -22,6 +22,7 @@ from feedline.core.ragged import Indices, Ragged, edges, ranges
 from feedline.core.schema import array_column, choose
 from feedline.core.source import Source
 from feedline.core.storage_interface import File
+from feedline.formats.arrays import container, splits
 from feedline.formats.arrays.base import Array, ContiguousArray
 from feedline.formats.arrays.source import ArraySource
 from feedline.formats.base import Format, Output, Request, file_name, is_plain_array, is_vector
@@ -31,9 +32,13 @@ from feedline.formats.numpy_files.npz import ZIP_ERRORS, column_names, member_in
 
 _OFFSETS = "#offsets"
 """Beside a column of varying length, where each sample starts. `file_name` never gives a #."""
+_SCIPY = (
+    "SciPy wrote it, and its arrays are the parts of one sparse matrix. "
+    'Open that with fl.open({"x": scipy.sparse.load_npz(path)}).'
+)
 
 
-def open_arrays(request: Request) -> Source:
+def open_arrays(request: Request, *, split: str | None = None) -> Source:
     files = request.files(".npy", [".npy", ".npz"])
     label = request.place.label
     first = files.store.file(files.path(0))
@@ -50,28 +55,24 @@ def open_arrays(request: Request) -> Source:
             name: functools.partial(_npy_file, files.store.file(p), name)
             for name, p in paths.items()
         }
+    own = splits.names_in_split((n for n in makers if not n.endswith(_OFFSETS)), split, label)
     arrays = {}
-    for name in choose([n for n in makers if not n.endswith(_OFFSETS)], request.columns, label):
-        array = makers[name]()
-        if (
-            array is not None
-            and name + _OFFSETS in makers
-            and (offsets := makers[name + _OFFSETS]())
-        ):
+    for name in choose(own, request.columns, label):
+        array, offsets_name = makers[own[name]](), own[name] + _OFFSETS
+        if array is not None and offsets_name in makers and (offsets := makers[offsets_name]()):
             array = _Vectors(array, offsets)
         if array is None and request.columns is not None:
             raise DataError(f"{label}: {name!r} is a single value, with no axis of samples.")
         if array is not None:
             arrays[name] = array
+    variant = f" {sorted(own[name] for name in arrays)}" if splits.chooses(split) else ""
     if archived:
-        return _Archive(first, arrays, files.fingerprint)
-    return ArraySource(
-        first.path if len(files) == 1 else files.base,
-        arrays,
-        "numpy.memmap",
-        files.fingerprint,
-        alone=True,
-    )
+        sparse = not request.columns and "format" in makers.keys() - arrays and "shape" in arrays
+        found = container.Container(first.path, arrays, files.fingerprint, notes=[_SCIPY] * sparse)
+        container.tell([found], request, split)
+        return _Archive(first, arrays, files.fingerprint, variant)
+    path = first.path if len(files) == 1 else files.base
+    return ArraySource(path, arrays, "numpy.memmap", files.fingerprint, True, variant)
 
 
 def _npy_file(file: File, name: str) -> Array | None:
@@ -150,9 +151,9 @@ class _Vectors(Array):
 
 class _Archive(ArraySource):
     def __init__(
-        self, file: File, arrays: Mapping[str, Array], fingerprint: Callable[[], str]
+        self, file: File, arrays: Mapping[str, Array], fingerprint: Callable[[], str], variant: str
     ) -> None:
-        super().__init__(file.path, arrays, "numpy.memmap", fingerprint)
+        super().__init__(file.path, arrays, "numpy.memmap", fingerprint, variant=variant)
         self._file = file
 
     def doubts(self) -> Iterator[str]:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import zstandard
 
-from feedline.core.errors import BadSampleError, StorageError, listing
+from feedline.core.errors import BadSampleError, DataError, StorageError, listing
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import Column
@@ -55,7 +55,20 @@ class Keys:
         folder = posixpath.join(root, node.path, "")
         if store.remote:  # The store then knows a chunk that is lost or replaced later.
             collections.deque(store.walk(folder), maxlen=0)
-        return cls(store, folder, pattern, counts, sizes[0], complete)
+        keys = cls(store, folder, pattern, counts, sizes[0], complete)
+        if node.metadata.zarr_format == 2 and node.ndim > 1:
+            keys._require_stated_separator()
+        return keys
+
+    def _require_stated_separator(self) -> None:
+        """Old nested stores do not state theirs, and zarr-python then finds no chunk at all."""
+        first, other = self.path((0,) * len(self.counts)), "." if "/" in self.pattern else "/"
+        key = other.join("0" * len(self.counts))
+        if self.store.size(first) is None and self.store.size(self.folder + key) is not None:
+            raise DataError(
+                f"{self.folder} has the chunk {key}, which its .zarray names otherwise, so all "
+                f'would read as the fill value. Set "dimension_separator": "{other}" there.'
+            )
 
     def path(self, cell: Cell) -> str:
         return self.folder + self.pattern.format(*cell)

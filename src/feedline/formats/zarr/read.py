@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import functools
 import hashlib
 import posixpath
 import re
+import struct
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -21,21 +23,21 @@ from feedline.core.errors import (
     listing,
 )
 from feedline.core.per_process_value import Lazy
-from feedline.core.schema import BYTES, array_column, choose
+from feedline.core.schema import BYTES, Column, array_column, choose
 from feedline.core.source import Source
 from feedline.core.storage_interface import Store, is_hidden
+from feedline.formats.arrays import container, splits
 from feedline.formats.arrays.base import Array
-from feedline.formats.arrays.source import ArraySource
+from feedline.formats.arrays.packing import Packing, inherited, packing_of
 from feedline.formats.base import Request
 from feedline.formats.zarr import is_zarr
 from feedline.formats.zarr.chunks import Keys, ThroughZarr, fast_array
-from feedline.sources.concat import join
 from feedline.stores.file_names import natural_key
 from feedline.stores.local import LocalStore
 from feedline.stores.place import file_fingerprint
 
 
-def open_zarr(request: Request) -> Source:
+def open_zarr(request: Request, *, split: str | None = None, unpack: bool | None = None) -> Source:
     place, roots = request.place, []
     for root in place.roots:
         if place.store.kind(root) == "file" or is_zarr(place, root):
@@ -53,7 +55,9 @@ def open_zarr(request: Request) -> Source:
             )
     if not roots:
         raise DataError(f"{place.label} is no Zarr store: it has no zarr.json, .zgroup or .zarray.")
-    return join(roots, lambda root: _open_one(place.store, root, request))
+    found = [_open_one(place.store, root, request, split) for root in roots]
+    container.tell(found, request, split)
+    return container.join_containers(found, "zarr", unpack)
 
 
 @contextlib.contextmanager
@@ -101,31 +105,72 @@ def _refuse_code(root: str, path: str, entry: Any) -> None:
             _refuse_code(root, path, part)
 
 
-def _open_one(store: Store, root: str, request: Request) -> Source:
+def _open_one(store: Store, root: str, request: Request, split: str | None) -> container.Container:
     import zarr
 
     with _understood(root):
         top = _open_node(store, root)
-        if isinstance(top, zarr.Array):
-            nodes = {"data": top}
-        else:
-            named = (
-                {} if request.stored else {name: top.get(name) for name in request.columns or ()}
-            )
-            if not named or not all(isinstance(node, zarr.Array) for node in named.values()):
-                named = dict(
+        members = {"data": top}
+        if not isinstance(top, zarr.Array):
+            wanted = () if request.stored or splits.chooses(split) else request.columns or ()
+            members = {name: top.get(name) for name in wanted}
+            if not members or not all(isinstance(node, zarr.Array) for node in members.values()):
+                members = dict(
                     sorted(top.members(max_depth=None), key=lambda pair: natural_key(pair[0]))
                 )
-            nodes = {
-                unquote(n) if request.stored else n: a
-                for n, a in named.items()
-                if isinstance(a, zarr.Array)
-            }
-        names = choose([name for name, node in nodes.items() if node.shape], request.columns, root)
-        arrays = {
-            name: _array(store, root, nodes[name], request.stored is not None) for name in names
+        stored = {
+            unquote(name) if request.stored else name: node
+            for name, node in members.items()
+            if isinstance(node, zarr.Array) and node.shape
         }
-    return ArraySource(root, arrays, "zarr", functools.partial(_fingerprint, store, root, arrays))
+        own = splits.names_in_split(stored, split, root)
+        nodes = {name: stored[own[name]] for name in choose(own, request.columns, root)}
+        if getattr(top.metadata, "consolidated_metadata", None):
+            # That is a copy, which zarr-python leaves as it is when an array is written anew.
+            nodes = {name: _open_node(store, root, node.path) for name, node in nodes.items()}
+        complete = request.stored is not None
+        arrays = {name: _array(store, root, node, complete) for name, node in nodes.items()}
+        packings = {name: _packing(top, node, arrays[name].column) for name, node in nodes.items()}
+    marks = (name for node in (top, *members.values()) for name in node.attrs)
+    notes = container.writer_notes(marks) or container.dimension_notes(
+        {name: _first_dimension(node) for name, node in nodes.items()}
+    )
+    return container.Container(
+        root,
+        arrays,
+        functools.partial(_fingerprint, store, root, arrays),
+        packings,
+        () if request.columns else notes,
+        f" {sorted(node.path for node in nodes.values())}" if splits.chooses(split) else "",
+    )
+
+
+def _first_dimension(node: Any) -> str | None:
+    names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
+    return str(names[0]) if isinstance(names, list | tuple) and names and names[0] else None
+
+
+def _packing(top: Any, node: Any, column: Column) -> Packing:
+    attributes = dict(node.attrs)
+    fill = attributes.get("_FillValue")
+    if node.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attributes and fill is None:
+        attributes["_FillValue"] = node.metadata.fill_value  # That is where xarray keeps it.
+    elif isinstance(fill, str) and re.fullmatch(r"[A-Za-z0-9+/]{11}=", fill):
+        attributes["_FillValue"] = struct.unpack("<d", base64.b64decode(fill))[0]
+    group, name = posixpath.split(node.path)
+    if name and column.shape == (2,) and (dimension := _first_dimension(node)):
+        coordinate = top.get(posixpath.join(group, dimension))
+        attributes = inherited(name, getattr(coordinate, "attrs", {})) | attributes
+    # anndata keeps a categorical column's names beside its codes, and before 0.8 pointed to them.
+    beside, names = attributes.get("categories"), None
+    if group and name == "codes" and "encoding-type" in top[group].attrs:
+        beside = "categories"
+    if group and isinstance(beside, str) and beside.startswith(("categories", "__categories/")):
+        listed = top.get(f"{group}/{beside}")
+        if hasattr(listed, "shape"):
+            _refuse_code(str(top.store_path), listed.path, listed.metadata.to_dict())
+            names = dict(enumerate(map(str, listed[...])))
+    return packing_of(column, attributes, names)
 
 
 def _array(store: Store, root: str, node: Any, complete: bool) -> Array:

@@ -1,0 +1,136 @@
+"""From the arrays that files hold to one source, telling of all that would surprise."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from feedline.core.errors import DataError, FeedlineWarning, UsageError, listing
+from feedline.core.source import Source
+from feedline.formats.arrays.base import Array
+from feedline.formats.arrays.packing import Packing, Unpacked
+from feedline.formats.arrays.source import ArraySource, require_equal_lengths
+from feedline.formats.arrays.splits import chooses, split_note
+from feedline.formats.base import Request
+from feedline.sources.concat import Joined
+
+_WRITERS = {
+    "pandas_type": "pandas wrote it (to_hdf), and its arrays are pandas' blocks and indexes, not "
+    "the table's columns. Open the table with fl.open(pandas.read_hdf(path)), or name arrays "
+    "with columns=.",
+    "encoding-type": "anndata wrote it, and its arrays include the parts of sparse matrices and "
+    "the tables of variables. Name arrays with columns=, or open what anndata reads: "
+    'fl.open({"X": adata.X}).',
+    "PSEUDOATOM": "PyTables wrote it, and stores text and pickled objects as runs of numbers. "
+    "Read these with PyTables, or name arrays with columns=.",
+}
+"""Libraries with a layout of their own, by an attribute that they put on a group or an array."""
+
+
+@dataclass(frozen=True)
+class Container:
+    """The arrays chosen from one HDF5 file, Zarr store or `.npz`."""
+
+    path: str
+    arrays: Mapping[str, Array]
+    fingerprint: Callable[[], str]
+    packings: Mapping[str, Packing] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    """Why the arrays may not be what the user takes them for, each with its cure."""
+    variant: str = ""
+    """What tells these arrays from others of the same names in the file, for the fingerprint."""
+
+
+def writer_notes(attribute_names: Iterable[str]) -> list[str]:
+    found = set(attribute_names)
+    return [note for name, note in _WRITERS.items() if name in found][:1]
+
+
+def dimension_notes(first_dimensions: Mapping[str, str | None]) -> list[str]:
+    along: dict[str, list[str]] = {}
+    for name, dimension in first_dimensions.items():
+        if dimension:
+            along.setdefault(dimension, []).append(name)
+    if len(along) < 2:
+        return []
+    parts = listing(f"{dimension} ({listing(names, 4)})" for dimension, names in along.items())
+    return [
+        f"Its arrays run along different dimensions, so their rows do not belong together: "
+        f"{parts}. Choose those of one dimension with columns=."
+    ]
+
+
+def tell(containers: Sequence[Container], request: Request, split: str | None) -> None:
+    """Arrays of unequal length are an error. Else the first file with notes gives warnings."""
+    by_name = not (request.columns or chooses(split))
+    first: list[str] = []
+    for container in containers:
+        lengths = {name: array.length for name, array in container.arrays.items()}
+        notes, equal = list(container.notes), len(set(lengths.values())) == 1
+        if by_name and not (equal and split) and (note := split_note(lengths, equal)):
+            notes.insert(0, note)
+        require_equal_lengths(container.path, lengths, notes)
+        first = first or [f"{container.path}: {note}" for note in notes]
+    for message in first:
+        warnings.warn(message, FeedlineWarning, stacklevel=1)
+
+
+def join_containers(
+    containers: Sequence[Container], plain_reader: str, unpack: bool | None
+) -> Source:
+    if not isinstance(unpack, bool | None):
+        raise UsageError(f"unpack must be True or False, not {unpack!r}.")
+    if unpack:
+        containers = _unpacked(containers)
+    elif unpack is None:
+        _tell_of_packing(containers)
+    parts = [
+        ArraySource(c.path, c.arrays, plain_reader, c.fingerprint, variant=c.variant)
+        for c in containers
+    ]
+    return parts[0] if len(parts) == 1 else Joined(parts, [c.path for c in containers])
+
+
+def _tell_of_packing(containers: Sequence[Container]) -> None:
+    first = containers[0]
+    for other in containers[1:]:
+        for name, packing in other.packings.items():
+            if packing != first.packings.get(name, packing):
+                raise DataError(
+                    f"{other.path}: array {name!r} has {packing}, but {first.packings[name]} in "
+                    f"{first.path}, so the same number means different things. Pass unpack=True "
+                    "for the values, or unpack=False for the stored numbers all the same."
+                )
+    if packed := [f"{name!r} ({own})" for name, own in first.packings.items() if own.stated]:
+        warnings.warn(
+            f"{first.path}: the stored numbers of {listing(packed, 4)} are not the values that "
+            "they stand for. Pass unpack=True for the values, with NaN where one is missing, or "
+            "unpack=False for the stored numbers.",
+            FeedlineWarning,
+            stacklevel=1,
+        )
+
+
+def _unpacked(containers: Sequence[Container]) -> list[Container]:
+    """Each file by its own packing, into a type that holds the values of all."""
+    types: dict[str, np.dtype[np.generic]] = {}
+    for name in dict.fromkeys(name for container in containers for name in container.packings):
+        own = [(c.packings[name], c.arrays[name].column) for c in containers if name in c.packings]
+        kinds = {"f" if packing.dtype.kind in "iu" else packing.dtype.kind for packing, _ in own}
+        if any(packing.stated or packing.dtype != column.dtype for packing, column in own):
+            if len(kinds) > 1:
+                raise DataError(
+                    f"Array {name!r} holds different kinds of values in the files "
+                    f"{listing((c.path for c in containers), 3)}. Leave it out with columns=."
+                )
+            types[name] = np.result_type(*{packing.dtype for packing, _ in own})
+    result = []
+    for c in containers:
+        packings = {n: replace(p, dtype=types[n]) for n, p in c.packings.items() if n in types}
+        arrays = {**c.arrays, **{n: Unpacked(c.arrays[n], p) for n, p in packings.items()}}
+        variant = c.variant + "".join(f" {n} {p.dtype} {p}" for n, p in sorted(packings.items()))
+        result.append(replace(c, arrays=arrays, variant=variant))
+    return result
