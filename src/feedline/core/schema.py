@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -16,6 +16,8 @@ from feedline.core.errors import unknown
 Kind: TypeAlias = Literal["array", "ragged", "sparse", "text", "bytes", "nested", "image"]
 Form: TypeAlias = Literal["dense", "ragged", "sparse", "object"]
 Shape: TypeAlias = tuple[int | None, ...]
+_RARE_FLAGS = ("indexed", "mode_given")
+"""They are stored only where they are set."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class Column:
 
     `shape` is one sample's, with None where it varies. `nullable` marks integers and booleans
     that come as masked arrays, and text or bytes that may be None. `encoded` marks images that
-    are stored as JPEG, PNG or the like.
+    are stored as JPEG, PNG or the like, and `indexed` those whose pixels are palette indices.
+    `mode_given` says that the user chose what to keep of them, and changes no value.
     """
 
     kind: Kind
@@ -32,6 +35,8 @@ class Column:
     shape: Shape = ()
     nullable: bool = False
     encoded: bool = False
+    indexed: bool = False
+    mode_given: bool = field(default=False, compare=False)
 
     @cached_property
     def form(self) -> Form:
@@ -57,6 +62,7 @@ class Column:
         if self.dtype.kind != "O":
             sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
             text += f" {self.dtype}" + (f" ({sizes})" if sizes else "")
+        text += " of palette indices" * self.indexed
         return text + (" with missing values" if self.nullable else "")
 
     def to_json(self) -> dict[str, Any]:
@@ -69,6 +75,7 @@ class Column:
             "shape": list(self.shape),
             "nullable": self.nullable,
             "encoded": self.encoded,
+            **{name: True for name in _RARE_FLAGS if getattr(self, name)},
         }
 
     @classmethod
@@ -79,7 +86,9 @@ class Column:
         descriptor = ast.literal_eval(text) if text.startswith("[") else text
         shape = tuple(None if size is None else int(size) for size in entry["shape"])
         dtype = np.lib.format.descr_to_dtype(descriptor)
-        return cls(entry["kind"], dtype, shape, bool(entry["nullable"]), bool(entry["encoded"]))
+        flags = {name: bool(entry[name]) for name in ("nullable", "encoded")}
+        flags |= {name: bool(entry.get(name)) for name in _RARE_FLAGS}
+        return cls(entry["kind"], dtype, shape, **flags)
 
 
 Schema: TypeAlias = Mapping[str, Column]

@@ -14,6 +14,7 @@ import numpy as np
 from feedline.core.errors import UsageError
 from feedline.core.rows import Sample
 from feedline.vision.boxes import boxes_of, per_box, with_boxes
+from feedline.vision.image_column import ImageColumn
 from feedline.vision.opencv import opencv
 from feedline.vision.transforms import require_channels_last
 
@@ -26,7 +27,9 @@ class Augmented:
 
     __name__ = "augment"
 
-    def __init__(self, plain: Any, boxed: Any) -> None:
+    def __init__(self, plain: Any, boxed: Any, column: str = "image") -> None:
+        self.column = column
+        self._image = ImageColumn("augment")
         self._pipelines = plain, boxed
         self._local = threading.local()
 
@@ -35,7 +38,16 @@ class Augmented:
         return Augmented, self._pipelines, state
 
     def __call__(self, sample: Sample, rng: Generator) -> Sample:
-        require_channels_last("augment", "image", np.shape(sample["image"]))
+        name = self._image.find(self.column, sample)
+        require_channels_last("augment", name, np.shape(sample[name]))
+        if name == "image":
+            return self._run(sample, rng)
+        rest = {other: value for other, value in sample.items() if other != name}
+        made = self._run(rest | {"image": sample[name]}, rng)
+        made[name] = made.pop("image")
+        return sample | made
+
+    def _run(self, sample: Sample, rng: Generator) -> Sample:
         if not hasattr(self._local, "pipelines"):
             opencv()
             self._local.pipelines = [copy.deepcopy(each) for each in self._pipelines]
@@ -67,8 +79,8 @@ def _corners(sample: Sample) -> Any:
     return np.column_stack([starts, ends, np.arange(len(boxes))])[(ends - starts > 1e-3).all(1)]
 
 
-def augment(pipeline: Any) -> Augmented:
-    """A transform that runs an albumentations pipeline on `image`, with the Loader's seed.
+def augment(pipeline: Any, *, column: str = "image") -> Augmented:
+    """A transform that runs an albumentations pipeline on the image, with the Loader's seed.
 
     Boxes follow. Of the pipeline's `bbox_params` only the filters count, and it needs none.
     """
@@ -97,4 +109,4 @@ def augment(pipeline: Any) -> Augmented:
         if "bboxes" in each.processors:
             params = each.processors["bboxes"].params
             params.format, params.label_fields = "pascal_voc", None
-    return Augmented(plain, boxed)
+    return Augmented(plain, boxed, column)

@@ -11,18 +11,20 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, TransformError, explain
 from feedline.core.memory_pool import empty
-from feedline.vision import fast_path, pillow
+from feedline.vision import fast_path, jpeg_damage, pillow
 from feedline.vision.crops import Crop, Region
+from feedline.vision.discarded import Watch
 from feedline.vision.opencv import opencv
 from feedline.vision.orientation import jpeg_orientation, stored_region, turned
 from feedline.vision.png import decode_png
-from feedline.vision.resample import Cropped, Pixels, inside, resample, shrunken, whole
+from feedline.vision.regions import Cropped, Pixels, inside, shrunken, whole
+from feedline.vision.resample import nearest, resample
 
-_HARMLESS = ("extraneous bytes", "JFIF", "Adobe", "SOS parameters", "subsampling", "nsupported")
-"""What libjpeg says of files that are odd but whole. Pillow decodes those."""
 _BYTE = np.dtype(np.uint8)
 _MOST_REGION_PIXELS = 16_000_000
 """The kernel holds a region at full size. libjpeg can shrink a larger one as it decodes."""
+_LEAST_STEP = 4
+"""libjpeg shrinks with a coarse filter, so it leaves this much to ours, which hides that."""
 
 
 class _Jpeg(NamedTuple):
@@ -52,11 +54,20 @@ def decode_cropped(
     bgr: bool = False,
     upright: bool = True,
     out: Pixels | None = None,
+    mode: str = "RGB",
+    watch: Watch | None = None,
 ) -> Cropped:
-    """The pixels are written to `out` if they fit it."""
+    """The pixels are written to `out` if they fit it. `watch` is told of what they lack."""
+    if mode == "L" and crop and isinstance(value, bytes) and value.startswith(jpeg_damage.START):
+        # Decoding only the region saves more than its colours cost.
+        made = decode_cropped(value, crop, rng, boxes, upright=upright)
+        return made._replace(pixels=opencv().cvtColor(made.pixels, opencv().COLOR_RGB2GRAY))
     image: Any = value
     if isinstance(value, bytes):
-        image = _jpeg(value, bgr, upright) or _decode_whole(value, bgr, upright)
+        image = _jpeg(value, bgr, upright) if mode == "RGB" else None
+        image = image or _decode_whole(value, bgr, upright, mode, watch)
+    elif value is None:
+        raise BadSampleError("its image is missing")
     is_jpeg = isinstance(image, _Jpeg)
     if crop is None:
         pixels = turned(_jpeg_pixels(image), image.turn) if is_jpeg else image
@@ -73,21 +84,27 @@ def decode_cropped(
         part, place = found
         if is_jpeg:
             _render_jpeg(image, part, crop.antialias, out[place])
+        elif mode == "P":
+            nearest(image, part, out[place])
         else:
-            out[place] = resample(image, part, crop.antialias).reshape(out[place].shape)
+            resample(image, part, crop.antialias, out[place])
     return Cropped(out, region, size)
 
 
-def _decode_whole(data: bytes, bgr: bool, upright: bool) -> Pixels:
+def _decode_whole(
+    data: bytes, bgr: bool, upright: bool, mode: str = "RGB", watch: Watch | None = None
+) -> Pixels:
     # Raw pixels, as detection sets keep them in memory, need no decoder.
-    header = re.match(rb"P6\n(\d{1,9}) (\d{1,9})\n255\n", data)
+    header = re.match(rb"P6\n(\d{1,9}) (\d{1,9})\n255\n", data) if mode == "RGB" else None
     pixels: Pixels
     if header and len(data) - header.end() == 3 * int(header[1]) * int(header[2]) > 0:
         pixels = np.frombuffer(data, _BYTE, offset=header.end())
         pixels = pixels.reshape(int(header[2]), int(header[1]), 3)
     else:
-        found = decode_png(data)
-        pixels = pillow.decode_plain(data, upright) if found is None else found
+        if data.startswith(jpeg_damage.START):
+            jpeg_damage.require_whole(data)
+        found = decode_png(data, mode, watch)
+        pixels = pillow.decode_plain(data, upright, mode, watch) if found is None else found
     return opencv().cvtColor(pixels, opencv().COLOR_RGB2BGR) if bgr else pixels
 
 
@@ -119,7 +136,7 @@ def _choose(crop: Crop, size: Any, boxes: Any, rng: Any) -> Region:
 
 def _jpeg(data: bytes, bgr: bool, upright: bool) -> _Jpeg | None:
     """None for other files, and for a JPEG that only Pillow reads correctly."""
-    if not data.startswith(b"\xff\xd8\xff"):
+    if not data.startswith(jpeg_damage.START):
         return None
     import simplejpeg
 
@@ -134,35 +151,33 @@ def _jpeg(data: bytes, bgr: bool, upright: bool) -> _Jpeg | None:
 
 def _render_jpeg(jpeg: _Jpeg, part: Region, antialias: bool, out: Pixels) -> None:
     data, (tall, wide), colours, turn, bgr = jpeg
-    if colours in ("YCbCr", "Gray") and part.width * part.height <= _MOST_REGION_PIXELS:
+    huge = part.width * part.height > _MOST_REGION_PIXELS
+    if colours in ("YCbCr", "Gray") and not huge:
         stored = part if turn == 1 else stored_region(part, jpeg.shape[:2], turn)
         made = out if turn == 1 else empty((*stored.size, 3), _BYTE)
         if fast_path.decode_region(data, (tall, wide), stored, antialias, bgr, made):
             if turn != 1:
                 out[:] = turned(made, turn)
             return
-    step = min(part.width / part.size[1], part.height / part.size[0])
+    step = min(part.width / part.size[1], part.height / part.size[0]) if huge else 1
     # Only these fractions have vector code in libjpeg-turbo.
-    shrink = next(factor for factor in (8, 4, 2, 1) if factor <= max(1, step))
-    # Smoothing the colour planes is wasted on an image that is about to be blurred.
-    rough = antialias and step / shrink >= 1.25
-    pixels = _jpeg_pixels(jpeg, (-(-tall // shrink), -(-wide // shrink)), rough)
-    if pixels.shape[:2] != (-(-tall // shrink), -(-wide // shrink)) or min(tall, wide) < 16:
-        # In a tiny image several fractions give the same size, so the scale is unknown.
-        pixels, shrink = _jpeg_pixels(jpeg), 1
-    out[:] = resample(turned(pixels, turn), shrunken(part, jpeg.shape[:2], turn, shrink), antialias)
+    shrink = next(factor for factor in (8, 4, 2, 1) if factor <= max(1, step / _LEAST_STEP))
+    size = -(-tall // shrink), -(-wide // shrink)
+    pixels = _jpeg_pixels(jpeg, size)
+    if pixels.shape[:2] == size:  # Pillow, which decodes odd files, does not shrink them.
+        part = shrunken(part, jpeg.shape[:2], turn, shrink)
+    resample(turned(pixels, turn), part, antialias, out)
 
 
-def _jpeg_pixels(jpeg: _Jpeg, size: tuple[int, int] = (0, 0), rough: bool = False) -> Pixels:
+def _jpeg_pixels(jpeg: _Jpeg, size: tuple[int, int] = (0, 0)) -> Pixels:
     import simplejpeg
 
-    options: dict[str, Any] = {"min_height": size[0], "min_width": size[1], "fastupsample": rough}
-    if min(size) >= 16:
-        options["buffer"] = empty([3 * size[0] * size[1]], _BYTE)
+    options: dict[str, Any] = {}
+    if min(size) >= 16:  # In a tiny image, several fractions give the same size.
+        buffer = empty([3 * size[0] * size[1]], _BYTE)
+        options = {"min_height": size[0], "min_width": size[1], "buffer": buffer}
     try:
         pixels: Pixels = simplejpeg.decode_jpeg(jpeg.data, "BGR" if jpeg.bgr else "RGB", **options)
-    except ValueError as error:
-        if not any(words in str(error) for words in _HARMLESS):
-            raise BadSampleError(f"the JPEG is cut off or damaged ({error})") from None
+    except ValueError:  # The file is odd or damaged, and that way tells which.
         return _decode_whole(jpeg.data, jpeg.bgr, upright=False)
     return pixels

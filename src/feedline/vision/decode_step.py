@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,10 @@ from feedline.steps.step import InPlace, Step
 from feedline.vision.boxes import boxes_of, moved, moved_schema, with_boxes
 from feedline.vision.crops import Crop, height_and_width
 from feedline.vision.decode import decode_cropped
+from feedline.vision.discarded import Watch
+from feedline.vision.modes import MODES, mode_of
 from feedline.vision.pillow import plain_cropped
-from feedline.vision.resample import Cropped
+from feedline.vision.regions import Cropped
 from feedline.vision.unmoved_columns import warn_of_unmoved
 
 
@@ -28,7 +30,7 @@ class Decode(Step):
 
     `bgr` is the channel order of what is decoded; arrays stay as they are. Without `upright`,
     EXIF turns nothing. `extras` adds `resize_scale`, and `resized_height` and `resized_width`
-    of the whole image at that scale, rounded down.
+    of the whole image at that scale, rounded down. A column that `modes` does not name is RGB.
     """
 
     crop: Crop | None = None
@@ -36,6 +38,8 @@ class Decode(Step):
     bgr: bool = False
     upright: bool = True
     extras: bool = False
+    modes: Mapping[str, str] = field(default_factory=dict, hash=False)
+    watches: Mapping[str, Watch] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def random_stream(self) -> str | None:
@@ -50,10 +54,9 @@ class Decode(Step):
         size = (None, None) if crop is None or crop.size is None else height_and_width(crop.size)
         for name in self.columns:
             kept = crop is None and schema[name].shape
-            shape = schema[name].shape if kept else (*size, 3)
-            out[name] = replace(
-                schema[name], kind="image", dtype=np.dtype(np.uint8), shape=shape, encoded=False
-            )
+            dtype, pixel = MODES[self.modes.get(name, "RGB")]
+            shape = schema[name].shape if kept else (*size, *pixel)
+            out[name] = replace(schema[name], kind="image", dtype=dtype, shape=shape, encoded=False)
         if self.extras:
             out["resize_scale"] = array_column(np.float64)
             out["resized_height"] = out["resized_width"] = array_column(np.int64)
@@ -65,7 +68,8 @@ class Decode(Step):
         for name in self.columns:
             # The same draws for each column keep an image and its mask aligned.
             draws = rng if name == self.columns[-1] else copy.deepcopy(rng)
-            out[name], region, size = self._cropped(sample[name], draws, boxes, places.get(name))
+            place = places.get(name)
+            out[name], region, size = self._cropped(name, sample[name], draws, boxes, place)
             if name != owner:
                 continue
             if boxes is not None and region is not None:
@@ -75,20 +79,30 @@ class Decode(Step):
                 out["resized_height"], out["resized_width"] = (int(s * scale + 1e-6) for s in size)
         return out
 
-    def _cropped(self, value: Any, rng: Any, boxes: Any, out: Any) -> Cropped:
+    def _cropped(self, name: str, value: Any, rng: Any, boxes: Any, out: Any) -> Cropped:
+        watch = self.watches.get(name)
         return decode_cropped(
-            value, self.crop, rng, boxes, bgr=self.bgr, upright=self.upright, out=out
+            value,
+            self.crop,
+            rng,
+            boxes,
+            bgr=self.bgr,
+            upright=self.upright,
+            out=out,
+            mode=self.modes.get(name, "RGB"),
+            watch=watch if watch and watch.untold else None,
         )
 
 
 @dataclass(frozen=True)
 class PlainDecode(Decode):
-    """The same through Pillow alone, upright and in RGB: the oracle, and the rivals' step."""
+    """The same through Pillow alone, and upright: the oracle, and the rivals' step."""
 
     draft: bool = False
 
-    def _cropped(self, value: Any, rng: Any, boxes: Any, out: Any) -> Cropped:
-        return plain_cropped(value, self.crop, rng, boxes, self.draft)
+    def _cropped(self, name: str, value: Any, rng: Any, boxes: Any, out: Any) -> Cropped:
+        mode = self.modes.get(name, "RGB")
+        return plain_cropped(value, self.crop, rng, boxes, self.draft, mode)
 
 
 def image_columns(schema: Schema, crop: Crop | None) -> list[str]:
@@ -122,4 +136,9 @@ def image_decoder(schema: Schema, crop: Crop | None) -> Decode:
     images = image_columns(schema, crop)
     if crop is not None:
         warn_of_unmoved("The crop", schema, images)
-    return Decode(crop, images)
+    watches = {name: Watch(name) for name in images if not schema[name].mode_given}
+    return Decode(crop, images, modes=modes_of(schema), watches=watches)
+
+
+def modes_of(schema: Schema) -> dict[str, str]:
+    return {name: mode_of(column) for name, column in schema.items() if column.kind == "image"}

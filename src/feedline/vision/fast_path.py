@@ -4,13 +4,14 @@ its pixels differ a little from libjpeg's and OpenCV's."""
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 
 import numpy as np
 
 from feedline.core.memory_pool import empty
 from feedline.jit.loading import Kernel
 from feedline.vision.crops import Region
-from feedline.vision.resample import Pixels
+from feedline.vision.regions import Pixels
 
 LEAST_PIXELS = 128 * 128
 """Smaller images do not repay loading Numba."""
@@ -30,14 +31,35 @@ def decode_region(
     rows, cols = region.size
     assert (out.shape, out.strides[1:]) == ((rows, cols, 3), (3, 1))
     where = (*size, region.y, region.x, region.height / rows, region.width / cols, antialias, bgr)
-    content, scratch = np.frombuffer(data, _BYTE), getattr(_local, "scratch", None)
+    answer = _with_scratch(kernel.decode_region, np.frombuffer(data, _BYTE), out, *where)
+    return bool(answer == kernel.jpeg.DONE)
+
+
+def scale_region(pixels: Pixels, region: Region, out: Pixels) -> bool:
+    """Whether the region, which lies inside the pixels, is now in `out`, antialiased."""
+    if pixels.dtype != _BYTE or pixels[0].size < 32 or (kernel := KERNEL.get()) is None:
+        return False
+    if pixels.ndim == 2:
+        pixels, out = pixels[..., None], out[..., None]
+    if not pixels[0].flags.c_contiguous:
+        pixels = np.ascontiguousarray(pixels)
+    rows, cols = region.size
+    assert (out.shape, out[0].flags.c_contiguous) == ((rows, cols, pixels.shape[2]), True)
+    where = region.y, region.x, region.height / rows, region.width / cols
+    _with_scratch(kernel.scale_region, pixels, out, *where)
+    return True
+
+
+def _with_scratch(function: Callable[..., int], source: Pixels, *rest: object) -> int:
+    """Calls it with this thread's memory, and again with more while it asks for more."""
+    scratch = getattr(_local, "scratch", None)
     if scratch is None:
         scratch = _local.scratch = empty([2 << 20], _BYTE)
-    while (answer := kernel.decode_region(content, scratch, out, *where)) > 0:
+    while (answer := function(source, scratch, *rest)) > 0:
         scratch = empty([answer + answer // 8], _BYTE)
         if len(scratch) <= _MOST_KEPT:
             _local.scratch = scratch
-    return bool(answer == kernel.jpeg.DONE)
+    return answer
 
 
 def normalize(pixels: Pixels, lines: Pixels, out: Pixels) -> bool:

@@ -7,7 +7,7 @@ import re
 from feedline.vision import pillow
 from feedline.vision.crops import Region
 from feedline.vision.opencv import opencv
-from feedline.vision.resample import Pixels
+from feedline.vision.regions import Pixels
 
 _NOT_UPRIGHT = {
     b"II": re.compile(b"\x12\x01(?!\3\0\1\0\0\0\1\0).\0", re.S),

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from feedline.core.arguments import integer
-from feedline.core.errors import UsageError, unknown
+from feedline.core.errors import UsageError
 from feedline.core.memory_pool import empty
 from feedline.core.ragged import Ragged
 from feedline.core.schema import Schema
 from feedline.steps.step import Fusion, Step, Transform
+from feedline.vision.image_column import ImageColumn
 from feedline.vision.transforms import Normalize
 
 
@@ -29,12 +30,14 @@ class Pad(Step):
     def __init__(self, multiple: int = 1, *, column: str = "image") -> None:
         self.multiple = integer("multiple", multiple, 1)
         self.column = column
+        self._image = ImageColumn("Pad", batched=True)
 
     def fuse(self, before: Transform, schema: Schema | None) -> Fusion | None:
         """Images then join their batch as bytes, and their floats are written only once."""
         if type(before) is not Normalize or before.column != self.column or schema is None:
             return None
-        if before.channels_first and schema[self.column].shape == (None, None, 3):
+        name = self._image.find(self.column, schema)
+        if before.channels_first and schema[name].shape == (None, None, 3):
             return Fusion(None, functools.partial(self._padded, normalize=before))
         return None
 
@@ -43,16 +46,15 @@ class Pad(Step):
 
     def _padded(self, batch: Mapping[str, Any], normalize: Normalize | None) -> dict[str, Any]:
         """With `normalize`, the images are Ragged pixels, which it writes channels first."""
-        if self.column not in batch:
-            raise unknown("column", self.column, batch, "Pad(column=...)")
-        images = batch[self.column]
+        name = self._image.find(self.column, batch)
+        images = batch[name]
         if isinstance(images, Ragged):
             shapes, largest = images.shapes, images.shapes.max(axis=0, initial=0).tolist()
         else:
             largest = list(np.shape(images)[1:])
             shapes = np.tile(np.array(largest, np.int64), (len(images), 1))
         if len(largest) not in (2, 3):
-            raise UsageError(f"Pad needs images, and column {self.column!r} holds none.")
+            raise UsageError(f"Pad needs images, and column {name!r} holds none.")
         # The channels are the axis that is short and the same in all images.
         last = len(largest) == 2 or (0 < largest[2] <= 4 and (shapes[:, 2] == largest[2]).all())
         dtype = images.dtype
@@ -72,4 +74,4 @@ class Pad(Step):
                     place[*channels, :rows, :cols] = image
                 place[*channels, :rows, cols:] = 0
                 place[*channels, rows:] = 0
-        return {**batch, self.column: out, f"{self.column}_size": shapes[:, axes].copy()}
+        return {**batch, name: out, f"{name}_size": shapes[:, axes].copy()}

@@ -10,23 +10,26 @@ import numpy as np
 
 from feedline.core.memory_pool import empty
 from feedline.vision import fast_path, pillow
+from feedline.vision.discarded import ALPHA, Watch
 from feedline.vision.opencv import opencv
-from feedline.vision.resample import Pixels
+from feedline.vision.regions import Pixels
 
 _START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 _CHANNELS = {0: 1, 2: 3, 6: 4}
 """By colour type: grey, RGB and RGBA."""
-_MATTERS = re.compile(rb"eXIf|acTL|..Xt(Raw profile|XML|exif)")
-"""The chunks that may turn an image, or make it an animation."""
+_GIVES = {"RGB": (0, 2, 6), "L": (0,), "P": (0,), "RGBA": (6,)}
+"""By mode: the colour types that are decoded here."""
+_MATTERS = re.compile(rb"eXIf|acTL|tRNS|..Xt(Raw profile|XML|exif)")
+"""The chunks that may turn an image, or make it an animation or transparent."""
 _MOST_SHRINKING = 1032
 
 
-def decode_png(data: bytes) -> Pixels | None:
-    """The RGB pixels that Pillow gives, or None."""
+def decode_png(data: bytes, mode: str = "RGB", watch: Watch | None = None) -> Pixels | None:
+    """The pixels that Pillow gives, or None."""
     if not data.startswith(_START) or len(data) < 33:
         return None
     width, height, bits, colours, *methods = struct.unpack_from(">IIBBBBB", data, 16)
-    usual = bits == 8 and colours in _CHANNELS and not any(methods)
+    usual = bits == 8 and colours in _GIVES.get(mode, ()) and not any(methods)
     if not usual or not fast_path.LEAST_PIXELS <= width * height <= pillow.MOST_PIXELS // 2:
         return None
     channels = _CHANNELS[colours]
@@ -38,8 +41,10 @@ def decode_png(data: bytes) -> Pixels | None:
     if not kernel.unfilter(np.frombuffer(lines, np.uint8), out, width, channels):
         return None
     pixels, cv2 = out[width * channels : -3].reshape(height, width, channels), opencv()
-    if channels == 3:
-        return pixels
+    if channels == 3 or mode != "RGB":
+        return pixels[..., 0] if channels == 1 else pixels
+    if watch and channels == 4 and cv2.extractChannel(pixels, 3).min() < 255:
+        watch.tell(ALPHA)
     converted: Pixels = cv2.cvtColor(
         pixels, cv2.COLOR_GRAY2RGB if channels == 1 else cv2.COLOR_RGBA2RGB
     )

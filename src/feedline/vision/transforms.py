@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline.core.arguments import choice
 from feedline.core.collate import NOWHERE, Places
-from feedline.core.errors import UsageError, unknown
+from feedline.core.errors import UsageError
 from feedline.core.memory_pool import empty
 from feedline.core.rows import Sample
 from feedline.core.schema import Column, Schema
@@ -18,8 +18,9 @@ from feedline.steps.step import Fusion, InPlace, Step, Transform
 from feedline.vision import fast_path
 from feedline.vision.boxes import boxes_of, mirrored, moved_schema
 from feedline.vision.crops import share
+from feedline.vision.image_column import ImageColumn
 from feedline.vision.opencv import opencv
-from feedline.vision.resample import Pixels
+from feedline.vision.regions import Pixels
 from feedline.vision.unmoved_columns import warn_of_unmoved
 
 if TYPE_CHECKING:
@@ -35,8 +36,6 @@ def require_channels_last(transform: str, name: str, shape: tuple[int | None, ..
 
 
 def _pixels_column(transform: str, schema: Schema, name: str) -> Column:
-    if name not in schema:
-        raise unknown("column", name, schema, f"{transform}(column=...)")
     if len(schema[name].shape) not in (2, 3):
         raise UsageError(
             f"{transform} needs pixels of (height, width, channels), and column {name!r} is "
@@ -60,11 +59,13 @@ class Flip(Step):
         share("p", p)
         self.p = p
         self.column = column
+        self._image = ImageColumn("Flip")
 
     def output_schema(self, schema: Schema) -> Schema:
-        _pixels_column("Flip", schema, self.column)
+        name = self._image.find(self.column, schema)
+        _pixels_column("Flip", schema, name)
         if self.p:
-            warn_of_unmoved("Flip", schema, [self.column])
+            warn_of_unmoved("Flip", schema, [name])
         return (
             {**schema, "boxes": moved_schema(schema)["boxes"]}
             if self._has_boxes(schema)
@@ -76,21 +77,22 @@ class Flip(Step):
 
     def _view(self, sample: Sample, rng: Generator) -> Sample:
         """With the mirrored pixels as a view."""
-        pixels = np.asarray(sample[self.column])
-        require_channels_last("Flip", self.column, pixels.shape)
+        name = self._image.find(self.column, sample)
+        pixels = np.asarray(sample[name])
+        require_channels_last("Flip", name, pixels.shape)
         flips = rng.random() < self.p
         if flips:  # After the user's own transform, no schema has told of the columns.
-            warn_of_unmoved("Flip", sample, [self.column])
+            warn_of_unmoved("Flip", sample, [name])
         if self._has_boxes(sample):
             boxes = mirrored(boxes_of(sample), pixels.shape[1]) if flips else boxes_of(sample)
             sample = {**sample, "boxes": boxes.astype(np.float32)}
-        return {**sample, self.column: pixels[:, ::-1]} if flips else sample
+        return {**sample, name: pixels[:, ::-1]} if flips else sample
 
     def __call__(self, sample: Sample, rng: Generator) -> Sample:
-        made = self._view(sample, rng)
-        if made[self.column] is sample[self.column]:
+        name, made = self._image.find(self.column, sample), self._view(sample, rng)
+        if made[name] is sample[name]:
             return made
-        return {**made, self.column: _packed(made[self.column])}
+        return {**made, name: _packed(made[name])}
 
 
 class Normalize(Step):
@@ -121,28 +123,30 @@ class Normalize(Step):
             )
         self.channels_first = channels_first
         self.column = column
+        self._image = ImageColumn("Normalize")
         levels = np.arange(256) / 255
         self._tables = ((levels - self.mean[:, None]) / self.std[:, None]).astype(np.float32)
         lines = np.column_stack([1 / 255 / self.std, -self.mean / self.std])
         self._lines = np.resize(lines, (3, 2)).astype(np.float32)
 
-    def _check(self, shape: tuple[int | None, ...]) -> None:
-        require_channels_last("Normalize", self.column, shape)
+    def _check(self, name: str, shape: tuple[int | None, ...]) -> None:
+        require_channels_last("Normalize", name, shape)
         channels = shape[2] if len(shape) == 3 else 1
         if channels is not None and len(self.mean) not in (1, channels):
             raise UsageError(
-                f"Normalize has {len(self.mean)} means, and column {self.column!r} has the shape "
+                f"Normalize has {len(self.mean)} means, and column {name!r} has the shape "
                 f"{shape}. It takes pixels with the channels last, and one mean for each."
             )
 
     def output_schema(self, schema: Schema) -> Schema:
-        column = _pixels_column("Normalize", schema, self.column)
-        self._check(column.shape)
+        name = self._image.find(self.column, schema)
+        column = _pixels_column("Normalize", schema, name)
+        self._check(name, column.shape)
         tall, wide, channels = (*column.shape, 1)[:3]
         shape = (channels, tall, wide) if self.channels_first else column.shape
         kind: Any = "ragged" if None in shape else "array"
-        made = replace(column, kind=kind, dtype=np.dtype(np.float32), shape=shape)
-        return {**schema, self.column: made}
+        made = replace(column, kind=kind, dtype=np.dtype(np.float32), shape=shape, indexed=False)
+        return {**schema, name: made}
 
     def fuse(self, before: Transform, schema: Schema | None) -> Fusion | None:
         """It reads a flipped image backwards, so the flip need not copy it."""
@@ -151,23 +155,24 @@ class Normalize(Step):
         return None
 
     def in_place(self) -> InPlace:
-        return InPlace(self._into, [self.column])
+        return InPlace(self._into, [self.column, *self._image.known()])
 
     def __call__(self, sample: Sample) -> Sample:
         return self._into(sample, NOWHERE)
 
     def _into(self, sample: Sample, places: Places) -> Sample:
-        given = np.asarray(sample[self.column])
-        self._check(given.shape)
+        name = self._image.find(self.column, sample)
+        given = np.asarray(sample[name])
+        self._check(name, given.shape)
         pixels = np.atleast_3d(given)
         shape = (pixels.shape[2], *pixels.shape[:2])
-        out = places.get(self.column) if self.channels_first else None
+        out = places.get(name) if self.channels_first else None
         if out is None or out.shape != shape or out.dtype != np.float32:
             out = empty(shape, np.dtype(np.float32))
         self._write(pixels, out)
         if not self.channels_first:
             out = np.ascontiguousarray(out.transpose(1, 2, 0).reshape(given.shape))
-        return {**sample, self.column: out}
+        return {**sample, name: out}
 
     def _write(self, pixels: Pixels, planes: Pixels) -> None:
         if fast_path.normalize(pixels, self._lines, planes):

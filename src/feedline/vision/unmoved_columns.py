@@ -15,7 +15,8 @@ _LEAST_AXES = {"mask": 2, "masks": 2, "keypoints": 1}
 
 def warn_of_unmoved(step: str, columns: Mapping[str, Any], moved: Collection[str]) -> None:
     """`columns` is a schema or a sample."""
-    for name, least in _LEAST_AXES.items():
+    indexed = {n: 2 for n, own in columns.items() if isinstance(own, Column) and own.indexed}
+    for name, least in (_LEAST_AXES | indexed).items():
         if name not in columns or name in moved:
             continue
         value = columns[name]

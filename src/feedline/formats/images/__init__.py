@@ -4,7 +4,12 @@ from feedline.formats.signature import Signature, magic
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp"),
-    *(".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"),
+    *(".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".pbm", ".pnm"),
+    *(".avif", ".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
+    *(".apng", ".mpo", ".dib", ".tga", ".qoi", ".pcx", ".sgi"),
 )
-_MAGIC = rb"\xff\xd8\xff|\x89PNG|BM.{4}\0\0\0\0|RIFF.{4}WEBP|II\*\0|MM\0\*"
+_MAGIC = (
+    rb"\xff\xd8\xff|\x89PNG|BM.{4}\0\0\0\0|RIFF.{4}WEBP|II[*+]\0|MM\0[*+]|GIF8[79]a"
+    rb"|.{4}ftypavi[fs]|\0\0\0\x0cjP  |\xff\x4f\xff\x51|qoif\0"
+)
 SIGNATURE = Signature("images", IMAGE_SUFFIXES, magic(_MAGIC))

@@ -105,6 +105,14 @@ def columns_of(
     """
     left = get64(entry(cols, 0))
     width = (get64(entry(cols, cols.outputs - 1)) + cols.taps - left + 31) & -32
+    mix_rows(to, spare, plane, stride, rows, top, left, width)
+
+
+@compiled
+def mix_rows(
+    to: int, spare: int, plane: int, stride: int, rows: Filter, top: int, left: int, width: int
+) -> None:
+    """The same for `width` columns, a multiple of 32, from `left` on."""
     for row in range(8):
         weights = entry(rows, top + row)
         start = plane + get64(weights) * stride + left

@@ -1,0 +1,96 @@
+"""What decoding to 8-bit RGB leaves out of an image, and the one warning of it."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline.core.errors import FeedlineWarning
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+ALPHA = 'transparency, which is dropped. Pass mode="RGBA" to fl.open to keep it'
+_FRAMES = "several pages or frames, of which only the first is read. Store each as an image"
+_DEPTH = '16 bits, which are cut to 8. Pass mode="{}" to fl.open to keep them'
+_INDICES = (
+    "a palette and the look of a mask, and comes as colours. "
+    'Pass mode="P" to fl.open for its own numbers'
+)
+_SUBFILE_TYPE = 254
+
+
+class Watch:
+    """Warns once of one column's images, from any thread. After that they need no more looks."""
+
+    def __init__(self, column: str) -> None:
+        self._column = column
+        self.untold = [True]
+
+    def tell(self, loss: str) -> None:
+        try:
+            self.untold.pop()
+        except IndexError:
+            return
+        warnings.warn(
+            f'An image in column {self._column!r} has {loss}, or pass mode="RGB" to accept this.',
+            FeedlineWarning,
+            stacklevel=1,
+        )
+
+
+def is_deep(image: Image) -> bool:
+    """Whether it has over 8 bits a channel. Pillow forgets that of colours when it loads them."""
+    if image.format == "TIFF":
+        tags: Any = image.tag_v2  # type: ignore[attr-defined]
+        return bool(np.max(tags.get(258, 1)) > 8)
+    for codec, _, _, arguments in getattr(image, "tile", ())[:1]:
+        if codec.startswith("ppm") and isinstance(arguments, tuple):
+            return bool(arguments[1] > 255)
+        if image.format == "PNG" and ";16" in str(arguments):
+            return True
+    return image.mode.startswith("I")
+
+
+def discarded(image: Image) -> str | None:
+    """For an image that is not loaded yet. Grey, CMYK and opaque alpha lose nothing."""
+    if image.format in ("JPEG", "MPO"):  # A phone's further frames are previews and the like.
+        return None
+    if _has_more_frames(image):
+        return _FRAMES
+    if image.mode in ("I", "F"):  # These are refused.
+        return None
+    if is_deep(image):
+        return _DEPTH.format("I;16" if image.mode.startswith("I") else "RGB;16")
+    # A GIF has a palette whatever it shows.
+    if image.mode == "P" and image.format != "GIF" and _looks_like_mask(np.asarray(image)):
+        return _INDICES
+    if image.has_transparency_data and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
+        return ALPHA
+    return None
+
+
+def _has_more_frames(image: Any) -> bool:
+    if not getattr(image, "is_animated", False):
+        return False
+    if image.format != "TIFF":
+        return True
+    try:
+        for page in range(1, image.n_frames):
+            image.seek(page)
+            if not image.tag_v2.get(_SUBFILE_TYPE, 0) & 1:  # Else a smaller copy of the first.
+                return True
+    except Exception:  # A later page that Pillow cannot read does not spoil the first.
+        return True
+    finally:
+        image.seek(0)
+    return False
+
+
+def _looks_like_mask(indices: Any) -> bool:
+    """A photo that was reduced to a palette has many colours, and few flat areas."""
+    used = np.count_nonzero(np.bincount(indices.ravel()))
+    changes = np.count_nonzero(indices[:, 1:] != indices[:, :-1])
+    return bool(used > 1 and (used <= 32 or changes < indices.size / 10))

@@ -1,0 +1,68 @@
+"""Finding the column that a transform works on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline.core.errors import UsageError, listing, unknown
+from feedline.core.ragged import Ragged
+from feedline.core.schema import Column
+
+_ANNOTATIONS = ("boxes", "mask", "masks", "keypoints")
+
+
+class ImageColumn:
+    """The column of this name. The default, "image", stands for the only image of any name."""
+
+    def __init__(self, step: str, batched: bool = False) -> None:
+        self._step, self._batched = step, batched
+        self._known: dict[tuple[str, ...], str] = {}
+        """What schemas have told, by their names. A sample does not say what kind a value is."""
+
+    def find(self, wanted: str, columns: Mapping[str, Any]) -> str:
+        """`columns` is a schema, a sample or a batch."""
+        if wanted in columns:
+            return wanted
+        place, names = f"{self._step}(column=...)", tuple(columns)
+        is_schema = any(isinstance(value, Column) for value in columns.values())
+        if wanted == "image" and not is_schema and names in self._known:
+            return self._known[names]
+        ranks = {name: self._likeness(name, value) for name, value in columns.items()}
+        best = max(ranks.values(), default=0)
+        if wanted != "image" or not best:
+            raise unknown("column", wanted, columns, place)
+        found = [name for name in names if ranks[name] == best]
+        if len(found) > 1:
+            raise UsageError(
+                f"{self._step} works on one image, and the columns {listing(found)} all hold one. "
+                f"Name it, as in {self._step}(..., column={found[0]!r})."
+            )
+        if is_schema:
+            self._known[names] = found[0]
+        return found[0]
+
+    def known(self) -> list[str]:
+        """The names that it has found in schemas."""
+        return list(self._known.values())
+
+    def _likeness(self, name: str, value: Any) -> int:
+        """As for a crop, images come first, and then arrays that look like RGB. 0 is no image."""
+        if name in _ANNOTATIONS:
+            return 0
+        shape: tuple[int | None, ...]
+        if isinstance(value, Column):
+            if value.kind == "image":
+                return 4
+            shape = () if value.kind == "sparse" else value.shape
+        elif isinstance(value, Ragged):
+            shape = tuple(value.shapes.max(axis=0, initial=0).tolist())
+        elif isinstance(value, np.ndarray):
+            shape = value.shape[self._batched :]
+        else:
+            return 0
+        if len(shape) == 3:
+            return 3 if (value.dtype, shape[2]) == (np.uint8, 3) else 2
+        return int(len(shape) == 2 and value.dtype in (np.uint8, np.uint16))

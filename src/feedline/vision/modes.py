@@ -1,0 +1,67 @@
+"""What `mode=` makes of an image column. The column's dtype and shape then tell the mode."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from feedline.core.arguments import choice
+from feedline.core.errors import UsageError, listing, unknown
+from feedline.core.schema import Column, Schema
+
+_BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.uint16)
+MODES: dict[str, tuple[np.dtype[Any], tuple[int, ...]]] = {
+    "RGB": (_BYTE, (3,)),
+    "RGBA": (_BYTE, (4,)),
+    "L": (_BYTE, ()),
+    "LA": (_BYTE, (2,)),
+    "P": (_BYTE, ()),
+    "I;16": (_WORD, ()),
+    "RGB;16": (_WORD, (3,)),
+    "F": (np.dtype(np.float32), ()),
+}
+"""By Pillow's name: the dtype, and the shape of one pixel."""
+
+
+def mode_of(column: Column) -> str:
+    if column.indexed:
+        return "P"
+    return next((m for m, held in MODES.items() if held == (column.dtype, column.shape[2:])), "RGB")
+
+
+def with_modes(schema: Schema, mode: Any, place: str, partial: bool = False) -> dict[str, Column]:
+    """`mode` is one for all images, or a dict by column, which also makes images of bytes.
+
+    A `partial` schema has only some of the data's columns.
+    """
+    if isinstance(mode, Mapping):
+        modes = {name: own for name, own in mode.items() if name in schema or not partial}
+    else:
+        names = [name for name, column in schema.items() if column.kind == "image"]
+        if not names and "image" in schema and schema["image"].kind == "bytes":
+            names = ["image"]
+        if not names and not partial:
+            found = listing(f"{name} is {column}" for name, column in schema.items())
+            raise UsageError(
+                f"{place}: mode= is for images, but {found}. Leave it out, or name a column of "
+                f'encoded images, as in mode={{"photo": {mode!r}}}.'
+            )
+        modes = dict.fromkeys(names, mode)
+    out = dict(schema)
+    for name, own in modes.items():
+        if name not in schema:
+            raise unknown("column", name, schema, place)
+        column = schema[name]
+        dtype, pixel = MODES[choice("mode", own, MODES)]
+        if column.encoded or column.kind == "bytes":
+            column = Column("image", dtype, (None, None, *pixel), column.nullable, encoded=True)
+        elif column.kind != "image" or (column.dtype, column.shape[2:]) != (dtype, pixel):
+            raise UsageError(
+                f"{place}: mode={own!r} is for encoded images, and column {name!r} is {column}, "
+                "which needs no decoding. Leave it out, or open the image files themselves."
+            )
+        out[name] = replace(column, indexed=own == "P", mode_given=True)
+    return out
