@@ -26,7 +26,8 @@ _FORMATS = (
     *("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM", "AVIF", "JPEG2000", "QOI", "SGI"),
     *("DIB", "PCX", "TGA"),  # Last, since their first bytes say little.
 )
-_FAILURES = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError, struct.error)
+_FAILURES = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError, TypeError)
+"""What Pillow's readers raise on damaged files, besides `struct.error`."""
 ORIENTATION = 0x0112
 MOST_PIXELS = 178_956_970
 """Pillow's own limit, which the JPEG decoder is held to as well."""
@@ -43,7 +44,7 @@ def opened(data: bytes) -> Iterator[Image]:
         raise BadSampleError(
             "it is no JPEG, PNG, BMP, WebP, TIFF, AVIF or other known image"
         ) from None
-    except (*_FAILURES, Image.DecompressionBombError) as error:
+    except (*_FAILURES, struct.error, Image.DecompressionBombError) as error:
         raise BadSampleError(f"the image cannot be decoded ({explain(error)})") from None
 
 
