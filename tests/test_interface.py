@@ -74,7 +74,7 @@ PARAMETERS = {
     fl.vision.AspectSampler: "shuffle",
     fl.vision.NegativeSampler: "share shuffle drop_last",
     fl.vision.Pad: "multiple column",
-    fl.vision.augment: "pipeline",
+    fl.vision.augment: "pipeline column",
     fl.vision.preset: "name train",
     fl.vision.Flip: "p column",
     fl.vision.Normalize: "mean std channels_first column",

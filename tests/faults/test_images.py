@@ -111,6 +111,12 @@ def test_a_16_bit_mask_is_told_and_kept_in_any_container(format, tmp_path):
     np.testing.assert_array_equal(fl.open(path, mode="I;16")[2][name], DEEP)
 
 
+def test_worker_processes_tell_once_and_in_the_parent(tmp_path):
+    folder_of(tmp_path, [encoded(DEEP[:9])] * 40)
+    with fl.Loader(tmp_path, 2, workers=2, processes=True) as loader:
+        assert len(told(lambda: [*loader, *loader])[1]) == 1
+
+
 def test_ordinary_photos_give_no_warning(tmp_path):
     photo, preview = Image.fromarray(RGB), Image.fromarray(RGB[::2, ::2])
     preview.encoderinfo = {"tiffinfo": {254: 1}}  # A smaller copy of the first page.

@@ -202,7 +202,10 @@ def test_a_hub_snapshot_has_the_splits_of_its_card(tmp_path):
         os.symlink(blobs / str(number), folder / f"{name}.parquet")
     (folder / "README.md").write_bytes(CARD.replace("\n", "\r\n").encode("utf-8"))
     (folder / ".gitattributes").touch()
-    theirs, german = hub.load(folder, tmp_path / "cache"), hub.load(folder, tmp_path / "cache", "de")
+    theirs, german = (
+        hub.load(folder, tmp_path / "cache"),
+        hub.load(folder, tmp_path / "cache", "de"),
+    )
     for split in theirs:
         assert column(fl.open(folder, split=split)) == list(theirs[split]["x"])
     assert column(fl.open(folder, split="de/train")) == list(german["train"]["x"])
@@ -210,7 +213,9 @@ def test_a_hub_snapshot_has_the_splits_of_its_card(tmp_path):
     assert column(told("de/train, train_sft, test", folder)) == [3, 0, 1, 2]
 
 
-@pytest.mark.parametrize("card", ["", "---\n[\n---", "---\nconfigs: 3\n---", "---\nconfigs: [{}]\n---"])
+@pytest.mark.parametrize(
+    "card", ["", "---\n[\n---", "---\nconfigs: 3\n---", "---\nconfigs: [{}]\n---"]
+)
 def test_a_readme_that_lists_nothing_changes_nothing(tmp_path, card):
     parquet(tmp_path / "a.parquet", [1])
     (tmp_path / "README.md").write_text(card)
@@ -303,7 +308,9 @@ def test_partitions_of_csv_are_told_and_equal_pyarrows(tmp_path):
     assert column(fl.open(tmp_path, columns=["label"]), "label") == [0, 0, 0, 1, 1, 2]
 
 
-@pytest.mark.parametrize(("write", "name"), [(tfrecord, "a.tfrecord"), (hdf5, "a.h5"), (tar, "a.tar")])
+@pytest.mark.parametrize(
+    ("write", "name"), [(tfrecord, "a.tfrecord"), (hdf5, "a.h5"), (tar, "a.tar")]
+)
 def test_partitions_of_other_formats_become_a_column(tmp_path, write, name):
     for city, rows in (("Lima", [1, 2]), ("New%20York", [3])):
         (tmp_path / f"city={city}").mkdir()
@@ -348,4 +355,6 @@ def test_inspect_shows_splits_left_out_files_and_warnings(tmp_path, capsys):
     assert main(["inspect", str(tmp_path), "--split", "test", "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert (facts["samples"], facts["warnings"]) == (3, [])
-    assert facts["left_out"] == [{"reason": "in no split", "files": 1, "examples": ["extra.parquet"]}]
+    assert facts["left_out"] == [
+        {"reason": "in no split", "files": 1, "examples": ["extra.parquet"]}
+    ]

@@ -18,7 +18,7 @@ def pillow_rgb(path):
 def test_images_of_every_kind_equal_pillow(corpus):
     checked = 0
     for folder in (*(corpus / "images").iterdir(), corpus / "photos/pixabay"):
-        data = fl.open(folder)
+        data = fl.open(folder, mode="RGB")
         assert len(data) == len(list(folder.iterdir()))
         for batch in fl.Loader(data, 4):
             for position, image in zip(batch.indices, batch["image"], strict=True):
@@ -39,7 +39,7 @@ def test_cmyk_grey_and_a_misnamed_png_share_a_batch(tmp_path):
     Image.new("RGB", (16, 16), (200, 30, 60)).convert("CMYK").save(tmp_path / "0.jpg", quality=100)
     Image.new("L", (16, 16), 90).save(tmp_path / "1.jpg", quality=100)
     Image.new("RGBA", (16, 16), (1, 2, 250, 9)).save(tmp_path / "2.JPEG", "PNG")
-    batch = fl.Loader(tmp_path, 3, crop=fl.vision.Resize(4)).peek()
+    batch = fl.Loader(fl.open(tmp_path, mode="RGB"), 3, crop=fl.vision.Resize(4)).peek()
     np.testing.assert_allclose(
         batch["image"][:, 0, 0], [[200, 30, 60], [90, 90, 90], [1, 2, 250]], atol=1
     )
@@ -47,7 +47,7 @@ def test_cmyk_grey_and_a_misnamed_png_share_a_batch(tmp_path):
 
 def test_a_16_bit_png_does_not_turn_white(tmp_path):
     Image.fromarray(np.array([[0, 257, 32896, 65535]], np.uint16)).save(tmp_path / "a.png")
-    assert fl.open(tmp_path)[0]["image"][0, :, 0].tolist() == [0, 1, 128, 255]
+    assert fl.open(tmp_path, mode="RGB")[0]["image"][0, :, 0].tolist() == [0, 1, 128, 255]
 
 
 @pytest.mark.parametrize("crop", [None, fl.vision.CenterCrop(8)])

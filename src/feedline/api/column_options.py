@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from feedline.core.errors import UsageError
 from feedline.core.schema import BYTES
 from feedline.core.source import BaseSource
 from feedline.core.storage_interface import Store
@@ -26,6 +28,7 @@ class ColumnOptions:
     media_root: MediaRoot | None = None
     fill: Any = None
     categories: Any = None
+    mode: Any = None
     decode: bool = True
 
     @classmethod
@@ -35,9 +38,8 @@ class ColumnOptions:
         """From the options of `open`. `store` holds the data, if that is files."""
         media = given.get("media", "media_root" in given) or None
         root = media and MediaRoot.of(store, given.get("media_root"), store_for)
-        return cls(
-            given.get("rename"), media, root, given.get("fill"), given.get("categories"), decode
-        )
+        plain = {name: given.get(name) for name in ("rename", "fill", "categories", "mode")}
+        return cls(media=media, media_root=root, decode=decode, **plain)
 
     def apply(self, source: S, place: str, reopen: Callable[[Sequence[str]], Any]) -> S:
         """`reopen` gives the same samples with only some stored columns, or None."""
@@ -58,6 +60,10 @@ class ColumnOptions:
             source = coded(
                 source, self.categories, place, lambda names: uncoded.only(names, place, reopen)
             )
+        if self.mode is not None:
+            from feedline.vision.modes import with_modes
+
+            source = mapped(source, ColumnMap(with_modes(source.schema, self.mode, place)))
         if not self.decode:
             schema = {name: BYTES if own.encoded else own for name, own in source.schema.items()}
             source = mapped(source, ColumnMap(schema))
@@ -69,13 +75,15 @@ class ColumnOptions:
         source = reopen([*rename, *(name for name in names if name not in rename.values())])
         if source is None:
             return None
-        media, fill, categories = (
+        media, fill, categories, mode = (
             {name: given[name] for name in names if name in given}
             if isinstance(given, Mapping)
             else given
-            for given in (self.media, self.fill, self.categories)
+            for given in (self.media, self.fill, self.categories, self.mode)
         )
         if media is True and not declared_media(source):
             media = {}
-        fewer = ColumnOptions(rename, media, self.media_root, fill, categories, self.decode)
-        return fewer.apply(source, place, reopen)
+        fewer = ColumnOptions(rename, media, self.media_root, fill, categories, mode, self.decode)
+        with contextlib.suppress(UsageError):  # One mode for all images, and none is left.
+            return fewer.apply(source, place, reopen)
+        return replace(fewer, mode=None).apply(source, place, reopen)

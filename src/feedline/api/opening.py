@@ -52,6 +52,7 @@ def open(
     rename: Mapping[str, str] | None = None,
     media: Mapping[str, str] | bool | None = None,
     media_root: str | os.PathLike[str] | None = None,
+    mode: str | Mapping[str, str] | None = None,
     partitions: bool | None = None,
     **format_options: Any,
 ) -> Dataset:
@@ -66,7 +67,8 @@ def open(
     names to new ones, which `fill`, `categories` and `media` go by.
 
     `split` chooses one split, or "all". `media` names the columns that hold images, as bytes or as
-    paths that start at `media_root`. `partitions` makes columns of folders such as `year=2024`.
+    paths that start at `media_root`. `mode` is what images are decoded to, in Pillow's words, such
+    as "L" or "P". `partitions` makes columns of folders such as `year=2024`.
     """
     wanted = None if columns is None else arguments.names("columns", columns)
     if wanted == []:
@@ -77,7 +79,7 @@ def open(
         "media": media,
         "media_root": media_root,
     }
-    general |= {"rename": rename, "fill": fill, "categories": categories}
+    general |= {"rename": rename, "fill": fill, "categories": categories, "mode": mode}
     general = {name: value for name, value in general.items() if value is not None}
     listed = isinstance(source, list | tuple) and any(isinstance(s, Dataset) for s in source)
     if listed or isinstance(source, Dataset):

@@ -104,10 +104,10 @@ class _Worker:
             theirs.close()
             os.close(lifeline)
 
-    def ask(self, request: object) -> Any:
+    def ask(self, request: object, warn: Callable[[str], None]) -> Any:
         try:
             self._channel.send(request)
-            answer, error, trace = self._channel.receive()()
+            answer, error, trace, warned = self._channel.receive()()
         except (EOFError, ConnectionError):
             status = self.process.wait()
             how = (
@@ -119,6 +119,8 @@ class _Worker:
                 f"Worker process {self.process.pid} {how}. If memory ran out, use fewer workers "
                 "or smaller batches. To see a crash in a transform, run with workers=0."
             ) from None
+        for message in warned:
+            warn(message)
         if error is not None:
             error.__cause__ = WorkerTracebackError(trace)
             raise error
@@ -173,6 +175,7 @@ class ProcessPool:
         self._workers: list[_Worker] = []
         self._idle: list[_Worker] = []
         self._setup = b""
+        self._warned: set[str] = set()
         self.owner = os.getpid()
         self._finalizer = weakref.finalize(self, _end, self._workers, self._idle, os.getpid())
 
@@ -205,13 +208,20 @@ class ProcessPool:
                 (None if worker.setup is self._setup else self._setup),
                 self._setup,
             )
-            return worker.ask((setup, argument))
+            return worker.ask((setup, argument), self._warn_once)
         finally:
             with self._lock:
                 if self._finalizer.alive:
                     self._idle.append(worker)
                 else:
                     worker.release()
+
+    def _warn_once(self, message: str) -> None:
+        with self._lock:
+            if message in self._warned:
+                return
+            self._warned.add(message)
+        warnings.warn(message, FeedlineWarning, stacklevel=1)
 
     def close(self) -> None:
         with self._lock:
@@ -230,15 +240,26 @@ def serve(line: int, memory: int, lifeline: int) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
     channel = _Channel(line, memory)
     function: Any = None
+    warned, show = list[str](), warnings.showwarning
+
+    def hold(message: Any, category: type[Warning], *where: Any, **more: Any) -> None:
+        """Ours go to the parent, where the user's filters apply, and where each shows once."""
+        if issubclass(category, FeedlineWarning):
+            warned.append(str(message))
+        else:
+            show(message, category, *where, **more)
+
+    warnings.showwarning = hold
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             message = channel.receive()
             try:
                 setup, argument = message()
                 function = function if setup is None else pickle.loads(setup)
-                channel.send((function(argument), None, None))
+                channel.send((function(argument), None, None, warned))
             except Exception as error:
                 trace = traceback.format_exc()
                 if not isinstance(error, FeedlineError):
                     error = WorkerError(f"A worker process failed: {explain(error)}.")
-                channel.send((None, error, trace))
+                channel.send((None, error, trace, warned))
+            warned.clear()

@@ -23,7 +23,7 @@ from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges, ranges, run_starts
 from feedline.core.storage_interface import is_hidden, require_inside, require_spans
 from feedline.jit.loading import GATHER, GATHER_BYTES
-from feedline.stores.mapping import Mapping
+from feedline.stores.mapped_file import MappedFile
 
 T = TypeVar("T")
 
@@ -171,9 +171,9 @@ class LocalFile:
         return 0
 
     @functools.cached_property
-    def _mapping(self) -> Lazy[Mapping]:
+    def _mapping(self) -> Lazy[MappedFile]:
         # A copy, since a cycle would keep the mapping until the next collection.
-        return Lazy(functools.partial(Mapping, copy.copy(self)), handle=True)
+        return Lazy(functools.partial(MappedFile, copy.copy(self)), handle=True)
 
     @functools.cached_property
     def _kept(self) -> Lazy[Handle]:

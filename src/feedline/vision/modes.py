@@ -32,18 +32,15 @@ def mode_of(column: Column) -> str:
     return next((m for m, held in MODES.items() if held == (column.dtype, column.shape[2:])), "RGB")
 
 
-def with_modes(schema: Schema, mode: Any, place: str, partial: bool = False) -> dict[str, Column]:
-    """`mode` is one for all images, or a dict by column, which also makes images of bytes.
-
-    A `partial` schema has only some of the data's columns.
-    """
+def with_modes(schema: Schema, mode: Any, place: str) -> dict[str, Column]:
+    """`mode` is one for all images, or a dict by column, which also makes images of bytes."""
     if isinstance(mode, Mapping):
-        modes = {name: own for name, own in mode.items() if name in schema or not partial}
+        modes = dict(mode)
     else:
         names = [name for name, column in schema.items() if column.kind == "image"]
         if not names and "image" in schema and schema["image"].kind == "bytes":
             names = ["image"]
-        if not names and not partial:
+        if not names:
             found = listing(f"{name} is {column}" for name, column in schema.items())
             raise UsageError(
                 f"{place}: mode= is for images, but {found}. Leave it out, or name a column of "

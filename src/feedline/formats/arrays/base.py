@@ -119,8 +119,11 @@ class LibraryArray(Array):
         length: int,
         handle: Lazy[Any],
         chunk_rows: int | None,
+        file: File | None = None,
     ) -> None:
+        """The library does not notice if `file` changes while it reads."""
         super().__init__(path, name, column, length, handle)
+        self._file = file
         if column.form != "dense" and length:
             try:
                 first = self.decode([self.read_plain(slice(0, min(length, 4)))])
@@ -136,7 +139,11 @@ class LibraryArray(Array):
         firsts = run_starts(starts, counts)
         lasts = np.append(firsts[1:], len(starts)) - 1
         spans = zip(starts[firsts].tolist(), stops[lasts].tolist(), strict=True)
-        return [self.read_plain(slice(start, stop)) for start, stop in spans]
+        try:
+            return [self.read_plain(slice(start, stop)) for start, stop in spans]
+        finally:
+            if self._file is not None:
+                self._file.native()
 
     def decode(self, fetched: Any) -> Any:
         return column_ops.concatenate([column_ops.conform(part, self.column) for part in fetched])

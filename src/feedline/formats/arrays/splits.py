@@ -6,27 +6,19 @@ import re
 from collections.abc import Collection, Iterable
 
 from feedline.core.errors import UsageError, listing, unknown
+from feedline.formats.selection.splits import ALL, meaning_of
 
 _WORDS = re.compile(r"\b[XYxy](?=[a-z]{3})|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-
-
-def split_named(word: str) -> str | None:
-    """The split that a word means, under one name for all its spellings."""
-    return {
-        **dict.fromkeys(("train", "training"), "train"),
-        **dict.fromkeys(("test", "testing"), "test"),
-        **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation"),
-    }.get(word.lower())
 
 
 def _by_split(names: Iterable[str]) -> dict[str, dict[str, str]]:
     """For each split as it is spelt, its arrays' names by what they are without that word."""
     splits: dict[str, dict[str, str]] = {}
     for name in names:
-        if words := [word for word in _WORDS.finditer(name) if split_named(word[0])]:
+        if words := [word for word in _WORDS.finditer(name) if meaning_of(word[0])]:
             # In `val/train_id` the group counts, and in `std_dev_train` the plainer word.
             groups = name.split("/")[:-1]
-            word = min(words, key=lambda w: (w[0] not in groups, split_named(w[0]) == "validation"))
+            word = min(words, key=lambda w: (w[0] not in groups, meaning_of(w[0]) == "validation"))
             before, after = name[: word.start()], name[word.end() :]
             if after[:1] in ("", "/") and not before.endswith("/"):
                 before = before.rstrip("_-. ")
@@ -39,7 +31,7 @@ def _by_split(names: Iterable[str]) -> dict[str, dict[str, str]]:
 
 
 def chooses(split: str | None) -> bool:
-    return split not in (None, "all")
+    return split not in (None, ALL)
 
 
 def names_in_split(names: Iterable[str], split: str | None, place: str) -> dict[str, str]:
@@ -49,7 +41,7 @@ def names_in_split(names: Iterable[str], split: str | None, place: str) -> dict[
     splits, word = _by_split(names), str(split).lower()
     if not splits:
         raise UsageError(f"{place} shows no splits, so it has no {split!r}. Leave split= out.")
-    alike = [word] if word in splits else [s for s in splits if split_named(s) == split_named(word)]
+    alike = [word] if word in splits else [s for s in splits if meaning_of(s) == meaning_of(word)]
     if len(alike) != 1:
         raise unknown("split", split, splits, place)
     return splits[alike[0]]
@@ -65,5 +57,5 @@ def split_note(names: Collection[str], equal_lengths: bool) -> str | None:
     merge = ', or split="all" to keep them side by side' if equal_lengths else ""
     return (
         f"It holds the splits {listing(splits)}. Pass split= to choose one, such as "
-        f'split="{max(splits, key=lambda word: split_named(word) == "train")}"{merge}.'
+        f'split="{max(splits, key=lambda word: meaning_of(word) == "train")}"{merge}.'
     )

@@ -249,5 +249,5 @@ def _array(file: File, root: Any, dataset: Any, path: str, transposed: bool) -> 
             grid = Grid(dataset.shape, dataset.chunks, dtype, _fill(dataset, plist))
             return Chunks(file, path, handle, grid, filters)
     return LibraryArray(
-        file.path, path, column, length, handle, dataset.chunks and dataset.chunks[axes][0]
+        file.path, path, column, length, handle, dataset.chunks and dataset.chunks[axes][0], file
     )

@@ -29,6 +29,8 @@ from feedline.formats.base import Format, Output, Request, file_name, is_plain_a
 from feedline.formats.memory_limit import require_room
 from feedline.formats.npy_header import MOST_HEADER_BYTES, Header, parse_header, read_header
 from feedline.formats.numpy_files.npz import ZIP_ERRORS, column_names, member_info
+from feedline.stores.local import LocalFile
+from feedline.stores.mapped_file import MappedFile
 
 _OFFSETS = "#offsets"
 """Beside a column of varying length, where each sample starts. `file_name` never gives a #."""
@@ -90,7 +92,9 @@ def _in_place(file: File, name: str, header: Header, offset: int) -> Array | Non
     column = array_column(header.dtype, header.shape[1:])
     handle = Lazy(functools.partial(_map, file, offset, header), handle=True)
     if column.form != "dense" or (header.fortran and len(header.shape) > 1):
-        return _Mapped(file.path, name, column, header.shape[0], handle)
+        if isinstance(file, LocalFile) and header.end > header.length:
+            return _Mapped(file, name, column, handle, offset, header)
+        return _Loaded(file.path, name, column, header.shape[0], handle)
     return ContiguousArray(
         file, name, column, header.shape[0], handle, offset + header.length, header.dtype
     )
@@ -108,11 +112,33 @@ def _map(file: File, offset: int, header: Header) -> Any:
     return np.ndarray(header.shape, header.dtype, data, order=order)
 
 
-class _Mapped(Array):
-    """Text, and arrays in Fortran order: NumPy gathers them from its mapping."""
+class _Loaded(Array):
+    """An array that NumPy holds whole."""
 
     def fetch(self, starts: Indices, counts: Indices) -> Any:
         return column_ops.conform(self.handle.get()[ranges(starts, counts)], self.column)
+
+
+class _Mapped(Array):
+    """Text, and arrays in Fortran order, in a local file: NumPy gathers them from a mapping."""
+
+    def __init__(
+        self, file: File, name: str, column: Column, handle: Lazy[Any], offset: int, header: Header
+    ) -> None:
+        super().__init__(file.path, name, column, header.shape[0], handle)
+        self._start, self._header = offset + header.length, header
+        self._mapping = Lazy(functools.partial(MappedFile, file), handle=True)
+
+    def fetch(self, starts: Indices, counts: Indices) -> Any:
+        mapping, header = self._mapping.get(), self._header
+        order: Any = "F" if header.fortran else "C"
+        array = np.ndarray(header.shape, header.dtype, mapping.bytes, self._start, order=order)
+        rows = mapping.copy(array.__getitem__, ranges(starts, counts))
+        return column_ops.conform(rows, self.column)
+
+    def close(self) -> None:
+        super().close()
+        self._mapping.drop()
 
 
 class _Vectors(Array):
@@ -202,7 +228,7 @@ def _member(file: File, name: str, info: zipfile.ZipInfo) -> Array | None:
     # A compressed member can only be read from its start, so it is kept whole in memory.
     require_room(header.end, f"{file.path}, {info.filename}", "save it without compression")
     whole = Lazy(functools.partial(_inflate_member, file, info.filename))
-    return _Mapped(
+    return _Loaded(
         file.path, name, array_column(header.dtype, header.shape[1:]), header.shape[0], whole
     )
 

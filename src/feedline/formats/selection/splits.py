@@ -15,9 +15,8 @@ ALL = "all"
 """The value of `split` that merges them knowingly."""
 _MEANINGS = {
     **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
-    **dict.fromkeys(["eval", "evaluation"], "eval"),
     "holdout": "holdout",
 }
 SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(_MEANINGS)})(?:set)?(?![a-z])", re.I)
@@ -69,7 +68,7 @@ def choose_split(wanted: str, names: Collection[str], place: str) -> str:
     """The split of that name, or else the only one that means the same, as "val" and "dev" do."""
     if wanted in names:
         return wanted
-    alike = [name for name in names if _meaning(name) == _MEANINGS.get(wanted.lower(), "?")]
+    alike = [name for name in names if _meaning(name) == (meaning_of(wanted) or "?")]
     if len(alike) == 1:
         return alike[0]
     if not names:
@@ -78,6 +77,11 @@ def choose_split(wanted: str, names: Collection[str], place: str) -> str:
             "or make random ones with data.split()."
         )
     raise UsageError(f"{place} has no split {wanted!r}. Choose from: {listing(names, 30)}, {ALL}.")
+
+
+def meaning_of(word: str) -> str | None:
+    """The split that a word means, under one name for all its spellings."""
+    return _MEANINGS.get(word.lower())
 
 
 def splits_named(path: str) -> list[str]:
@@ -98,4 +102,4 @@ def _word_in(name: str) -> str | None:
 
 
 def _meaning(name: str) -> str | None:
-    return _MEANINGS.get(_word_in(name.rpartition("/")[2]) or "")
+    return meaning_of(_word_in(name.rpartition("/")[2]) or "")

@@ -29,7 +29,7 @@ _copying = threading.local()
 _earlier_actions: list[Any] = []
 
 
-class Mapping:
+class MappedFile:
     """`bytes` is the whole of a local file. Touch it only inside `copy`.
 
     It can change at any moment, so it suits copying, and no parser that trusts what it has checked.
