@@ -128,8 +128,8 @@ def test_paths_are_fetched_for_the_batch_alone(tmp_path, s3, name):
         hub.save_png(tmp_path / "pictures" / f"{number}.png", number)
     table_of(tmp_path, [f"pictures/{n}.png" for n in range(200)], name)
     url = f"{s3.upload(tmp_path)}/{name}"
-    data = fl.open(url, media={"photo": "image"}, storage_options=s3.options())
-    with s3.logging() as log:
+    data = fl.open(url, media={"photo": "image"}, storage_options=s3.options)
+    with s3.watching() as log:
         batch = fl.Loader(data, 4, shuffle=True, workers=0).peek()
     assert equal(list(batch["photo"]), [hub.pixels(n) for n in batch["n"]])
     assert sum("pictures/" in request.path for request in log) == 4
@@ -153,7 +153,7 @@ def test_a_path_that_leaves_the_root_is_a_bad_sample(tmp_path, s3):
     table = table_of(tmp_path / "data", paths)
     remote = f"{s3.upload(tmp_path)}/data/list.csv"
     for source, good in ((table, [0, 1, 2]), (remote, [0, 1])):
-        data = fl.open(source, media={"photo": "image"}, storage_options=s3.options())
+        data = fl.open(source, media={"photo": "image"}, storage_options=s3.options)
         loader = fl.Loader(data, 16, on_error="skip")
         assert [n for batch in loader for n in batch["n"]] == good
         assert all(error.file.endswith("list.csv") for error in loader.errors)

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import zarr
 
 import feedline as fl
 from feedline.core import cgroup_limits
@@ -36,6 +37,14 @@ def test_a_file_rewritten_in_mid_epoch_gives_an_error_and_never_a_signal(tmp_pat
     done = python(Path(__file__).with_name("rewrite.py"), tmp_path, kind)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == {"StorageError": 50}
+
+
+def test_a_zarr_store_that_is_written_anew_gives_no_fill_values(tmp_path):
+    zarr.create_array(tmp_path, data=np.ones((8, 4)), chunks=(2, 4))
+    data = fl.open(tmp_path)
+    zarr.create_array(tmp_path, shape=(8, 4), chunks=(2, 4), dtype="f8", overwrite=True)
+    with pytest.raises(fl.StorageError, match="has changed"):
+        list(fl.Loader(data, 2))
 
 
 SHRINKS = """

@@ -23,7 +23,7 @@ def as_spark_would(path, values):
 def test_an_int96_time_never_wraps_around(tmp_path, far):
     for values in ([USUAL, None, far], [[USUAL], [far]], [{"inner": far}]):
         path = as_spark_would(tmp_path / "a.parquet", values)
-        with pytest.raises(fl.BadSampleError, match='INT96.*int96_unit="us"'):
+        with pytest.raises(fl.BadSampleError, match=r'INT96.*int96_unit="us"'):
             list(fl.Loader(path, 4))
     data = fl.open(as_spark_would(tmp_path / "a.parquet", [USUAL, far]), int96_unit="us")
     assert data.take([0, 1])["t"].tolist() == [USUAL, far]

@@ -114,8 +114,8 @@ def test_splits_are_found_in_object_storage_and_through_a_glob(tmp_path, s3):
     laid_out(tmp_path, parquet, "{}-00000-of-00001.parquet")
     told("splits", tmp_path / "*.parquet")
     url = s3.upload(tmp_path)
-    told("splits", url, storage_options=s3.options())
-    assert column(fl.open(url, split="test", storage_options=s3.options())) == [10, 11, 12]
+    told("splits", url, storage_options=s3.options)
+    assert column(fl.open(url, split="test", storage_options=s3.options)) == [10, 11, 12]
 
 
 def test_a_split_is_found_by_its_other_usual_names(tmp_path):

@@ -59,6 +59,17 @@ class Files:
     def path(self, number: int) -> str:
         return self._prefix + self.names[number]
 
+    @cached_property
+    def _versions(self) -> dict[int, tuple[int, str | None]]:
+        return {}
+
+    def file(self, number: int) -> File:
+        """For a file that is opened anew in each epoch. It must be as it was the first time."""
+        file = self.store.file(self.path(number))
+        if self._versions.setdefault(number, now := (file.size, file.version)) != now:
+            raise StorageError(f"{file.path} has changed since it was opened. Open it again.")
+        return file
+
     def where(self, keep: Callable[[str], bool]) -> Files:
         """The files whose relative name passes."""
         if all(map(keep, self.names)):

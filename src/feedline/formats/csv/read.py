@@ -102,7 +102,7 @@ class CsvFiles(_CsvSource, Source):
         self._records = Lazy(self._record_cache)
 
     def _stream(self, number: int) -> FileStream:
-        return FileStream(self._files.store.file(self._files.path(number)))
+        return FileStream(self._files.file(number))
 
     def _pieces(self) -> Iterator[tuple[CsvFile, Piece]]:
         def sheet_at(number: int) -> CsvFile:

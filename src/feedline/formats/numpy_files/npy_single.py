@@ -19,7 +19,7 @@ from feedline.core import column_ops
 from feedline.core.errors import BadSampleError, DataError, explain
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, Ragged, edges, ranges
-from feedline.core.schema import array_column, choose
+from feedline.core.schema import Column, array_column, choose
 from feedline.core.source import Source
 from feedline.core.storage_interface import File
 from feedline.formats.arrays import container, splits

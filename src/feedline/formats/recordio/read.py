@@ -110,7 +110,7 @@ class RecordFiles(Source, StreamingSource):
         return blocks_of([self._records])
 
     def pieces(self, preview: bool = False) -> Generator[Piece, None, None]:
-        streams = (FileStream(self._files.store.file(path)) for path in self._files)
+        streams = (FileStream(self._files.file(number)) for number in range(len(self._files)))
         return cut(streams, self._most, self.sample_bytes, preview, self.hints.remote)
 
     def fetch(self, blocks: Indices) -> Piece:

@@ -69,6 +69,7 @@ def choose_split(wanted: str, names: Collection[str], place: str) -> str:
     if wanted in names:
         return wanted
     alike = [name for name in names if _meaning(name) == (meaning_of(wanted) or "?")]
+    alike = [name for name in alike if "/" not in name] or alike
     if len(alike) == 1:
         return alike[0]
     if not names:

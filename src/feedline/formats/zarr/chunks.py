@@ -44,6 +44,8 @@ class Keys:
     counts: tuple[int, ...]
     rows: int
     complete: bool
+    metadata: File | None
+    """The array's own, if it is local. It changes when the array is written anew."""
 
     @classmethod
     def of(cls, store: Store, root: str, node: Any, complete: bool) -> Keys:
@@ -55,7 +57,9 @@ class Keys:
         folder = posixpath.join(root, node.path, "")
         if store.remote:  # The store then knows a chunk that is lost or replaced later.
             collections.deque(store.walk(folder), maxlen=0)
-        keys = cls(store, folder, pattern, counts, sizes[0], complete)
+        own = folder + ("zarr.json" if node.metadata.zarr_format == 3 else ".zarray")
+        metadata = store.file(own) if not store.remote and store.kind(own) else None
+        keys = cls(store, folder, pattern, counts, sizes[0], complete, metadata)
         if node.metadata.zarr_format == 2 and node.ndim > 1:
             keys._require_stated_separator()
         return keys
@@ -85,6 +89,8 @@ class Keys:
     def absent(self, path: str) -> None:
         if not any(self.store.kind(self.folder + name) for name in ("zarr.json", ".zarray")):
             raise StorageError(f"{self.folder} has gone since it was opened.")
+        if self.metadata is not None:
+            self.metadata.native()
         if self.complete:
             raise BadSampleError("this chunk is lost: feedline.json says that it was written", path)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
+import operator
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,6 +25,8 @@ from feedline.core.per_process_value import Lazy
 from feedline.core.storage_interface import File
 from feedline.formats.npy_header import parse_array
 from feedline.formats.stored import nested
+from feedline.stores.local import LocalFile
+from feedline.stores.mapped_file import MappedFile
 
 MAGIC = b"ARROW1"
 _VERSION_KEY, _VERSION = b"feedline.lfd.version", b"1"
@@ -107,13 +110,21 @@ def _reading(path: str, position: str | None = None) -> Iterator[None]:
         raise DataError(f"{path}: {cause}. Pack the data again.") from None
 
 
-def _load(file: File) -> tuple[Any, Any]:
-    """The table, which is a view of the mapped file, and the meta info."""
+def _load(file: File) -> tuple[Callable[..., Any], Any, Any]:
+    """A function through which to read the table, which may be a mapped file, and the meta info."""
+    if not isinstance(file, LocalFile) or not file.size:
+        return operator.call, *_table(file, file.native())
     import pyarrow as pa
 
-    native = file.native()
+    mapped = MappedFile(file)
+    return mapped.copy, *mapped.copy(_table, file, pa.py_buffer(mapped.bytes))
+
+
+def _table(file: File, content: Any) -> tuple[Any, Any]:
+    import pyarrow as pa
+
     with _reading(file.path):
-        reader = pa.ipc.open_file(pa.memory_map(native) if isinstance(native, str) else native)
+        reader = pa.ipc.open_file(content)
         version = (reader.schema.metadata or {}).get(_VERSION_KEY)
         if version is None:
             raise DataError(f"{file.path} is an Arrow file, but no pack. Use feedline.open.")
@@ -127,21 +138,26 @@ def _load(file: File) -> tuple[Any, Any]:
 
 class Pack:
     def __init__(self, file: File) -> None:
-        self._path = file.path
+        self._file = file
         self._loaded = Lazy(functools.partial(_load, file))
-        table, self.meta_info = self._loaded.get()
+        _, table, self.meta_info = self._loaded.get()
         self.indexes = range(len(table))
+
+    def _value(self, name: str, index: int) -> Any:
+        through, table, _ = self._loaded.get()
+        self._file.native()  # Its offsets were checked when it was opened.
+        return through(lambda: table[name][index].as_py())
 
     def outline(self, index: int) -> Sample:
         """The sample without the image that it may hold."""
-        with _reading(self._path, f"row {index}"):
-            return Sample(nested.loads(self._loaded.get()[0]["keys"][index].as_py()))
+        with _reading(self._file.path, f"row {index}"):
+            return Sample(nested.loads(self._value("keys", index)))
 
     def sample(self, index: int) -> Sample:
-        sample, table = self.outline(index), self._loaded.get()[0]
-        with _reading(self._path, f"row {index}"):
-            if (pixels := table["image"][index].as_py()) is not None:
+        sample = self.outline(index)
+        with _reading(self._file.path, f"row {index}"):
+            if (pixels := self._value("image", index)) is not None:
                 sample["image"] = parse_array(pixels).copy()
-            if (data := table["image_bytes"][index].as_py()) is not None:
+            if (data := self._value("image_bytes", index)) is not None:
                 sample["image_bytes"] = data
         return sample
