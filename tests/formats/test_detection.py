@@ -270,7 +270,7 @@ def test_coco_asks_which_split_and_finds_its_images_among_equal_names(tmp_path):
     with pytest.raises(fl.UsageError, match=r"instances_train2017.*instances_val2017.*split="):
         fl.open(tmp_path)
     assert_scenes(fl.open(tmp_path, split="val"), SCENES[2:])
-    assert len(fl.open(tmp_path / "annotations" / "instances_*.json")) == 6
+    assert len(fl.open(tmp_path / "annotations" / "instances_*.json", split="all")) == 6
 
 
 def test_a_coco_file_is_parsed_once_until_it_changes(tmp_path, monkeypatch):
@@ -323,7 +323,7 @@ def test_yolo_opens_by_split_yaml_image_folder_or_side_by_side(tmp_path):
     detection.yolo(tmp_path / "set")
     detection.yolo(tmp_path / "set", SCENES[:2], "val")
     put(tmp_path / "set" / "plot.png", encoded(picture(0)))
-    assert len(fl.open(tmp_path / "set")) == 6
+    assert len(fl.open(tmp_path / "set", split="all")) == 6
     assert_scenes(fl.open(tmp_path / "set" / "data.yaml", split="val"), SCENES[:2])
     assert_scenes(fl.open(tmp_path / "set" / "images" / "train"))
     assert fl.open(tmp_path / "set" / "images" / "train").classes == CLASSES

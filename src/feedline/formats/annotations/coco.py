@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.core import arguments
 from feedline.core.errors import DataError, FeedlineWarning
 from feedline.core.storage_interface import Store
 from feedline.formats.annotations import entries as checks
@@ -18,6 +19,7 @@ from feedline.formats.annotations.source import detection_format
 from feedline.stores.index_cache import Found, Index
 
 _BOX_COLUMNS = {"box_crowd": np.bool_, "box_id": np.int64, "box_category_id": np.int64}
+_CROWD, _IGNORE = 1, 2
 
 
 def _id_of(value: Any) -> int | str:
@@ -47,7 +49,10 @@ def _objects(file: str, content: dict[str, Any], part: str) -> list[dict[str, An
     # The files for test sets have no annotations.
     items = content.get(part, None if part == "images" or "images" not in content else [])
     if not isinstance(items, list):
-        raise DataError(f'{file}: "{part}" is {shown(items)}, and in COCO\'s format it is a list.')
+        raise DataError(
+            f'{file}: "{part}" is {shown(items)}, and in COCO\'s format it is a list. '
+            + checks.IMAGES_ALONE
+        )
     for number, item in enumerate(items):
         if not isinstance(item, dict):
             raise DataError(f"{file}, {part}[{number}]: {shown(item)} is no object. Remove it.")
@@ -61,7 +66,7 @@ def _image(image: dict[str, Any]) -> tuple[str, tuple[int, int]]:
 
 
 def _scan(store: Store, file: str) -> Found:
-    """A row for each box: its image's number, label, crowd flag, id, and x y w h as float64."""
+    """A row for each box: its image's number, label, flags, id, and x y w h as float64."""
     content = checks.read_json(store, file)
     categories = _by_id(file, content, "categories")
     ids = sorted(categories, key=lambda key: (isinstance(key, str), key))
@@ -103,20 +108,34 @@ def _box_facts(annotation: dict[str, Any], labels: dict[int | str, int]) -> tupl
     if category is None or (label := labels.get(_id_of(category))) is None:
         raise ValueError(f'the category {shown(category)} is not among the file\'s "categories"')
     own = _id_of(own) if type(own) in (int, str, float) else -1
-    return label, checks.flag(annotation.get("iscrowd")), own if isinstance(own, int) else -1
+    flags = _CROWD * checks.flag(annotation.get("iscrowd"))
+    flags += _IGNORE * ("ignore" in annotation and checks.flag(annotation["ignore"]))
+    return label, flags, own if isinstance(own, int) else -1
 
 
-def read_coco(store: Store, file: str) -> tuple[list[Entry], dict[int | str, str]]:
+def read_coco(
+    store: Store, file: str, ignored: str | None = "keep"
+) -> tuple[list[Entry], dict[int | str, str]]:
     """The images in the file's order, labelled with category ids, and those ids' names in order."""
     # Cached, because the public files take many seconds, and each rank and each round opens them.
-    index = Index(store.file(file), "coco 1", lambda: _scan(store, file))
+    index = Index(store.file(file), "coco 2", lambda: _scan(store, file))
     table, notes = index.table.reshape(-1, 8), index.notes
+    if ignored == "drop":
+        table = table[table[:, 2] < _IGNORE]
+    elif ignored is None and (unmarked := np.count_nonzero(table[:, 2] == _IGNORE)):
+        warnings.warn(
+            f'{file}: boxes that are marked "ignore" come as ordinary ones, {unmarked:,} in all. '
+            'Pass ignored="drop" to leave them out, or ignored="keep".',
+            FeedlineWarning,
+            stacklevel=1,
+        )
     classes = dict(notes["classes"])
     keys = list(classes)
     numbers = np.array([key if isinstance(key, int) else -1 for key in keys], np.int64)
     boxes = np.ascontiguousarray(table[:, 4:]).view(np.float64)
     labels = [keys[label] for label in table[:, 1].tolist()]
-    per_box = [table[:, 2].tolist(), table[:, 3].tolist(), numbers[table[:, 1]].tolist()]
+    crowds = (table[:, 2] & _CROWD).tolist()
+    per_box = [crowds, table[:, 3].tolist(), numbers[table[:, 1]].tolist()]
     limits = np.searchsorted(table[:, 0], np.arange(len(notes["images"]) + 1)).tolist()
     numbered = all(isinstance(image[0], int) for image in notes["images"])
     entries = []
@@ -139,12 +158,14 @@ def read_coco(store: Store, file: str) -> tuple[list[Entry], dict[int | str, str
     return entries, classes
 
 
-def _parse(layout: Layout) -> Parsed:
+def _parse(layout: Layout, *, ignored: str | None = None) -> Parsed:
+    if ignored is not None:
+        arguments.choice("value for ignored", ignored, ("keep", "drop"))
     entries: list[Entry] = []
     parsed = Parsed(layout.store, entries, None, _BOX_COLUMNS)
     files = layout.annotation_files("coco", ".json")
     for file in files:
-        found, classes = read_coco(layout.place.store, file)
+        found, classes = read_coco(layout.place.store, file, ignored)
         if parsed.classes not in (None, classes):
             raise DataError(f"{file} and {files[0]} have different categories. Open them apart.")
         parsed.classes = classes

@@ -14,6 +14,7 @@ from feedline.core.text_decoding import text_of
 
 Box: TypeAlias = tuple[float, float, float, float]
 
+IMAGES_ALONE = 'For the images alone, pass format="images".'
 _LARGEST = 1e9
 """No image is this many pixels wide, and sums of such numbers stay finite."""
 _NO_NAME = re.compile(r"[\0\ud800-\udfff]")
@@ -138,5 +139,7 @@ def read_json(store: Store, path: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise DataError(f"{path} cannot be read as JSON ({explain(error)}). Repair it.") from None
     if not isinstance(found, dict):
-        raise DataError(f"{path} holds {shown(found)}, and annotations are one JSON object.")
+        raise DataError(
+            f"{path} holds {shown(found)}, and annotations are one JSON object. {IMAGES_ALONE}"
+        )
     return found

@@ -22,7 +22,18 @@ _TEXT = (".json", ".xml", ".txt", ".yaml", ".yml")
 _BESIDE = (*_TEXT, ".md", ".names", ".data", ".cache", ".csv", ".tsv", ".zip", ".py", ".mat")
 _TELLING_NAME = re.compile(r"instances|annotation|coco|wider|bbx", re.I)
 _WIDER = re.compile(r"\s*[^\r\n]+\.(jpe?g|png)\s+\d+\s+(-?[\d.]+[ \t]+){3}-?\d", re.I)
-_YOLO = re.compile(r"\s*\d+(\.0*)?([ \t]+-?(\d*[.,]\d+(e-?\d+)?|[01]\.?)){4}(\s|$)", re.I)
+_YOLO = re.compile(
+    r"\s*\d+(\.0*)?(([ \t]+-?(\d*[.,]\d+(e-?\d+)?|[01]\.?)){4}(\s|$)"
+    r"|([ \t]+-?\d+(\.\d*)?){4}[ \t]*([\r\n]|$))",
+    re.I,
+)
+"""A class and four shares, or a class and just four numbers, which the reader then refuses."""
+_NO_CLASS = re.compile(
+    r"(^|/)((jpeg)?images?|imgs?|data|(obj_)?(train|val|valid|validation|test)(\d*|_data))$"
+    r"|(^|/)wider_",
+    re.I,
+)
+"""The folders in which detection data keeps its images."""
 _VOC = re.compile(r"<annotation[\s>].*?<(object|size|filename)>", re.S)
 
 
@@ -57,7 +68,35 @@ def annotation_format(place: Place) -> str | None:
         return "voc"
     if len(files) == 1 and texts[".yaml"] + texts[".yml"]:
         return "yolo" if YOLO_NAMES.search(_head(place, files.names[0])) else None
-    return "yolo" if _has_yolo_labels(place, texts[".txt"], image) else None
+    if _has_yolo_labels(place, texts[".txt"], image):
+        return "yolo"
+    return _by_layout(place, texts) if image and any(texts.values()) else None
+
+
+def _by_layout(place: Place, texts: dict[str, list[str]]) -> str | None:
+    """The format that the names alone suggest, whose reader then says what is wrong.
+
+    Otherwise annotations that are damaged or unusual would leave images of the class "train".
+    """
+    images = [name for name in place.files.names if name.lower().endswith(IMAGE_SUFFIXES)]
+    stems = set(map(stem, images))
+    xml, labels = ([name for name in texts[s] if stem(name) in stems] for s in (".xml", ".txt"))
+    if any(_TELLING_NAME.search(posixpath.dirname(name)) for name in xml):
+        return "voc"
+    yaml = _some(texts[".yaml"] + texts[".yml"], 4) if labels else []
+    if any("/labels/" in f"/{name}" for name in labels) or any(
+        YOLO_NAMES.search(_head(place, name)) for name in yaml
+    ):
+        return "yolo"
+    # Other signs also occur beside real classes.
+    folders = set(map(posixpath.dirname, images)) - {""}
+    if not folders or not all(map(_NO_CLASS.search, folders)):
+        return None
+    if xml or any(map(_TELLING_NAME.search, texts[".xml"])):
+        return "voc"
+    if any(re.search("(?i)wider|bbx", stem(name)) for name in texts[".txt"]):
+        return "widerface"
+    return "coco" if any(map(_TELLING_NAME.search, texts[".json"])) else None
 
 
 def _has_yolo_labels(place: Place, texts: list[str], image: str) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import posixpath
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from feedline.core.errors import DataError, UsageError, listing
+from feedline.core.errors import DataError, FeedlineWarning, StorageError, UsageError, listing
 from feedline.core.source import spread
 from feedline.core.storage_interface import Store
 from feedline.formats.annotations.entries import Entry
@@ -17,6 +19,8 @@ from feedline.stores.file_names import natural_sort
 from feedline.stores.place import Place, StoreFor, path_of, url_scheme
 
 SPLIT = re.compile(r"(obj_)?(train|val|valid|validation|test)(\d*|_data)", re.I)
+ALL = "all"
+_SPLIT_WORD = re.compile(r"(?<![a-z])((train|test)(val|ing)?|val(id|idation)?)(?![a-z])", re.I)
 _FILES_AT_ONCE = 512
 
 
@@ -29,6 +33,26 @@ def parent_of(path: str) -> str:
     """The parent folder. A bucket and the root are their own parents."""
     parent = posixpath.dirname(path)
     return parent if len(parent) > len(scheme_of(path)) else path
+
+
+def as_written(store: Store, base: str, path: str) -> str | None:
+    """Where a path in an annotation file leads from `base`, if anything is there.
+
+    A file in an object store leads neither out of its bucket nor to the local disk.
+    """
+    path = path.replace("\\", "/")
+    if scheme_of(path) or (store.remote and path.startswith("/")) or "\0" in path:
+        return None
+    found = "/" if path.startswith("/") else base
+    for part in path.split("/"):
+        if part == "..":  # Only the file system knows where that leads from a link.
+            found = parent_of(os.path.realpath(found) if os.path.islink(found) else found)
+        elif part not in ("", "."):
+            found = posixpath.join(found, part)
+    # It may be another user's path, on the machine where the data was labelled.
+    with contextlib.suppress(StorageError):
+        return found if store.kind(found) else None
+    return None
 
 
 def image_folder(
@@ -51,15 +75,20 @@ def has_word(text: str, word: str) -> bool:
 def paths_of_split(split: str | None, paths: Iterable[str], cut: int = 0) -> list[str]:
     """The paths with a folder or file named as the split, or else with the split as a word.
 
-    The first `cut` characters of each path are ignored.
+    The first `cut` characters of each path are ignored. `ALL` is all, unless some have that name.
     """
     found = list(paths)
     if split is None:
         return found
     exact = re.compile(rf"(^|/){re.escape(split)}(/|(\.json|\.txt)?$)", re.I)
-    return [p for p in found if exact.search(p[cut:])] or [
-        p for p in found if has_word(p[cut:], split)
-    ]
+    named = [p for p in found if exact.search(p[cut:])]
+    return named or [p for p in found if has_word(p[cut:], split)] or found * (split == ALL)
+
+
+def splits_in(paths: Iterable[str], cut: int = 0) -> list[str]:
+    """The splits that these paths are named for, after their first `cut` characters."""
+    words = (_SPLIT_WORD.findall(path[cut:]) for path in set(paths))
+    return sorted({found[-1][0].lower() for found in words if found})
 
 
 def images_by_stem(store: Store, folder: str) -> dict[str, str]:
@@ -83,19 +112,36 @@ def read_files(store: Store, paths: Sequence[str]) -> Iterator[bytes]:
 
 
 class Layout:
-    """Locates annotation files and images. `store` and `folder` say where the images are."""
+    """Locates annotation files and images. `store` and `folder` say where the images are.
+
+    `splits` collects those that were seen on the way.
+    """
 
     def __init__(self, place: Place, images: object = None, split: object = None) -> None:
         self.place = place
         self.split = None if split is None else str(split)
+        self.splits: set[str] = set()
         self.store, self.folder = place.store, None
         if images is not None:
             self.store, self.folder = image_folder(images, place.store_for, place)
 
+    def report_splits(self, details: dict[str, str]) -> None:
+        names = listing(sorted(self.splits))
+        if self.splits:
+            details["splits"] = names
+        if self.split is None and len(self.splits) > 1:
+            warnings.warn(
+                f"{self.place.label} holds the splits {names}, which are read as one. Choose one "
+                f'with split=, or pass split="{ALL}".',
+                FeedlineWarning,
+                stacklevel=1,
+            )
+
     def annotation_files(self, format: str, suffix: str) -> list[str]:
-        """The files that were named, or the one that a folder holds."""
+        """The files that were named, or those of the split in a folder."""
         place = self.place
         if all(place.store.kind(root) == "file" for root in place.roots):
+            self.splits.update(splits_in(place.files.names))
             return paths_of_split(self.split, place.roots, len(place.files.base)) or list(
                 place.roots
             )
@@ -107,18 +153,22 @@ class Layout:
         chosen = paths_of_split(self.split, names) or names
         # COCO's keypoint files repeat a part of its boxes.
         chosen = [name for name in chosen if "keypoints" not in name] or chosen
-        if len(chosen) > 1:
+        self.splits.update(splits_in(chosen if self.split is None else names))
+        if len(chosen) > 1 and self.split != ALL:
             raise UsageError(
                 f"{place.label} holds several annotation files: {listing(chosen)}. "
                 "Open one of them, or choose with split=."
             )
-        return [posixpath.join(place.files.base, chosen[0])]
+        return [posixpath.join(place.files.base, name) for name in chosen]
 
     def in_split(self, entries: list[Entry], file: str) -> list[Entry]:
         """All entries of a file that is named for the split, else those in such a folder."""
-        if self.split is None or has_word(file[len(self.place.files.base) :], self.split):
-            return entries
+        name = file[len(self.place.files.base) :]
         folders = {entry.image: posixpath.dirname(entry.image) for entry in entries}
+        if not splits_in([name]):
+            self.splits.update(splits_in(folders.values()))
+        if self.split is None or has_word(name, self.split):
+            return entries
         kept = set(self.folders_in_split(folders.values()))
         return [entry for entry in entries if folders[entry.image] in kept]
 
@@ -152,6 +202,8 @@ class Layout:
         self, probes: list[Entry], file: str
     ) -> tuple[str, Callable[[str], str]]:
         guesses = {self.folder: ""} if self.folder else _usual_folders(file)
+        if not self.folder and all("/" in entry.image for entry in probes):
+            guesses = {parent_of(file): ""} | guesses  # A path as it is written comes first.
         folders = []
         for folder in guesses:
             if self.store.kind(folder) == "folder":
@@ -162,12 +214,17 @@ class Layout:
                     )
                     return folder, str
         # Labelling tools write paths of the machine that they ran on.
-        if len({posixpath.dirname(entry.image) for entry in probes}) == 1:
-            names = [posixpath.basename(entry.image) for entry in probes]
+        gone = posixpath.dirname(probes[0].image)
+
+        def shorten(path: str) -> str:
+            return posixpath.basename(path) if posixpath.dirname(path) == gone else path
+
+        if all(posixpath.dirname(entry.image) == gone for entry in probes):
+            names = [shorten(entry.image) for entry in probes]
             for folder in folders:
                 if self._holds_any(folder, names):
                     self._require_unambiguous(folder, guesses, names, file)
-                    return folder, posixpath.basename
+                    return folder, shorten
         raise DataError(
             f"{file}, {probes[0].position}: the image {probes[0].image} is missing, like all "
             f"others that were tried, in {listing(folders)}. Name their folder with images=."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from feedline.core.ragged import Indices, Ragged
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import ENCODED_IMAGE, choose
 from feedline.core.source import Hints, Source, spread
-from feedline.formats.annotations.entries import Parsed
+from feedline.formats.annotations.entries import IMAGES_ALONE, Parsed
 from feedline.formats.annotations.image_storage import Pictures, budgets
 from feedline.formats.annotations.layout import Layout
 from feedline.formats.annotations.table import Fitted, Table
@@ -39,8 +40,9 @@ class Annotated(Source):
         unlisted: str,
         drawn_on: str,
         in_memory: Any,
+        cure: str = "",
     ) -> None:
-        given = None if classes is None else arguments.names("classes", classes)
+        given = None if classes is None else _class_names(classes)
         drop = arguments.choice("value for unlisted", unlisted, ("raise", "drop")) == "drop"
         frame = arguments.choice("value for drawn_on", drawn_on, ("upright", "stored"))
         self._on_stored = frame == "stored"
@@ -51,7 +53,7 @@ class Annotated(Source):
             cause = (
                 f"no sample that can be read. {table.faults[0].summary}" if table else "no images"
             )
-            raise DataError(f"{label} has {cause}.")
+            raise DataError(f"{label} has {cause}. {cure * bool(table)}".rstrip())
         self.blocks, self.classes = Blocks(len(table)), table.classes
         self.details = parsed.details
         self.hints = Hints(remote=parsed.store.remote and not room)
@@ -158,6 +160,13 @@ class Annotated(Source):
             yield f"{place}: {' and '.join(changes)}."
 
 
+def _class_names(classes: Any) -> list[str]:
+    """A name may come twice, as in the classes of Roboflow's files."""
+    if isinstance(classes, list | tuple):
+        return [arguments.names("classes", [name])[0] for name in classes]
+    return list(arguments.names("classes", classes))
+
+
 def _joined(images: Sequence[Any]) -> Ragged:
     values = column_ops.empty([sum(image.size for image in images)], np.dtype(np.uint8))
     if images:
@@ -165,7 +174,9 @@ def _joined(images: Sequence[Any]) -> Ragged:
     return Ragged(values, np.reshape([image.shape for image in images], (-1, 3)))
 
 
-def detection_format(name: str, parse: Callable[[Layout], Parsed]) -> Format:
+def detection_format(name: str, parse: Callable[..., Parsed]) -> Format:
+    """`parse` takes a `Layout`, and the format's own options as keyword-only parameters."""
+
     def open_annotated(
         request: Request,
         *,
@@ -175,9 +186,16 @@ def detection_format(name: str, parse: Callable[[Layout], Parsed]) -> Format:
         unlisted: str = "raise",
         drawn_on: str = "upright",
         in_memory: Any = None,
+        **own: Any,
     ) -> Source:
         layout = Layout(request.place, images, split)
         options = classes, unlisted, drawn_on, in_memory
-        return Annotated(lambda: parse(layout), request.place.label, request.columns, *options)
+        label, columns = request.place.label, request.columns
+        source = Annotated(lambda: parse(layout, **own), label, columns, *options, IMAGES_ALONE)
+        layout.report_splits(source.details)
+        return source
 
+    # `check_options` reads the options' names from the signature.
+    shared, own = (list(inspect.signature(f).parameters.values()) for f in (open_annotated, parse))
+    open_annotated.__signature__ = inspect.Signature(shared[:-1] + own[1:])  # type: ignore[attr-defined]
     return Format(name, open_annotated)

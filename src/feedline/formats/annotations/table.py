@@ -147,7 +147,13 @@ def _number_classes(
     if given is None:
         numbers = {label: number for number, label in enumerate(declared)}
     else:
-        by_name = {name: number for number, name in enumerate(given)}
-        numbers = {label: by_name.get(name, -1) for label, name in declared.items()}
+        places: dict[str, list[int]] = defaultdict(list)
+        for number, name in enumerate(given):
+            places[name].append(number)
+        # Equal names pair off from the end, since it is the first that may be an unused root.
+        numbers = {}
+        for label, name in reversed(list(declared.items())):
+            left = places.get(name, [-1])
+            numbers[label] = left.pop() if len(left) > 1 else left[0]
     classes = tuple(declared.values() if given is None else given)
     return classes, np.array([numbers.get(label, -1) for label in labels], np.int64)

@@ -13,13 +13,21 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from feedline.core.errors import DataError, FeedlineWarning, StorageError, listing
+from feedline.core.errors import DataError, FeedlineWarning, StorageError, UsageError, listing
 from feedline.core.source import Source
 from feedline.core.text_decoding import text_of
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Entry, Parsed
 from feedline.formats.annotations.find import stem, swapped
-from feedline.formats.annotations.layout import SPLIT, Layout, images_by_stem, parent_of, read_files
+from feedline.formats.annotations.layout import (
+    SPLIT,
+    Layout,
+    as_written,
+    images_by_stem,
+    parent_of,
+    read_files,
+    splits_in,
+)
 from feedline.formats.annotations.source import detection_format
 from feedline.formats.base import Format, Request
 from feedline.stores.file_names import natural_key
@@ -27,6 +35,7 @@ from feedline.stores.place import Place
 
 _BOX_COLUMNS = {"box_difficult": np.bool_, "box_truncated": np.bool_}
 _ENCODING = re.compile(rb"<\?xml[^>]*encoding=[\"'](?!utf)([\w-]+)", re.I)
+_LISTS = ("train", "val", "trainval", "test")
 _FOLDERS = [
     (annotations, images)
     for annotations in ("Annotations", "annotations", "labels", "xmls")
@@ -51,21 +60,42 @@ def _root(data: bytes) -> ElementTree.Element:
     return root
 
 
-def _entry(file: str, data: bytes, images: dict[str, str], folder: str) -> Entry:
+def _image(
+    layout: Layout, file: str, root: ElementTree.Element, images: dict[str, str], folder: str
+) -> str:
+    """The path of an XML file's image. `images` are those in the usual `folder`."""
+    name, path = ((root.findtext(tag) or "").strip() for tag in ("filename", "path"))
+    bases = [folder] if layout.folder else [folder, parent_of(file), parent_of(parent_of(file))]
+
+    def written(text: str) -> str | None:
+        paths = (as_written(layout.store, base, text) for base in bases if text)
+        return next((p for p in paths if p and layout.store.kind(p) == "file"), None)
+
+    if re.search(r"[/\\]", name) and (found := written(name)):
+        return found
+    # Renaming or copying both files leaves a bare <filename> and <path> stale.
+    if found := images.get(stem(file)) or (None if layout.folder else written(path)):
+        return found
+    name = checks.image_name(name or stem(file))
+    return images.get(stem(name)) or f"{folder}/{posixpath.basename(name)}"
+
+
+def _entry(
+    layout: Layout, origin: int, file: str, data: bytes, images: dict[str, str], folder: str
+) -> Entry:
     entry = Entry(file, None, images.get(stem(file), ""), columns={"image_id": stem(file)})
     position = None
     try:
         root = _root(data)
-        # <filename> is the second choice, because renaming both files leaves it stale.
-        if not entry.image:
-            name = checks.image_name((root.findtext("filename") or "").strip() or stem(file))
-            entry.image = images.get(stem(name)) or f"{folder}/{posixpath.basename(name)}"
+        entry.image = _image(layout, file, root, images, folder)
         sides = ((root.findtext(f"size/{side}") or "").strip() for side in ("height", "width"))
         entry.size = checks.stated_size(*sides)
         for number, thing in enumerate(root.findall("object"), 1):
             position = f"object {number}"
+            corners = {part.tag: part.text for part in thing.findall("bndbox/*")}
+            x, y, w, h = checks.between_corners(corners, origin)
             entry.add(
-                checks.between_corners({part.tag: part.text for part in thing.findall("bndbox/*")}),
+                (x - origin, y - origin, w, h),
                 checks.class_name(thing.findtext("name")),
                 box_difficult=checks.flag(thing.findtext("difficult")),
                 box_truncated=checks.flag(thing.findtext("truncated")),
@@ -92,6 +122,20 @@ def _split(layout: Layout, files: list[str]) -> list[str]:
     return [file for file in files if parent_of(file) in kept]
 
 
+def _splits_seen(place: Place, files: list[str]) -> list[str]:
+    """The splits that the folders are named for, and those whose lists name any of the files."""
+    found = splits_in(map(parent_of, files), len(place.files.base))
+    stems = set(map(stem, files))
+    for root in list(dict.fromkeys(parent_of(parent_of(file)) for file in files))[:8]:
+        # The user may not have named that folder, and may have no right to read it.
+        with contextlib.suppress(StorageError):
+            for split in _LISTS if len(files) > 1 else ():
+                data = place.store.read_if_present(f"{root}/ImageSets/Main/{split}.txt")
+                found += [split] * (not stems.isdisjoint(text_of(data or b"").split()))
+    # Beside train or val, trainval is only their sum.
+    return [split for split in found if split != "trainval" or not {"train", "val"} & set(found)]
+
+
 def _image_finder(layout: Layout) -> Callable[[str], tuple[dict[str, str], str]]:
     @functools.cache
     def find(folder: str) -> tuple[dict[str, str], str]:
@@ -102,24 +146,35 @@ def _image_finder(layout: Layout) -> Callable[[str], tuple[dict[str, str], str]]
         for guess in guesses:
             if images := images_by_stem(layout.store, guess):
                 return images, guess
-        raise DataError(
-            f"No images were found for the XML files in {folder}. Name their folder with images=."
-        )
+        return {}, next((each for each in guesses[1:] if layout.store.kind(each)), guesses[0])
 
     return find
 
 
-def _parse(layout: Layout) -> Parsed:
+def _parse(layout: Layout, *, origin: int = 0) -> Parsed:
+    if origin not in (0, 1):
+        raise UsageError(f"origin must be 0 or 1, not {origin!r}.")
     place = layout.place
     files = [path for path in place.files if path.lower().endswith(".xml")]
     if not files:
         raise DataError(f"{place.label} holds no XML files. Check the path.")
     chosen = files if layout.split is None else _split(layout, files)
+    layout.splits.update(_splits_seen(place, files))
     find = _image_finder(layout)
     entries = {
-        file: _entry(file, data, *find(parent_of(file)))
+        file: _entry(layout, origin, file, data, *find(parent_of(file)))
         for file, data in zip(files, read_files(place.store, files), strict=True)
     }
+    sound = {parent_of(file) for file, entry in entries.items() if not entry.fault}
+    bare = {folder for folder in sound if not find(folder)[0]}
+    for file, entry in entries.items():
+        if parent_of(file) in bare and entry.image and layout.store.kind(entry.image):
+            bare.remove(parent_of(file))
+    if bare:
+        raise DataError(
+            f"No images were found for the XML files in {min(bare)}. Name their folder with "
+            f"images=. {checks.IMAGES_ALONE}"
+        )
     owners = {e.image: file for file, e in entries.items() if stem(e.image) == stem(file)}
     for file, entry in entries.items():
         if entry.image in owners and stem(entry.image) != stem(file):

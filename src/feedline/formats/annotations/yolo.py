@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,10 +13,18 @@ from feedline.core.text_decoding import text_of
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Box, Entry, Parsed, shown
 from feedline.formats.annotations.find import YOLO_NAMES, stem, swapped
-from feedline.formats.annotations.layout import SPLIT, Layout, images_by_stem, parent_of, read_files
+from feedline.formats.annotations.layout import (
+    ALL,
+    SPLIT,
+    Layout,
+    images_by_stem,
+    parent_of,
+    read_files,
+    splits_in,
+)
 from feedline.formats.annotations.source import detection_format
 from feedline.formats.annotations.table import MOST_CLASSES
-from feedline.formats.annotations.yolo_splits import Listed, listed_images
+from feedline.formats.annotations.yolo_splits import Listed, listed_images, located
 from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.stores.place import Place
 
@@ -121,6 +129,11 @@ def _add_boxes(entry: Entry, data: bytes, names: _Names | None) -> None:
             entry.spoil(error, f"line {number}")
 
 
+def _labels_for(place: Place, folder: str) -> str:
+    labels = swapped(folder, "images", "labels")
+    return labels if labels and place.store.kind(labels) else folder
+
+
 def _folder_pairs(layout: Layout, place: Place) -> dict[str, str]:
     """The folder of labels for each folder of images."""
     base = place.files.base
@@ -131,8 +144,7 @@ def _folder_pairs(layout: Layout, place: Place) -> dict[str, str]:
     images = (path for path in place.files if path.lower().endswith(IMAGE_SUFFIXES))
     pairs = {}
     for folder in dict.fromkeys(map(parent_of, images)):
-        labels = swapped(folder, "images", "labels")
-        pairs[folder] = labels if labels and place.store.kind(labels) else folder
+        pairs[folder] = _labels_for(place, folder)
     if not pairs:
         folders = dict.fromkeys(map(parent_of, place.files))
         pairs = {found: f for f in folders if (found := swapped(f, "labels", "images"))}
@@ -141,22 +153,35 @@ def _folder_pairs(layout: Layout, place: Place) -> dict[str, str]:
     return {i: found for i, found in pairs.items() if not apart or swapped(i, "images", "labels")}
 
 
-def _split_images(layout: Layout, place: Place, folders: Collection[str]) -> dict[str, Listed]:
-    """The split's images, as the YAML file says, or else by their folders' names."""
-    base, named = place.files.base, layout.place.roots[0]
-    if layout.split is not None and not layout.folder:
-        beside = [f"{base}/{n}" for n in place.files.names if n.endswith(_YAML) and "/" not in n]
-        files = [named] if named.endswith(_YAML) else beside
-        found = [names for file in files if (names := _read_names(place, file))]
-        told = [(names.file, paths) for names in found if (paths := names.splits.get(layout.split))]
-        if any(paths != told[0][1] for _, paths in told):
-            raise DataError(
-                f"{listing(file for file, _ in told)} differ on the split {layout.split!r}. "
-                "Open the YAML file that counts."
-            )
-        if told and (chosen := listed_images(place.store, *told[0], folders)):
-            return chosen
-    return dict.fromkeys(layout.folders_in_split(folders, len(layout.folder or base) + 1))
+def _as_yaml_says(
+    layout: Layout, place: Place, pairs: dict[str, str]
+) -> tuple[_Names | None, dict[str, Listed]]:
+    """The YAML file and the images that it names. Without any, the folders' names decide."""
+    base, named, store = place.files.base, layout.place.roots[0], place.store
+    beside = [f"{base}/{n}" for n in place.files.names if n.endswith(_YAML) and "/" not in n]
+    files = [] if layout.folder else [named] if named.endswith(_YAML) else beside
+    found = [names for file in files if (names := _read_names(place, file)) and names.splits]
+    if not found:
+        return None, {}
+    places = {
+        split: frozenset(filter(None, located(store, found[0].file, paths).values()))
+        for split, paths in found[0].splits.items()
+    }
+    # Small examples name one folder for both train and val, which is then one split.
+    layout.splits.update({own: split for split, own in reversed(places.items()) if own}.values())
+    told = [(names, paths) for names in found if (paths := names.splits.get(layout.split or ""))]
+    if any(paths != told[0][1] for _, paths in told):
+        raise DataError(
+            f"{listing(names.file for names, _ in told)} differ on the split {layout.split!r}. "
+            "Open the YAML file that counts."
+        )
+    inside = all(f"{path}/".startswith(f"{base}/") for own in places.values() for path in own)
+    if layout.split in (None, ALL) and not inside:  # Then the folder does not hold all splits.
+        paths = [path for split, own in found[0].splits.items() if places[split] for path in own]
+        told = [(found[0], paths)]
+    if not told:
+        return None, {}
+    return told[0][0], listed_images(store, told[0][0].file, told[0][1], pairs)
 
 
 def _warn_of_unpaired(place: Place, pairs: dict[str, str]) -> None:
@@ -179,14 +204,21 @@ def _parse(layout: Layout) -> Parsed:
         raise DataError(
             f"{place.label} is a file. Open a YOLO data set's folder, or its YAML file."
         )
-    pairs = _folder_pairs(layout, place)
-    if not any(map(layout.store.kind, pairs)):
-        raise DataError(f"No images were found for {place.label}. Name their folder with images=.")
-    if layout.split is None:
-        _warn_of_unpaired(place, pairs)
-    chosen = _split_images(layout, place, pairs)
+    pairs, cut = _folder_pairs(layout, place), len(layout.folder or place.files.base) + 1
+    yaml, chosen = _as_yaml_says(layout, place, pairs)
+    if not chosen:
+        if not any(map(layout.store.kind, pairs)):
+            raise DataError(
+                f"No images were found for {place.label}. Name their folder with images=."
+            )
+        if layout.split in (None, ALL):
+            _warn_of_unpaired(place, pairs)
+        chosen = dict.fromkeys(layout.folders_in_split(pairs, cut))
+    if len(layout.splits) < 2:
+        layout.splits = set(splits_in(pairs, cut)) or layout.splits
     folders = list(chosen)
-    names = _find_names(layout.place, pairs[folders[0]])
+    names = _find_names(layout.place, pairs[folders[0]]) if folders[0] in pairs else yaml
+    pairs |= {folder: _labels_for(place, folder) for folder in folders if folder not in pairs}
 
     def entries() -> Iterator[Entry]:
         for folder in folders:

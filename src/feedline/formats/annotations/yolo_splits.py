@@ -10,14 +10,18 @@ from feedline.core.errors import DataError
 from feedline.core.storage_interface import Store
 from feedline.core.text_decoding import text_of
 from feedline.formats.annotations.find import stem
-from feedline.formats.annotations.layout import SPLIT, parent_of
+from feedline.formats.annotations.layout import SPLIT, as_written, images_by_stem, parent_of
+from feedline.formats.images import IMAGE_SUFFIXES
+from feedline.stores.file_names import natural_sort
 
 Listed = dict[str, str] | None
 """For the stem of each wanted image, the file that lists it. None wants the whole folder."""
 
 
 def _resolve(store: Store, base: str, path: str) -> str | None:
-    """The longest tail of the path that exists, since its start may be another machine's."""
+    """The path as written, or else its longest tail, as its start may be another machine's."""
+    if found := as_written(store, base, path):
+        return found
     parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".", "..")]
     for first, part in enumerate(parts):
         if store.kind(found := posixpath.join(base, *parts[first:])):
@@ -27,26 +31,51 @@ def _resolve(store: Store, base: str, path: str) -> str | None:
     return None if parts else base
 
 
+def located(store: Store, file: str, paths: Sequence[str]) -> dict[str, str | None]:
+    """Where each of the YAML `file`'s paths leads."""
+    return {path: _resolve(store, parent_of(file), path) for path in paths}
+
+
+def _image_folders(store: Store, top: str, known: Collection[str]) -> list[str]:
+    if found := [folder for folder in known if f"{folder}/".startswith(f"{top}/")]:
+        return found
+    paths = (f"{top}/{name}" for name in store.walk(top) if name.lower().endswith(IMAGE_SUFFIXES))
+    return list(natural_sort(set(map(parent_of, paths))))
+
+
 def listed_images(
     store: Store, file: str, paths: Sequence[str], folders: Collection[str]
 ) -> dict[str, Listed]:
-    """The wanted images by folder. It is empty if none of the YAML `file`'s `paths` fits."""
-    locate = functools.cache(functools.partial(_resolve, store))
-    located = {path: locate(parent_of(file), path) for path in paths}
+    """The wanted images by folder. It is empty if none of the YAML `file`'s `paths` fits.
+
+    `folders` are the folders of images beside the file.
+    """
+
+    @functools.cache
+    def folder_of(inner: str, bases: tuple[str, ...]) -> str | None:
+        written = [as_written(store, base, inner) for base in bases]
+        guessed = [_resolve(store, base, inner) for base in bases]
+        held = (f for f in written if f and (f in folders or images_by_stem(store, f)))
+        return next(held, None) or next((f for f in guessed if f in folders), None)
+
+    places = located(store, file, paths)
     chosen: dict[str, Listed] = {}
-    for path, found in located.items():
-        if found is None and any(located.values()):
+    for path, found in places.items():
+        # A guess that ends at another path's folder would silently halve the split.
+        shared = list(places.values()).count(found) > 1
+        lost = found is None or (shared and not as_written(store, parent_of(file), path))
+        if lost and any(places.values()):
             raise DataError(f"{file} names {path}, which is missing. Correct the path.")
         if found is None:
             continue
         if store.kind(found) == "folder":
-            chosen |= {folder: None for folder in folders if f"{folder}/".startswith(f"{found}/")}
+            if not (inside := _image_folders(store, found, folders)):
+                raise DataError(f"{file} names {path}, and {found} holds no images. Correct it.")
+            chosen |= dict.fromkeys(inside)
             continue
         for line in filter(None, map(str.strip, text_of(store.read(found)).splitlines())):
             inner, name = posixpath.split(line.replace("\\", "/"))
-            near = (locate(base, inner) for base in (parent_of(found), parent_of(file)))
-            folder = next((each for each in near if each in folders), None)
-            if folder is None:
+            if (folder := folder_of(inner, (parent_of(found), parent_of(file)))) is None:
                 raise DataError(f"{found} lists {line[:200]}, whose folder is missing. Correct it.")
             if (listed := chosen.setdefault(folder, {})) is not None:
                 listed[stem(name)] = found
