@@ -33,11 +33,12 @@ def warn(
     layouts: Mapping[str, Layout],
     text_columns: Mapping[str, str],
     options: Options,
+    others: Sequence[str],
 ) -> None:
     """`text_columns` has the reason for each column that stays text although it may not be."""
     layout = layouts[first.name]
     lines = [] if options.encoding else [_foreign_letters(first)]
-    lines += [layout.warning, _total_row(first, layout.dialect)]
+    lines += [*others, layout.warning, _total_row(first, layout.dialect)]
     if options.skip_blank_rows is None:
         lines += [_blank_row(excerpt, layouts[excerpt.name]) for excerpt in excerpts]
     for name, reason in text_columns.items():

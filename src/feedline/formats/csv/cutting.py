@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from feedline.formats.csv.dialect import Dialect
-from feedline.formats.csv.quotes import Quotes
+from feedline.formats.csv.quotes import Quotes, has_escapes
 from feedline.formats.lines import (
     PIECE_BYTES,
     Bytes,
@@ -32,11 +32,14 @@ def cut_rows(
 
 
 def _last_row_end(dialect: Dialect, data: Bytes, last: bool) -> tuple[int, int | None]:
-    if not (dialect.quote and dialect.quoted_newlines):
-        return last_line_end(data, last)
-    if not (last or dialect.comment) and (end := _end_in_tail(data, dialect)):
-        return end, None
-    if not (holds(data, ord(dialect.quote)) and (quotes := Quotes(data, dialect))):
+    if not has_escapes(data, dialect):
+        if not (dialect.quote and dialect.quoted_newlines):
+            return last_line_end(data, last)
+        if not (last or dialect.comment) and (end := _end_in_tail(data, dialect)):
+            return end, None
+        if not holds(data, ord(dialect.quote)):
+            return last_line_end(data, last)
+    if not (quotes := Quotes(data, dialect)):
         return last_line_end(data, last)
     opened = quotes.last_opened() if quotes.inside(np.array([len(data)]))[0] else None
     if last and opened is None:

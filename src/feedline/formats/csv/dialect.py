@@ -1,4 +1,4 @@
-"""How a file is written, and what can be wrong with a row. AlwaysEmpty here is guessed."""
+"""How a file is written, and what can be wrong with a row. Nothing here is guessed."""
 
 from __future__ import annotations
 
@@ -31,9 +31,11 @@ class Dialect:
     fill_short_rows: bool = False
     max_line_bytes: int = MAX_LINE_BYTES
     """A row's greatest length as UTF-8, without its line end."""
+    escape: str | None = None
+    """Takes the meaning from the next character. Before a letter or a digit it stays as text."""
 
     def __post_init__(self) -> None:
-        for name in ("delimiter", "quote", "comment"):
+        for name in ("delimiter", "quote", "comment", "escape"):
             value = getattr(self, name)
             if value is None and name != "delimiter":
                 continue
@@ -43,6 +45,12 @@ class Dialect:
             raise UsageError(
                 f"quote must be one ASCII character that is no space and not in the delimiter, "
                 f"not {self.quote!r}."
+            )
+        taken = f"{self.delimiter}{self.quote or ''} \t"
+        if (mark := self.escape) and (len(mark.encode()) > 1 or mark.isalnum() or mark in taken):
+            raise UsageError(
+                f"escape must be one ASCII sign that is no quote and not in the delimiter, not "
+                f"{mark!r}. Doubled quotes are read without it."
             )
         if not 0 <= self.max_line_bytes <= _MOST_LINE_BYTES:
             raise UsageError(f"max_line_bytes can be at most 1 GiB, not {self.max_line_bytes:,}.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline.core.ragged import Indices
 from feedline.formats.csv.dialect import Dialect
-from feedline.formats.csv.quotes import matches, past
+from feedline.formats.csv.quotes import has_escapes, matches, past
 from feedline.formats.lines import Bytes, Mask
 
 
@@ -19,21 +19,48 @@ def _patterns(dialect: Dialect) -> tuple[re.Pattern[str], re.Pattern[str]]:
     """A field with the delimiter after it, and the parts of a quoted field."""
     delimiter = re.escape(dialect.delimiter)
     quote = re.escape(dialect.quote or "")
-    inner = f"(?:[^{quote}]++|{quote}{quote})*+"
+    escape = re.escape(dialect.escape or "")
+    pair = f"|{escape}.?" if escape else ""
+    inner = f"(?:[^{quote}{escape}]++|{quote}{quote}{pair})*+"
     padding = f"[{dialect.padding}]*+" if dialect.padding else ""
     quoted = f"(?:{padding}{quote}{inner}{quote})?+" if quote else ""
     rest = f"[^{delimiter}]*+" if len(dialect.delimiter) == 1 else ".*?"
+    if escape:
+        rest = f"(?:(?!{delimiter})[^{escape}]{pair})*+"
     parts = f"{quote}({inner}){quote}(.*)" if quote else "(?!)"
     return re.compile(rf"({quoted}{rest})({delimiter}|\Z)", re.S), re.compile(parts, re.S)
 
 
+def _unescaped(text: str, escape: str, quote: str | None) -> str:
+    """No writer escapes a letter, so `\\N`, `\\n` and `C:\\data` lose nothing."""
+    doubled = f"|{re.escape(quote * 2)}" if quote else ""
+    return re.sub(rf"{re.escape(escape)}[\W_]{doubled}", lambda found: found[0][1], text)
+
+
+def _is_bare(row: str, dialect: Dialect) -> bool:
+    return not (dialect.quote and dialect.quote in row) and not (
+        dialect.escape and dialect.escape in row
+    )
+
+
+def has_stray_quote(field: str, dialect: Dialect) -> bool:
+    """Whether a quote in the raw field is neither doubled, escaped nor around all of it."""
+    if found := _patterns(dialect)[1].match(field := field.strip()):
+        return bool(found[2])
+    return '"' in (re.sub(f"{re.escape(dialect.escape)}.", "", field) if dialect.escape else field)
+
+
 def unquote(field: str, dialect: Dialect) -> tuple[str, bool]:
-    """The text, and whether it was quoted."""
+    """The text, and whether it was quoted or escaped."""
     field = field.strip(dialect.padding)
     found = _patterns(dialect)[1].match(field)
     if not found or not dialect.quote:
-        return field, False
-    text = found[1].replace(2 * dialect.quote, dialect.quote)
+        text = _unescaped(field, dialect.escape, None) if dialect.escape else field
+        return text, text != field
+    if dialect.escape:
+        text = _unescaped(found[1], dialect.escape, dialect.quote)
+    else:
+        text = found[1].replace(2 * dialect.quote, dialect.quote)
     if dialect.after_quote == "append":
         return text + found[2], True
     return field if found[2].strip(" ") else text, True
@@ -41,7 +68,7 @@ def unquote(field: str, dialect: Dialect) -> tuple[str, bool]:
 
 def raw_fields(row: str, dialect: Dialect) -> list[str]:
     """The row's fields, with their quotes still on."""
-    if not dialect.quote or dialect.quote not in row:
+    if _is_bare(row, dialect):
         return row.split(dialect.delimiter)
     fields = []
     for found in _patterns(dialect)[0].finditer(row):
@@ -53,7 +80,7 @@ def raw_fields(row: str, dialect: Dialect) -> list[str]:
 
 def fields_of(row: str, dialect: Dialect) -> list[str]:
     fields = raw_fields(row, dialect)
-    if dialect.trim or (dialect.quote and dialect.quote in row):
+    if dialect.trim or not _is_bare(row, dialect):
         return [unquote(field, dialect)[0] for field in fields]
     return fields
 
@@ -68,6 +95,21 @@ class Texts(NamedTuple):
 
 def texts(data: Bytes, starts: Indices, ends: Indices, dialect: Dialect) -> Texts:
     """The unquoted text of the fields at these offsets, which must ascend."""
+    found = _unquoted(data, starts, ends, dialect)
+    if not dialect.escape or not has_escapes(data, dialect):
+        return found
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    escaped = mask(pc.match_substring(found.strings, dialect.escape))
+    raw = (data[starts[n] : ends[n]].tobytes().decode() for n in np.flatnonzero(escaped))
+    if not (fields := [unquote(field, dialect) for field in raw]):
+        return found
+    strings, found.quoted[escaped] = zip(*fields, strict=True)
+    return found._replace(strings=pc.replace_with_mask(found.strings, escaped, pa.array(strings)))
+
+
+def _unquoted(data: Bytes, starts: Indices, ends: Indices, dialect: Dialect) -> Texts:
     import pyarrow as pa
     import pyarrow.compute as pc
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +13,7 @@ import numpy as np
 
 from feedline.core.arguments import format_bytes
 from feedline.core.collate import collate
-from feedline.core.errors import BadSampleError
+from feedline.core.errors import BadSampleError, FeedlineWarning
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.storage_interface import File
@@ -23,6 +24,7 @@ from feedline.formats.csv.excerpt import MOST_CELLS, pieces_of
 from feedline.formats.csv.fields import raw_fields, unquote
 from feedline.formats.csv.inference import quoted
 from feedline.formats.csv.layout import Layout
+from feedline.formats.csv.other_dialects import escaped_row
 from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.pyarrow_reader import read_with_arrow
 from feedline.formats.csv.splitting import Records
@@ -53,6 +55,7 @@ class CsvFile:
 
     def __init__(self, stream: Stream, layout: Layout, survey: Survey, parser: Parser) -> None:
         self.stream, self._layout, self.parser = stream, layout, parser
+        self._survey = survey
         self._positions = survey.positions(layout, stream.name)
         self._schema = {name: kind.column for name, kind in survey.types.items()}
 
@@ -123,10 +126,18 @@ class CsvFile:
         return Records(self.piece(block), self._layout.dialect)
 
     def decode(self, piece: Piece) -> Rows:
-        parsed = self.parser.parse(piece)
+        parsed = self.parser.parse(piece, self._look_for_escapes)
         columns = {name: parsed.columns[self._positions[name]] for name in self._schema}
         bad = {row: self._error(parsed.faults[row]) for row in sorted(parsed.faults)}
         return Rows(columns, parsed.size, bad)
+
+    def _look_for_escapes(self, piece: Piece) -> None:
+        """The first escape may lie beyond the excerpts."""
+        if self._survey.may_hide_escapes and (
+            doubt := escaped_row(piece, self._layout, self.stream.name)
+        ):
+            self._survey.may_hide_escapes = False
+            warnings.warn(doubt, FeedlineWarning, stacklevel=1)
 
     def decode_together(self, pieces: Sequence[Piece]) -> Rows | None:
         """Parses pieces of files that share this `parser` in one call. None if a row is bad."""
@@ -191,7 +202,8 @@ class CsvFile:
         if fault.kind == "quote":
             return (
                 "a quote is not closed. Close it, pass quote=None if quotes mean nothing here, "
-                f"or raise max_line_bytes for rows over {limit}"
+                f"or raise max_line_bytes for rows over {limit}. If a backslash stands before it, "
+                "pass escape="
             )
         cure = "Quote the fields that hold the delimiter, or pass delimiter= or header="
         if fault.text.startswith("#"):

@@ -141,6 +141,8 @@ class TypeInference:
         for name, own in samples.items():
             if (kind := typed[name]) is None:
                 bare_nulls = frozenset[str]() if options.type_of(name) else words
+                if options.given_escape:  # Databases write this for NULL, and for nothing else.
+                    bare_nulls |= {f"{options.escape}N"}
                 text = Text(nulls=options.null_values, bare_nulls=bare_nulls)
                 possible = bool(text.nulls or text.bare_nulls)
                 nullable = possible and (not whole or text.missing(own.strings, own.quoted).any())

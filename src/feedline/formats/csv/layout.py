@@ -170,7 +170,8 @@ def _require_sound_header(text: str, encoding: str, dialect: Dialect, place: str
         raise DataError(f"{place}: the header is too long. Raise max_line_bytes.")
     if fault:
         raise DataError(
-            f"{place}: the header has a quote that is never closed. Close it, or pass quote=None."
+            f"{place}: the header has a quote that is never closed. Close it, or pass quote=None "
+            "or escape=."
         )
     if re.search("[\udc80-\udcff]", text):
         raise DataError(f"{place}: the header is not {encoding}. Pass encoding=.")

@@ -30,6 +30,8 @@ class Options:
 
     delimiter: str | None = None
     quote: str | None = "auto"
+    escape: str | None = "auto"
+    """It is never detected: "auto" reads none, and warns if there seems to be one."""
     comment: str | None = None
     encoding: str | None = None
     header: int | bool | str | None = "auto"
@@ -72,6 +74,10 @@ class Options:
         settle("max_line_bytes", arguments.byte_count("max_line_bytes", self.max_line_bytes))
         self.dialect("," if self.delimiter is None else self.delimiter)
 
+    @property
+    def given_escape(self) -> str | None:
+        return None if self.escape == "auto" else self.escape
+
     def dialect(self, delimiter: str) -> Dialect:
         keeps_blank = self.skip_blank_rows is not None and not self.skip_blank_rows
         return Dialect(
@@ -83,6 +89,7 @@ class Options:
             after_quote="literal",
             fill_short_rows=self.fill_short_rows,
             max_line_bytes=int(self.max_line_bytes),
+            escape=self.given_escape,
         )
 
     def type_of(self, column: str) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from feedline.formats.csv.column_types import Converted, Text, Type
 from feedline.formats.csv.dialect import Dialect, Fault
 from feedline.formats.csv.fields import texts
 from feedline.formats.csv.kernel_rules import FLOAT64, LEFT, WORDS, Rule, rule_of, settings_of
+from feedline.formats.csv.quotes import has_escapes
 from feedline.formats.csv.splitting import Records, split
 from feedline.formats.lines import Piece
 from feedline.jit.loading import Kernel
@@ -67,12 +68,16 @@ class Parser:
             self._slots += len(positions) * (rule.kind != LEFT)
         self._settings = settings_of(dialect)
 
-    def parse(self, piece: Piece) -> Parsed:
+    def parse(self, piece: Piece, irregular: Callable[[Piece], None] | None = None) -> Parsed:
+        """`irregular` is shown the pieces that the kernel does not take."""
         self._bytes += len(piece.data)
         work = max(self._expected * KERNEL.epochs_expected, self._bytes)
         worthwhile = work >= KERNEL_BYTES and self._settings is not None
         kernel = KERNEL.get() if worthwhile and not piece.fault else None
-        parsed = self._by_kernel(kernel, piece) if kernel else None
+        takes = kernel and not has_escapes(piece.data, self.dialect)
+        parsed = self._by_kernel(kernel, piece) if takes else None
+        if irregular and not parsed:
+            irregular(piece)
         return parsed or self._by_arrays(piece)
 
     def _by_arrays(self, piece: Piece) -> Parsed:

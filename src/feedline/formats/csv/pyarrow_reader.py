@@ -11,6 +11,7 @@ from feedline.formats.csv.column_types import Number, Text, Type
 from feedline.formats.csv.dialect import Dialect
 from feedline.formats.csv.fields import mask
 from feedline.formats.csv.parsing import Parser
+from feedline.formats.csv.quotes import has_escapes
 from feedline.formats.lines import CR, LF, Piece
 from feedline.formats.tables.arrow_columns import from_arrow
 
@@ -18,7 +19,7 @@ from feedline.formats.tables.arrow_columns import from_arrow
 def _reads_alike(piece: Piece, dialect: Dialect) -> bool:
     if piece.fault or dialect.trim or len(dialect.delimiter.encode()) > 1:
         return False
-    if dialect.max_line_bytes < len(piece.data):
+    if dialect.max_line_bytes < len(piece.data) or has_escapes(piece.data, dialect):
         return False
     if dialect.comment and dialect.comment.encode() in piece.data.tobytes():
         return False

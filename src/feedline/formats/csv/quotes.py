@@ -6,7 +6,7 @@ import numpy as np
 
 from feedline.core.ragged import Indices
 from feedline.formats.csv.dialect import Dialect
-from feedline.formats.lines import CR, LF, Bytes, Mask, line_breaks
+from feedline.formats.lines import CR, LF, Bytes, Mask, holds, line_breaks
 
 
 def matches(data: Bytes, positions: Indices, word: str) -> Mask:
@@ -29,17 +29,34 @@ def past(data: Bytes, positions: Indices, padding: str, step: int) -> Indices:
     return stops[np.searchsorted(stops, positions, "left" if step > 0 else "right") - (step < 0)]
 
 
+def has_escapes(data: Bytes, dialect: Dialect) -> bool:
+    return dialect.escape is not None and holds(data, ord(dialect.escape))
+
+
+def _escaped(data: Bytes, escape: str) -> Mask:
+    """Which bytes follow an odd run of escapes. A last False stands for those outside the data."""
+    at = np.flatnonzero(data[:-1] == ord(escape))
+    numbers = np.arange(len(at))
+    firsts = np.maximum.accumulate(np.where(np.diff(at, prepend=-2) != 1, numbers, 0))
+    found = np.zeros(len(data) + 1, bool)
+    found[at[(numbers - firsts) % 2 == 0] + 1] = True
+    return found
+
+
 class Quotes:
     """The quoted stretches of `data`, which must start with a row.
 
     A run of an even number of quotes changes nothing. An odd run closes an open quote, and else
     opens one if it starts a field. So one that starts no field always leaves the quotes closed,
-    and the state is the parity of the others since then.
+    and the state is the parity of the others since then. An escaped byte is as good as quoted.
     """
 
     def __init__(self, data: Bytes, dialect: Dialect) -> None:
         self._data, self._dialect = data, dialect
         at = np.flatnonzero(data == ord(dialect.quote)) if dialect.quote else np.empty(0, np.int64)
+        self._escaped = _escaped(data, dialect.escape or "") if has_escapes(data, dialect) else None
+        if self._escaped is not None:
+            at = at[~self._escaped[at]]
         firsts = np.flatnonzero(np.diff(at, prepend=-2) != 1)
         lengths = np.diff(firsts, append=len(at))
         odd = np.flatnonzero(lengths & 1)
@@ -70,18 +87,25 @@ class Quotes:
     def _at_edge(self, positions: Indices, delimiters: Indices) -> Mask:
         letters = self._data.take(positions, mode="clip")
         outside = (positions < 0) | (positions >= len(self._data))
-        found: Mask = outside | (letters == LF) | (letters == CR)
-        return found | matches(self._data, delimiters, self._dialect.delimiter)
+        found: Mask = outside | (((letters == LF) | (letters == CR)) & ~self.escaped(positions))
+        delimited = matches(self._data, delimiters, self._dialect.delimiter)
+        return found | (delimited & ~self.escaped(delimiters))
+
+    def escaped(self, positions: Indices) -> Mask:
+        if self._escaped is None:
+            return np.zeros(len(positions), bool)
+        return self._escaped[np.clip(positions, -1, len(self._data))]
 
     def __bool__(self) -> bool:
-        return bool(len(self._runs))
+        return bool(len(self._runs)) or self._escaped is not None
 
     def inside(self, positions: Indices, since: Indices | None = None) -> Mask:
         """Whether a quote is open before each position, which was opened at `since` or later."""
         runs = np.searchsorted(self._runs, positions)
-        if since is None or not self:
-            return self._open[runs]
-        return self._open[runs] & (self._runs[runs - 1] >= since)
+        found = self._open[runs]
+        if since is not None and len(self._runs):
+            found &= self._runs[runs - 1] >= since
+        return found if self._escaped is None else found | self._escaped[positions]
 
     def last_opened(self) -> int:
         return int(self._runs[-1])
@@ -89,7 +113,7 @@ class Quotes:
     def runaways(self, breaks: Indices) -> Indices:
         """Where quotes open that span one of these line breaks, and have text after their end."""
         closing = np.unique(np.searchsorted(self._runs, breaks))
-        closing = closing[closing < len(self._runs)]
+        closing = closing[(closing < len(self._runs)) & self._open[closing]]
         ends = self._runs[closing] + self._lengths[closing]
         spaces = self._dialect.padding or " " * (" " not in self._dialect.delimiter)
         ends = past(self._data, ends, spaces, 1)

@@ -29,7 +29,8 @@ class Records:
         self.piece, self.dialect, data = piece, dialect, piece.data
         self._quotes = Quotes(data, dialect)
         ends = line_breaks(data)
-        ends = ends[~((data[ends] == LF) & matches(data, ends - 1, "\r"))]
+        second = (data[ends] == LF) & matches(data, ends - 1, "\r")
+        ends = ends[~second | self._quotes.escaped(ends - 1)]
         nexts = ends + 1 + ((data[ends] == CR) & matches(data, ends + 1, "\n"))
         lines = np.arange(1, len(ends) + 1)
         quoted = ends[:0]

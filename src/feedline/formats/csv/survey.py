@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline.core.errors import DataError, UsageError, listing
 from feedline.core.schema import choose
-from feedline.formats.csv import ambiguities
+from feedline.formats.csv import ambiguities, other_dialects
 from feedline.formats.csv.column_types import AlwaysEmpty, Number, Text, Type
 from feedline.formats.csv.excerpt import Excerpt, tables_of
 from feedline.formats.csv.fields import fields_of, raw_fields, texts
@@ -87,7 +87,10 @@ class Survey:
             for name, kind in self.types.items()
         )
         self.details = self._details(first, "all rows" if whole else f"{rows:,} rows")
-        ambiguities.warn(first, excerpts, self.layouts, inferred.doubts, options)
+        escaped = options.escape == "auto" and other_dialects.escapes(excerpts, self.layouts)
+        self.may_hide_escapes = options.escape == "auto" and not (whole or escaped)
+        others = [escaped or "", *other_dialects.in_text(samples, self.types, options, first.name)]
+        ambiguities.warn(first, excerpts, self.layouts, inferred.doubts, options, others)
 
     def layout_of(self, excerpt: Excerpt) -> Layout:
         """A later file's layout. It may have its own encoding, title and order of columns."""
@@ -189,6 +192,7 @@ class Survey:
         found = {
             "delimiter": repr(dialect.delimiter) + ", padded with spaces" * dialect.trim,
             "quote": repr(dialect.quote) if dialect.quote else "none",
+            "escape": dialect.escape or "",
             "encoding": layout.encoding,
             "compression": first.compression * (first.compression != "none"),
             "header": f"line {layout.header_line}" if layout.header else "none",
