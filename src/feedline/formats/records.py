@@ -35,6 +35,10 @@ _MOST_MARKS = 512
 _LEAST_SPACING = 256 * 1024
 
 
+Placed = Callable[[BadSampleError, int], BadSampleError]
+"""Gives an error the place of the record with this index."""
+
+
 @dataclass(frozen=True)
 class Framing:
     """How a format's files divide into records.

@@ -1,4 +1,4 @@
-"""Reading from anywhere in a gzip file, in bounded memory."""
+"""Reading from anywhere in a gzip or zlib file, in bounded memory."""
 
 from __future__ import annotations
 
@@ -15,10 +15,23 @@ from feedline.core.storage_interface import File
 from feedline.stores.read_ahead import reading_ahead
 
 MAGIC = b"\x1f\x8b\x08"
-_GZIP = 16 + zlib.MAX_WBITS
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _INPUT_BYTES = 32 * 1024
 _OUTPUT_BYTES = 1 << 20
 _RECENT = 4
+
+
+def is_zlib(head: bytes) -> bool:
+    """Whether a zlib stream may start so. One in a thousand other files does too."""
+    return len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0
+
+
+def inflated_start(data: bytes, most: int) -> bytes:
+    """Up to `most` bytes of what gzip or zlib data holds, and none of anything else."""
+    try:
+        return zlib.decompressobj(_GZIP_OR_ZLIB).decompress(data, most)
+    except zlib.error:
+        return b""
 
 
 @dataclass
@@ -93,12 +106,13 @@ class Gzipped:
                 if not data[0]:  # Tapes and some tools pad with zeros.
                     cursor.consumed += len(data) - len(data.lstrip(b"\0"))
                     continue
-                cursor.inflater = zlib.decompressobj(_GZIP)
+                cursor.inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
             inflater = cursor.inflater
             try:
                 piece: bytes = inflater.decompress(data, most)
             except zlib.error as error:
-                cause = f"its gzip stream is damaged ({explain(error)})"
+                kind = "zlib" if is_zlib(self._file.read(0, min(2, self._file.size))) else "gzip"
+                cause = f"its {kind} stream is damaged ({explain(error)})"
                 raise BadSampleError(cause, self._file.path) from None
             rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
             cursor.consumed += len(data) - len(rest)

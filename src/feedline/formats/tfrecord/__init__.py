@@ -3,9 +3,10 @@
 import re
 
 from feedline.formats.signature import Content, Signature
+from feedline.stores.gzipped import inflated_start
 from feedline.stores.place import Files, Place
 
-_NAME = re.compile(r"(tfrecords?|\.tfrec|\.record)([-_.]\d+(-of-\d+)?)?(\.gz)?$", re.I)
+_NAME = re.compile(r"(tfrecords?|\.tfrec|\.record)([-_.]\d+(-of-\d+)?)?(\.(gz|zlib|zz))?$", re.I)
 
 
 def record_files(files: Files) -> Files:
@@ -13,11 +14,12 @@ def record_files(files: Files) -> Files:
 
 
 def _starts_a_record(content: Content) -> bool:
-    if content.head[4:8] != bytes(4):
+    heads = [h for h in (content.head, inflated_start(content.head, 12)) if h[4:8] == bytes(4)]
+    if not heads:
         return False
     from feedline.formats.tfrecord.framing import record_size
 
-    return record_size(content.head) is not None
+    return any(map(record_size, heads))
 
 
 def _layout(place: Place) -> str:
@@ -27,5 +29,5 @@ def _layout(place: Place) -> str:
 
 
 SIGNATURE = Signature(
-    "tfrecord", (), _starts_a_record, _NAME, gzip=True, layout=_layout, in_pipe="tfrecord_single"
+    "tfrecord", (), _starts_a_record, _NAME, layout=_layout, in_pipe="tfrecord_single"
 )

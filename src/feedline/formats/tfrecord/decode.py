@@ -16,7 +16,7 @@ from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Times
-from feedline.formats.records import Fetched, Records
+from feedline.formats.records import Fetched, Placed, Records
 from feedline.formats.tfrecord import example, wire
 from feedline.formats.tfrecord.example import KINDS
 from feedline.formats.tfrecord.features import Feature
@@ -63,7 +63,7 @@ class Decoder:
             return Rows(out, count)
         odd = np.flatnonzero(~done)
         started = time.perf_counter()
-        others = self.rows(records.fetch(indices[odd]), records, kernel)
+        others = self.rows(records.fetch(indices[odd]), records.placed, kernel)
         times.decode += time.perf_counter() - started
         for name, values in out.items():
             values[odd] = others.columns[name]
@@ -93,10 +93,10 @@ class Decoder:
         )
         return {name: wire.Lists(*own) for name, own in zip(names, out, strict=True)}, odd
 
-    def rows(self, fetched: Fetched, records: Records, kernel: Any = None) -> Rows:
+    def rows(self, fetched: Fetched, placed: Placed, kernel: Any = None) -> Rows:
         count, buffer, starts = len(fetched.starts), fetched.buffer, fetched.starts
         if count <= _FEW or not (kernel or all_sound(fetched)):
-            return self._one_by_one(fetched, records, range(count))
+            return self._one_by_one(fetched, placed, range(count))
         if kernel:
             found, odd = self._find_compiled(fetched, kernel)
         else:
@@ -111,16 +111,16 @@ class Decoder:
             odd |= lists.starts > 0
         if not odd.any():
             return Rows(out, count)
-        rest = self._one_by_one(fetched, records, np.flatnonzero(odd).tolist())
+        rest = self._one_by_one(fetched, placed, np.flatnonzero(odd).tolist())
         order = np.where(odd, count - 1 + np.cumsum(odd), np.arange(count))
         return rest if odd.all() else Rows.join([Rows(out, count), rest]).take(order)
 
-    def _one_by_one(self, fetched: Fetched, records: Records, rows: Sequence[int]) -> Rows:
+    def _one_by_one(self, fetched: Fetched, placed: Placed, rows: Sequence[int]) -> Rows:
         def samples() -> Iterator[Sample | BadSampleError]:
             for row in rows:
                 try:
                     yield self.sample(fetched.record(row))
                 except BadSampleError as error:
-                    yield records.placed(error, int(fetched.indices[row]))
+                    yield placed(error, int(fetched.indices[row]))
 
         return collate(self._schema, samples(), len(rows))

@@ -88,10 +88,13 @@ def all_sound(fetched: Fetched) -> bool:
     return sound
 
 
+def starts_zipped(head: bytes) -> bool:
+    """Whether it is gzip or zlib. A record of 559,903 bytes starts as gzip does."""
+    return (head.startswith(gzipped.MAGIC) or gzipped.is_zlib(head)) and record_size(head) is None
+
+
 def is_zipped(file: File) -> bool:
-    # A record of 559,903 bytes starts as gzip does.
-    head = file.read(0, min(file.size, HEAD))
-    return head.startswith(gzipped.MAGIC) and record_size(head) is None
+    return starts_zipped(file.read(0, min(file.size, HEAD)))
 
 
 def _walk(kernel: Any, content: Forward, offset: int, size: int) -> Indices:

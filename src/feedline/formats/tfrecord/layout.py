@@ -14,7 +14,9 @@ from feedline.formats.tfrecord.framing import HEAD, is_zipped, payload_of, recor
 from feedline.stores.header_scan import Forward
 from feedline.stores.place import Files
 
-_ENDING = re.compile(r"(-\d+-of-\d+)?(\.tfrecords?|\.tfrec|\.record)?(-\d+-of-\d+)?(\.gz)?$", re.I)
+_ENDING = re.compile(
+    r"(-\d+-of-\d+)?(\.tfrecords?|\.tfrec|\.record)?(-\d+-of-\d+)?(\.(gz|zlib|zz))?$", re.I
+)
 _MOST_PEEKED_BYTES = 64 << 20
 
 

@@ -20,11 +20,12 @@ from feedline.formats.sample_files import SampleFiles
 from feedline.formats.tfrecord import framing, record_files, wire
 from feedline.formats.tfrecord.decode import Decoder
 from feedline.formats.tfrecord.features import Feature
-from feedline.formats.tfrecord.framing import FRAMING, HEAD, record_size
+from feedline.formats.tfrecord.framing import FRAMING, HEAD, record_size, starts_zipped
 from feedline.formats.tfrecord.layout import feature_in, layout_of
 from feedline.formats.tfrecord.survey import FeatureOptions, Survey
 from feedline.stores import gzipped
 from feedline.stores.file_names import Names
+from feedline.stores.memory import MemoryFile
 from feedline.stores.place import Files
 from feedline.stores.seekable import read_whole
 
@@ -70,11 +71,11 @@ def open_multi(
     return TFRecordSource(request, groups, options)
 
 
-def _decoders(
-    request: Request, surveys: Sequence[Survey], options: FeatureOptions
+def decoders_for(
+    label: str, columns: Sequence[str] | None, surveys: Sequence[Survey], options: FeatureOptions
 ) -> list[Decoder]:
     """One for each survey, with the wanted features that it saw."""
-    label, owners = request.place.label, dict[str, int]()
+    owners = dict[str, int]()
     for number, survey in enumerate(surveys):
         survey.require_records(label)
         for name in sorted(survey.seen):
@@ -86,11 +87,9 @@ def _decoders(
     if len(surveys) == 1:  # A feature may be too rare to have been seen.
         owners |= dict.fromkeys(options.optional, 0)
     choose(owners, options.names, label)
-    wanted = choose(owners, request.columns, label)
+    wanted = choose(owners, columns, label)
     return [
-        Decoder(
-            [survey.feature(n, options) for n in wanted if owners[n] == number], not request.columns
-        )
+        Decoder([survey.feature(n, options) for n in wanted if owners[n] == number], not columns)
         for number, survey in enumerate(surveys)
     ]
 
@@ -109,12 +108,7 @@ def _survey(records: Records) -> Survey:
     probes = np.concatenate(list(records.probes(_SURVEYED_BYTES, _SURVEYED_RECORDS)))
     at_once = max(1, _SURVEYED_BYTES * len(records) // max(1, records.nbytes))
     for indices in np.split(probes, range(at_once, len(probes), at_once)):
-        fetched = records.fetch(indices)
-        for row in survey.add_many(fetched):
-            try:
-                survey.add_one(fetched.record(row))
-            except BadSampleError as error:
-                survey.note(records.placed(error, int(indices[row])))
+        survey.add(records.fetch(indices), records.placed)
     return survey
 
 
@@ -133,7 +127,8 @@ class TFRecordSource(Source):
                     'if all are shards of one data set, pass format="tfrecord_single".'
                 )
         if request.stored is None:
-            decoders = _decoders(request, [_survey(records) for records in every], options)
+            surveys = [_survey(records) for records in every]
+            decoders = decoders_for(request.place.label, request.columns, surveys, options)
         else:
             own = [{name: column} for name, column in request.stored.items()]
             schemas = own if len(every) > 1 else [request.stored]
@@ -158,7 +153,7 @@ class TFRecordSource(Source):
         kernel, own = fetched
         pairs = zip(own, self._parts, strict=True)
         return self._joined(
-            [decoder.rows(raw, records, kernel) for raw, (records, decoder) in pairs]
+            [decoder.rows(raw, records.placed, kernel) for raw, (records, decoder) in pairs]
         )
 
     def read_blocks(self, blocks: Indices, times: Times) -> Rows:
@@ -215,7 +210,7 @@ class RecordPerFile(SampleFiles):
                     sizes.append(len(record))
                 except BadSampleError as error:
                     survey.note(BadSampleError(error.cause, path))
-            (self._decoder,) = _decoders(request, [survey], options)
+            (self._decoder,) = decoders_for(request.place.label, request.columns, [survey], options)
             schema = {name: feature.column for name, feature in self._decoder.features.items()}
             request = replace(request, stored=schema, sample_bytes=max(sizes))
         else:
@@ -230,20 +225,18 @@ class RecordPerFile(SampleFiles):
 
 
 def _only_record(data: bytes) -> bytes:
-    if data.startswith(gzipped.MAGIC) and record_size(data) is None:
-        import gzip
-        import io
-        import zlib
-
+    if starts_zipped(data):
+        content = gzipped.Gzipped(MemoryFile(data))
         try:
-            with gzip.GzipFile(fileobj=io.BytesIO(data)) as content:
-                head = content.read(HEAD)
-                # Deflate shrinks at most 1032-fold, whatever the header claims.
-                if not fits(size := min(record_size(head) or 0, 1032 * len(data))):
-                    raise BadSampleError(f"it inflates to {size:,} bytes, more than memory holds")
-                data = head + content.read(size)
-        except (OSError, EOFError, zlib.error):
-            raise BadSampleError("its gzip stream is cut off or damaged") from None
+            # Deflate shrinks at most 1032-fold, whatever the header claims.
+            size = min(record_size(content.read_up_to(0, HEAD)) or HEAD, 1032 * len(data))
+            if not fits(size):
+                raise BadSampleError(f"it inflates to {size:,} bytes, more than memory holds")
+            data = content.read_up_to(0, size + 1)
+        except BadSampleError as error:
+            raise BadSampleError(error.cause) from None
+        if content.cut:
+            raise BadSampleError("its gzip or zlib stream is cut off")
     if len(data) > (record_size(data) or len(data)):
         raise BadSampleError(
             'it has several records. If the files are shards, pass format="tfrecord_single"'

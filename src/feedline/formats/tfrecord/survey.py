@@ -13,7 +13,7 @@ import numpy as np
 from feedline.core import arguments
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.schema import BYTES, ENCODED_IMAGE, NESTED, TEXT, Column, array_column
-from feedline.formats.records import Fetched
+from feedline.formats.records import Fetched, Placed
 from feedline.formats.tfrecord import example, wire
 from feedline.formats.tfrecord.example import BYTES_LIST, FLOAT_LIST, INT64_LIST, KINDS
 from feedline.formats.tfrecord.features import Feature
@@ -47,6 +47,13 @@ class Survey:
 
     def note(self, failure: BadSampleError) -> None:
         self._failure = self._failure or failure
+
+    def add(self, fetched: Fetched, placed: Placed) -> None:
+        for row in self.add_many(fetched):
+            try:
+                self.add_one(fetched.record(row))
+            except BadSampleError as error:
+                self.note(placed(error, int(fetched.indices[row])))
 
     def add_many(self, fetched: Fetched) -> list[int]:
         """Returns the rows that are left for `add_one`."""
