@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+import itertools
 import tarfile
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -13,15 +15,17 @@ from urllib.parse import unquote
 import numpy as np
 
 from feedline.core import arguments
+from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate, infer_column
-from feedline.core.errors import BadSampleError, DataError, UsageError, explain
-from feedline.core.ragged import Indices
+from feedline.core.errors import BadSampleError, DataError, FeedlineWarning, UsageError, explain
+from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import TEXT, Column, choose
 from feedline.core.source import Source
 from feedline.formats.base import Request
 from feedline.formats.records import Records, blocks_of
 from feedline.formats.webdataset import TAR_SUFFIXES, members, tar
+from feedline.formats.webdataset.grouping import ByName, warn_if_parted
 
 KEY = "__key__"
 _PROBED_BYTES = 16 << 20
@@ -33,16 +37,24 @@ class WebDatasetSource(Source):
 
     plain_reader = "tarfile"
 
-    def __init__(self, request: Request, *, ragged: Sequence[str] = ()) -> None:
+    def __init__(
+        self, request: Request, *, ragged: Sequence[str] = (), group: str | None = None
+    ) -> None:
         label = request.place.label
-        self._records = records = Records(request.files("tar", TAR_SUFFIXES), tar.FRAMING)
+        if group is not None:
+            arguments.choice("value for group", group, ("neighbours", "first_dot", "last_dot"))
+        self._group = group if group and group != "neighbours" and request.stored is None else ""
+        files = request.files("tar", TAR_SUFFIXES)
+        self._records = records = Records(files, tar.MEMBERS if self._group else tar.FRAMING)
+        self._groups = ByName(records, group == "last_dot") if self._group else None
         self._ours = request.stored is not None
         groups = () if self._ours else request.alternatives
-        self._merged = {name: group[0] for group in groups for name in group}
-        self.blocks = blocks_of([records])
+        self._merged = {name: own[0] for own in groups for name in own}
+        self.blocks = Blocks(len(self._groups)) if self._groups else blocks_of([records])
         extensions: Counter[str] = Counter()
         for notes in records.notes:
             extensions.update(notes["members"])
+        extensions = self._groups.extensions if self._groups else extensions
         if not extensions:
             raise DataError(f"{label} holds no members named like 0001.jpg, so it has no samples.")
         counts: Counter[str] = Counter()
@@ -62,13 +74,16 @@ class WebDatasetSource(Source):
         self._held = {name: held[name] for name in names if name in held}
         self._names = {e: self._name(e) for e in extensions if self._name(e) in self._held}
         if request.stored is None:
-            sound = len(records) - sum(bool(notes["damage"]) for notes in records.notes)
+            sound = len(self) - sum(bool(notes["damage"]) for notes in records.notes)
+            if group is None:
+                warn_if_parted(records, counts, sound, label)
+            _warn_of_links(records)
             varying = choose(held, arguments.names("ragged", ragged), label)
             found = self._columns({n for n in self._held if counts[n] < sound}, varying, label)
         else:
             found = dict(request.stored)
         self.schema = {name: found.get(name, TEXT) for name in names}
-        self.sample_bytes = max(1, records.nbytes // max(1, len(records)))
+        self.sample_bytes = max(1, records.nbytes // max(1, len(self)))
 
     def _name(self, extension: str) -> str:
         if self._ours:
@@ -106,7 +121,7 @@ class WebDatasetSource(Source):
     def _contents(self, entries: Iterable[tuple[str, bytes]]) -> dict[str, Any]:
         contents: dict[str, Any] = {}
         for path, data in entries:
-            if (parts := tar.split(path)) is None:
+            if (parts := tar.split(path, self._group == "last_dot")) is None:
                 continue
             if self._keyed:
                 contents[KEY] = parts[0]
@@ -131,45 +146,58 @@ class WebDatasetSource(Source):
             sample[name] = data
         return sample
 
+    def _records_of(self, samples: Indices) -> tuple[Indices, Indices]:
+        """The samples' records, and how many each has."""
+        if self._groups is None:
+            return samples, np.ones(len(samples), np.int64)
+        return self._groups.records_of(samples)
+
     def fetch(self, blocks: Indices) -> Any:
-        return self._records.fetch(self.blocks.members(blocks))
+        indices, counts = self._records_of(self.blocks.members(blocks))
+        return self._records.fetch(indices), edges(counts).tolist()
 
     def decode(self, fetched: Any) -> Rows:
-        def samples() -> Iterator[Sample | BadSampleError]:
-            for row, index in enumerate(fetched.indices.tolist()):
-                try:
-                    yield self._sample(_walked(fetched.record(row)))
-                except BadSampleError as error:
-                    yield self._records.placed(error, index)
+        records, limits = fetched
 
-        return collate(self.schema, samples(), len(fetched.indices))
+        def samples() -> Iterator[Sample | BadSampleError]:
+            for first, stop in itertools.pairwise(limits):
+                try:
+                    yield self._sample(_walked(b"".join(map(records.record, range(first, stop)))))
+                except BadSampleError as error:
+                    yield self._records.placed(error, int(records.indices[first]))
+
+        return collate(self.schema, samples(), len(limits) - 1)
 
     def read_plain(self, index: int) -> Sample:
+        own = self._records_of(np.array([index]))[0].tolist() if self._groups else [index]
         try:
-            sample = self._sample(_extracted(self._records.read(index)))
+            sample = self._sample(_extracted(b"".join(map(self._records.read, own))))
         except BadSampleError as error:
-            raise self._records.placed(error, index) from None
+            raise self._records.placed(error, own[0]) from None
         return {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in sample.items()}
 
     def locate(self, index: int) -> tuple[str, str | None]:
-        return self._records.locate(index)
+        return self._records.locate(int(self._records_of(np.array([index]))[0][0]))
 
     def fingerprint(self) -> str:
-        return f"{self._records.files.fingerprint()} {sorted(self.schema)}"
+        return f"{self._records.files.fingerprint()} {sorted(self.schema)}{self._group}"
 
     def paths(self, blocks: Indices) -> Iterator[str]:
-        return self._records.paths(self.blocks.members(blocks))
-
-    def doubts(self) -> Iterator[str]:
-        for path, notes in zip(self._records.files, self._records.notes, strict=True):
-            if notes["links"]:
-                yield (
-                    f"{path} has {notes['links']:,} links, which belong to no sample. "
-                    "Pack it with --dereference --hard-dereference."
-                )
+        return self._records.paths(self._records_of(self.blocks.members(blocks))[0])
 
     def close(self) -> None:
         self._records.close()
+
+
+def _warn_of_links(records: Records) -> None:
+    counts = [notes["links"] for notes in records.notes]
+    if any(counts):
+        warnings.warn(
+            f"{records.files.path(int(np.flatnonzero(counts)[0]))} has links, which belong to no "
+            f"sample, {sum(counts):,} in all files. Pack it with --dereference --hard-dereference.",
+            FeedlineWarning,
+            stacklevel=1,
+        )
 
 
 def _can_lack(column: Column) -> bool:

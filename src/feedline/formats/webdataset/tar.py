@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import functools
 import re
 import zlib
 from collections import Counter
@@ -94,16 +95,19 @@ def _name(header: bytes) -> bytes:
     return name
 
 
-def split(name: str) -> tuple[str, str] | None:
+def split(name: str, last_dot: bool = False) -> tuple[str, str] | None:
     """A member's key and extension, or None if it belongs to no sample."""
     last = name.rfind("/") + 1
     dot = name.find(".", last)
     if dot <= last or (name.startswith("__") and _METADATA.match(name)):
         return None
+    dot = name.rfind(".") if last_dot else dot
     return name[:dot], name[dot + 1 :]
 
 
-def _scan(content: Forward) -> Found:
+def _scan(singly: bool, content: Forward) -> Found:
+    """A record is a run of members with one key, or `singly` one member, whose name is noted."""
+    names = []
     walk, limits = Walk(content.peek), array.array("q", [0])
     counts: Counter[str] = Counter()
     key, own, damage = None, set[str](), None
@@ -111,7 +115,9 @@ def _scan(content: Forward) -> Found:
         for name, _, _ in walk:
             if (parts := split(name)) is None:
                 continue
-            if parts[0] != key:
+            if singly:
+                names.append(name)
+            if singly or parts[0] != key:
                 counts.update(own)
                 key, own = parts[0], set()
                 limits.append(0)
@@ -137,11 +143,12 @@ def _scan(content: Forward) -> Found:
     # A damaged sample's members are columns too, but say nothing of which are ever missing.
     counts.update(dict.fromkeys(own, 0 if damage else 1))
     notes = {"damage": damage, "members": dict(sorted(counts.items())), "links": walk.links}
-    return np.frombuffer(limits, np.int64), notes
+    return np.frombuffer(limits, np.int64), notes | {"names": names[: len(limits) - 1]}
 
 
 def _is_zipped(file: File) -> bool:
     return file.read(0, min(file.size, 3)) == gzipped.MAGIC
 
 
-FRAMING = Framing("webdataset 1", "entry", _is_zipped, _scan)
+FRAMING = Framing("webdataset 1", "entry", _is_zipped, functools.partial(_scan, False))
+MEMBERS = Framing("tar members 1", "member", _is_zipped, functools.partial(_scan, True))
