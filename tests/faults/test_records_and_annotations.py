@@ -419,6 +419,11 @@ def test_windows_paths_and_json_are_no_escapes(tmp_path, quoting, columns):
     assert loaded(data, f"c{columns.index(0)}") == [row[0] for row in rows]
 
 
+def test_lines_that_end_in_a_backslash_are_no_escapes_without_a_header(tmp_path):
+    file = put(tmp_path / "a.csv", "1,C:\\a\\\n2,C:\\b\\\n3,C:\\c\n")
+    assert loaded(fl.open(file, header=False), "1") == ["C:\\a\\", "C:\\b\\", "C:\\c"]
+
+
 def test_a_databases_null_in_text_is_told(tmp_path):
     file = put(tmp_path / "a.tsv", "id\tname\n1\tAda\n2\t\\N\n3\t\\\\N\n")
     assert told(file, "NULL.*escape=")[1]["name"] == "\\N"

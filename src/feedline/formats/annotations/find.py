@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -78,19 +79,17 @@ def _by_layout(place: Place, texts: dict[str, list[str]]) -> str | None:
 
     Otherwise annotations that are damaged or unusual would leave images of the class "train".
     """
-    images = [name for name in place.files.names if name.lower().endswith(IMAGE_SUFFIXES)]
-    stems = set(map(stem, images))
-    xml, labels = ([name for name in texts[s] if stem(name) in stems] for s in (".xml", ".txt"))
+    yaml = _some(texts[".yaml"] + texts[".yml"], 4)
+    named = any(YOLO_NAMES.search(_head(place, name)) for name in yaml)
+    xml = _paired(place, texts[".xml"])
     if any(_TELLING_NAME.search(posixpath.dirname(name)) for name in xml):
         return "voc"
-    yaml = _some(texts[".yaml"] + texts[".yml"], 4) if labels else []
-    if any("/labels/" in f"/{name}" for name in labels) or any(
-        YOLO_NAMES.search(_head(place, name)) for name in yaml
-    ):
+    if _paired(place, [name for name in texts[".txt"] if named or "/labels/" in f"/{name}"]):
         return "yolo"
     # Other signs also occur beside real classes.
-    folders = set(map(posixpath.dirname, images)) - {""}
-    if not folders or not all(map(_NO_CLASS.search, folders)):
+    inner = (n for n in place.files.names if "/" in n and n.lower().endswith(IMAGE_SUFFIXES))
+    folders = (folder for folder, _ in itertools.groupby(inner, posixpath.dirname))
+    if not _NO_CLASS.search(next(folders, "")) or not all(map(_NO_CLASS.search, folders)):
         return None
     if xml or any(map(_TELLING_NAME.search, texts[".xml"])):
         return "voc"
@@ -99,12 +98,17 @@ def _by_layout(place: Place, texts: dict[str, list[str]]) -> str | None:
     return "coco" if any(map(_TELLING_NAME.search, texts[".json"])) else None
 
 
+def _paired(place: Place, texts: list[str]) -> list[str]:
+    """Some of the texts that have an image's name."""
+    wanted = {stem(name) for name in _some(texts, 4 * _MOST_OPENED)}
+    images = (n for n in place.files.names if n.lower().endswith(IMAGE_SUFFIXES))
+    paired = wanted.intersection(map(stem, images)) if wanted else wanted
+    return [name for name in texts if stem(name) in paired]
+
+
 def _has_yolo_labels(place: Place, texts: list[str], image: str) -> bool:
     files = place.files
-    if image and texts:
-        wanted = {stem(name) for name in _some(texts, 4 * _MOST_OPENED)}
-        paired = {stem(n) for n in files.names if n.lower().endswith(IMAGE_SUFFIXES)} & wanted
-        texts = [name for name in texts if stem(name) in paired]
+    texts = _paired(place, texts) if image else texts
     if texts and (image or swapped(files.base, "labels", "images")):
         return any(_YOLO.match(_head(place, name)) for name in _some(texts, _MOST_OPENED))
     first = posixpath.dirname(posixpath.join(files.base, image))

@@ -34,8 +34,15 @@ def escapes(excerpts: Sequence[Excerpt], layouts: Mapping[str, Layout]) -> str:
                 continue
             lines = part if excerpt.whole else whole_lines(part)
             piece = Piece.of(lines.partition(b"\n")[2] if number else lines)
-            if doubt := escaped_row(piece, layouts[excerpt.name], excerpt.name, not number):
-                return doubt
+            layout = layouts[excerpt.name]
+            # Escaped delimiters in most rows make the header look like a title.
+            first = re.split(b"[\r\n]", excerpt.head, maxsplit=1)[0].decode(errors="replace")
+            top = len(raw_fields(first, layout.dialect))
+            for width in {layout.width, top if top > 1 else layout.width}:
+                if doubt := escaped_row(
+                    piece, replace(layout, width=width), excerpt.name, not number
+                ):
+                    return doubt
     return ""
 
 
@@ -54,13 +61,11 @@ def escaped_row(piece: Piece, layout: Layout, name: str, numbered: bool = True) 
     after = after[np.any([matches(data, after, sign) for sign in signs], axis=0)]
     if not len(after) or not len(rows := Records(piece, escaping)):
         return ""
-    # Escaped delimiters in most rows make the header look like a title.
-    widths = {layout.width, len(raw_fields(rows.text(0), plain))} - ({1} - {layout.width})
     owners = np.unique(np.searchsorted(rows.starts, after, "right") - 1)
     for row in owners[owners >= 0][:_MOST_TRIED].tolist():
         text = rows.text(row)
         width = _width(text, escaping)
-        if row in rows.faults or width not in widths:
+        if row in rows.faults or width != layout.width:
             continue
         parts = Records(Piece.of(data[rows.starts[row] : rows.ends[row]]), plain)
         if parts.faults or any(_width(parts.text(n), plain) != width for n in range(len(parts))):
