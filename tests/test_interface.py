@@ -49,7 +49,7 @@ NAMES = {
 }
 PARAMETERS = {
     fl.open: """source format columns storage_options cache_dir cache_size decode fill
-        categories rename format_options""",
+        categories rename split media media_root mode partitions format_options""",
     fl.write: """data target format crop overwrite progress storage_options workers ray
         format_options""",
     fl.Loader: """data batch_size shuffle seed shuffle_memory sampler crop transform batch_transform
@@ -91,9 +91,9 @@ SETTINGS = """formats consumers batch_size crop transform workers samples rounds
     keep_conversions resume storage_libraries"""
 FLAGS = {
     "inspect": """--check --preview --json --format --columns --option --storage-option
-        --cache-dir""",
+        --cache-dir --split""",
     "convert": """--to --crop --overwrite --write-option --workers --ray --format --columns
-        --option --storage-option --cache-dir""",
+        --option --storage-option --cache-dir --split""",
     "report": "--out",
     "dlio": "--config-file --accelerators --ray",
     "bench": """--formats --converter_names --consumers --data_loaders --storage-libraries
@@ -102,31 +102,31 @@ FLAGS = {
         --seed --out --resume --scratch --keep-conversions --keep_conversions
         --delete-conversions --delete_conversions --ray --readers --suites --executions
         --configs --name-prefix --name_prefix --format --columns --option --storage-option
-        --cache-dir""",
+        --cache-dir --split""",
 }
 DETECTION = "images split classes unlisted drawn_on in_memory"
-CSV = """delimiter quote comment encoding header names types null_values decimal day_first trim
-        skip_blank_rows fill_short_rows max_line_bytes"""
+CSV = """delimiter quote escape comment encoding header names types null_values decimal day_first
+        trim skip_blank_rows fill_short_rows max_line_bytes"""
 OPTIONS = {
     "images": ("classes", None),
     "npy": ("ragged", ""),
-    "npy_single": ("", ""),
+    "npy_single": ("split", ""),
     "npz": ("ragged", "compress"),
     "pickle": ("ragged", ""),
-    "hdf5": ("", "compression chunk_rows"),
-    "zarr": ("", "compression chunk_rows"),
+    "hdf5": ("split unpack transpose", "compression chunk_rows"),
+    "zarr": ("split unpack", "compression chunk_rows"),
     "csv": (CSV, None),
-    "parquet": ("union nested row_group_cache_size", "compression row_group_size"),
+    "parquet": ("union nested row_group_cache_size int96_unit", "compression row_group_size"),
     "arrow": ("union nested", "compression batch_rows"),
     "tfrecord_single": ("raw ragged optional text images", "compression"),
     "tfrecord_multi": ("raw ragged optional text images", "per compression"),
     "recordio": ("ragged max_record_size", ""),
-    "webdataset": ("ragged", ""),
+    "webdataset": ("ragged group", ""),
     "obj": ("categories", None),
-    "coco": (DETECTION, None),
+    "coco": (f"{DETECTION} ignored", None),
     "widerface": (DETECTION, None),
     "tt100k": (DETECTION, None),
-    "voc": (DETECTION, None),
+    "voc": (f"{DETECTION} origin", None),
     "yolo": (DETECTION, None),
 }
 """Of each format: those of `open`, and those of `write` beside `shards` and `shard_size`."""

@@ -36,27 +36,22 @@ class Request:
     partitions: bool | None = None
     """Whether folders such as `year=2024` become columns, if the user has said."""
 
-    def files(self, what: str, suffixes: Sequence[str]) -> Files:
-        """The files with these endings or that content. If none has one, all are taken."""
-        everything = self.place.files
+    def files(self, what: str, suffixes: Sequence[str] | Callable[[str], bool]) -> Files:
+        """The files with these endings or that content, or those whose name passes a test.
+
+        If there are none, all are taken. The others are noted as left out.
+        """
+        everything, notes = self.place.files, self.place.notes
         if not len(everything):
             raise DataError(f"{self.place.label} holds no {what} files. Check the path.")
-        endings = tuple(suffixes)
-        matching = everything.where(lambda name: name.lower().endswith(endings))
-        if len(matching) in (0, len(everything)):
-            return everything
-        # Batch jobs and cameras leave files without the usual ending among the others.
-        store, base, first = everything.store, everything.base, matching.path(0)
-        return self.keeping(
-            what, lambda n: n.lower().endswith(endings) or belongs(store, f"{base}/{n}", first)
-        )
-
-    def keeping(self, what: str, keep: Callable[[str], bool]) -> Files:
-        """The files that pass, or all if none does. The others are noted as no `what` files."""
-        everything, notes = self.place.files, self.place.notes
-        others = everything.where(lambda name: not keep(name))
+        endings = () if callable(suffixes) else tuple(suffixes)
+        fits = suffixes if callable(suffixes) else lambda name: name.lower().endswith(endings)
+        others = everything.where(lambda name: not fits(name))
         if len(others) in (0, len(everything)):
             return everything
+        if endings:  # Batch jobs and cameras leave files without the usual ending among the others.
+            store, base, first = others.store, others.base, next(filter(fits, everything))
+            others = others.where(lambda name: not belongs(store, f"{base}/{name}", first))
         known = others.where(lambda name: is_side_file(name) or bool(signatures().by_name(name)))
         notes.leave_out(f"no {what} files", known.names)
         left = set(others.names)

@@ -4,13 +4,13 @@ import re
 
 from feedline.formats.signature import Content, Signature
 from feedline.stores.gzipped import inflated_start
-from feedline.stores.place import Files, Place
+from feedline.stores.place import Place
 
 _NAME = re.compile(r"(tfrecords?|\.tfrec|\.record)([-_.]\d+(-of-\d+)?)?(\.(gz|zlib|zz))?$", re.I)
 
 
-def record_files(files: Files) -> Files:
-    return files.preferring(lambda name: bool(_NAME.search(name)))
+def is_record_file(name: str) -> bool:
+    return _NAME.search(name) is not None
 
 
 def _starts_a_record(content: Content) -> bool:
@@ -25,7 +25,7 @@ def _starts_a_record(content: Content) -> bool:
 def _layout(place: Place) -> str:
     from feedline.formats.tfrecord.layout import format_of
 
-    return format_of(record_files(place.files), place.label)
+    return format_of(place.files.preferring(is_record_file), place.label)
 
 
 SIGNATURE = Signature(

@@ -17,7 +17,7 @@ from feedline.formats.base import Request
 from feedline.formats.memory_limit import fits
 from feedline.formats.records import Records, blocks_of
 from feedline.formats.sample_files import SampleFiles
-from feedline.formats.tfrecord import framing, record_files, wire
+from feedline.formats.tfrecord import framing, is_record_file, wire
 from feedline.formats.tfrecord.decode import Decoder
 from feedline.formats.tfrecord.features import Feature
 from feedline.formats.tfrecord.framing import FRAMING, HEAD, record_size, starts_zipped
@@ -45,7 +45,7 @@ def open_single(
     images: Sequence[str] | None = None,
 ) -> Source:
     options = FeatureOptions.of(raw, ragged, optional, text, images)
-    return TFRecordSource(request, [record_files(request.files("TFRecord", ()))], options)
+    return TFRecordSource(request, [request.files("TFRecord", is_record_file)], options)
 
 
 def open_multi(
@@ -58,7 +58,7 @@ def open_multi(
     images: Sequence[str] | None = None,
 ) -> Source:
     options = FeatureOptions.of(raw, ragged, optional, text, images)
-    files = record_files(request.files("TFRecord", ()))
+    files = request.files("TFRecord", is_record_file)
     if layout_of(files) == "samples":
         return RecordPerFile(request, files, options)
     by_stem: dict[str, list[str]] = {}
