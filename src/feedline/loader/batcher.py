@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -47,6 +48,8 @@ class Task:
     batch_key: tuple[int, int, int]
     schema: Schema | None
     samples: Sequence[Outcome] | None = None
+    epochs: Indices | None = None
+    """Each sample's epoch, where that is not the one in `key`."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ class JobResult:
     errors: dict[int, list[BadSampleError]] = field(default_factory=dict)
     failure: FeedlineError | None = None
     nbytes: int = 0
+    samples_each: int = 0
     times: Times = field(default_factory=Times)
 
     def hand_out(self) -> Iterator[Any]:
@@ -87,6 +91,14 @@ class JobResult:
             return iter(batches)
         batches.reverse()
         return (batches.pop() for _ in range(len(batches)))
+
+    def one_by_one(self) -> Iterator[JobResult]:
+        """A result for each batch, and then one for the failure."""
+        for number, batch in enumerate(self.hand_out()):
+            errors = {0: self.errors[number]} if number in self.errors else {}
+            yield JobResult([batch], errors, samples_each=self.samples_each)
+        if self.failure is not None:
+            yield JobResult(failure=self.failure)
 
     def __getstate__(self) -> dict[str, Any]:
         _note_cause(self.failure)
@@ -133,7 +145,7 @@ class Batcher:
         return Transformed(samples, inference.schema(), failed, times)
 
     def _batches(self, task: Task) -> JobResult:
-        result = JobResult()
+        result = JobResult(samples_each=task.run.samples)
         rows = self._rows(task, result.times)
         batches: Iterable[Batch]
         if self.pipeline.per_sample or rows.bad or task.run.filler:
@@ -190,7 +202,10 @@ class Batcher:
             return lambda row, _: samples[row]
         # All in one go: after an image has swept the caches, each would take several times as long.
         draws = task.draws.tolist() if self.pipeline.per_sample else ()
-        streams = [self.pipeline.streams(*task.key, draw) for draw in draws]
+        epochs = itertools.repeat(task.key[1]) if task.epochs is None else task.epochs.tolist()
+        streams = [
+            self.pipeline.streams(task.key[0], *own) for own in zip(epochs, draws, strict=False)
+        ]
         return functools.partial(self._outcome, task, rows, streams, times)
 
     def _outcome(

@@ -58,22 +58,26 @@ class Engine:
         hints, sample_bytes = view.base.hints, view.base.sample_bytes
         read_bytes = _REMOTE_READ_BYTES if hints.remote else READ_BYTES * hints.read_scale
         self.read_samples = max(1, read_bytes // max(1, sample_bytes))
-        cores = available_cores()
+        self._workers, self._batch_size = workers, batch_size
+        self.use_cores(available_cores())
+        self.reads_in_turn = hints.user_code and (workers is None or self.processes)
+        """Threads run the user's data set at the same time only if the user asked for threads."""
+        self._pool: Any = None
+        self._kept = Lazy(_KeptThreads)
+
+    def use_cores(self, cores: int) -> None:
+        self.cores, workers, pipeline = cores, self._workers, self.pipeline
         self.readers = TunedWorkers(cores) if workers is None else Workers(workers)
         # Few short rows at a time: making each batch's objects is the work, and holds the GIL.
-        light = batch_size * sample_bytes < _LIGHT_BATCH_BYTES and not (
+        light = self._batch_size * self.view.base.sample_bytes < _LIGHT_BATCH_BYTES and not (
             pipeline.per_sample or pipeline.per_batch
         )
         self.batchers = TunedWorkers(cores, light) if workers is None else Workers(workers)
         if self.processes:
             self.batchers = Workers(workers or cores)
-        if workers is None and hints.remote:
-            self._hide_latency(cores, batch_size)
+        if workers is None and self.view.base.hints.remote:
+            self._hide_latency(cores, self._batch_size)
         self.grouping = Grouping(0.02 if self.processes else 0.004, self.batchers.count)
-        self.reads_in_turn = hints.user_code and (workers is None or self.processes)
-        """Threads run the user's data set at the same time only if the user asked for threads."""
-        self._pool: Any = None
-        self._kept = Lazy(_KeptThreads)
 
     def _hide_latency(self, cores: int, batch_size: int) -> None:
         """Tuning would take many round trips to find what is known: waiting threads are cheap."""

@@ -52,6 +52,14 @@ class Pass:
         )
 
     def __iter__(self) -> Iterator[JobResult]:
+        if not self._engine.handover.on_device:
+            return self._results()
+        # One thread copies, and stays two batches ahead, however many workers make them.
+        batches = (one for result in self._results() for one in result.one_by_one())
+        copier = Workers(min(1, self._engine.batchers.count))
+        return self._map(self._staged, batches, copier, 1, lambda _: 1)  # type: ignore[no-any-return]
+
+    def _results(self) -> Iterator[JobResult]:
         engine, pipeline = self._engine, self._engine.pipeline
         self._batcher = engine.batcher()
         jobs = self._reader.jobs(self._map, self._times)
@@ -84,20 +92,26 @@ class Pass:
         if draws is not None and rows is not None:  # A sampler may deliver a row again.
             rows = rows.detached()
         task = self._task(job.run, indices, rows, draws, job.step, times)
+        if self._plan.epochs is not None and engine.pipeline.per_sample:
+            task = replace(task, epochs=self._plan.epochs(job.offset + np.arange(job.samples)))
         result: JobResult = self._batcher(self._with_schema(task, times) if learn else task)
         result.times.add(times)
-        if type(engine.handover) is not Handover:
-            staged = []
-            try:
-                for batch in result.batches:
-                    staged.append(engine.handover.stage(batch))
-            except FeedlineError as error:
-                result.failure = error
-            result.batches = staged
+        if type(engine.handover) is not Handover and not engine.handover.on_device:
+            self._staged(result)
         # Views of a window take no memory of their own, however many they are.
         views = isinstance(result.batches, BatchViews) and rows is not None
         nbytes = 0 if views and not self._reader.gathers else result.nbytes
         engine.grouping.learn(job.samples, time.perf_counter() - started, nbytes)
+        return result
+
+    def _staged(self, result: JobResult) -> JobResult:
+        staged = []
+        try:
+            for batch in result.batches:
+                staged.append(self._engine.handover.stage(batch))
+        except FeedlineError as error:
+            result.failure = error
+        result.batches = staged
         return result
 
     def _task(

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import time
-import warnings
 import weakref
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from feedline.core.arguments import integer
 from feedline.core.batch import Batch
-from feedline.core.errors import BadSampleError, FeedlineWarning, UsageError
+from feedline.core.errors import BadSampleError, UsageError, warn
 from feedline.core.memory_pool import release_spare
-from feedline.core.worker_count import available_cores
 from feedline.loader.engine import Engine
 from feedline.loader.epoch_pass import Pass
 from feedline.loader.resume_state import State
 from feedline.loader.stats import Stats, Tally, summarise
-from feedline.order.plan import Epoch, Order, Plan, StreamPlan
+from feedline.order.endless import Endless
+from feedline.order.plan import Cursor, Epoch, Order, Plan, StreamPlan
 from feedline.order.sharding import EpochSegment
 
 
@@ -61,13 +61,14 @@ class Epochs:
         segment: EpochSegment,
         rank: int,
         sampler: bool,
+        is_global: bool = False,
     ) -> None:
         self._engine = engine
         self._order = order
         self._first = first
         self._segment = segment
         self._rank = rank
-        self._sampler = sampler
+        self._sampler, self._global = sampler, is_global
         self._at = _Position(first)
         self._loop: weakref.ref[Generator[Batch, None, None]] | None = None
         self._tally = Tally()
@@ -76,8 +77,47 @@ class Epochs:
     def _start_of(self, number: int) -> _Position:
         return _Position(replace(self._first, number=number))
 
+    def _following(self, at: _Position) -> _Position:
+        epoch = replace(self._first, number=at.epoch.number + 1)
+        return _Position(replace(epoch, origin=self._reached(at.epoch, self._segments(at))))
+
+    def _reached(self, epoch: Epoch, segments: Sequence[EpochSegment]) -> Cursor | None:
+        return self._order.reached(epoch, segments) if isinstance(self._order, Endless) else None
+
     def _upcoming(self) -> _Position:
-        return self._start_of(self._at.epoch.number + 1) if self._at.begun else self._at
+        return self._following(self._at) if self._at.begun else self._at
+
+    def _after(self, epoch: Epoch, segments: Sequence[EpochSegment]) -> _Position:
+        """Where a loop continues that has delivered these segments."""
+        done = tuple(segment for segment in segments if segment.steps)
+        if done and replace(done[-1], steps=0) == self._segment:
+            return _Position(epoch, done[:-1], done[-1].steps)
+        return _Position(epoch, done)
+
+    def _unless_over(self, at: _Position) -> _Position:
+        started = at.steps or at.earlier
+        return self._following(at) if started and at.steps >= (self._plan(at).steps or 0) else at
+
+    def move_to(self, rank: int, world_size: int) -> None:
+        """Go on as another rank, as after a resume. No loop may be running."""
+        at, segments = self._at, self._segments(self._at)
+        following = self._following(at) if at.begun else None
+        self._rank, self._segment = rank, replace(self._segment, world_size=world_size)
+        self._at = following or self._unless_over(self._after(at.epoch, segments))
+
+    def skip_to(self, step: int) -> None:
+        """Make the next loop start at this step of its epoch, unless it starts later."""
+        self._end_loop()
+        at = self._at = self._upcoming()
+        at.steps = max(at.steps, step - sum(segment.steps for segment in at.earlier))
+
+    @property
+    def running(self) -> bool:
+        return self._live_loop() is not None
+
+    def is_over(self) -> bool:
+        """Whether the latest loop has given its last batch."""
+        return self._is_over(self._at)
 
     def _segments(self, at: _Position) -> tuple[EpochSegment, ...]:
         return (*at.earlier, replace(self._segment, steps=at.steps))
@@ -100,11 +140,10 @@ class Epochs:
         at = self._upcoming()
         plan = self._plan(at)
         if plan.forced_filler:
-            warnings.warn(
-                "The rest of the resumed epoch cannot give every rank a sample in every step, "
-                "so the last step has filler on some ranks. batch.padding marks it.",
-                FeedlineWarning,
-                stacklevel=3,
+            warn(
+                f"The {'rest of the resumed ' * bool(at.earlier)}epoch cannot give every rank a "
+                "sample in every step, so the last step has filler on some ranks. batch.padding "
+                'marks it. Pass last="pad" or last="drop" to choose.'
             )
         self._at, at.begun, at.total = at, True, plan.steps
         self._tally, self.errors = Tally(), []
@@ -121,6 +160,7 @@ class Epochs:
         engine, clock = self._engine, time.perf_counter
         deliver = engine.handover.deliver
         work = Pass(engine, plan, at.epoch, (len(at.earlier), self._rank, at.steps), tally.times)
+        engine.handover.begin()
         asked = clock()
         try:
             for result in work:
@@ -128,6 +168,8 @@ class Epochs:
                     if result.errors and number in result.errors:
                         placed = [engine.view.placed(error) for error in result.errors[number]]
                         engine.policy.admit(placed, errors)
+                        if len(placed) == result.samples_each:
+                            engine.policy.warn_of_empty_batch()
                     batch = deliver(batch)
                     if not number:
                         tally.recent.append(batch.indices.copy())
@@ -137,7 +179,7 @@ class Epochs:
                     if not tally.batches:
                         tally.first_batch = tally.waited
                     tally.batches += 1
-                    tally.samples += batch.size - batch.padding
+                    tally.samples += batch.size - batch._padding
                     yield batch
                     if at.closed:
                         return
@@ -163,79 +205,51 @@ class Epochs:
         if isinstance(plan, StreamPlan):
             plan = replace(plan, preview=True)
         # An engine of its own in this thread, so that no count, process or thread is touched.
-        twin = Epochs(
-            self._engine.inline(),
-            self._order,
-            self._first,
-            self._segment,
-            self._rank,
-            self._sampler,
-        )
+        twin = copy.copy(self)
+        twin._engine = self._engine.inline()
         for batch in twin._run(plan, at, Tally(), []):
             return batch
         raise UsageError("There is no batch to show: this epoch has no steps.")
 
     def set_epoch(self, number: int) -> None:
         number = integer("epoch", number)
-        if self._at.begun or number != self._at.epoch.number:
+        at = self._at
+        if at.begun or number != at.epoch.number:
             self._end_loop()
-            self._at = self._start_of(number)
+            goes_on = number == at.epoch.number + 1 and at.steps == at.total
+            self._at = self._following(at) if goes_on else self._start_of(number)
 
     @functools.cached_property
     def _fingerprint(self) -> str:
         return self._engine.view.fingerprint()
 
+    def _state(self, at: _Position) -> State:
+        segments = self._segments(at)
+        origin = self._reached(at.epoch, [replace(segments[0], steps=0)])
+        return State(
+            self._fingerprint,
+            len(self._engine.view.source),
+            self._sampler,
+            replace(at.epoch, origin=origin),
+            tuple(segment for segment in segments if segment.steps),
+            self._global,
+        )
+
     def state_dict(self) -> dict[str, Any]:
-        at = self._at
-        if self._is_over(at):
-            at = self._start_of(at.epoch.number + 1)
-        segments = tuple(segment for segment in self._segments(at) if segment.steps)
-        samples = len(self._engine.view.source)
-        return State(self._fingerprint, samples, self._sampler, at.epoch, segments).to_dict()
+        return self._state(self._following(self._at) if self.is_over() else self._at).to_dict()
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
         state = State.from_dict(stored)
-        self._require_fits(state)
-        at = (
-            _Position(state.epoch, state.segments)
-            if state.segments
-            else self._start_of(state.epoch.number)
-        )
-        if state.segments and replace(state.segments[-1], steps=0) == self._segment:
-            at.earlier, at.steps = state.segments[:-1], state.segments[-1].steps
-        # The saved run's seed holds for the later epochs too, as it would have without a break.
-        at.epoch = replace(at.epoch, seed=state.epoch.seed)
-        if state.segments and at.steps >= (self._plan(at).steps or 0):
-            at = _Position(
-                replace(self._first, seed=state.epoch.seed, number=state.epoch.number + 1)
-            )
+        state.require_fits(self._state(self._start_of(0)), self._segment)
         self._end_loop()
+        # The saved run's seed holds for the later epochs too, as it would have without a break.
         self._first = replace(self._first, seed=state.epoch.seed)
-        self._at = at
-
-    def _require_fits(self, state: State) -> None:
-        samples = len(self._engine.view.source)
-        if state.data != self._fingerprint:
-            detail = f" ({state.samples:,} samples, and this has {samples:,})" * (
-                state.samples != samples
-            )
-            raise UsageError(
-                f"The state was saved for other data{detail}. Open the same data, or start "
-                f"afresh with set_epoch({state.epoch.number})."
-            )
-        if state.sampler != self._sampler:
-            how = "with" if state.sampler else "without"
-            raise UsageError(f"The state was saved {how} a sampler. Make the loader {how} one.")
-        if state.epoch.shuffle != self._first.shuffle:
-            raise UsageError(
-                f"The state was saved with shuffle={state.epoch.shuffle}. Pass the same."
-            )
-        for segment in state.segments if self._sampler else ():
-            if segment.batch_size != self._segment.batch_size:
-                raise UsageError(
-                    f"With a sampler, an epoch resumes only with its batch size, "
-                    f"{segment.batch_size}."
-                )
+        if state.epoch.origin is not None:  # A window may reach into the next loop.
+            self._first = replace(self._first, capacity=state.epoch.capacity)
+        elif not state.segments:
+            self._at = self._start_of(state.epoch.number)
+            return
+        self._at = self._unless_over(self._after(state.epoch, state.segments))
 
     def stats(self) -> Stats:
         engine = self._engine
@@ -243,7 +257,7 @@ class Epochs:
         if engine.view.streams or not engine.view.source.blocks.single:
             workers = max(workers, engine.readers.count)
         own_code = engine.view.base.hints.user_code
-        stats = summarise(self._tally, workers, engine.processes, available_cores(), own_code)
+        stats = summarise(self._tally, workers, engine.processes, engine.cores, own_code)
         view, recent = engine.view, list(self._tally.recent)
         if not recent or view.pipe or not (self._first.shuffle or self._sampler):
             return stats

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from feedline.core.errors import BadSampleError
+from feedline.core.errors import BadSampleError, warn
 
 ON_ERROR = ("raise", "skip", "pad")
 
@@ -34,6 +34,13 @@ class ErrorPolicy:
             seen.append(error)
             if self.max_errors is not None and len(seen) > self.max_errors:
                 raise TooManyBadSamplesError(error.cause, error.file, error.position, error.index)
+
+    def warn_of_empty_batch(self) -> None:
+        if self.on_error == "skip":
+            warn(
+                'All samples of a batch are bad, so on_error="skip" delivers it empty, and a mean '
+                'over it is NaN. Pass on_error="pad" for filler, and mask that by batch.indices.'
+            )
 
 
 class TooManyBadSamplesError(BadSampleError):

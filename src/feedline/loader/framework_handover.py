@@ -12,6 +12,11 @@ class Handover:
 
     heavy = False
     """Whether `stage` does enough to be worth a worker."""
+    on_device = False
+    """Whether staged batches take an accelerator's memory, so that few may wait."""
+
+    def begin(self) -> None:
+        """Runs in the consumer's thread, before each loop."""
 
     def stage(self, batch: Batch) -> Any:
         """Runs ahead, in a worker thread."""

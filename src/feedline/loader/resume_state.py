@@ -8,11 +8,13 @@ from typing import Any
 
 from feedline.core.arguments import choice, integer
 from feedline.core.errors import UsageError, explain
+from feedline.order.dealing import Dealt
 from feedline.order.permutation import ORDER_VERSION
-from feedline.order.plan import Epoch
+from feedline.order.plan import Cursor, Epoch
 from feedline.order.sharding import LAST, EpochSegment
 
-STATE_VERSION = 1
+VERSIONS = (1, 2)
+"""The second adds the global order and `steps`, and is written only for these."""
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,11 @@ class State:
     sampler: bool
     epoch: Epoch
     segments: tuple[EpochSegment, ...]
+    is_global: bool = False
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "version": STATE_VERSION,
+        stored = {
+            "version": 1,
             "order": ORDER_VERSION,
             "data": self.data,
             "samples": self.samples,
@@ -38,12 +41,17 @@ class State:
             "window": self.epoch.capacity,
             "delivered": [asdict(segment) for segment in self.segments],
         }
+        origin = self.epoch.origin
+        if not self.is_global and origin is None:
+            return stored
+        start = origin and {"epoch": origin.epoch, "dealt": list(map(list, origin.dealt))}
+        return stored | {"version": 2, "global": self.is_global, "origin": start}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> State:
         try:
             versions = (stored["version"], stored["order"])
-            if versions == (STATE_VERSION, ORDER_VERSION):
+            if versions[0] in VERSIONS and versions[1] == ORDER_VERSION:
                 return cls._parse(stored)
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise UsageError(
@@ -51,16 +59,22 @@ class State:
             ) from None
         raise UsageError(
             f"The loader state has version {versions[0]!r} and order {versions[1]!r}, and this "
-            f"Feedline reads {STATE_VERSION} and {ORDER_VERSION}. Upgrade Feedline."
+            f"Feedline reads versions up to {VERSIONS[-1]} and order {ORDER_VERSION}. "
+            "Upgrade Feedline."
         )
 
     @classmethod
     def _parse(cls, stored: Mapping[str, Any]) -> State:
+        origin = None
+        if start := stored["version"] > 1 and stored["origin"]:
+            dealt = (Dealt(*(integer("dealt", n, 1) for n in each)) for each in start["dealt"])
+            origin = Cursor(integer("epoch", start["epoch"]), tuple(dealt))
         epoch = Epoch(
             integer("epoch", stored["epoch"]),
             integer("seed", stored["seed"]),
             bool(stored["shuffle"]),
             integer("window", stored["window"], 1),
+            origin,
         )
         segments = tuple(
             EpochSegment(
@@ -72,4 +86,33 @@ class State:
             for segment in stored["delivered"]
         )
         samples = integer("samples", stored["samples"])
-        return cls(str(stored["data"]), samples, bool(stored["sampler"]), epoch, segments)
+        is_global = stored["version"] > 1 and bool(stored["global"])
+        return cls(
+            str(stored["data"]), samples, bool(stored["sampler"]), epoch, segments, is_global
+        )
+
+    def require_fits(self, own: State, segment: EpochSegment) -> None:
+        """Raises unless a loader with this segment, whose `own` state is given, can continue it."""
+        if self.data != own.data:
+            detail = f" ({self.samples:,} samples, and this has {own.samples:,})"
+            raise UsageError(
+                f"The state was saved for other data{detail * (self.samples != own.samples)}. Open "
+                f"the same data, or start afresh with set_epoch({self.epoch.number})."
+            )
+        for what, saved, given in (
+            ("a sampler", self.sampler, own.sampler),
+            ("steps=", self.epoch.origin is not None, own.epoch.origin is not None),
+            ('order="global"', self.is_global, own.is_global),
+        ):
+            if saved != given:
+                how = "with" if saved else "without"
+                raise UsageError(f"The state was saved {how} {what}. Make the loader {how} it.")
+        if self.epoch.shuffle != own.epoch.shuffle:
+            raise UsageError(
+                f"The state was saved with shuffle={self.epoch.shuffle}. Pass the same."
+            )
+        sizes = {each.batch_size for each in self.segments} - {segment.batch_size}
+        if self.sampler and sizes:
+            raise UsageError(
+                f"With a sampler, an epoch resumes only with its batch size, {sizes.pop()}."
+            )

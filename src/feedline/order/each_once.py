@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from feedline.core.ragged import Indices, edges
 from feedline.order import sharding
+from feedline.order.dealing import Deal, Dealt
 from feedline.order.permutation import derive
 from feedline.order.plan import Epoch, Plan
 from feedline.order.sharding import EpochSegment, Slots, Span
@@ -54,12 +57,34 @@ class EachOnce:
         if not epoch.shuffle:
             # In a shuffle the dropped samples share their blocks with the delivered ones.
             stop = start + sum(run.steps * run.samples for run in runs)
-        windows = self._windows(epoch, segments[0], slots.between(start, stop))
+        borders = sharding.borders(len(self.view.source), segments[0].world_size)
+        windows = self._windows(epoch, borders, slots.between(start, stop))
         return Plan(sharding.step_count(slots.total, segment), runs, windows, forced)
 
-    def _windows(
-        self, epoch: Epoch, first: EpochSegment, spans: Sequence[Span]
+    @property
+    def total(self) -> int:
+        return self._slots().total
+
+    def dealt_windows(
+        self, epoch: Epoch, earlier: Sequence[Dealt], deal: Deal, rank: int, span: Span
     ) -> Iterator[Window]:
+        """Each rank owns a run of slots, as long as the deal asks for."""
+
+        def shares(own: Deal, samples: int) -> Any:
+            return own.share(np.arange(own.world_size), samples)
+
+        slots = self._slots()
+        first = edges(shares(earlier[0].deal if earlier else deal, slots.total))
+        for each in earlier:
+            slots = slots.without(
+                edges(shares(each.deal, slots.total)), shares(each.deal, each.samples)
+            )
+        start = int(shares(deal, slots.total)[:rank].sum())
+        spans = slots.between(*(start + int(deal.share(rank, place)) for place in span))
+        return self._windows(epoch, first, spans)
+
+    def _windows(self, epoch: Epoch, borders: Indices, spans: Sequence[Span]) -> Iterator[Window]:
+        """`borders` are those between the ranks' shares at the epoch's start."""
         blocks = self.view.source.blocks
         key = derive(epoch.seed, "order", epoch.number) if epoch.shuffle else None
         if self.view.reordered and key is None:
@@ -68,6 +93,5 @@ class EachOnce:
         elif blocks.single:
             yield from single_windows(blocks.samples, key, spans)
         else:
-            borders = sharding.borders(blocks.samples, first.world_size)
             layout = BlockWindows(blocks, key, epoch.capacity, borders, self.read_samples)
             yield from layout.covering(spans)

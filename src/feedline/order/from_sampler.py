@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
+from feedline.core.errors import UsageError
 from feedline.core.ragged import Indices, edges, ranges
 from feedline.order import sharding
-from feedline.order.plan import Epoch, Plan
+from feedline.order.dealing import Dealt
+from feedline.order.endless import Endless
+from feedline.order.plan import Cursor, Epoch, Plan
 from feedline.order.sharding import BatchRun, EpochSegment, Span
 from feedline.order.shuffle_windows import Window, stretches, window_of
 from feedline.sources.view import View
@@ -28,7 +32,7 @@ class SamplerOrder:
         self._read_samples = read_samples
         self._latest: tuple[tuple[int, int], Indices, list[Span]] | None = None
 
-    def _sample(self, epoch: Epoch) -> tuple[Indices, list[Span]]:
+    def sample(self, epoch: Epoch) -> tuple[Indices, list[Span]]:
         key = (epoch.seed, epoch.number)
         if self._latest is None or self._latest[0] != key:
             batches = self._batches(*key)
@@ -38,10 +42,10 @@ class SamplerOrder:
         return self._latest[1:]
 
     def length(self, epoch: Epoch, segment: EpochSegment) -> int:
-        return len(_deal(self._sample(epoch)[1], segment)) // segment.world_size
+        return len(_deal(self.sample(epoch)[1], segment)) // segment.world_size
 
     def plan(self, epoch: Epoch, segments: Sequence[EpochSegment], rank: int) -> Plan:
-        positions, batches = self._sample(epoch)
+        positions, batches = self.sample(epoch)
         for earlier in segments[:-1]:
             dealt = _deal(batches, earlier)
             left = dealt[earlier.steps * earlier.world_size :] + batches[len(dealt) :]
@@ -59,13 +63,65 @@ class SamplerOrder:
             for size, equal in itertools.groupby(sizes.tolist())
         ]
         draws = ranges(mine[:, 0], sizes)
-        windows = self._windows(self._view.indices(positions[draws]), epoch.capacity)
+        windows = self.windows(positions[draws], epoch.capacity)
         return Plan(len(dealt) // segment.world_size, runs, windows, forced, draws)
 
-    def _windows(self, indices: Indices, capacity: int) -> Iterator[Window]:
-        blocks = self._view.source.blocks
+    def windows(self, positions: Indices, capacity: int) -> Iterator[Window]:
+        blocks, indices = self._view.source.blocks, self._view.indices(positions)
         for start, stop in stretches([(0, len(indices))], capacity):
             yield window_of(blocks, indices[start:stop], self._read_samples)
+
+
+@dataclass(frozen=True)
+class EndlessBatches(Endless):
+    """With `steps=`: the ranks take the batches of one epoch after the other in turn."""
+
+    sampler: SamplerOrder
+
+    def _epochs(
+        self, cursor: Cursor, loop: Epoch
+    ) -> Iterator[tuple[int, int, Indices, list[Span]]]:
+        """From the cursor on: each epoch's number, how many batches are done, and its output."""
+        done = sum(each.samples for each in cursor.dealt)
+        for number in itertools.count(cursor.epoch):
+            positions, batches = self.sampler.sample(replace(loop, number=number))
+            if not batches:
+                raise UsageError(f"The sampler yields no batch in epoch {number}, for steps=.")
+            yield number, done, positions, batches
+            done = 0
+
+    def _advanced(self, cursor: Cursor, segment: EpochSegment, loop: Epoch) -> Cursor:
+        left, epochs = segment.steps * segment.world_size, self._epochs(cursor, loop)
+        while left:
+            number, done, _, batches = next(epochs)
+            done, left = done + left, max(0, done + left - len(batches))
+            cursor = (
+                Cursor(number, (Dealt(1, 1, done),)) if done < len(batches) else Cursor(number + 1)
+            )
+        return cursor
+
+    def _plan(self, cursor: Cursor, segment: EpochSegment, loop: Epoch, rank: int) -> Plan:
+        every = (
+            (number, positions, batch)
+            for number, done, positions, batches in self._epochs(cursor, loop)
+            for batch in batches[done:]
+        )
+        mine = list(
+            itertools.islice(every, rank, segment.steps * segment.world_size, segment.world_size)
+        )
+        spans = np.array([batch for _, _, batch in mine], np.int64).reshape(-1, 2)
+        sizes = spans[:, 1] - spans[:, 0]
+        runs = [
+            BatchRun(len(list(equal)), size) for size, equal in itertools.groupby(sizes.tolist())
+        ]
+        chosen = np.concatenate([sizes[:0], *(own[slice(*batch)] for _, own, batch in mine)])
+        return Plan(
+            segment.steps,
+            runs,
+            self.sampler.windows(chosen, loop.capacity),
+            draws=ranges(spans[:, 0], sizes),
+            epochs=np.repeat([number for number, _, _ in mine], sizes).take,
+        )
 
 
 def _deal(batches: list[Span], segment: EpochSegment) -> list[Span]:

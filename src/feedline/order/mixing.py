@@ -12,6 +12,18 @@ _FEW_BLOCKS = 4
 _ENOUGH_BLOCKS = 8
 
 
+def warn_of_shared_blocks(source: Source, window: int, ranks: int) -> None:
+    """In the global order, each rank shares a block of each window with the next."""
+    blocks = source.blocks
+    needed = 2 * ranks * blocks.samples // max(1, blocks.count)
+    if not blocks.single and window < needed <= blocks.samples:
+        enough = -(-needed * max(LEAST_SAMPLE_BYTES, source.sample_bytes) >> 20)
+        warn(
+            f'With order="global", {ranks} ranks fetch this data {1 + needed / 2 / window:.1f} '
+            f'times in an epoch. Pass shuffle_memory="{enough}MiB", which all ranks share.'
+        )
+
+
 def warn_of_poor_mixing(source: Source, capacity: int, ranks: int, chosen: bool) -> None:
     """A window holds `capacity` samples. If the user has `chosen` that, only the worst is told."""
     blocks, size = source.blocks, max(LEAST_SAMPLE_BYTES, source.sample_bytes)

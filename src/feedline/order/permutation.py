@@ -75,7 +75,14 @@ class Permutation:
             values: Indices = empty([stop - start], np.dtype(np.int64))
             kernel.permute(self._low_bits, self._rounds, self._count, start, values)
             return values
-        values = self._encipher(np.arange(start, stop, dtype=np.int64))
+        return self._of(np.arange(start, stop, dtype=np.int64))
+
+    def at(self, places: Indices) -> Indices:
+        return self._of(places.copy()) if self._whole is None else self._whole[places]
+
+    def _of(self, places: Indices) -> Indices:
+        """It overwrites `places`."""
+        values = self._encipher(places)
         # The network permutes a power of two. What falls outside goes round again.
         outside = np.flatnonzero(values >= self._count)
         while len(outside):

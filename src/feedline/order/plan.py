@@ -10,10 +10,9 @@ import numpy as np
 
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows
+from feedline.order.dealing import Dealt
 from feedline.order.sharding import BatchRun, EpochSegment
-from feedline.order.shuffle_windows import (
-    Window,
-)
+from feedline.order.shuffle_windows import Window
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,8 @@ class Plan:
     windows: Iterator[Window]
     forced_filler: bool = False
     draws: Indices | None = None
+    epochs: Callable[[Indices], Indices] | None = None
+    """For a plan across epochs: from samples' numbers in the plan to their epochs."""
 
 
 class IndexedRows(NamedTuple):
@@ -59,6 +60,14 @@ class StreamPlan:
     steps: ClassVar[None] = None
     forced_filler: ClassVar[bool] = False
     draws: ClassVar[None] = None
+    epochs: ClassVar[None] = None
+
+
+class Cursor(NamedTuple):
+    """A place in the endless stream of epochs."""
+
+    epoch: int = 0
+    dealt: tuple[Dealt, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,8 @@ class Epoch:
     seed: int
     shuffle: bool
     capacity: int
+    origin: Cursor | None = None
+    """With `steps=`, where this loop starts, if not after `number` loops like itself."""
 
 
 class Order(Protocol):

@@ -7,7 +7,6 @@ again. So a list of `EpochSegment`s says exactly what has been delivered, in a f
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -108,9 +107,11 @@ class Slots:
         return out
 
     def left_after(self, segment: EpochSegment) -> Slots:
-        limits = borders(self.total, segment.world_size).tolist()
-        spans = []
-        for start, stop in itertools.pairwise(limits):
-            delivered, _ = after(runs(self.total, stop - start, segment), segment.steps)
-            spans += self.between(start + delivered, stop)
-        return Slots(spans)
+        limits = borders(self.total, segment.world_size)
+        shares = (runs(self.total, share, segment) for share in np.diff(limits).tolist())
+        return self.without(limits, np.array([after(own, segment.steps)[0] for own in shares]))
+
+    def without(self, limits: Indices, delivered: Indices) -> Slots:
+        """What is left when each share between the `limits` has `delivered` so many."""
+        rests = zip((limits[:-1] + delivered).tolist(), limits[1:].tolist(), strict=True)
+        return Slots([span for rest in rests for span in self.between(*rest)])

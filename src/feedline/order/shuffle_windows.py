@@ -14,7 +14,7 @@ from feedline.core.ragged import Indices, edges
 from feedline.order.permutation import Permutation, derive, shuffled
 from feedline.order.sharding import Span
 
-_STRETCH = 1 << 15
+STRETCH = 1 << 15
 """How many slots are planned at once where samples are read singly."""
 
 
@@ -67,7 +67,7 @@ def _groups(block_edges: Indices, samples: int) -> list[int]:
     return [*np.flatnonzero(np.diff(group, prepend=-1)).tolist(), len(group)]
 
 
-def stretches(spans: Iterable[Span], length: int = _STRETCH) -> Iterator[Span]:
+def stretches(spans: Iterable[Span], length: int = STRETCH) -> Iterator[Span]:
     for start, stop in spans:
         for first in range(start, stop, length):
             yield first, min(stop, first + length)
