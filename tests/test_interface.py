@@ -53,7 +53,8 @@ PARAMETERS = {
     fl.write: """data target format crop overwrite progress storage_options workers ray
         format_options""",
     fl.Loader: """data batch_size shuffle seed shuffle_memory sampler crop transform batch_transform
-        workers processes rank world_size last on_error max_errors to device""",
+        workers processes rank world_size last on_error max_errors to device steps order
+        process_group tuples""",
     fl.Dataset.take: "self indices",
     fl.Dataset.subset: "self indices",
     fl.Dataset.split: "self shares seed",
@@ -81,9 +82,10 @@ PARAMETERS = {
 }
 MEMBERS = {
     fl.Dataset: "classes filter schema split subset take to_ray vocabulary windows",
-    fl.Loader: "as_tf_dataset close epoch errors load_state_dict peek set_epoch state_dict stats",
-    fl.Batch: "copy indices padding size",
-    fl.Ragged: "dtype from_arrays padded",
+    fl.Loader: """as_tf_dataset close epoch errors gather load_state_dict peek rank set_epoch
+        state_dict stats world_size""",
+    fl.Batch: "copy indices padding size to",
+    fl.Ragged: "dtype from_arrays padded to",
     fl.Sparse: "coordinates dtype from_scipy shape to_dense to_scipy",
 }
 SETTINGS = """formats consumers batch_size crop transform workers samples rounds cache devices

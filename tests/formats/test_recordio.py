@@ -246,7 +246,7 @@ def test_records_are_found_wherever_reads_end_and_whatever_they_hold(splits, pla
     content = b"".join(stored)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pieces, "READ_BYTES", size)
-        patch.setattr(pieces, "_MAPPED_BYTES", size)
+        patch.setattr(pieces, "_FILE_PIECE_BYTES", size)
         for data in (content, gzip.compress(content)):
             found = [p.fetched for p in pieces.cut([FileStream(MemoryFile(data))], 1 << 20)]
             assert [f.record(row) for f in found for row in range(len(f.starts))] == stored
@@ -290,7 +290,7 @@ def test_fast_reads_agree_with_protobuf_on_damaged_records(alike, kernel, tmp_pa
 
 def test_a_plain_epoch_builds_no_index(monkeypatch, tmp_path):
     monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(pieces, "_MAPPED_BYTES", 1000)
+    monkeypatch.setattr(pieces, "_FILE_PIECE_BYTES", 1000)
     (tmp_path / "in").mkdir()
     for name, content in (("10", numbered(range(70, 99))), ("2", numbered(range(70))), ("3", b"")):
         saved(tmp_path / "in", content, f"{name}.pbr")

@@ -22,6 +22,7 @@ from feedline.core.errors import DataError, UsageError, listing, warn
 from feedline.core.source import BaseSource, Source
 from feedline.formats.base import UNKNOWN, Request
 from feedline.formats.python import ArrayDict, Items
+from feedline.formats.python_iterable import Iterated, is_iterable_dataset
 from feedline.formats.recognise import detect_pipe
 from feedline.formats.registry import format_names, get_format
 from feedline.formats.selection.splits import ALL, choose_split
@@ -201,13 +202,16 @@ def _open_pipes(
 
 def _open_object(
     data: Any, format: str | None, wanted: list[str] | None, given: dict[str, Any], stores: StoreFor
-) -> tuple[str, Source]:
+) -> tuple[str, BaseSource]:
     if format is not None:
         raise UsageError(f"format= is for files, and the source is a {type(data).__name__}.")
     if isinstance(data, np.ndarray):
         data = {"data": data}
     elif hasattr(data, "columns") and hasattr(data, "iloc"):  # A pandas DataFrame.
         data = dict(data.items())
+    if is_iterable_dataset(data):
+        arguments.check_options(Iterated, given, type(data).__name__, GENERAL)
+        return "python", Iterated(data, wanted, **given)
     if hasattr(data, "__iter__") and not hasattr(data, "__getitem__"):
         from feedline.formats.annotations.samples import from_samples
 

@@ -115,12 +115,12 @@ def _check(data: Dataset) -> dict[str, Any]:
     source = data._view.base
     has_images = any(column.encoded for column in data.schema.values())
     size = 4 if has_images else max(1, min(4096, (1 << 20) // source.sample_bytes))
-    loader = Loader(data, size, on_error="skip", max_errors=None, world_size=1)
+    loader = Loader(data, size, on_error="pad", max_errors=None, world_size=1)
     total = "" if data._view.pipe else f" of {len(data):,}"
     good = 0
     with progress_bar(None if data._view.pipe else len(loader)) as update:
         for step, batch in enumerate(loader, 1):
-            good += batch.size
+            good += batch.size - batch.padding
             if step % 16 == 0:
                 update(step, f"{step * size:,}{total} samples")
     bad = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
@@ -151,6 +152,17 @@ class Ragged:
             kept = np.arange(largest[0]) < self.shapes[:, :1]
             out[kept] = host.reshape(int(self.shapes[:, 0].sum()), *largest[1:])
         return out
+
+    def to(self, device: Any, non_blocking: bool = False) -> Ragged:
+        """The same samples on a torch device, if the values are a torch tensor."""
+        if not hasattr(self.values, "to"):
+            return self
+        other = copy.copy(self)
+        other.values = self.values.to(device, non_blocking=non_blocking)
+        other._convert = functools.partial(
+            sys.modules["torch"].as_tensor, device=other.values.device
+        )
+        return other
 
     def _converted(self, convert: Callable[[NDArray[Any]], Any]) -> Ragged:
         """The same samples as a framework's tensors."""

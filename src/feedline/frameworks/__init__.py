@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-from typing import Any
+from typing import Any, cast
 
 from feedline.core.arguments import choice
 from feedline.core.errors import UsageError
@@ -20,5 +20,9 @@ def handover_to(to: str, device: Any = None) -> Handover:
         return Handover()
     if importlib.util.find_spec(to) is None:
         raise UsageError(f'to="{to}" needs {to}, which is not installed. Install the extra [{to}].')
-    handover: Handover = importlib.import_module(f"feedline.frameworks.to_{to}").make(device)
-    return handover
+    handover: Any = importlib.import_module(f"feedline.frameworks.to_{to}").make(device)
+    if to == "torch" and handover.device.type == "cuda":
+        from feedline.frameworks.to_cuda import ToCuda
+
+        return ToCuda(handover.device)
+    return cast(Handover, handover)

@@ -21,6 +21,7 @@ class ToTensorFlow(Converter):
     def __init__(self, device: str | None) -> None:
         self.device = device
         self.heavy = device is not None
+        self.on_device = device is not None and not device.startswith("CPU")
 
     def tensor(self, array: NDArray[Any]) -> Any:
         # TensorFlow aborts the process on memory that is not aligned.

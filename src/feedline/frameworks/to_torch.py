@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from feedline.core.batch import Batch
+from feedline.core.batch import Batch, Origin, origin_of, rebuilt
 from feedline.core.errors import UsageError, explain
-from feedline.core.ragged import Ragged
 from feedline.core.sparse import Sparse
 from feedline.frameworks.convert import Converter
 
 
-def _from_numpy(array: NDArray[Any]) -> torch.Tensor:
+def from_numpy(array: NDArray[Any]) -> torch.Tensor:
     if not array.flags.writeable or min(array.strides, default=0) < 0:
         array = array.copy()
     return torch.from_numpy(array)
@@ -25,10 +25,10 @@ def _from_numpy(array: NDArray[Any]) -> torch.Tensor:
 class ToTorch(Converter):
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.heavy = device.type != "cpu"
+        self.on_device = device.type != "cpu"
 
     def tensor(self, array: NDArray[Any]) -> torch.Tensor:
-        return _from_numpy(array).to(self.device) if self.heavy else _from_numpy(array)
+        return from_numpy(array).to(self.device) if self.on_device else from_numpy(array)
 
     def sparse(self, values: Sparse) -> torch.Tensor:
         places, numbers = self.tensor(values.coordinates()), self.tensor(values.values.values)
@@ -36,42 +36,28 @@ class ToTorch(Converter):
 
     def stage(self, batch: Batch) -> Any:
         staged = super().stage(batch)
-        for name, values in staged.items() if self.heavy else ():
+        for name, values in staged.items() if self.on_device else ():
             if isinstance(values, torch.Tensor):  # A batch transform made it.
                 staged[name] = values.to(self.device)
         return staged
 
 
-class ToCuda(ToTorch):
-    """Workers pin each batch and copy it on a stream of their own, while the step runs."""
+class _Names(list[str]):
+    """A tree's context. It compares by the names alone, so that any two batches are alike."""
 
-    def __init__(self, device: torch.device) -> None:
-        # Worker threads do not inherit the caller's current device.
-        index = torch.cuda.current_device() if device.index is None else device.index
-        super().__init__(torch.device("cuda", index))
-        self._stream: Any = torch.cuda.Stream(self.device)  # type: ignore[no-untyped-call]
+    rows: Origin | None = None
 
-    def tensor(self, array: NDArray[Any]) -> torch.Tensor:
-        with torch.cuda.device(self.device):
-            return _from_numpy(array).pin_memory().to(self.device, non_blocking=True)
 
-    def stage(self, batch: Batch) -> Any:
-        with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
-            return super().stage(batch), self._stream.record_event()
+def _flatten(batch: Batch) -> tuple[list[Any], _Names]:
+    names = _Names(batch)
+    names.rows = None if torch.compiler.is_compiling() else origin_of(batch)
+    return list(batch.values()), names
 
-    def deliver(self, staged: Any) -> Batch:
-        batch: Batch = staged[0]
-        stream = torch.cuda.current_stream(self.device)
-        stream.wait_event(staged[1])
-        for values in batch.values():
-            tensor = values.values if isinstance(values, Ragged) else values
-            if isinstance(tensor, torch.Tensor):
-                # Else the allocator may give this memory to the next copy while the step reads it.
-                for part in (
-                    (tensor._indices(), tensor._values()) if tensor.is_sparse else (tensor,)
-                ):
-                    part.record_stream(stream)
-        return batch
+
+def _unflatten(values: Iterable[Any], names: list[str]) -> Batch:
+    # What is compiled once must not keep the indices of the batch that it was compiled for.
+    rows = None if torch.compiler.is_compiling() else getattr(names, "rows", None)
+    return rebuilt(zip(names, values, strict=True), rows)
 
 
 @functools.cache
@@ -80,12 +66,12 @@ def _register_batch() -> None:
 
     _pytree.register_pytree_node(
         Batch,
-        lambda batch: (list(batch.values()), list(batch)),
-        lambda values, names: Batch(zip(names, values, strict=True)),
+        _flatten,
+        _unflatten,
         serialized_type_name="feedline.Batch",
         flatten_with_keys_fn=lambda batch: (
             [(_pytree.MappingKey(k), v) for k, v in batch.items()],
-            list(batch),
+            _flatten(batch)[1],
         ),
     )
 
@@ -94,7 +80,23 @@ def make(device: Any) -> ToTorch:
     _register_batch()
     try:
         target = torch.device("cpu" if device is None else device)
-        torch.from_numpy(np.zeros(1, np.float32)).to(target)
+        # Using CUDA now would give every rank a context on the first device.
+        if target.type != "cuda" or (target.index or 0) >= torch.cuda.device_count():
+            torch.from_numpy(np.zeros(1, np.float32)).to(target)
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         raise UsageError(f"torch cannot use the device {device!r}: {explain(error)}.") from None
-    return ToCuda(target) if target.type == "cuda" else ToTorch(target)
+    return ToTorch(target)
+
+
+def gathered(rows: torch.Tensor, group: Any) -> torch.Tensor:
+    """Each rank's rows, one rank after the other. Their numbers may differ."""
+    if not torch.distributed.is_initialized():
+        raise UsageError("Gathering needs torch.distributed. Call init_process_group first.")
+    ranks = range(torch.distributed.get_world_size(group))
+    counts = [rows.new_zeros((), dtype=torch.int64) for _ in ranks]
+    torch.distributed.all_gather(counts, torch.tensor(len(rows), device=rows.device), group)
+    even = rows.new_zeros(int(max(counts)), *rows.shape[1:])
+    even[: len(rows)] = rows.detach()
+    parts = [torch.empty_like(even) for _ in ranks]
+    torch.distributed.all_gather(parts, even, group)
+    return torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])

@@ -1,0 +1,1 @@
+"""Feedline in other libraries' trainers."""
