@@ -7,7 +7,7 @@ TORCH := $(shell grep '^torch==' constraints.txt)
 TOOLS := $(abspath $(VENV))/tools
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: demo test bounds lint wheel benchmarks
+.PHONY: demo test bounds lint wheel minimums benchmarks
 
 demo: $(VENV)/.demo
 	$(BIN)/feedline bench
@@ -37,6 +37,20 @@ wheel:
 	"$$folder/venv/bin/pip" install --quiet "$$folder"/*.whl; \
 	cd "$$folder"; test -f venv/lib/*/site-packages/feedline/py.typed; \
 	FEEDLINE_CACHE="$$folder/cache" venv/bin/feedline bench --budget 25 --out results
+
+# The tests that need no extra, with each core dependency at the lowest version that is declared.
+minimums: $(VENV)/.servers
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; \
+	sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)".*/\1==\2/p' pyproject.toml >"$$folder/pins"; \
+	$(PYTHON) -m venv "$$folder/venv"; \
+	"$$folder/venv/bin/pip" install --quiet --only-binary :all: -r "$$folder/pins" . \
+	    hypothesis minio pytest pytest-timeout $(if $(CONDA),,'moto[server]'); \
+	PATH="$(TOOLS)/bin:$$PATH" "$$folder/venv/bin/pytest" -q \
+	    -k 'not s3dlio and not s3torchconnector and not public and not other_writers_make' \
+	    tests/faults/test_object_stores.py tests/jit tests/api/test_write.py \
+	    tests/formats/test_arrow.py tests/formats/test_csv_parsing.py tests/formats/test_hdf5.py \
+	    tests/formats/test_parquet_pages.py tests/formats/test_zarr.py \
+	    tests/loader/test_row_shuffle.py tests/vision/test_kernel.py tests/cli/test_report.py
 
 benchmarks: $(VENV)/.servers
 	$(BIN)/pip install --quiet -c constraints.txt duckdb tensorstore zarrs
