@@ -5,6 +5,7 @@ import http.client
 import http.server
 import itertools
 import os
+import re
 import shutil
 import socket
 import struct
@@ -14,9 +15,11 @@ import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from email.message import Message
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, quote, unquote
+from xml.sax.saxutils import escape
 
 import minio
 import urllib3
@@ -62,6 +65,20 @@ class Logged(NamedTuple):
     method: str
     path: str
     bytes: int
+    headers: Message
+
+
+_ERRORS = {"SlowDown": 503, "InternalError": 500, "TooManyRequests": 429}
+_ERRORS |= {"AccessDenied": 403, "NoSuchKey": 404}
+
+
+def _xml(status, text):
+    data = f'<?xml version="1.0" encoding="UTF-8"?>{text}'.encode()
+    return status, [("Content-Type", "application/xml"), ("Content-Length", len(data))], data
+
+
+def _error(code):
+    return _xml(_ERRORS[code], f"<Error><Code>{code}</Code><Message>No.</Message></Error>")
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -92,14 +109,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return
         if fault == "busy":
             status, answered, data = 503, [("Content-Length", "0")], b""
+        elif fault in _ERRORS:
+            status, answered, data = _error(fault)
         else:
-            with contextlib.closing(
-                http.client.HTTPConnection("127.0.0.1", proxy.behind)
-            ) as server:
-                server.request(self.command, self.path, body or None, headers)
-                answer = server.getresponse()
-                status, answered, data = answer.status, answer.getheaders(), answer.read()
-        proxy.log.append(Logged(self.command, unquote(self.path), len(data)))
+            status, answered, data = proxy.answer(self.command, self.path, body, headers)
+        data = b"" if self.command == "HEAD" else data
+        proxy.log.append(Logged(self.command, unquote(self.path), len(data), self.headers))
         self.send_response_only(status)
         for name, value in answered:
             if name.lower() == "transfer-encoding":
@@ -113,7 +128,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Proxy(http.server.ThreadingHTTPServer):
-    """`fault(method, path)` may answer "busy", "cut", "reset", "stall" or "no range"."""
+    """`fault(method, path)` may answer "busy", "cut", "reset", "stall", "no range" or a code."""
 
     request_queue_size = 256
 
@@ -123,12 +138,66 @@ class Proxy(http.server.ThreadingHTTPServer):
         self.endpoint = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
+    def answer(self, method, path, body, headers):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.behind)) as server:
+            server.request(method, path, body or None, headers)
+            answer = server.getresponse()
+            return answer.status, answer.getheaders(), answer.read()
+
     def handle_error(self, request, client_address):
         """Clients may hang up."""
 
     def __exit__(self, *exception):
         self.shutdown()
         self.server_close()
+
+
+class MemoryBucket(Proxy):
+    """Serves a dict for reading. It takes keys that MinIO refuses, and many of them at once."""
+
+    def __init__(self, objects, page=1000):
+        super().__init__(None)
+        self.objects, self.page = objects, page
+
+    def answer(self, method, path, body, headers):
+        path, _, query = path.partition("?")
+        key = unquote(path)[len(f"/{BUCKET}/") :]
+        if not key:
+            return self._listing(dict(parse_qsl(query)))
+        if (data := self.objects.get(key)) is None:
+            return _error("NoSuchKey")
+        status, answered = (
+            200,
+            [("ETag", '"1"'), ("Last-Modified", "Thu, 01 Jan 2026 00:00:00 GMT")],
+        )
+        if span := next((value for name, value in headers.items() if name.lower() == "range"), ""):
+            first, last = map(int, re.findall(r"\d+", span))
+            last = min(last, len(data) - 1)
+            answered.append(("Content-Range", f"bytes {first}-{last}/{len(data)}"))
+            status, data = 206, data[first : last + 1]
+        return status, [*answered, ("Content-Length", len(data))], data
+
+    def _listing(self, query):
+        prefix, after = query.get("prefix", ""), query.get("start-after", "")
+        keys = (key for key in self.objects if key.startswith(prefix) and key > after)
+        shallow, start = "delimiter" in query, int(query.get("continuation-token", 0))
+        cut = (key[: (shallow and key.find("/", len(prefix)) + 1) or None] for key in keys)
+        names, stop = sorted(set(cut)), start + self.page
+        spell = quote if "encoding-type" in query else escape
+        text = "<EncodingType>url</EncodingType>" if "encoding-type" in query else ""
+        text += f"<Name>{BUCKET}</Name><IsTruncated>{str(stop < len(names)).lower()}</IsTruncated>"
+        if stop < len(names):
+            text += f"<NextContinuationToken>{stop}</NextContinuationToken>"
+        for name in names[start:stop]:
+            if shallow and "/" in name[len(prefix) :]:
+                text += f"<CommonPrefixes><Prefix>{spell(name)}</Prefix></CommonPrefixes>"
+            else:
+                text += (
+                    f"<Contents><Key>{spell(name)}</Key><Size>{len(self.objects[name])}</Size>"
+                    '<ETag>"1"</ETag><LastModified>2026-01-01T00:00:00.000Z</LastModified>'
+                    "</Contents>"
+                )
+        return _xml(200, f"<ListBucketResult>{text}</ListBucketResult>")
 
 
 class S3:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.errors import BadSampleError
+from feedline.core.errors import BadSampleError, FeedlineWarning, StorageError
 from feedline.core.ragged import Indices
 
 
@@ -59,10 +60,18 @@ def require_spans(file: File, spans: Sequence[tuple[int, int]]) -> None:
     require_inside(file, max(map(sum, spans), default=0))
 
 
+class RefusedError(StorageError):
+    """The credentials do not allow this."""
+
+
 class Store(Protocol):
     """Listing and reading. A store knows no format, and retries what may pass.
 
     Its failures are StorageError. Paths use "/".
+
+    A bucket refuses questions about absent objects from those who may not list it. So `kind`,
+    `size` and `read_if_present` take a refusal for absence, unless a listing shows the object or
+    the credentials work for nothing else either.
     """
 
     remote: bool
@@ -94,6 +103,20 @@ class Store(Protocol):
 
     def native(self, path: str) -> str | BinaryIO:
         """What to give another library: a local path, or else a new file object."""
+
+
+def read_sidecar(store: Store, path: str) -> bytes | None:
+    """A file beside the data that the user did not name, if it is there and may be read."""
+    try:
+        return store.read_if_present(path)
+    except RefusedError:
+        if store.kind(path):
+            message = (
+                f"{path} may not be read, so the data is opened without what it says. "
+                "Use credentials that may read it."
+            )
+            warnings.warn(message, FeedlineWarning, stacklevel=1)
+        return None
 
 
 def is_hidden(name: str) -> bool:

@@ -12,7 +12,7 @@ from feedline.stores.remote.settings import NUMERIC_OPTIONS
 
 _PUBLIC = (
     *("storage_library", "endpoint_url", "region", "profile", "anonymous", "ca_bundle"),
-    *("account_name", *NUMERIC_OPTIONS),
+    *("account_name", "request_payer", *NUMERIC_OPTIONS),
 )
 
 Options = Mapping[str, Any]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from feedline.api.targets.base import KEY_LENGTH, Sizes, Target, text_file
 from feedline.core.errors import StorageError
+from feedline.core.storage_interface import RefusedError
 from feedline.formats.stored import manifest as manifests
 from feedline.stores import staging
 from feedline.stores.ranged import each
@@ -47,7 +48,8 @@ class Prefix(Target):
                 raise self._overlap(source)
         sizes = self._listing()
         if not sizes:
-            self._require_ours(self._store.size(self.path) is None)
+            with contextlib.suppress(RefusedError):  # The rights may end at the prefix.
+                self._require_ours(self._store.size(self.path) is None)
             return sizes
         try:
             manifest = manifests.read_manifest(self._store, self.path)

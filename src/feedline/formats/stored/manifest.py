@@ -16,7 +16,7 @@ from typing import Any
 from feedline.core.arguments import integer
 from feedline.core.errors import DataError, UsageError, explain
 from feedline.core.schema import Column
-from feedline.core.storage_interface import Store
+from feedline.core.storage_interface import Store, read_sidecar
 from feedline.formats.registry import get_format
 from feedline.formats.stored.layout import Layout, stored_schema
 
@@ -120,7 +120,7 @@ def _consistent(manifest: Manifest) -> Manifest:
 
 def read_manifest(store: Store, folder: str) -> Manifest | None:
     path = posixpath.join(folder, NAME)
-    text = store.read_if_present(path)
+    text = read_sidecar(store, path)
     if text is None:
         return None
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import random
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,6 +14,9 @@ from feedline.core.errors import StorageError, UsageError
 from feedline.core.per_process_value import Lazy
 from feedline.stores.remote.settings import Settings, key_variables
 
+PART_BYTES = 8 << 20
+"""A larger file is uploaded in parts."""
+FIRST_WAIT, LONGEST_WAIT = 0.1, 5.0
 _MOST_CLIENTS = 64
 _first_used_by: dict[str, int] = {}
 _exported_keys: list[Mapping[str, str]] = []
@@ -27,7 +31,11 @@ class Entry(NamedTuple):
 
 
 class Client(Protocol):
-    """One bucket at one endpoint. A call is tried once, and raises the library's own errors."""
+    """One bucket at one endpoint. A call raises the library's own errors.
+
+    It is made with a number of `retries` for each of a call's requests. That is 0, except for
+    listings and uploads, where only the library can repeat one page or part. s3dlio cannot.
+    """
 
     def head(self, key: str) -> Entry: ...
 
@@ -37,9 +45,21 @@ class Client(Protocol):
     def list(self, prefix: str, deep: bool) -> Iterator[Entry]:
         """List the entries below `prefix`, which is empty or ends in "/"."""
 
-    def put(self, key: str, path: Path) -> None: ...
+    def put(self, key: str, path: Path) -> None:
+        """Upload a file. If that fails, no parts are left behind."""
 
     def delete(self, key: str) -> None: ...
+
+
+def wait_before(retry: int) -> float:
+    """Seconds before the first, second, ... retry. They vary, so that ranks do not come at once."""
+    seconds = min(FIRST_WAIT * 2.0 ** min(retry - 1, 16), LONGEST_WAIT)
+    return seconds * random.SystemRandom().uniform(0.7, 1.3)
+
+
+def part_bytes(path: Path) -> int:
+    """The size of an upload's parts, of which an object has at most 10,000."""
+    return max(PART_BYTES, path.stat().st_size // 9000)
 
 
 class _Clients:
@@ -53,17 +73,17 @@ class _Clients:
 _clients = Lazy(_Clients)
 
 
-def client_for(settings: Settings, bucket: str, endpoint: str | None) -> Client:
-    clients, key = _clients.get(), (settings, bucket, endpoint)
+def client_for(settings: Settings, bucket: str, endpoint: str | None, retries: int) -> Client:
+    clients, key = _clients.get(), (settings, bucket, endpoint, retries)
     with clients.lock:
         if key not in clients.made:
-            clients.made[key] = _connect(settings, bucket, endpoint)
+            clients.made[key] = _connect(settings, bucket, endpoint, retries)
             if len(clients.made) > _MOST_CLIENTS:
                 del clients.made[next(iter(clients.made))]
         return clients.made[key]
 
 
-def _connect(settings: Settings, bucket: str, endpoint: str | None) -> Client:
+def _connect(settings: Settings, bucket: str, endpoint: str | None, retries: int) -> Client:
     library = settings.library
     if (
         _first_used_by.setdefault(library, os.getpid()) != os.getpid()
@@ -80,7 +100,7 @@ def _connect(settings: Settings, bucket: str, endpoint: str | None) -> Client:
             f"The storage library {library} cannot be imported ({error}). "
             f"Install Feedline's extra `{library}`, or leave out storage_library."
         ) from None
-    client: Client = module.Client(settings, bucket, endpoint)
+    client: Client = module.Client(settings, bucket, endpoint, retries)
     return client
 
 

@@ -29,6 +29,8 @@ class MetadataCache:
         )
         self.whole = set(whole)
         """The folders that were listed completely."""
+        self.subfolders: dict[str, set[str]] = {}
+        """Of the folders whose top level was listed completely."""
         self.absent: deque[str] = deque(maxlen=256)
         self.add(entries)
 
@@ -48,6 +50,9 @@ class MetadataCache:
     def get(self, url: str) -> Entry | None:
         found = self._ask("SELECT * FROM objects WHERE url = ?", url)
         return Entry(*found[0]) if found else None
+
+    def any_url(self) -> str | None:
+        return next((url for (url,) in self._ask("SELECT url FROM objects LIMIT 1")), None)
 
     def covers(self, url: str) -> bool:
         return any(url[: slash.end()] in self.whole for slash in re.finditer("/", url))

@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import math
 import os
-import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from feedline.core.errors import FeedlineError, StorageError
 from feedline.core.interruptible_calls import try_each, within
 from feedline.core.parallel_map import POLL_SECONDS, check_cancelled
 from feedline.core.per_process_value import Lazy
+from feedline.core.storage_interface import RefusedError
 from feedline.stores.ranged import each
-from feedline.stores.remote.client import Client, Entry, client_for
+from feedline.stores.remote.client import PART_BYTES, Client, Entry, client_for, wait_before
 from feedline.stores.remote.failures import CHANGED, classify
 from feedline.stores.remote.settings import Settings
 
 T = TypeVar("T")
 
-_FIRST_WAIT, _LONGEST_WAIT = 0.1, 5.0
 _FIRST_RETRIES, _FIRST_CONTACT_SECONDS = 2, 8.0
 _PAGE = 1000
 _MOST_AT_ONCE = 24
@@ -34,6 +34,24 @@ _MOST_AT_ONCE = 24
 
 class MissingError(StorageError):
     """There is no such object."""
+
+
+class _FirstTryError(StorageError):
+    """A listing or an upload in parts has failed, and a second try may not."""
+
+
+class _Way(NamedTuple):
+    """How an action is run. Feedline can retry only all of it, and a library each request."""
+
+    retried_by: Literal["feedline", "library", "nobody"]
+    long: bool = False
+    """It is many requests, each with the library's time-out, and has none overall."""
+    second: bool = False
+
+
+_ONE_REQUEST = _Way("feedline")
+_SECOND_TRY = _Way("library", long=True, second=True)
+"""On S3 it is botocore's, since no other library both takes every key and retries every request."""
 
 
 class _Traffic:
@@ -60,6 +78,13 @@ def split(url: str) -> tuple[str, str]:
     """A URL's bucket and key."""
     bucket, _, key = url.partition("://")[2].partition("/")
     return bucket, key
+
+
+def _sleep(seconds: float) -> None:
+    until = time.monotonic() + seconds
+    while (left := until - time.monotonic()) > 0:
+        check_cancelled()
+        time.sleep(min(left, POLL_SECONDS))
 
 
 class GetRequest(NamedTuple):
@@ -106,52 +131,58 @@ class Requests:
     def _seconds(self) -> float:
         return min(self.settings.timeout, math.inf if self._contact else _FIRST_CONTACT_SECONDS)
 
-    def _client(self, url: str, turn: int) -> Client:
-        endpoints = self.settings.endpoints
-        return client_for(self.settings, split(url)[0], endpoints[turn % len(endpoints)])
+    def _client(self, url: str, turn: int, way: _Way = _ONE_REQUEST) -> Client:
+        settings = self.settings
+        if way.second and settings.scheme == "s3":
+            settings = dataclasses.replace(settings, library="botocore")
+        endpoint = settings.endpoints[turn % len(settings.endpoints)]
+        retries = settings.retries if way.retried_by == "library" else 0
+        return client_for(settings, split(url)[0], endpoint, retries)
 
     def _run(
-        self, url: str, verb: str, action: Callable[[Client, str], T], long: bool = False
+        self, url: str, verb: str, action: Callable[[Client, str], T], way: _Way = _ONE_REQUEST
     ) -> T:
-        """Run an action with retries. A `long` one is many requests, with no overall time-out."""
+        """Run an action, at each endpoint if need be."""
         session = self._session.get()
         turn, failures = next(session.turns), 0
         while True:
             check_cancelled()
             try:
-                call = functools.partial(action, self._client(url, turn + failures), split(url)[1])
+                client = self._client(url, turn + failures, way)
+                call = functools.partial(action, client, split(url)[1])
                 with session.slots:
                     _traffic.get().add(1)
-                    result = within(None if long else self._seconds, call)
+                    result = within(None if way.long else self._seconds, call)
                 self._contact = True
                 return result
             except FeedlineError:
                 raise
             except Exception as error:
                 failures += 1
-                self._pause_or_raise(url, verb, error, failures)
+                self._pause_or_raise(url, verb, error, failures, way)
 
-    def _pause_or_raise(self, url: str, verb: str, error: Exception, failures: int) -> None:
+    def _pause_or_raise(
+        self, url: str, verb: str, error: Exception, failures: int, way: _Way
+    ) -> None:
         """Back off before a retry, or raise. The cause is dropped, since it may hold a secret."""
         settings, endpoints = self.settings, len(self.settings.endpoints)
         failure = classify(error, split(url)[1])
-        if failure.missing:
+        if failure.missing or failure.refused or failure.busy:
             self._contact = True
+        if failure.missing:
             raise MissingError(f"{url} is not there. Check that it was not removed.") from None
         retries = min(settings.retries, settings.retries if self._contact else _FIRST_RETRIES)
-        if failure.cure is None and failures < retries + endpoints:
+        if failure.cure is None and failures < endpoints + retries * (way.retried_by == "feedline"):
             if failures % endpoints == 0:
-                wait = min(_FIRST_WAIT * 2 ** (failures // endpoints - 1), _LONGEST_WAIT)
-                until = time.monotonic() + wait * random.SystemRandom().uniform(0.7, 1.3)
-                while (left := until - time.monotonic()) > 0:
-                    check_cancelled()
-                    time.sleep(min(left, POLL_SECONDS))
+                _sleep(wait_before(failures // endpoints))
             return
-        cure = (
-            failure.cure or f"It was tried {failures} times. Check the endpoint and the credentials"
-        )
+        tries = failures * (settings.retries + 1 if way.retried_by == "library" else 1)
+        cure = failure.cure or f"It was tried {tries} times. {failure.advice}"
         words = settings.without_secrets(failure.words)[:400].strip()
-        raise StorageError(f"{url} cannot be {verb} ({words}). {cure}.") from None
+        kind = RefusedError if failure.refused else StorageError
+        if way.retried_by != "feedline" and not way.second and failure.cure is None:
+            kind = _FirstTryError
+        raise kind(f"{url} cannot be {verb} ({words}). {cure}.") from None
 
     def head(self, url: str) -> Entry | None:
         try:
@@ -205,7 +236,26 @@ class Requests:
         ]
 
     def listing(self, folder: str, deep: bool) -> Iterator[Entry]:
-        """List a folder, which ends in "/". A retry starts again, and skips what was seen."""
+        """List a folder, which ends in "/". If that breaks off, a second try gives the rest."""
+        traits, last = self.settings.traits, None
+        at_once = traits.lists_names_at_once or (traits.lists_level_at_once and not deep)
+        with contextlib.suppress(_FirstTryError):
+            first = self._entries(folder, deep, _Way("nobody", long=at_once))
+            # The libraries differ in where they put folders, so a level is all of one try.
+            for entry in first if deep else list(first):
+                yield entry
+                last = entry.key
+            return
+        for entry in self._entries(folder, deep, _SECOND_TRY):
+            if last is None:
+                yield entry
+            elif entry.key in (last, f"{last}/"):  # obstore drops the "/" of a folder's marker.
+                last = None
+        if last is not None:
+            raise StorageError(f"{folder} changed while it was listed. Open it again.")
+
+    def _entries(self, folder: str, deep: bool, way: _Way) -> Iterator[Entry]:
+        """At another endpoint, a listing starts again and skips what was seen."""
         seen, running = 0, list[Iterator[Entry]]()
 
         def next_page(client: Client, prefix: str) -> tuple[list[Entry], Iterator[Entry]]:
@@ -213,11 +263,11 @@ class Requests:
             entries = running.pop() if running else fresh
             return list(itertools.islice(entries, _PAGE)), entries
 
-        whole_at_once = self.settings.traits.lists_names_at_once
-        if whole_at_once and not self._contact:
-            self.head(f"{folder}feedline.json")
+        if way.long and not self._contact:  # One short request finds a dead endpoint sooner.
+            with contextlib.suppress(MissingError, RefusedError):
+                self._run(folder, "listed", lambda client, key: client.head(f"{key}feedline.json"))
         while True:
-            page, entries = self._run(folder, "listed", next_page, long=whole_at_once)
+            page, entries = self._run(folder, "listed", next_page, way)
             running.append(entries)
             yield from page
             if len(page) < _PAGE:
@@ -225,7 +275,14 @@ class Requests:
             seen += len(page)
 
     def put(self, url: str, path: Path) -> None:
-        self._run(url, "written", lambda client, key: client.put(key, path), long=True)
+        def upload(client: Client, key: str) -> None:
+            client.put(key, path)
+
+        if path.stat().st_size <= PART_BYTES:
+            return self._run(url, "written", upload, _Way("feedline", long=True))
+        with contextlib.suppress(_FirstTryError):
+            return self._run(url, "written", upload, _Way("library", long=True))
+        return self._run(url, "written", upload, _SECOND_TRY)
 
     def delete(self, url: str) -> None:
         with contextlib.suppress(MissingError):

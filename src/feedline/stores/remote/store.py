@@ -7,12 +7,12 @@ import functools
 import io
 import itertools
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, TypeVar
 
 from feedline.core.per_process_value import Lazy
-from feedline.core.storage_interface import is_hidden
+from feedline.core.storage_interface import RefusedError, is_hidden
 from feedline.stores.ranged import each
 from feedline.stores.remote.block_cache import BlockCache
 from feedline.stores.remote.client import Entry
@@ -20,6 +20,9 @@ from feedline.stores.remote.file import RemoteFile
 from feedline.stores.remote.metadata_cache import MetadataCache
 from feedline.stores.remote.requests import GetRequest, MissingError, Requests, split
 from feedline.stores.remote.settings import Settings
+
+T = TypeVar("T")
+Kind = Literal["file", "folder"] | None
 
 _GLANCE = 1000
 
@@ -81,18 +84,60 @@ class RemoteStore:
         # One page of a listing also answers most questions that follow.
         return next(self._below(path), None) is not None
 
-    def kind(self, path: str) -> Literal["file", "folder"] | None:
+    def kind(self, path: str) -> Kind:
         if not split(path)[0]:
             return None
         if self._known.get().get(path):
             return "file"
         # The likelier question first, which saves a round trip.
+        questions: list[tuple[Kind, Callable[[str], object]]]
+        questions = [("file", self._entry), ("folder", self._is_folder)]
         if posixpath.splitext(split(path)[1])[1] in ("", ".zarr"):
-            return "folder" if self._is_folder(path) else "file" if self._entry(path) else None
-        return "file" if self._entry(path) else "folder" if self._is_folder(path) else None
+            questions.reverse()
+        refusal = None
+        for kind, ask in questions:
+            try:
+                if ask(path):
+                    return kind
+            except RefusedError as error:
+                refusal = refusal or error
+        return self._kind_despite(refusal, path) if refusal else None
+
+    def _kind_despite(self, refusal: RefusedError, path: str) -> Kind:
+        """What the folder above shows of a path, or None if only other paths are allowed."""
+        known, (parent, name) = self._known.get(), posixpath.split(path)
+        if not split(path)[1]:
+            raise refusal
+        try:
+            if parent not in known.subfolders:
+                known.subfolders[parent] = {name for name, inner in self.children(parent) if inner}
+        except RefusedError:
+            # Credentials that are wrong or have expired must not make the data look absent.
+            witness = known.any_url()
+            if witness is None or not self._may_read(witness):
+                raise refusal from None
+            return None
+        return "file" if known.get(path) else "folder" if name in known.subfolders[parent] else None
+
+    def _may_read(self, path: str) -> bool:
+        try:
+            self._requests.head(path)
+        except RefusedError:
+            return False
+        return True
+
+    def _if_present(self, ask: Callable[[str], T], path: str) -> T | None:
+        try:
+            return ask(path)
+        except MissingError:
+            return None
+        except RefusedError as refusal:
+            if self._known.get().get(path) or self._kind_despite(refusal, path) == "file":
+                raise
+            return None
 
     def size(self, path: str) -> int | None:
-        entry = self._entry(path)
+        entry = self._if_present(self._entry, path)
         return None if entry is None else entry.size
 
     def children(self, folder: str) -> Iterator[tuple[str, bool]]:
@@ -105,7 +150,8 @@ class RemoteStore:
             names = (entry.key[cut:] for entry in entries)
             files = (e for e in entries if e.key[cut:] and not e.key.endswith("/"))
             known.add(entry._replace(key=prefix + entry.key[cut:]) for entry in files)
-        found = (name.partition("/") for name in names if name)
+        # A key with "//" has a folder without a name, which no path can lead to.
+        found = (name.partition("/") for name in names if name[:1] not in ("", "/"))
         return (
             pair for pair, _ in itertools.groupby((name, bool(rest)) for name, rest, _ in found)
         )
@@ -159,10 +205,7 @@ class RemoteStore:
             return self.read(path)
         if known.lacks(path) or not split(path)[1]:
             return None
-        try:
-            return self.read(path)
-        except MissingError:
-            return None
+        return self._if_present(self.read, path)
 
     def file(self, path: str) -> RemoteFile:
         entry = self._entry(path)

@@ -13,7 +13,7 @@ import urllib3
 from minio.credentials.providers import IamAwsProvider
 
 from feedline.core.errors import UsageError
-from feedline.stores.remote.client import Entry
+from feedline.stores.remote.client import FIRST_WAIT, LONGEST_WAIT, Entry, part_bytes
 from feedline.stores.remote.settings import Settings
 
 
@@ -21,22 +21,40 @@ def _entry(found: Any) -> Entry:
     return Entry(found.object_name, found.size, found.etag and f'"{found.etag}"')
 
 
+class _Paying(minio.Minio):
+    """Only some of its public methods take headers."""
+
+    def _execute(self, *arguments: Any, **options: Any) -> Any:
+        options["headers"] = {**(options.get("headers") or {}), "x-amz-request-payer": "requester"}
+        return super()._execute(*arguments, **options)
+
+
 class Client:
-    def __init__(self, settings: Settings, bucket: str, endpoint: str | None) -> None:
+    def __init__(self, settings: Settings, bucket: str, endpoint: str | None, retries: int) -> None:
         if settings.profile:
             raise UsageError(
                 f"minio cannot fetch the credentials of the profile {settings.profile!r}. "
                 "Use another storage_library."
             )
         address, keys = urlsplit(endpoint or "https://s3.amazonaws.com"), settings.credentials
+        again = urllib3.Retry(
+            retries,
+            redirect=False,
+            allowed_methods=None,
+            status_forcelist=[429, *range(500, 600)],
+            backoff_factor=FIRST_WAIT,
+            backoff_max=LONGEST_WAIT,
+            raise_on_status=False,
+            respect_retry_after_header=False,
+        )
         pool = urllib3.PoolManager(
             maxsize=settings.max_requests,
             timeout=urllib3.Timeout(connect=min(5, settings.timeout), read=settings.timeout),
-            retries=False,
+            retries=again if retries else False,
             ca_certs=settings.ca_bundle or certifi.where(),
         )
         self._bucket = bucket
-        self._client = minio.Minio(
+        self._client = (_Paying if settings.request_payer else minio.Minio)(
             endpoint=address.netloc,
             access_key=keys.get("access_key_id"),
             secret_key=keys.get("secret_access_key"),
@@ -70,7 +88,12 @@ class Client:
         return map(_entry, found)
 
     def put(self, key: str, path: Path) -> None:
-        self._client.fput_object(bucket_name=self._bucket, object_name=key, file_path=str(path))
+        self._client.fput_object(
+            bucket_name=self._bucket,
+            object_name=key,
+            file_path=str(path),
+            part_size=part_bytes(path),
+        )
 
     def delete(self, key: str) -> None:
         self._client.remove_object(bucket_name=self._bucket, object_name=key)

@@ -1,20 +1,30 @@
-"""obstore, for all three clouds."""
+"""obstore, for all three clouds. On S3, botocore does what obstore cannot."""
 
 from __future__ import annotations
 
 import functools
 import os
+import re
+import time
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import obstore
 from obstore.store import AzureStore, GCSStore, S3Store
 
 from feedline.core.errors import UsageError
-from feedline.stores.remote.client import Entry
+from feedline.stores.remote.client import FIRST_WAIT, LONGEST_WAIT, Entry, part_bytes
 from feedline.stores.remote.settings import Settings
+
+if TYPE_CHECKING:
+    from feedline.stores.remote import with_botocore
+
+_SETTLING_SECONDS = 1.0
+_ODD_KEY = re.compile(r"(^|/)\.{0,2}/|(^|/)\.{1,2}$|[\x00-\x1f\x7f]")
+"""Legal keys that obstore refuses or changes: with "//", "." or "..", or a control character."""
 
 
 def _entry(found: Any) -> Entry:
@@ -26,14 +36,20 @@ def _options(span: tuple[int, int] | None, version: str | None) -> Any:
 
 
 class Client:
-    def __init__(self, settings: Settings, bucket: str, endpoint: str | None) -> None:
+    def __init__(self, settings: Settings, bucket: str, endpoint: str | None, retries: int) -> None:
         wait = timedelta(seconds=settings.timeout)
         http: dict[str, Any] = {"timeout": wait, "connect_timeout": min(wait, timedelta(seconds=5))}
         if endpoint and endpoint.startswith("http:"):
             http["allow_http"] = True
         if settings.ca_bundle:
             http["root_certificate"] = Path(settings.ca_bundle).read_bytes()
-        options: dict[str, Any] = {"client_options": http, "retry_config": {"max_retries": 0}}
+        waits = {
+            "init_backoff": timedelta(seconds=FIRST_WAIT),
+            "max_backoff": timedelta(seconds=LONGEST_WAIT),
+        }
+        # Its waits are drawn from up to `base` times the last, so that they double on average.
+        again = {"max_retries": retries, "backoff": waits | {"base": 4}}
+        options: dict[str, Any] = {"client_options": http, "retry_config": again}
         if settings.anonymous:
             options["skip_signature"] = True
         if settings.anonymous and settings.scheme == "gs":
@@ -45,18 +61,37 @@ class Client:
             options |= settings.credentials
         else:
             options |= {"region": settings.region, "credential_provider": _provider(settings)}
+            options["request_payer"] = settings.request_payer
             if endpoint and "AWS_ENDPOINT_URL_S3" in os.environ:  # It would win over `endpoint`.
                 options["aws_endpoint_url_s3"] = endpoint
         kinds: dict[str, Any] = {"s3": S3Store, "gs": GCSStore, "az": AzureStore}
         self._store = kinds[settings.scheme](bucket, **options)
+        self._s3 = settings.scheme == "s3"
+        self._arguments = settings, bucket, endpoint, retries
+
+    @functools.cached_property
+    def _botocore(self) -> with_botocore.Client:
+        from feedline.stores.remote import with_botocore
+
+        return with_botocore.Client(*self._arguments)
+
+    def _is_odd(self, key: str) -> bool:
+        return self._s3 and bool(_ODD_KEY.search(key))
 
     def head(self, key: str) -> Entry:
+        if self._is_odd(key):
+            return self._botocore.head(key)
         return _entry(obstore.head(self._store, key))
 
     def get(self, key: str, span: tuple[int, int] | None, version: str | None) -> Any:
+        if self._is_odd(key):
+            return self._botocore.get(key, span, version)
         return memoryview(obstore.get(self._store, key, options=_options(span, version)).bytes())
 
     def list(self, prefix: str, deep: bool) -> Iterator[Entry]:
+        if self._is_odd(prefix):
+            yield from self._botocore.list(prefix, deep)
+            return
         if not deep:
             found = obstore.list_with_delimiter(self._store, prefix or None)
             yield from (Entry(f"{folder}/") for folder in found["common_prefixes"])
@@ -75,12 +110,26 @@ class Client:
             yield held
 
     def put(self, key: str, path: Path) -> None:
-        # An object has at most 10,000 parts.
-        part = max(8 << 20, path.stat().st_size // 9000)
-        obstore.put(self._store, key, path, chunk_size=part, max_concurrency=4)
+        if self._is_odd(key):
+            self._botocore.put(key, path)
+            return
+        part = part_bytes(path)
+        try:
+            in_parts = path.stat().st_size > part
+            obstore.put(
+                self._store, key, path, use_multipart=in_parts, chunk_size=part, max_concurrency=4
+            )
+        except Exception as error:
+            # If obstore aborts at all, parts that are still on their way open the upload again.
+            if self._s3 and (upload := re.search(r"[?&]uploadId=([^&\s]+)", str(error))):
+                time.sleep(_SETTLING_SECONDS)
+                self._botocore.abort(key, unquote(upload[1]))
+            raise
 
     def delete(self, key: str) -> None:
-        obstore.delete(self._store, key)
+        if self._is_odd(key):
+            return self._botocore.delete(key)
+        return obstore.delete(self._store, key)
 
 
 def _provider(settings: Settings) -> Any:

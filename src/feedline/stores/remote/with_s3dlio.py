@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import s3dlio
 
 from feedline.core.errors import UsageError
-from feedline.stores.remote.client import Entry, export_keys
+from feedline.stores.remote.client import Entry, export_keys, part_bytes
 from feedline.stores.remote.settings import Settings
 
 _PART_BYTES = 16 << 20
@@ -19,7 +19,7 @@ _first_endpoint: list[str | None] = []
 
 
 class Client:
-    def __init__(self, settings: Settings, bucket: str, endpoint: str | None) -> None:
+    def __init__(self, settings: Settings, bucket: str, endpoint: str | None, retries: int) -> None:
         if settings.anonymous:
             raise UsageError("s3dlio has no anonymous access. Use another storage_library.")
         export_keys(settings)
@@ -65,7 +65,7 @@ class Client:
         if size <= 4 * _PART_BYTES:
             s3dlio.put_bytes(self._root + key, path.read_bytes())
             return
-        part = max(_PART_BYTES, size // 9000)
+        part = max(_PART_BYTES, part_bytes(path))
         writer = s3dlio.MultipartUploadWriter.from_uri(self._root + key, part, abort_on_drop=True)
         with path.open("rb") as file:
             while data := file.read(part):

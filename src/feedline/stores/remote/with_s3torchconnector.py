@@ -15,12 +15,12 @@ from feedline.stores.remote.settings import Settings
 
 
 class Client:
-    def __init__(self, settings: Settings, bucket: str, endpoint: str | None) -> None:
+    def __init__(self, settings: Settings, bucket: str, endpoint: str | None, retries: int) -> None:
         export_keys(settings)
         config = S3ClientConfig(
             unsigned=settings.anonymous,
             force_path_style=endpoint is not None,
-            max_attempts=1,
+            max_attempts=retries + 1,
             profile=settings.profile,
         )
         self._bucket = bucket
