@@ -1,17 +1,19 @@
 """`feedline dlio`, and DLIO's readers."""
 
+import functools
 import json
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
 import time
-import warnings
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,9 +24,11 @@ import feedline as fl
 from feedline.cli.main import main
 from feedline.compat.dlio import ParquetReader, ParquetReaderS3Iterable, rank
 from feedline.compat.dlio.data import open_phase
-from feedline.compat.dlio.summary import summarise
+from feedline.compat.dlio.summary import rank_outputs, summarise
 from feedline.compat.dlio.workload import read_workload
+from feedline.formats.parquet.footer import Footer
 from tests.support.corpus import matches
+from tests.support.dlio import run_dlio, summary
 from tests.support.processes import default_sigint, survivors
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "dlio"
@@ -75,19 +79,7 @@ def chunk_bytes(folder, names):
 @pytest.fixture
 def dlio(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-    def run(config, *words):
-        text = config if isinstance(config, str) else yaml.safe_dump(config)
-        Path("w.yaml").write_text(text)
-        with warnings.catch_warnings(action="default"):
-            status = main(["dlio", "--config-file", "w.yaml", *map(str, words)])
-        return status, "".join(capsys.readouterr())
-
-    return run
-
-
-def summary():
-    return json.loads(Path("dlio-results/summary.json").read_text())
+    return functools.partial(run_dlio, capsys)
 
 
 def test_the_local_example_runs_and_reports_the_bytes_of_its_columns(dlio, tmp_path):
@@ -96,10 +88,99 @@ def test_the_local_example_runs_and_reports_the_bytes_of_its_columns(dlio, tmp_p
     assert status == 0
     found = summary()
     facts = [found[k] for k in ("version", "num_files_train", "num_samples_per_file", "epochs")]
-    assert facts == [1, 2, 1024, 1]
+    assert facts == [2, 2, 1024, 1]
     assert found["metric"]["train_steps"] == [2048]
     assert found["metric"]["train_io_bytes"] == [chunk_bytes(folder, {"feature1", "label"})]
     assert "no effect" not in out
+
+
+def test_the_local_example_generates_the_columns_that_it_then_trains_on(dlio):
+    config = LOCAL_EXAMPLE.replace("/mnt/nfs/", "") + "  record_length: 500\n"
+    steps = ["++workload.workflow.generate_data=True", "++workload.workflow.train=False"]
+    assert [dlio(config, *steps)[0], dlio(config)[0]] == [0, 0]
+    types = pq.read_schema("data/train/train/img_0_of_8.parquet")
+    assert dict(zip(types.names, types.types, strict=True)) == {
+        "feature1": pa.list_(pa.uint8(), 500),
+        "label": pa.int64(),
+    }
+    assert summary()["metric"]["train_io_bytes"] == [pytest.approx(8 * 1024 * 508, rel=0.02)]
+
+
+@pytest.mark.parametrize("columns", ["", "++dataset.storage_options.columns=null"])
+def test_without_columns_all_are_read_of_a_file_from_pandas(dlio, columns):
+    os.mkdir("d")
+    pd.DataFrame({"feature1": np.arange(1024) / 3, "label": 1, "more": "x"}).to_parquet(
+        "d/a.parquet"
+    )
+    config = yaml.safe_load(LOCAL_EXAMPLE.replace("/mnt/nfs/data/train", "d"))
+    if not columns:
+        del config["dataset"]["storage_options"]
+    assert dlio(config, *columns.split())[0] == 0
+    wanted = chunk_bytes(Path("d"), {"feature1", "label", "more"})
+    assert summary()["metric"]["train_io_bytes"] == [wanted]
+
+
+def test_the_summary_says_whether_the_hosts_memory_could_hold_the_data(dlio, tmp_path):
+    tables(tmp_path / "d", [8])
+    memory = psutil.virtual_memory().total
+    for record, cached in ((memory // 9, 1), (memory // 7, 0)):
+        assert dlio({"dataset": {"data_folder": "d", "record_length": record}})[0] == 0
+        found = summary()
+        assert (found["host_cpu_count"], found["potential_caching"]) == ([os.cpu_count()], [cached])
+        assert found["host_memory_GB"] == [memory / 2**30]
+        assert found["data_size_per_host_GB"] == 8 * record / 2**30
+    assert dlio({"dataset": {"data_folder": "d"}})[0] == 0
+    stored = chunk_bytes(tmp_path / "d", {"feature1", "wide", "label"})
+    assert summary()["record_length_bytes"] == stored / 8
+
+
+@pytest.mark.parametrize(
+    ("switch", "override"),
+    [
+        ("evaluation", "evaluation.epochs_between_evals=0"),
+        ("evaluation", "evaluation.eval_time={type: uniform, max: 2}"),
+        ("evaluation", "reader.batch_size_eval=0"),
+        ("generate_data", "dataset.compression=rar"),
+        ("generate_data", "dataset.record_length=0"),
+        ("generate_data", "dataset.record_dims=[2, x]"),
+        ("generate_data", "dataset.parquet.columns=[{name: x, dtype: decimal}]"),
+        ("train", "train.epochs=0"),
+        ("train", "reader.reader_classname=mine.Reader"),
+    ],
+)
+def test_a_wrong_key_stops_a_run_only_if_its_section_is_on(switch, override):
+    config = {"dataset": {"data_folder": "d"}}
+    assert not read_workload(config, [f"workflow.{switch}=False", override]).storage.remote
+    with pytest.raises(fl.UsageError, match=re.match(r"[\w.]+", override)[0]):
+        read_workload(config, [f"workflow.{switch}=True", override])
+
+
+def test_a_storage_library_is_used_named_as_ignored_or_refused():
+    def workload(folder, library):
+        return read_workload({"dataset": {"data_folder": folder, "storage_library": library}})
+
+    assert (workload("/d", "posix").storage.folder, workload("/d", "posix").ignored) == ("/d", ())
+    for folder in ("/d", "direct:///d", "az://bucket/d", "gs://bucket/d"):
+        found = workload(folder, "s3dlio")
+        assert (found.storage.folder, found.storage.options) == (folder, {})
+        assert found.ignored == ("storage.storage_library",)
+    with pytest.raises(fl.UsageError, match="'direct'"):
+        workload("s3://bucket/d", "direct")
+
+
+def test_a_workload_is_found_by_its_name(dlio, capsys):
+    Path("configs/workload").mkdir(parents=True)
+    Path("configs/workload/tiny.yaml").write_text(yaml.safe_dump(generating(record_length=8)))
+    words = ["dlio", "workload=tiny", "++workload.dataset.num_files_train=1"]
+    assert main([*words, "--config-dir", "configs"]) == 0
+    assert os.listdir("data/train") == ["img_0_of_1.parquet"]
+    for wrong, cure in [
+        (words, "--config-dir"),
+        (["dlio", "workload=tini", "--config-dir", "configs/workload"], "Did you mean 'tiny'"),
+        (["dlio"], "workload=NAME"),
+        ([*words, "--config-file", "w.yaml"], "Name one workload"),
+    ]:
+        assert (main(wrong), cure in capsys.readouterr().err) == (2, True)
 
 
 def delivered(config, epoch, ranks):
@@ -126,6 +207,18 @@ def test_ranks_share_the_real_rows_of_unequal_files_and_shuffles_shuffle(tmp_pat
     assert np.ravel(delivered(config, 2, 3)).tolist() == first
 
 
+@pytest.mark.parametrize("shuffle", ["file_shuffle", "sample_shuffle"])
+def test_an_epoch_of_few_steps_takes_other_rows_each_time_and_none_twice(tmp_path, shuffle):
+    config = {
+        "dataset": {"data_folder": tables(tmp_path / "d", [30, 0, 7, 23, 9, 11, 16, 14, 10], 4)},
+        "reader": {shuffle: "seed", "batch_size": 3},
+        "train": {"total_training_steps": 5},
+    }
+    epochs = [np.ravel(delivered(config, epoch, 2)).tolist() for epoch in (1, 2, 3)]
+    assert [(len(rows), len(set(rows))) for rows in epochs] == [(30, 30)] * 3
+    assert len({frozenset(rows) for rows in epochs}) == 3
+
+
 class Clock:
     """Time passes only in sleeps, so that the figures are exact."""
 
@@ -141,7 +234,7 @@ class Clock:
 def test_au_and_throughput_follow_from_arithmetic(tmp_path, monkeypatch):
     monkeypatch.setattr(rank, "time", clock := Clock())
     config = {
-        "dataset": {"data_folder": tables(tmp_path / "d", [50, 45])},
+        "dataset": {"data_folder": tables(tmp_path / "d", [50, 45]), "record_length": 1000.5},
         "reader": {"batch_size": 4, "read_threads": 0, "preprocess_time": 0.025},
         "train": {"computation_time": 0.3, "epochs": 2},
         "metric": {"au": 0.6},
@@ -154,6 +247,12 @@ def test_au_and_throughput_follow_from_arithmetic(tmp_path, monkeypatch):
     assert metric["train_au_percentage"] == pytest.approx([(75 + 50) / 2] * 2)
     assert metric["train_throughput_samples_per_second"] == pytest.approx([4 / 0.4 + 4 / 0.6] * 2)
     assert metric["train_au_meet_expectation"] == "success"
+    assert metric["train_io_mean_MB_per_second"] == pytest.approx((10 + 4 / 0.6) * 1000.5 / 2**20)
+    name, output = list(rank_outputs(results))[1]
+    steps = {key: output["2"][key]["block1"] for key in ("load", "compute", "proc")}
+    assert (name, output["2"]["au"]) == ("1_output.json", {"block1": pytest.approx(50)})
+    assert steps["compute"] == pytest.approx([0.3] * 11)
+    assert (sum(steps["load"]), sum(steps["proc"])) == pytest.approx((11 * 0.1, 11 * 0.6))
     stricter = read_workload(config, ["++workload.metric.au=0.63"])
     metric = summarise(stricter, results, datetime.now(), datetime.now())["metric"]
     assert metric["train_au_meet_expectation"] == "fail"
@@ -175,6 +274,12 @@ def test_accelerators_generate_train_and_evaluate(dlio):
     assert metric["eval_io_bytes"] == [chunk_bytes(valid, {"image", "label"})] * 2
     assert all(0 < au <= 100 for au in metric["train_au_percentage"] + metric["eval_au_percentage"])
     assert Path("dlio-data/small/train/1/img_5_of_6.parquet").exists()
+    outputs = [json.loads(Path(f"dlio-results/{n}_output.json").read_text()) for n in (0, 1)]
+    assert sum(own["3"]["throughput"]["eval"] for own in outputs) == pytest.approx(
+        metric["eval_throughput_samples_per_second"][1]
+    )
+    assert dlio(config, *words, "++workflow.generate_data=no")[0] == 0
+    assert sorted(os.listdir("dlio-results")) == ["0_output.json", "summary.json"]
 
 
 @pytest.mark.parametrize(("group", "early"), [(40, True), (4, False)])
@@ -295,8 +400,10 @@ def test_ignored_keys_are_named_in_one_warning(dlio, tmp_path):
 @pytest.mark.parametrize(
     ("override", "status", "words"),
     [
-        ("dataset.format=npz", 2, "'npz'"),
-        ("workflow.checkpoint=True", 2, "workflow.checkpoint"),
+        ("dataset.format=npz", 2, "holds no .npz files"),
+        ("dataset.format=synthetic", 2, "'synthetic'"),
+        ("storage.storage_library=dirct", 2, "Did you mean 'direct'"),
+        ("workflow.checkpoint=True", 2, "++workload.workflow.checkpoint=False"),
         ("workflow.train=False", 2, "does nothing"),
         ("workflow.evaluation=True", 2, "valid does not exist"),
         ("dataset.num_samples_per_file=5", 1, "part-1.parquet has 3 rows"),
@@ -408,6 +515,60 @@ def test_the_reader_returns_rows_and_keeps_the_latest_groups(tmp_path):
         ParquetReaderS3Iterable(config)
 
 
+@pytest.fixture
+def group_reads(monkeypatch):
+    reads, fetch = [], Footer.fetch
+    monkeypatch.setattr(Footer, "fetch", lambda *a: reads.extend(a[1]) or fetch(*a))
+    return reads
+
+
+def test_closing_after_each_row_keeps_the_row_groups_and_finalize_drops_them(tmp_path, group_reads):
+    name = str(tables(tmp_path / "d", [24], 8) / "part-0.parquet")
+    reader = ParquetReader({"dataset": {"data_folder": tmp_path / "d"}})
+    for row in range(24):
+        reader.open_file_map[name] = reader.open(name)
+        assert (reader.get_sample(name, row)["label"], len(reader.open_file_map)) == (row, 1)
+        reader.close(name)
+        reader.open_file_map[name] = None
+    assert group_reads == [0, 1, 2]
+    reader.finalize()
+    reader.get_sample(name, 23)
+    assert group_reads == [0, 1, 2, 2]
+
+
+def test_opening_reads_no_row_group_and_the_four_latest_are_kept(tmp_path, group_reads):
+    reader = ParquetReader({"dataset": {"data_folder": tables(tmp_path / "d", [5], 1)}})
+    reader.open("part-0.parquet")
+    assert group_reads == []
+    for row in (0, 1, 2, 3, 0, 4, 0, 2, 1):
+        reader.get_sample("part-0.parquet", row)
+    assert group_reads == [0, 1, 2, 3, 4, 1]
+
+
+def test_a_file_that_was_rewritten_while_it_was_closed_is_read_anew(tmp_path):
+    name = tables(tmp_path / "d", [4]) / "part-0.parquet"
+    reader = ParquetReader({"dataset": {"data_folder": tmp_path / "d"}})
+    assert reader.get_sample(name, 1)["label"] == 1
+    reader.close(name)
+    pq.write_table(pa.table({"label": [7, 8]}), name)
+    assert reader.get_sample(name, 1) == {"label": 8}
+
+
+def test_the_reader_gives_rows_by_index_and_batches_by_epoch(tmp_path):
+    config = {
+        "dataset": {"data_folder": tables(tmp_path / "d", [5, 0, 7], 2)},
+        "reader": {"batch_size": 4, "sample_shuffle": "seed"},
+    }
+    reader = ParquetReader(config)
+    assert (reader.is_index_based(), reader.is_iterator_based()) == (True, True)
+    assert [reader.read_index(n, 1)["label"] for n in range(12)] == list(range(12))
+    with pytest.raises(IndexError, match="no row 12"):
+        reader.read_index(12, 1)
+    first, second = ([b["label"].tolist() for b in reader.next()] for _ in range(2))
+    assert (np.shape(first), first != second) == ((3, 4), True)
+    assert sorted(np.ravel(first)) == sorted(np.ravel(second)) == list(range(12))
+
+
 @pytest.fixture(scope="module")
 def my_bucket(s3, tmp_path_factory):
     folder = tables(tmp_path_factory.mktemp("bucket") / "train", [1024, 1024])
@@ -453,22 +614,39 @@ def test_accelerators_generate_and_train_on_s3_and_no_secret_is_shown(dlio, s3):
     assert (status, "has 256 rows" in out) == (1, True)
 
 
+def test_requests_are_spread_over_several_endpoints(dlio, s3, my_bucket):
+    endpoints = [s3.options["endpoint_url"], s3.direct_options["endpoint_url"]]
+    options = s3.options | {"endpoint_url": endpoints, "columns": ["feature1", "label"]}
+    config = {"dataset": {"data_folder": "s3://my-bucket/train", "storage_options": options}}
+    with s3.watching() as log:
+        assert dlio(config, "reader.batch_size=64")[0] == 0
+    [received] = summary()["metric"]["train_io_bytes"]
+    assert 0.2 * received < sum(each.bytes for each in log) < 0.9 * received
+
+
 def test_the_s3_reader_fetches_a_row_group_once(s3, my_bucket):
     config = yaml.safe_load(S3_EXAMPLE)
     config["dataset"]["storage_options"] |= s3.options | {"storage_library": "minio"}
     reader = ParquetReaderS3Iterable(config)
     reader.open("train/part-1.parquet")
+    labels = []
     with s3.watching() as log:
-        labels = [reader.get_sample("train/part-1.parquet", n)["label"] for n in range(256, 512)]
+        for row in range(256, 512):
+            reader.open("train/part-1.parquet")
+            labels.append(reader.get_sample("train/part-1.parquet", row)["label"])
+            reader.close("train/part-1.parquet")
     assert labels == list(range(1280, 1536))
     assert 0 < len(log) <= 2
 
 
-def test_direct_fs_reads_past_the_page_cache(dlio, tmp_path):
+@pytest.mark.parametrize(
+    "key", ["storage.storage_type=direct_fs", "storage.storage_library=direct", "reader.odirect=on"]
+)
+def test_direct_reads_go_past_the_page_cache(dlio, tmp_path, key):
     if not os.major(tmp_path.stat().st_dev) and tmp_path.stat().st_blocks == 0:
         pytest.skip("the temporary folder lies in memory")
     tables(tmp_path / "d", [2048])
-    status, out = dlio({"dataset": {"data_folder": "d", "storage_type": "direct_fs"}})
+    status, out = dlio({"dataset": {"data_folder": "d"}}, key)
     metric = summary()["metric"]
     assert (status, "page cache" in out) == (0, False)
     assert metric["train_io_storage_bytes"][0] >= metric["train_io_bytes"][0] > 2048 * 400

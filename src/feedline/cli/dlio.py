@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import itertools
 import json
 import os
 import time
@@ -15,10 +16,11 @@ from typing import Any
 
 from feedline.cli.source import RAY_HELP
 from feedline.cluster.tasks import Cluster, cluster_at
+from feedline.compat.dlio.document import named_workload
 from feedline.compat.dlio.generate import generate
 from feedline.compat.dlio.local import run_locally
 from feedline.compat.dlio.on_ray import run_on_ray
-from feedline.compat.dlio.summary import NAME, summarise
+from feedline.compat.dlio.summary import NAME, rank_file, rank_outputs, summarise
 from feedline.compat.dlio.workload import Workload, read_workload
 from feedline.core.arguments import format_bytes, integer, printable
 from feedline.core.errors import FeedlineWarning, UsageError, listing
@@ -30,7 +32,8 @@ _MOST_ACCELERATORS = 1024
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--config-file", required=True, metavar="FILE", help="the workload's YAML")
+    add("--config-file", metavar="FILE", help="the workload's YAML")
+    add("--config-dir", metavar="DIR", help="where workload=NAME is looked up (default: .)")
     add("--accelerators", type=int, default=1, metavar="N", help="one process each (default: 1)")
     add("--ray", metavar="ADDRESS", help=f"spread the accelerators over {RAY_HELP}")
     add("overrides", nargs="*", metavar="++KEY=VALUE", help="such as ++workload.train.epochs=2")
@@ -40,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     ranks = integer("--accelerators", arguments.accelerators, 1)
     if ranks > _MOST_ACCELERATORS and arguments.ray is None:
         raise UsageError(f"--accelerators can be at most {_MOST_ACCELERATORS:,} on one machine.")
-    workload = read_workload(arguments.config_file, arguments.overrides)
+    workload = _workload(arguments)
     measures = workload.train.enabled or workload.evaluation.enabled
     if not measures and not workload.generate:
         raise UsageError("The workflow does nothing. Turn on generate_data, train or evaluation.")
@@ -57,6 +60,18 @@ def run(arguments: argparse.Namespace) -> int:
         cluster.check()
         _run(workload, ranks, cluster, measures, target)
     return 0
+
+
+def _workload(arguments: argparse.Namespace) -> Workload:
+    words, file = arguments.overrides, arguments.config_file
+    naming = [word for word in words if word.lstrip("+").startswith("workload=")]
+    if len(naming) + (file is not None) != 1:
+        raise UsageError("Name one workload: with --config-file FILE, or with workload=NAME.")
+    if naming:
+        file = named_workload(naming[0].partition("=")[2], arguments.config_dir or ".")
+    elif arguments.config_dir is not None:
+        raise UsageError("--config-dir is for workload=NAME. Leave it out with --config-file.")
+    return read_workload(file, [word for word in words if word not in naming])
 
 
 def _run(
@@ -80,8 +95,22 @@ def _run(
         summary = summarise(workload, results, start, datetime.now().astimezone())
         print(printable("\n".join(_lines(workload, summary))))
         target.parent.mkdir(parents=True, exist_ok=True)
+        for name, output in rank_outputs(results):
+            replace_file(target.with_name(name), json.dumps(output) + "\n")
+        _remove_other_ranks(target.parent, ranks)
         replace_file(target, json.dumps(summary, indent=2) + "\n")
         print(f"\nFigures: {printable(str(target))}")
+
+
+def _remove_other_ranks(folder: Path, ranks: int) -> None:
+    """Our files from an earlier run with more accelerators would pass for this run's."""
+    for rank in itertools.count(ranks):
+        if not (file := folder / rank_file(rank)).is_file():
+            return
+        with file.open("rb") as stream:
+            ours = b'"feedline":' in stream.read(64)
+        if ours:
+            file.unlink()
 
 
 def _require_writable(target: Path) -> None:

@@ -1,4 +1,4 @@
-"""DLIO's Parquet workloads and readers, on Feedline's engine. See docs/dlio.md."""
+"""DLIO's training workloads and Parquet readers, on Feedline's engine. See docs/dlio.md."""
 
 from feedline.compat.dlio.readers import ParquetReader, ParquetReaderS3Iterable
 

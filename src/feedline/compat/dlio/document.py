@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from feedline.core.errors import UsageError
+from feedline.core.errors import UsageError, unknown
 from feedline.core.text_decoding import text_of
 
 _MOST_BYTES = 4 << 20
@@ -112,6 +112,22 @@ def _flat(key: str, tree: Any) -> dict[str, Any]:
     return entries
 
 
+def named_workload(name: str, folder: str) -> Path:
+    """The file for `workload=NAME`. DLIO keeps these in a folder `workload` among its configs."""
+    top = Path(folder).expanduser()
+    found = {
+        file.stem: file
+        for inner in (top, top / "workload")
+        for ending in ("yml", "yaml")
+        for file in sorted(inner.glob(f"*.{ending}"))
+    }
+    if not found:
+        raise UsageError(f"{folder} holds no workloads. Name their folder with --config-dir.")
+    if (stem := name.removesuffix(".yaml")) not in found:
+        raise unknown("workload", name[:80], found, folder)
+    return found[stem]
+
+
 def read_entries(
     config: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = ()
 ) -> dict[str, Any]:
@@ -125,7 +141,7 @@ def read_entries(
             raise UsageError(f"Override {number} is not written as ++workload.section.key=value.")
         key, value = match[1], _parse(match[2], f"The value of {match[1]}")
         if key == "workload":
-            raise UsageError("workload=NAME is not supported. Name its file with --config-file.")
+            raise UsageError("An override cannot replace the whole workload. Name one of its keys.")
         replaced = _usual(key) if key.endswith(".mean") else _usual(key).removesuffix(".mean")
         if not isinstance(value, Mapping):
             entries = {k: v for k, v in entries.items() if not f"{k}.".startswith(f"{replaced}.")}

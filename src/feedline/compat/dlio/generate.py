@@ -3,90 +3,123 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import os
+import json
 import posixpath
+import statistics
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from feedline.compat.dlio.workload import Field, Phase, Workload
-from feedline.core.arguments import format_bytes
+from feedline.compat.dlio.file_types import FILE_TYPES, OFFSETS, SIZES
+from feedline.compat.dlio.workload import Phase, Workload
+from feedline.compat.dlio.writers import PARQUET_MARK, Draft, piece_bytes, write
 from feedline.core.errors import DataError, StorageError, UsageError, explain
-from feedline.core.parallel_map import OrderedMap, check_cancelled
+from feedline.core.parallel_map import OrderedMap
 from feedline.core.storage_interface import Store
 from feedline.core.worker_count import Workers, available_cores
-from feedline.formats.parquet import PARQUET_SUFFIXES
+from feedline.formats.memory_limit import require_room
 from feedline.formats.parquet.footer import Footer
-from feedline.order.permutation import derive
-from feedline.stores.place import store_for
+from feedline.order.permutation import derive, shuffled
+from feedline.stores.local import LocalFile
+from feedline.stores.place import file_fingerprint, store_for
 from feedline.stores.staging import UNFINISHED
 
-_MARK = b"feedline.synthetic"
-_MOST_GROUP_BYTES = (1 << 31) - 1
 _MOST_FILES = 10_000_000
 _MEMORY_BYTES = 2 << 30
-_ITEM_TYPES = {"list": "float32", "string": "uint8", "binary": "uint8"}
+_RECEIPT = ".feedline-synthetic.json"
+"""The fingerprints of generated files. Parquet needs none, since its footers hold a mark."""
+
+Shape = tuple[int, ...]
 
 
 def generate(workload: Workload, tell: Callable[[str], None]) -> tuple[int, int]:
     """Returns the count of files, and their bytes. Only files that it made are ever replaced."""
-    fields = workload.fields or (Field("data", "uint8", workload.record_bytes),)
-    rows = min(workload.row_group_size, workload.samples_per_file or 1)
-    group = rows * sum(
-        f.size * np.dtype(_ITEM_TYPES.get(f.dtype, f.dtype)).itemsize for f in fields
+    shapes = dict(
+        [*_planned(workload, workload.train, 8), *_planned(workload, workload.evaluation, 0)]
     )
-    if group > _MOST_GROUP_BYTES:
-        raise UsageError(
-            f"A row group would take {format_bytes(group)}, and the limit is 2 GiB. "
-            "Lower dataset.parquet.row_group_size."
-        )
+    piece = piece_bytes(workload, max(shapes.values(), default=(1,)))
+    require_room(piece, "A piece of a generated file", "lower dataset.record_length_bytes")
     store, top = store_for(workload.storage.folder, workload.storage.options)
-    names = [*_names(workload, workload.train, 8), *_names(workload, workload.evaluation, 0)]
-    _require_ours(store, top, names)
-    write = functools.partial(_write, workload, fields, store, top)
-    workers = Workers(max(1, min(available_cores(), _MEMORY_BYTES // group)))
-    total = 0
-    with contextlib.closing(OrderedMap(write, names, workers)) as sizes:
-        for done, size in enumerate(sizes, 1):
-            total += size
-            tell(f"generated {done:,} of {len(names):,} files")
-    return len(names), total
+    receipt = _read_receipt(store, top)
+    _require_ours(workload, store, top, shapes, receipt)
+
+    def make(name: str) -> int:
+        rng, size = np.random.default_rng(derive(workload.seed, name)), 0
+        with _drafting(store, posixpath.join(top, name)) as target:
+            write(Draft(workload, shapes[name], rng, target))
+            for file in (LocalFile(str(p)) for p in target.parent.iterdir() if p.is_file()):
+                size += file.size
+                if workload.format != "parquet":
+                    receipt[name + file.path.removeprefix(str(target))] = file_fingerprint(file)
+        return size
+
+    workers, total = Workers(max(1, min(available_cores(), _MEMORY_BYTES // piece))), 0
+    try:
+        with contextlib.closing(OrderedMap(make, list(shapes), workers)) as sizes:
+            for done, size in enumerate(sizes, 1):
+                total += size
+                tell(f"generated {done:,} of {len(shapes):,} files")
+    finally:
+        if receipt:  # After an interruption too, so that the next run may go on.
+            with _drafting(store, posixpath.join(top, _RECEIPT)) as target:
+                target.write_text(json.dumps({"version": 1, "files": dict(receipt)}))
+    return len(shapes), total
 
 
-def _names(workload: Workload, phase: Phase, default: int) -> Iterator[str]:
-    count = default if phase.files is None else phase.files
+def _planned(workload: Workload, phase: Phase, default: int) -> Iterator[tuple[str, Shape]]:
+    """Each file's name, and the shape of its samples."""
+    count, record = default if phase.files is None else phase.files, workload.record
     if count > _MOST_FILES:
         raise UsageError(f"dataset.num_files_{phase.name} can be at most {_MOST_FILES:,}.")
-    for number in range(count):
+    suffix = workload.format + ".gz" * ((workload.format, workload.compression) == ("csv", "gzip"))
+    item, normal = np.dtype(record.dtype).itemsize, statistics.NormalDist()
+    # Evenly spaced quantiles and no draws, so that even a few files have the stated mean.
+    turns = shuffled(count, derive(workload.seed, "lengths", phase.name))
+    for number, turn in enumerate(turns.tolist()):
         folder = phase.folder
         if phase.subfolders > 1:
             folder += f"/{number % phase.subfolders:0{len(str(phase.subfolders))}}"
-        yield f"{folder}/{workload.file_prefix}_{number:0{len(str(count))}}_of_{count}.parquet"
+        length = record.bytes + record.stdev * normal.inv_cdf((turn + 0.5) / count)
+        name = f"{folder}/{workload.file_prefix}_{number:0{len(str(count))}}_of_{count}.{suffix}"
+        yield name, record.dims or (max(1, round(length / item)),)
 
 
-def _require_ours(store: Store, top: str, names: Sequence[str]) -> None:
+def _read_receipt(store: Store, top: str) -> dict[str, str]:
+    """One that cannot be understood vouches for no file."""
+    with contextlib.suppress(ValueError, TypeError, LookupError, RecursionError):
+        found = json.loads(store.read_if_present(posixpath.join(top, _RECEIPT)) or b"")
+        if found["version"] == 1:
+            return dict(found["files"])
+    return {}
+
+
+def _require_ours(
+    workload: Workload, store: Store, top: str, planned: Mapping[str, Any], receipt: dict[str, str]
+) -> None:
     """Other files would be replaced, hidden by `train/`, or read along with the new ones."""
     if store.kind(top) != "folder":
         return
-    planned = set(names)
-    folders = tuple({name.partition("/")[0] + "/" for name in names})
+    folders = tuple({name.partition("/")[0] + "/" for name in planned})
+    suffixes = FILE_TYPES[workload.format].suffixes
 
     def foreign(name: str) -> str | None:
+        if name.removesuffix(OFFSETS).removesuffix(SIZES) not in planned:
+            return name
+        file = store.file(posixpath.join(top, name))
+        if workload.format != "parquet":
+            return None if receipt.get(name) == file_fingerprint(file) else name
         with contextlib.suppress(DataError):
-            if name in planned:
-                noted = Footer(store.file(posixpath.join(top, name))).metadata.metadata
-                return None if _MARK in (noted or {}) else name
+            return None if PARQUET_MARK in (Footer(file).metadata.metadata or {}) else name
         return name
 
     there = (
         name
         for name in store.walk(top)
         if name.startswith(folders)
-        or (name.lower().endswith(PARQUET_SUFFIXES) and not name.startswith(("train/", "valid/")))
+        or (name.lower().endswith(suffixes) and not name.startswith(("train/", "valid/")))
     )
     with contextlib.closing(OrderedMap(foreign, there, Workers(16 * store.remote))) as found:
         if name := next(filter(None, found), None):
@@ -96,67 +129,23 @@ def _require_ours(store: Store, top: str, names: Sequence[str]) -> None:
             )
 
 
-def _write(workload: Workload, fields: Sequence[Field], store: Any, top: str, name: str) -> int:
-    path = posixpath.join(top, name)
+@contextlib.contextmanager
+def _drafting(store: Any, path: str) -> Iterator[Path]:
+    """Where to write the file at `path`. It and those beside it are stored if all goes well."""
+    folder, name = posixpath.split(path)
     try:
-        if store.remote:
-            with tempfile.TemporaryDirectory() as folder:
-                _write_local(workload, fields, name, draft := Path(folder, "data"))
-                store.put(path, draft)
-                return draft.stat().st_size
-        target = Path(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.{os.getpid()}{UNFINISHED}")
-        try:
-            _write_local(workload, fields, name, draft)
-            return draft.replace(target).stat().st_size
-        finally:
-            draft.unlink(missing_ok=True)
+        if not store.remote:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(UNFINISHED, ".", None if store.remote else folder) as own:
+            yield Path(own, name)
+            # The longest names first, so that no file is ever without its indexes.
+            for file in sorted(filter(Path.is_file, Path(own).iterdir()), reverse=True):
+                if store.remote:
+                    store.put(posixpath.join(folder, file.name), file)
+                else:
+                    file.replace(Path(folder, file.name))
     except OSError as error:
         raise StorageError(
             f"{path} cannot be written: {error.strerror or explain(error)}. "
             "Free some space, or choose another data_folder."
         ) from error
-
-
-def _write_local(workload: Workload, fields: Sequence[Field], name: str, target: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    rng = np.random.default_rng(derive(workload.seed, name))
-    count, step = workload.samples_per_file or 1, workload.row_group_size
-
-    def table(rows: int) -> Any:
-        return pa.table({each.name: _values(each, rows, rng) for each in fields})
-
-    # Without a dictionary, Parquet spends four bytes on each of these values.
-    narrow = [f.name + ".list.element" * (f.size > 1) for f in fields if f.dtype.endswith("int8")]
-    options = {"compression": workload.compression, "use_dictionary": narrow}
-    schema = table(0).schema.with_metadata({_MARK: b"1"})
-    with target.open("wb") as file, pq.ParquetWriter(file, schema, **options) as writer:
-        for first in range(0, count, step):
-            check_cancelled()
-            writer.write_table(table(min(step, count - first)), row_group_size=step)
-
-
-def _values(field: Field, rows: int, rng: np.random.Generator) -> Any:
-    """Random, so that a storage system can neither compress nor deduplicate them."""
-    import pyarrow as pa
-
-    count, dtype = rows * field.size, np.dtype(_ITEM_TYPES.get(field.dtype, field.dtype))
-    values: Any
-    if field.dtype == "string":
-        values = rng.integers(ord("a"), ord("z") + 1, count, np.uint8)
-    elif dtype.kind == "f":
-        values = rng.random(count, np.float64 if dtype.itemsize == 8 else np.float32).astype(dtype)
-    elif dtype.kind == "b":
-        values = rng.integers(0, 2, count, bool)
-    else:
-        values = np.frombuffer(rng.bytes(count * dtype.itemsize), dtype)
-    if field.dtype in ("string", "binary"):
-        edges = np.arange(rows + 1, dtype=np.int32) * field.size
-        buffers = [None, pa.py_buffer(edges), pa.py_buffer(values)]
-        return pa.Array.from_buffers(pa.type_for_alias(field.dtype), rows, buffers)
-    if field.size > 1 or field.dtype == "list":
-        return pa.FixedSizeListArray.from_arrays(pa.array(values), field.size)
-    return pa.array(values)

@@ -3,22 +3,40 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import difflib
+import functools
 import math
 import os
 import re
 import reprlib
-from collections.abc import Collection, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar, cast
 
 from feedline.core.errors import UsageError, unknown
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 _SWITCH = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(
     ["false", "no", "off", "0"], False
 )
 _MOST = 1 << 62
+
+
+def _unless_off(take: F) -> F:
+    """In a section that is switched off, a wrong value gives the default."""
+
+    @functools.wraps(take)
+    def taking(keys: Keys, key: str, *rest: Any) -> Any:
+        try:
+            return take(keys, key, *rest)
+        except UsageError:
+            if keys.on:
+                raise
+            return rest[0] if rest else None
+
+    return cast(F, taking)
 
 
 class Keys:
@@ -27,7 +45,19 @@ class Keys:
     def __init__(self, entries: Mapping[str, Any], prefix: str = "") -> None:
         self._entries, self._prefix = dict(entries), prefix
         self._asked: list[str] = []
+        self.on = True
 
+    def section(self, on: bool) -> Keys:
+        """The same keys, for a part of the workload that may be switched off."""
+        part = copy.copy(self)
+        part.on = on
+        return part
+
+    def peek(self, key: str) -> bool:
+        """Whether the key has a value. It is not taken."""
+        return self._entries.get(key) not in (None, "")
+
+    @_unless_off
     def raw(self, key: str) -> Any:
         self._asked.append(key)
         section = key
@@ -38,6 +68,7 @@ class Keys:
             raise UsageError(f"{inner} does not exist: {key} takes a value. Check the indentation.")
         return self._entries.pop(key, None)
 
+    @_unless_off
     def text(self, key: str, default: T) -> str | T:
         value = self.raw(key)
         return default if value is None else self._as_text(key, value)
@@ -57,6 +88,7 @@ class Keys:
 
         return re.sub(r"\$\{([^}]*)\}", look_up, str(value))
 
+    @_unless_off
     def texts(self, key: str) -> list[str] | None:
         value = self.raw(key)
         listed = value if isinstance(value, list | tuple) else [value]
@@ -65,6 +97,7 @@ class Keys:
     def _wrong(self, key: str, wanted: str, text: str) -> UsageError:
         return UsageError(f"{self._prefix}{key} must be {wanted}, not {reprlib.repr(text)}.")
 
+    @_unless_off
     def whole(self, key: str, default: T, least: int = 0) -> int | T:
         if (text := self.text(key, None)) is None:
             return default
@@ -76,6 +109,12 @@ class Keys:
                 return int(number)
         raise self._wrong(key, f"a whole number of at least {least}", text)
 
+    @_unless_off
+    def wholes(self, key: str, default: tuple[int, ...], least: int) -> tuple[int, ...]:
+        found = [Keys({key: text}).whole(key, 0, least) for text in self.texts(key) or ()]
+        return tuple(found) or default
+
+    @_unless_off
     def number(self, key: str, default: float, most: float) -> float:
         if (text := self.text(key, None)) is None:
             return default
@@ -84,6 +123,7 @@ class Keys:
                 return number
         raise self._wrong(key, f"a number from 0 to {most:g}, such as 0.5", text)
 
+    @_unless_off
     def switch(self, key: str, default: bool) -> bool:
         if (text := self.text(key, None)) is None:
             return default
@@ -91,6 +131,7 @@ class Keys:
             raise self._wrong(key, "true or false", text)
         return _SWITCH[text.strip().lower()]
 
+    @_unless_off
     def choice(self, key: str, default: str, choices: Collection[str]) -> str:
         text = self.text(key, default).strip().lower()
         if "off" in choices and _SWITCH.get(text) is False:
@@ -99,6 +140,7 @@ class Keys:
             raise unknown(f"value for {self._prefix}{key}", text[:80], choices)
         return text
 
+    @_unless_off
     def refuse(self, key: str, why: str, harmless: Collection[str] = ()) -> None:
         """Unless the key is absent, off, zero or `harmless`."""
         text = self.text(key, "").strip().lower()

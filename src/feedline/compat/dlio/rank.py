@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import itertools
 import socket
@@ -12,15 +13,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import psutil
+from numpy.typing import NDArray
 
 from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
-from feedline.compat.dlio.data import FilesShuffled, Metered, open_phase
+from feedline.compat.dlio.data import Metered, in_order, open_phase
 from feedline.compat.dlio.workload import Duration, Phase, Workload
 from feedline.core.batch import Batch
 from feedline.core.errors import UsageError
 from feedline.core.parallel_map import OrderedMap
-from feedline.core.source import Source
 from feedline.core.worker_count import Workers, available_cores
 from feedline.order.permutation import derive
 from feedline.sources.view import View
@@ -37,7 +38,8 @@ class Pass:
     The timed steps are all but the first, unless there is only one. Bytes belong to
     `whole_seconds`, since reading runs ahead of the steps. `storage_bytes` is the part that did
     not come from the page cache, and is None where the system does not say. `untimed_bytes` is
-    the part that was fetched before the timed steps began.
+    the part that was fetched before the timed steps began. `step_seconds` has a row for each step:
+    its wait for the batch, its computing, and its whole time.
     """
 
     phase: str
@@ -51,6 +53,15 @@ class Pass:
     untimed_bytes: int
     storage_bytes: int | None
     requests: int | None
+    step_seconds: NDArray[np.float64]
+
+    @property
+    def au(self) -> float:
+        return 100 * self.compute_seconds / self.timed_seconds
+
+    @property
+    def throughput(self) -> float:
+        return self.timed_samples / self.timed_seconds
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,9 @@ class RankResult:
     """`files` and `samples` are those of all ranks together, by phase."""
 
     host: str
+    cpu_count: int
+    memory_bytes: int
+    record_bytes: float
     files: dict[str, int]
     samples: dict[str, int]
     passes: list[Pass]
@@ -81,9 +95,13 @@ def run_rank(
             )
     accelerator = _Accelerator(workload, rank, ranks, barrier, tell)
     passes = [accelerator.run(p, sources[p.name], epoch) for p, epoch in _schedule(workload)]
+    first, record = sources[phases[0].name], workload.record
     return RankResult(
         socket.gethostname(),
-        {name: len(source.file_rows) for name, source in sources.items()},
+        psutil.cpu_count() or 1,
+        psutil.virtual_memory().total,
+        record.bytes if record.stated else first.stored_bytes() / len(first),
+        {name: len(source.files) for name, source in sources.items()},
         {name: len(source) for name, source in sources.items()},
         passes,
     )
@@ -106,9 +124,10 @@ def batches(
 ) -> Iterator[tuple[int, Iterator[Batch]]]:
     """How many steps a rank takes in this epoch, counted from 1, and their batches."""
     turn = epoch - 1 if workload.seed_change_epoch else 0
-    source: Source = files
-    if workload.file_shuffle and not workload.sample_shuffle:
-        source = FilesShuffled(files, derive(workload.shuffle_seed, "files", turn))
+    shuffles = workload.file_shuffle or workload.sample_shuffle
+    key = derive(workload.shuffle_seed, "files", turn) if shuffles else None
+    samples = phase.most_steps and phase.most_steps * phase.batch_size * ranks
+    source = in_order(files, key, not workload.sample_shuffle, samples)
     each = max(16, source.sample_bytes)
     window = workload.shuffle_size or min(_SHUFFLE_SAMPLES, _SHUFFLE_BYTES // each)
     workers, delay = workload.read_threads, workload.preprocess
@@ -121,8 +140,9 @@ def batches(
         return batch
 
     with contextlib.ExitStack() as stack:
+        stack.callback(files.close)  # What a reader holds in memory must not serve the next epoch.
         loader = Loader(
-            Dataset(View(source), "parquet"),
+            Dataset(View(source), workload.format),
             phase.batch_size,
             shuffle=workload.sample_shuffle,
             seed=workload.shuffle_seed,
@@ -171,10 +191,13 @@ class _Accelerator:
             self._barrier()
             started = timed_from = now = told = clock()
             computing, untimed, untimed_traffic = 0.0, 0, 0
+            seconds = array.array("d")
             for step, _ in enumerate(stream, 1):
-                computing += self._compute(phase.step)
+                before, waited = now, clock() - now
+                computing += (computed := self._compute(phase.step))
                 self._barrier()
                 now = clock()
+                seconds.extend((waited, computed, now - before))
                 if step == 1 and steps > 1:
                     timed_from, computing = now, 0.0
                     untimed, untimed_traffic = files.take_fetched_bytes(), traffic()[1] - received
@@ -198,6 +221,7 @@ class _Accelerator:
             untimed_bytes=untimed,
             storage_bytes=stored,
             requests=requests if workload.storage.remote else None,
+            step_seconds=np.reshape(seconds, (-1, 3)),
         )
 
 

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import os
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
-from feedline.compat.dlio.data import require_rows
+from feedline.compat.dlio.data import Metered, open_phase, require_rows
+from feedline.compat.dlio.rank import batches
 from feedline.compat.dlio.workload import read_workload
+from feedline.core.batch import Batch
 from feedline.core.errors import PositionError, UsageError
 from feedline.core.rows import Rows, Sample
-from feedline.stores.place import store_for
+from feedline.stores.place import local_path, store_for
 
 
 class ParquetReader:
@@ -25,9 +28,11 @@ class ParquetReader:
 
     `config` is a workload: its YAML file, or the same as a dict. The reader keeps the
     `row_group_cache_size` row groups that it used last, over all of its files.
+    `open_file_map` has what `open` returned for each file that is open now.
     """
 
     _remote = False
+    _files: Metered | None
 
     def __init__(self, config: str | os.PathLike[str] | Mapping[str, Any]) -> None:
         self._workload = read_workload(config)
@@ -37,21 +42,31 @@ class ParquetReader:
                 f"{type(self).__name__} does not read {self._workload.storage.folder}. "
                 f"Use {other}, or change storage_type."
             )
+        if (format := self._workload.format) != "parquet":
+            raise UsageError(f"dataset.format is {format}, and this reader is for parquet.")
         self.finalize()
 
     def open(self, filename: str | os.PathLike[str]) -> Dataset:
         """Read a file's footer. A relative name starts at `storage_root`, or else `data_folder`."""
-        name, workload = os.fspath(filename), self._workload
-        if (data := self._open.get(name)) is None:
-            url = self._find(name)
+        name = os.fspath(filename)
+        if (data := self.open_file_map.get(name)) is None:
+            data = self.open_file_map[name] = self._opened(name)
+        return data
+
+    def _opened(self, name: str) -> Dataset:
+        """As it was before `close`, unless it is a local file and has changed."""
+        workload, (version, data) = self._workload, self._known.get(name, (None, None))
+        if data is not None and self._remote:  # Asking would be a request for each sample.
+            return data
+        url = self._find(name)
+        now = None if self._remote else _version(url)
+        if data is None or now != version:
+            options = workload.storage.options
             data = open_data(
-                url,
-                format="parquet",
-                columns=workload.columns,
-                storage_options=workload.storage.options,
+                url, format="parquet", columns=workload.columns, storage_options=options
             )
             require_rows(workload, url, len(data))
-            self._open[name] = data
+            self._known[name] = now, data
         return data
 
     def _find(self, name: str) -> str:
@@ -78,12 +93,40 @@ class ParquetReader:
         return rows.take(wanted - blocks.starts(block)).detached().sample(0)
 
     def close(self, filename: str | os.PathLike[str]) -> None:
-        """Forget a file. It is read anew if it is opened again."""
-        self._open.pop(os.fspath(filename), None)
+        """The footer and the row groups are kept, since DLIO closes a file after each sample."""
+        self.open_file_map.pop(os.fspath(filename), None)
+
+    def read_index(self, global_sample_idx: int, step: int = 0) -> Sample:
+        """A row of the training files, counted through all of them. `step` has no effect."""
+        files, index = self._training(), operator.index(global_sample_idx)
+        if not 0 <= index < len(files):
+            raise PositionError(f"There is no row {index}: the files have {len(files):,} rows.")
+        file = int(np.searchsorted(files.file_starts, index, "right")) - 1
+        return self.get_sample(files.files.path(file), index - int(files.file_starts[file]))
+
+    def next(self) -> Iterator[Batch]:
+        """The batches of the next training epoch, as one accelerator would get them."""
+        workload, epoch = self._workload, next(self._epochs)
+        with batches(workload, workload.train, self._training(), epoch, 0, 1) as (_, stream):
+            yield from stream
+
+    def _training(self) -> Metered:
+        if self._files is None:
+            self._files = open_phase(self._workload, self._workload.train)
+        return self._files
+
+    def is_index_based(self) -> bool:
+        return True
+
+    def is_iterator_based(self) -> bool:
+        return True
 
     def finalize(self) -> None:
         """Forget all files and row groups."""
-        self._open: dict[str, Dataset] = {}
+        self.open_file_map: dict[str, Dataset | None] = {}
+        self._known: dict[str, tuple[Any, Dataset]] = {}
+        self._files = None
+        self._epochs = itertools.count(1)
         self._group = functools.lru_cache(self._workload.row_group_cache_size)(_read_group)
 
     def __getstate__(self) -> Any:
@@ -98,6 +141,14 @@ class ParquetReaderS3Iterable(ParquetReader):
     """The same for object storage, with ranged reads through the workload's `storage_library`."""
 
     _remote = True
+
+
+def _version(url: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(local_path(url))
+    except (OSError, UsageError):  # Opening it gives the reason.
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _read_group(data: Dataset, block: int) -> Rows:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import os
-import posixpath
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from feedline.compat.dlio.document import read_entries
+from feedline.compat.dlio.file_types import FILE_TYPES
 from feedline.compat.dlio.keys import Keys
+from feedline.compat.dlio.storage import OPTIONS, Storage, storage_of
 from feedline.core import arguments
 from feedline.core.errors import UsageError
 from feedline.stores.place import local_path
@@ -19,11 +23,9 @@ NUMBERS = (
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *("float16", "float32", "float64"),
 )
-_CODECS = ("none", "snappy", "gzip", "zstd", "lz4", "brotli")
 _SHUFFLES = ("off", "seed", "random")
-_SCHEMES = {"local_fs": "file", "local": "file", "direct_fs": "direct", "s3": "s3"}
-_CLIENT_KEYS = ("region", "access_key_id", "secret_access_key", "session_token", "profile")
-_OPTIONS = "storage.storage_options"
+_MOST_RECORD_BYTES = 1e12
+_MOST_AXES = 30
 _DAY = 86_400
 
 
@@ -44,16 +46,19 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Storage:
-    """`root` and `folder` are absolute paths or URLs, so that any process finds them."""
+class Record:
+    """A sample has `dims` numbers of `dtype`, or else as many as make about `bytes`."""
 
-    root: str
-    folder: str
-    options: Mapping[str, Any] = field(repr=False)
+    bytes: float
+    stdev: float
+    dims: tuple[int, ...]
+    dtype: str
+    stated: bool
+    """Whether the workload gives the size."""
 
     @property
-    def remote(self) -> bool:
-        return "://" in self.folder and not self.folder.startswith("direct://")
+    def varies(self) -> bool:
+        return bool(self.stdev) and not self.dims
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,7 @@ class Workload:
     output: str
     least_au: float
     storage: Storage
+    format: str
     train: Phase
     evaluation: Phase
     epochs: int
@@ -87,7 +93,7 @@ class Workload:
     generate: bool
     samples_per_file: int | None
     fields: tuple[Field, ...]
-    record_bytes: int
+    record: Record
     row_group_size: int
     file_prefix: str
     compression: str
@@ -120,90 +126,117 @@ def read_workload(
 
 
 def _workload(entries: Mapping[str, Any]) -> Workload:
+    keys, ignored = Keys(entries), list[str]()
+    if keys.switch("workflow.checkpoint", False):
+        raise UsageError(
+            "workflow.checkpoint is on, and Feedline neither writes nor reads checkpoints. "
+            "Turn it off with ++workload.workflow.checkpoint=False."
+        )
     if not any(key.startswith(("dataset.", "storage.")) for key in entries):
         raise UsageError("the section `dataset` is missing. Add it, with a `data_folder`.")
-    keys, ignored = Keys(entries), list[str]()
-    generate = keys.switch("workflow.generate_data", False)
-    _refuse_what_changes_the_result(keys, generate)
-    fields = _fields(keys.raw("dataset.parquet.columns"), ignored)
-    columns = keys.texts(f"{_OPTIONS}.columns")
-    if columns is None and fields:
-        columns = [each.name for each in fields if each.read]
-    if columns == []:
-        raise UsageError("no column is to be read. Name one, or leave `columns` out for all.")
-    shuffles = [keys.choice(f"reader.{k}_shuffle", "off", _SHUFFLES) for k in ("file", "sample")]
+    making = keys.section(keys.switch("workflow.generate_data", False))
+    training = keys.section(keys.switch("workflow.train", True))
+    evaluating = keys.section(keys.switch("workflow.evaluation", False))
+    reading = keys.section(training.on or evaluating.on)
+    _refuse_what_changes_the_result(reading, making)
+    format = keys.choice("dataset.format", "parquet", FILE_TYPES)
+    fields, columns = _columns(keys, making.on, ignored) if format == "parquet" else ((), None)
+    shuffles = [reading.choice(f"reader.{k}_shuffle", "off", _SHUFFLES) for k in ("file", "sample")]
     seed = keys.whole("train.seed", 123)
-    prefix = keys.text("dataset.file_prefix", "img")
-    if "/" in prefix or prefix.startswith("."):
+    prefix = making.text("dataset.file_prefix", "img")
+    if making.on and ("/" in prefix or prefix.startswith(".")):
         raise UsageError("dataset.file_prefix cannot hold a slash, or start with a dot.")
+    samples = keys.whole("dataset.num_samples_per_file", None, 1)
+    if FILE_TYPES[format].one_sample and samples not in (None, 1):
+        raise UsageError(
+            f"a {format} file holds one sample. Set dataset.num_samples_per_file to 1."
+        )
+    compressions = ("none", *FILE_TYPES[format].compressions)
     return Workload(
         model=keys.text("model.name", "default"),
-        output=local_path(keys.text("output.folder", "dlio-results")),
-        least_au=keys.number("metric.au", 0.9, 1),
-        storage=_storage(keys),
+        output=local_path(reading.text("output.folder", "dlio-results")),
+        least_au=reading.number("metric.au", 0.9, 1),
+        storage=storage_of(keys, ignored),
+        format=format,
         train=Phase(
             "train",
             "train",
-            keys.switch("workflow.train", True),
-            keys.whole("dataset.num_files_train", None),
-            keys.whole("dataset.num_subfolders_train", 0),
-            keys.whole("reader.batch_size", 1, 1),
-            _duration(keys, "train.computation_time"),
-            max(0, keys.whole("train.total_training_steps", -1, -1)) or None,
+            training.on,
+            keys.section(training.on or making.on).whole("dataset.num_files_train", None),
+            making.whole("dataset.num_subfolders_train", 0),
+            training.whole("reader.batch_size", 1, 1),
+            _duration(training, "train.computation_time"),
+            max(0, training.whole("train.total_training_steps", -1, -1)) or None,
         ),
         evaluation=Phase(
             "eval",
             "valid",
-            keys.switch("workflow.evaluation", False),
-            keys.whole("dataset.num_files_eval", None),
-            keys.whole("dataset.num_subfolders_eval", 0),
-            keys.whole("reader.batch_size_eval", 1, 1),
-            _duration(keys, "evaluation.eval_time"),
+            evaluating.on,
+            keys.section(evaluating.on or making.on).whole("dataset.num_files_eval", None),
+            making.whole("dataset.num_subfolders_eval", 0),
+            evaluating.whole("reader.batch_size_eval", 1, 1),
+            _duration(evaluating, "evaluation.eval_time"),
         ),
-        epochs=keys.whole("train.epochs", 1, 1),
-        first_evaluation=max(1, keys.whole("evaluation.eval_after_epoch", 1)),
-        epochs_between_evals=keys.whole("evaluation.epochs_between_evals", 1, 1),
-        generate=generate,
-        samples_per_file=keys.whole("dataset.num_samples_per_file", None, 1),
+        epochs=training.whole("train.epochs", 1, 1),
+        first_evaluation=max(1, evaluating.whole("evaluation.eval_after_epoch", 1)),
+        epochs_between_evals=evaluating.whole("evaluation.epochs_between_evals", 1, 1),
+        generate=making.on,
+        samples_per_file=samples,
         fields=fields,
-        record_bytes=keys.whole("dataset.record_length_bytes", 65_536, 1),
-        row_group_size=keys.whole("dataset.parquet.row_group_size", 1024, 1),
+        record=_record(making),
+        row_group_size=making.whole("dataset.parquet.row_group_size", 1024, 1),
         file_prefix=prefix,
-        compression=keys.choice("dataset.compression", "none", _CODECS),
-        columns=columns and arguments.names("columns", columns),
-        row_group_cache_size=keys.whole(f"{_OPTIONS}.row_group_cache_size", 4),
-        read_threads=keys.whole("reader.read_threads", None),
-        prefetch_size=keys.whole("reader.prefetch_size", 2),
-        preprocess=_duration(keys, "reader.preprocess_time"),
+        compression=making.choice("dataset.compression", "none", compressions),
+        columns=columns,
+        row_group_cache_size=keys.whole(f"{OPTIONS}.row_group_cache_size", 4),
+        read_threads=reading.whole("reader.read_threads", None),
+        prefetch_size=reading.whole("reader.prefetch_size", 2),
+        preprocess=_duration(reading, "reader.preprocess_time"),
         file_shuffle=shuffles[0] != "off",
         sample_shuffle=shuffles[1] != "off",
-        shuffle_size=keys.whole("reader.shuffle_size", None),
+        shuffle_size=reading.whole("reader.shuffle_size", None),
         seed=seed,
         shuffle_seed=secrets.randbits(31) if "random" in shuffles else seed,
-        seed_change_epoch=keys.switch("train.seed_change_epoch", True),
+        seed_change_epoch=training.switch("train.seed_change_epoch", True),
         ignored=(*keys.left(), *dict.fromkeys(ignored)),
     )
 
 
-def _refuse_what_changes_the_result(keys: Keys, generate: bool) -> None:
-    if (format := keys.text("dataset.format", "parquet")).strip().lower() != "parquet":
-        raise UsageError(
-            f"dataset.format is {format[:80]!r}, and `feedline dlio` runs only parquet. "
-            "`feedline bench` measures other formats."
-        )
-    keys.refuse("workflow.checkpoint", "no checkpoints are written")
+def _refuse_what_changes_the_result(reading: Keys, making: Keys) -> None:
     for key in ("reader_classname", "data_loader_classname"):
-        keys.refuse(f"reader.{key}", "the data is read by Feedline's loader")
-    keys.refuse("reader.odirect", "storage_type: direct_fs is what avoids the page cache")
-    keys.refuse("metric.exclude_start_steps", "just the first step is left out", ["1"])
-    keys.refuse("metric.exclude_end_steps", "just the first step is left out")
-    for key in ("tensor", "pipeline"):
-        keys.refuse(f"model.parallelism.{key}", "every accelerator reads its own batches", ["1"])
-    if generate:
-        keys.refuse("dataset.record_length_bytes_stdev", "generated rows have one length")
-        keys.refuse("dataset.parquet.partition_by", "generated files are not partitioned")
-        if keys.raw("dataset.record_dims"):
-            raise UsageError("dataset.record_dims is not supported. Use dataset.parquet.columns.")
+        reading.refuse(f"reader.{key}", "the data is read by Feedline's loader")
+    reading.refuse("metric.exclude_start_steps", "just the first step is left out", ["1"])
+    reading.refuse("metric.exclude_end_steps", "just the first step is left out")
+    making.refuse("dataset.parquet.partition_by", "generated files are not partitioned")
+
+
+def _record(keys: Keys) -> Record:
+    key = "dataset.record_length_bytes"
+    length = keys.number(key, 0, _MOST_RECORD_BYTES) if (stated := keys.peek(key)) else 65_536
+    stdev = keys.number(f"{key}_stdev", 0, _MOST_RECORD_BYTES)
+    dtype = keys.choice("dataset.record_element_type", "uint8", NUMBERS)
+    if dims := keys.wholes("dataset.record_dims", (), 1):
+        length = math.prod(dims) * np.dtype(dtype).itemsize
+    sound = 1 <= length <= _MOST_RECORD_BYTES and len(dims) <= _MOST_AXES
+    if keys.on and not sound:
+        raise UsageError(
+            f"{'dataset.record_dims' if dims else key} must give a sample 1 byte to 1 TB, "
+            f"in up to {_MOST_AXES} axes, and gives {length:,}."
+        )
+    return Record(length if sound else 0, stdev, dims, dtype, sound and (stated or bool(dims)))
+
+
+def _columns(
+    keys: Keys, generate: bool, ignored: list[str]
+) -> tuple[tuple[Field, ...], list[str] | None]:
+    """Parquet's columns to generate, and the names of those to read."""
+    fields = _fields(keys.raw("dataset.parquet.columns"), generate, ignored)
+    columns = keys.texts(f"{OPTIONS}.columns")
+    if columns is None and fields:
+        columns = [each.name for each in fields if each.read]
+    if columns == []:
+        raise UsageError("no column is to be read. Name one, or leave `columns` out for all.")
+    return fields, columns and arguments.names("columns", columns)
 
 
 def _duration(keys: Keys, key: str) -> Duration:
@@ -213,7 +246,7 @@ def _duration(keys: Keys, key: str) -> Duration:
     return Duration(keys.number(f"{key}.mean", 0, _DAY), keys.number(f"{key}.stdev", 0, _DAY))
 
 
-def _fields(given: Any, ignored: list[str]) -> tuple[Field, ...]:
+def _fields(given: Any, generate: bool, ignored: list[str]) -> tuple[Field, ...]:
     if not isinstance(given, list | tuple | None):
         raise UsageError("dataset.parquet.columns must be a list, with a `- name:` for each.")
     fields = []
@@ -222,35 +255,9 @@ def _fields(given: Any, ignored: list[str]) -> tuple[Field, ...]:
         keys = Keys(entry if isinstance(entry, Mapping) else {"name": entry}, place)
         if not (name := keys.text("name", "")):
             raise UsageError(f"{place}name is missing. Add it.")
-        dtype = keys.choice("dtype", "float32", (*NUMBERS, "list", "string", "binary", "bool"))
-        fields.append(Field(name, dtype, keys.whole("size", 1, 1), keys.switch("read", True)))
+        making = keys.section(generate)
+        dtype = making.choice("dtype", "float32", (*NUMBERS, "list", "string", "binary", "bool"))
+        fields.append(Field(name, dtype, making.whole("size", 1, 1), keys.switch("read", True)))
         ignored += (key.replace(place, "dataset.parquet.columns[].") for key in keys.left())
     arguments.names("dataset.parquet.columns", [each.name for each in fields])
     return tuple(fields)
-
-
-def _storage(keys: Keys) -> Storage:
-    scheme = _SCHEMES[keys.choice("storage.storage_type", "local_fs", _SCHEMES)]
-    named = keys.choice(f"{_OPTIONS}.uri_scheme", "s3", ("s3", "az", "gs", "direct", "file"))
-    scheme = named if scheme == "s3" else scheme
-    root = keys.text("storage.storage_root", "./")
-    folder = keys.text("dataset.data_folder", "./data/")
-    options: dict[str, Any] = {key: keys.text(f"{_OPTIONS}.{key}", None) for key in _CLIENT_KEYS}
-    options["storage_library"] = keys.text("storage.storage_library", None)
-    options["endpoint_url"] = keys.texts(f"{_OPTIONS}.endpoint_url")
-    if "://" in folder:
-        root = "/".join(folder.split("/")[:3]) + "/"
-    elif "://" not in root and scheme not in ("file", "direct"):
-        if not root.strip("./"):
-            raise UsageError("storage_root is missing. Set it to the bucket's name.")
-        root = f"{scheme}://{root.strip('/')}"
-    if "://" not in root or root.startswith("file://"):
-        root = local_path(root or ".")
-        folder = local_path(
-            folder if "://" in folder else os.path.join(root, os.path.expanduser(folder))
-        )
-        direct = "direct://" * (scheme == "direct")
-        return Storage(direct + root, direct + folder, {})
-    if "://" not in folder:
-        folder = posixpath.join(root, posixpath.normpath(f"/{folder}").lstrip("/"))
-    return Storage(root, folder.rstrip("/"), {k: v for k, v in options.items() if v})
