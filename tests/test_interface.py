@@ -97,7 +97,7 @@ FLAGS = {
     "convert": """--to --crop --overwrite --write-option --workers --ray --format --columns
         --option --storage-option --cache-dir --split""",
     "report": "--out",
-    "dlio": "--config-file --accelerators --ray",
+    "dlio": "--config-file --config-dir --accelerators --ray",
     "bench": """--formats --converter_names --consumers --data_loaders --storage-libraries
         --batch-size --crop --transform --workers --cache --devices --return-types
         --return_types --step-time --tune --budget --samples --rounds --round-seconds --timeout
