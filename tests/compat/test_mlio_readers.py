@@ -79,7 +79,7 @@ def test_a_shuffle_stays_within_its_window_wherever_pieces_end(window, monkeypat
     assert (found == sorted(found)) == (window == 1)
     early = max(value - place for place, value in enumerate(found))
     assert early < window if 0 < window < 1000 else early > 800
-    monkeypatch.setattr(pieces, "_MAPPED_BYTES", 700)
+    monkeypatch.setattr(pieces, "_FILE_PIECE_BYTES", 700)
     assert values(reader(THOUSAND, 64, **options)) == found
 
 
@@ -213,7 +213,7 @@ def test_bad_parameters_are_value_errors(options):
     ],
 )
 def test_prefetching_sets_the_threads_which_end_with_the_reader(options, threads, monkeypatch):
-    monkeypatch.setattr(pieces, "_MAPPED_BYTES", 500)
+    monkeypatch.setattr(pieces, "_FILE_PIECE_BYTES", 500)
     before = set(threading.enumerate())
     one = reader(THOUSAND, **options)
     one.read_example()
