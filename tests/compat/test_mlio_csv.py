@@ -3,6 +3,7 @@ import gzip
 import importlib
 import io
 import math
+import subprocess
 
 import numpy as np
 import pytest
@@ -145,6 +146,34 @@ def test_lines_end_in_three_ways_and_only_empty_ones_are_blank():
 def test_a_byte_order_mark_is_removed_and_selects_the_encoding(encoding):
     content = "\ufeffé\nж\n".encode(encoding)
     assert table(content) == table(content, encoding=encoding) == {"é": ["ж"]}
+
+
+@pytest.mark.parametrize(
+    ("names", "word"),
+    [
+        ("UCS-2 ucs2 UCS-2LE UCS-2BE UNICODE UNICODELITTLE UNICODEBIG ISO-10646/UCS2", "一é"),
+        ("UCS-4 UCS4 UCS-4LE UCS-4BE ISO-10646 WCHAR_T UTF16LE UTF32BE UTF-8//TRANSLIT", "一😀"),
+        ("UTF-16 UTF-32 UTF-16BE UTF8 GB18030", "一😀"),
+        ("LATIN1 ISO88591 8859_1 ISO-8859-1//IGNORE MACINTOSH CP850", "é"),
+        ("LATIN-9 ISO885915 MS-ANSI WINDOWS-1252 CP1252", "€"),
+        ("KOI8R KOI8-U ISO88595 WINDOWS-1251", "ж"),
+        ("WINDOWS-31J SJIS-WIN SHIFT_JIS EUC-JP EUC-KR BIG-5 WINDOWS-936 GBK", "一"),
+    ],
+    ids=lambda value: ascii(value[:7]),
+)
+def test_what_iconv_writes_is_read_under_the_same_name(names, word):
+    for name in names.split():
+        command, text = ["iconv", "-f", "UTF-8", "-t", name], f"{word},b\n{word},1\n"
+        content = subprocess.check_output(command, input=text.encode())
+        assert table(content, encoding=name) == {word: [word], "b": [1]}, name
+
+
+@pytest.mark.parametrize("order", ["le", "be"])
+@pytest.mark.parametrize(("name", "codec"), [("UCS-2", "utf-16"), ("UCS-4", "utf-32")])
+def test_a_mark_gives_the_byte_order_of_ucs(name, codec, order, tmp_path, monkeypatch):
+    monkeypatch.setattr(readers, "PASS_BYTES", 256)
+    (tmp_path / "a.csv").write_text("\ufeffé\n" + "ж\n" * 200, f"{codec}-{order}")
+    assert table([mlio.File(tmp_path / "a.csv"), b""], encoding=name) == {"é": ["ж"] * 200}
 
 
 def test_the_encoding_is_never_guessed():

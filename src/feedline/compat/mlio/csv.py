@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from feedline.compat.mlio.csv_schema import Types, all_names, selected
+from feedline.compat.mlio.encodings import UCS_2, marked, python_name
 from feedline.compat.mlio.errors import RecordTooLargeError, SchemaError
 from feedline.compat.mlio.instances import SIZE, Instances, Part
 from feedline.compat.mlio.params import CsvParams, DataReaderParams
@@ -19,7 +20,7 @@ from feedline.core.arguments import integer
 from feedline.core.column_ops import objects
 from feedline.core.errors import BadSampleError, FeedlineError, listing
 from feedline.core.schema import TEXT, Schema
-from feedline.core.text_decoding import as_utf8, codec_name
+from feedline.core.text_decoding import as_utf8
 from feedline.formats.csv.cutting import cut_rows
 from feedline.formats.csv.dialect import MAX_LINE_BYTES, Dialect, Fault
 from feedline.formats.csv.fields import fields_of
@@ -51,7 +52,8 @@ class _Text(Instances):
             yield from cut_rows(window, self.dialect, PASS_BYTES, most_lines)
             return
         with stream.open(preview) as content:
-            read = as_utf8(content.read, self.encoding, stream.name)
+            stored = marked(content.read) if self.encoding == UCS_2 else content.read
+            read = as_utf8(stored, self.encoding, stream.name)
             yield from cut_rows(stream_window(read), self.dialect, most_lines=most_lines)
 
     def _in_place(self, stream: Any) -> Window | None:
@@ -105,7 +107,7 @@ class _Table(_Text):
     def __init__(self, dataset: Sequence[DataStore], params: CsvParams) -> None:
         super().__init__(dataset)
         self._params, self._types = params, Types(params)
-        self.encoding = codec_name(params.encoding) if params.encoding else None
+        self.encoding = python_name(params.encoding) if params.encoding else None
         longest = params.max_line_length
         self.dialect = Dialect(
             params.delimiter,

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import enum
 import logging
+
+from feedline.compat.mlio.enums import Numbered
 
 logger = logging.getLogger("mlio")
 
 
-class LogLevel(enum.Enum):
+class LogLevel(Numbered):
     OFF = 0
     WARNING = 1
     INFO = 2

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, InitVar, dataclass
 
+from feedline.compat.mlio.enums import Numbered
 from feedline.compat.mlio.stores import DataStore
 from feedline.compat.mlio.tensors import DataType
 
 
-class LastExampleHandling(enum.Enum):
+class LastExampleHandling(Numbered):
     NONE = 0
     DROP = 1
     DROP_WARN = 2
@@ -18,7 +18,7 @@ class LastExampleHandling(enum.Enum):
     PAD_WARN = 4
 
 
-class BadExampleHandling(enum.Enum):
+class BadExampleHandling(Numbered):
     ERROR = 0
     SKIP = 1
     SKIP_WARN = 2
@@ -26,12 +26,12 @@ class BadExampleHandling(enum.Enum):
     PAD_WARN = 4
 
 
-class ImageFrame(enum.Enum):
+class ImageFrame(Numbered):
     NONE = 0
     RECORDIO = 1
 
 
-class MaxFieldLengthHandling(enum.Enum):
+class MaxFieldLengthHandling(Numbered):
     TREAT_AS_BAD = 0
     TRUNCATE = 1
     TRUNCATE_WARN = 2

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import enum
 from abc import ABC, abstractmethod
 from typing import Self
 
+from feedline.compat.mlio.enums import Numbered
 from feedline.compat.mlio.errors import CorruptFooterError, CorruptHeaderError
 from feedline.compat.mlio.streams import InputStream, read_some
 
@@ -13,7 +13,7 @@ _MAGIC = b"PAR1"
 _READ_BYTES = 1 << 20
 
 
-class RecordKind(enum.Enum):
+class RecordKind(Numbered):
     COMPLETE = 0
     BEGIN = 1
     MIDDLE = 2

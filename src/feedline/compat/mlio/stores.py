@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import enum
 import errno
 import fnmatch
 import functools
@@ -11,6 +10,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+from feedline.compat.mlio.enums import Numbered
 from feedline.compat.mlio.errors import NotSupportedError, StreamError
 from feedline.compat.mlio.streams import InputStream, Opened, as_stream_errors, read_some
 from feedline.core.arguments import integer
@@ -24,7 +24,7 @@ from feedline.stores.streams import FileStream, OneWay, Stream
 Path: TypeAlias = str | os.PathLike[str]
 
 
-class Compression(enum.Enum):
+class Compression(Numbered):
     NONE = 0
     INFER = 1
     GZIP = 2

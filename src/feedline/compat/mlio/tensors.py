@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.compat.mlio.enums import Numbered
 from feedline.core.errors import UsageError
 from feedline.core.sparse import Sparse
 
 
-class DataType(enum.Enum):
+class DataType(Numbered):
     SIZE = 0
     FLOAT16 = 1
     FLOAT32 = 2
@@ -48,7 +48,7 @@ def row_major(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-class DeviceKind(enum.Enum):
+class DeviceKind(Numbered):
     cpu = 0
 
 
