@@ -8,8 +8,9 @@ import pytest
 from PIL import Image
 
 from feedline.compat import lfd
+from feedline.compat.lfd.augmentation import augmentation_pipeline
 from tests.support import detection
-from tests.support.detection import SCENES
+from tests.support.detection import SCENES, put
 
 SCRIPT = """
 import sys
@@ -149,17 +150,71 @@ def test_a_compose_that_is_passed_directly_follows_the_seed(albumentations, data
     assert epoch(1, 0) == epoch(1, 3) != epoch(2, 3)
 
 
+@pytest.mark.parametrize("ending", ["with_bboxes", "without_bboxes"])
+@pytest.mark.parametrize("stage", ["train", "val"])
+@pytest.mark.parametrize(
+    ("name", "mean", "std"),
+    [("coco", (102.9801, 115.9465, 122.7717), 1), ("widerface", 127.5, 127.5)],
+)
+def test_the_composed_pipelines_take_a_samples_keys(name, mean, std, stage, ending):
+    pipeline = getattr(augmentation_pipeline, f"{name}_{stage}_pipeline_{ending}")
+    image, flips = np.arange(60, dtype=np.uint8).reshape(2, 10, 3), set()
+    boxes = {"bboxes": [[1, 0, 3, 2]], "bbox_labels": [4]} if ending == "with_bboxes" else {}
+    for _ in range(40):
+        out = pipeline(image=image, sample="kept", **boxes)
+        flips.add(flipped := out["image"][0, 0, 0] > out["image"][0, 1, 0])
+        expected = (image[:, :: -1 if flipped else 1] - np.array(mean)) / std
+        np.testing.assert_allclose(out.pop("image"), expected, atol=1e-4)
+        moved = {"bboxes": [[6, 0, 3, 2]]} if flipped and boxes else {}
+        assert out == {"sample": "kept"} | boxes | moved
+    assert flips == {False, stage == "train"}
+
+
+def test_the_flip_is_albumentations_own(albumentations):
+    flip = augmentation_pipeline.random_horizon_flip
+    assert (type(flip), flip.p) == (albumentations.HorizontalFlip, 0.5)
+
+
+@pytest.mark.parametrize("theirs", ["absent", "found later", "imported"])
+def test_install_replaces_the_data_pipeline_and_leaves_the_rest_of_lfd(tmp_path, theirs):
+    for name in ("__init__", "model", "data_pipeline/__init__", "data_pipeline/dataset"):
+        put(tmp_path / "checkout" / "lfd" / f"{name}.py", "THEIRS = True")
+    program = f"""
+import sys, feedline.compat.lfd as ours
+if {theirs == "imported"}:
+    sys.path.append("checkout")
+    import lfd.data_pipeline.dataset
+ours.install()
+ours.install()
+if {theirs != "absent"}:
+    sys.path.append("checkout")
+    from lfd.model import THEIRS
+import lfd.data_pipeline.sampler.region_sampler
+from lfd.data_pipeline import *
+from lfd.data_pipeline.dataset.coco_parser import COCOParser as Theirs
+from lfd.data_pipeline.pack.pack_coco import pack
+assert lfd.data_pipeline is ours and Dataset is ours.Dataset and Theirs is ours.COCOParser
+assert lfd.data_pipeline.sampler is ours.sampler and pack is ours.pack_coco.pack
+assert ours.sampler.__spec__.name == "feedline.compat.lfd.sampler"
+assert not {{"torch", "albumentations"}} & set(sys.modules)
+import lfd.data_pipeline.nothing
+"""
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stderr.endswith("No module named 'lfd.data_pipeline.nothing'\n"), done.stderr
+
+
 def test_names():
     names = """BGR2RGB BaseDatasetSampler BaseRegionSampler COCOParser COCORandomDatasetSampler
         DataLoader Dataset IdleRegionSampler Parser RandomBBoxCropRegionSampler
         RandomBBoxCropWithRangeSelectionRegionSampler RandomDatasetSampler
         RandomWithNegDatasetSampler Sample TT100KParser TypicalCOCOTrainingRegionSampler
         WIDERFACEParser bbox_param caffe_imagenet_normalize check_by_show crop_from_image
-        pack_coco pack_mini_for_debug pack_tt100k pack_widerface reserved_keys simple_normalize
-        simple_widerface_train_pipeline simple_widerface_val_pipeline standard_normalize
-        typical_coco_train_pipeline typical_coco_val_pipeline"""
+        install pack_coco pack_mini_for_debug pack_tt100k pack_widerface reserved_keys
+        simple_normalize simple_widerface_train_pipeline simple_widerface_val_pipeline
+        standard_normalize typical_coco_train_pipeline typical_coco_val_pipeline"""
     assert sorted(lfd.__all__) == names.split()
     parts = (lfd.augmentation, lfd.data_loader, lfd.dataset, lfd.pack, lfd.sampler)
     found = {name: getattr(part, name) for part in parts for name in part.__all__}
-    assert found == {name: getattr(lfd, name) for name in lfd.__all__}
+    assert found == {name: getattr(lfd, name) for name in lfd.__all__ if name != "install"}
     assert lfd.val_pipeline is lfd.augmentation.val_pipeline

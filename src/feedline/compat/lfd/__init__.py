@@ -1,5 +1,6 @@
 """LFD's data pipeline on Feedline. Replace `lfd.data_pipeline` with `feedline.compat.lfd`."""
 
+from feedline.compat.lfd._install import install
 from feedline.compat.lfd.augmentation import (
     BGR2RGB,
     bbox_param,
@@ -65,6 +66,7 @@ __all__ = [
     "caffe_imagenet_normalize",
     "check_by_show",
     "crop_from_image",
+    "install",
     "pack_coco",
     "pack_mini_for_debug",
     "pack_tt100k",

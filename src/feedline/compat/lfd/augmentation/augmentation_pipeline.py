@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,23 @@ class Pipeline:
         return Sample(self.normalizer(**self.flipped(sample)))
 
 
+@dataclass(frozen=True)
+class _Composed:
+    """A pipeline that is called as a `Compose` is, with the sample's keys as arguments."""
+
+    pipeline: Pipeline
+
+    def __call__(self, /, *, force_apply: bool = False, **sample: Any) -> Sample:
+        return self.pipeline(sample)
+
+
+def __getattr__(name: str) -> Any:
+    """The flip serves only in a `Compose`, and importing albumentations takes seconds."""
+    if name != "random_horizon_flip":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module("albumentations").HorizontalFlip(p=0.5)
+
+
 bbox_param = {"format": "coco", "label_fields": ["bbox_labels"]}
 
 caffe_imagenet_normalize = Normalizer((102.9801, 115.9465, 122.7717), 1, 1)
@@ -43,5 +61,13 @@ typical_coco_train_pipeline = Pipeline(caffe_imagenet_normalize, flips=True)
 typical_coco_val_pipeline = Pipeline(caffe_imagenet_normalize)
 simple_widerface_train_pipeline = Pipeline(simple_normalize, flips=True)
 simple_widerface_val_pipeline = Pipeline(simple_normalize)
+coco_train_pipeline_with_bboxes = _Composed(typical_coco_train_pipeline)
+coco_train_pipeline_without_bboxes = coco_train_pipeline_with_bboxes
+coco_val_pipeline_with_bboxes = _Composed(typical_coco_val_pipeline)
+coco_val_pipeline_without_bboxes = coco_val_pipeline_with_bboxes
+widerface_train_pipeline_with_bboxes = _Composed(simple_widerface_train_pipeline)
+widerface_train_pipeline_without_bboxes = widerface_train_pipeline_with_bboxes
+widerface_val_pipeline_with_bboxes = _Composed(simple_widerface_val_pipeline)
+widerface_val_pipeline_without_bboxes = widerface_val_pipeline_with_bboxes
 # TT100K's. A mirrored sign may mean another thing.
 train_pipeline = val_pipeline = Pipeline(simple_normalize)
