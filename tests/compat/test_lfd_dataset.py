@@ -1,9 +1,11 @@
 """LFD's parsers and packs."""
 
+import copy
 import json
 import os
 import pickle
 import random
+import subprocess
 import sys
 import tracemalloc
 import types
@@ -36,7 +38,8 @@ def assert_holds_the_samples(dataset):
         assert {k: type(v) for k, v in found.items()} == {k: type(v) for k, v in expected.items()}
         np.testing.assert_equal(dict(found), expected)
     dataset[0]["bboxes"].clear()
-    assert dataset[np.int64(0)]["bboxes"] == [[1, 2.5, 3, 4]]
+    with pytest.warns(fl.FeedlineWarning, match="keep_edits"):
+        assert dataset[np.int64(0)]["bboxes"] == [[1, 2.5, 3, 4]]
 
 
 def test_the_coco_parser_agrees_with_pycocotools(corpus):
@@ -178,6 +181,113 @@ def test_a_damaged_pack_gives_only_our_own_errors(tmp_path):
         except fl.DataError:
             refused += 1
     assert refused > 100
+
+
+@pytest.mark.parametrize("size", [0, 300_000])
+def test_a_pack_that_is_truncated_after_loading_is_a_storage_error_and_no_signal(tmp_path, size):
+    # The second round has the file shrink between the check and the read of the mapping.
+    program = f"""
+import os, feedline as fl
+from feedline.compat import lfd
+from feedline.stores.mapped_file import MappedFile
+
+class Large(lfd.Parser):
+    def generate_sample(self):
+        return (lfd.Sample(image_bytes=bytes([n]) * 200_000) for n in range(20))
+
+def shrinking(self, *arguments, copy=MappedFile.copy):
+    if armed:
+        os.truncate("a.pkl", {size})
+    return copy(self, *arguments)
+
+MappedFile.copy, armed = shrinking, False
+for during in (False, True):
+    lfd.Dataset(Large(), "new.pkl")
+    os.replace("new.pkl", "a.pkl")
+    dataset = lfd.Dataset(load_path="a.pkl")
+    assert dataset[3]["image_bytes"][0] == 3
+    if not (armed := during):
+        os.truncate("a.pkl", {size})
+    try:
+        dataset[19]
+    except fl.StorageError as error:
+        print(error)
+"""
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.count("a.pkl has changed")) == (0, 2), done.stderr
+
+
+def test_a_data_set_is_saved_over_the_pack_that_it_was_loaded_from(tmp_path):
+    path = tmp_path / "a.pkl"
+    lfd.Dataset(Listed([{"image_bytes": bytes([n]) * 300_000} for n in range(20)], META), path)
+    old = lfd.Dataset(load_path=path)
+    new = lfd.Dataset(Listed((old[n] | {"n": n} for n in range(20)), old.meta_info), path)
+    for dataset in (new, lfd.Dataset(load_path=path)):
+        assert list(dataset) == [{"image_bytes": bytes([n]) * 300_000, "n": n} for n in range(20)]
+        assert dataset.meta_info == META
+    with pytest.raises(fl.StorageError, match="Open it again"):
+        old[0]
+
+
+EDITS = {
+    "set": lambda sample: sample.__setitem__("weight", 2),
+    "delete": lambda sample: sample.__delitem__("bboxes"),
+    "pop": lambda sample: sample.pop("bboxes"),
+    "update": lambda sample: sample.update(bbox_labels=[5]),
+    "default": lambda sample: sample.setdefault("weight", 2),
+    "inner list": lambda sample: sample["bboxes"][0].reverse(),
+    "inner array": lambda sample: sample["mask"].fill(3),
+    "pixels": lambda sample: sample["image"].fill(3),
+}
+
+
+def editable():
+    image, mask = np.zeros((9, 9, 3), np.uint8), np.zeros((4, 4)).T[::2]
+    return {"image": image, "mask": mask, "bboxes": [[1, 2, 3, 4]], "bbox_labels": [0]}
+
+
+@pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
+def test_an_edit_is_kept_on_request_and_otherwise_warns_once(tmp_path, edit):
+    path = tmp_path / "a.pkl"
+    keeping = lfd.Dataset(Listed([editable()]), path, keep_edits=True)
+    silent, loud = lfd.Dataset(load_path=path, keep_edits=False), lfd.Dataset(load_path=path)
+    edit(edited := editable())
+    edit(keeping[0])
+    np.testing.assert_equal(dict(keeping[0]), edited)
+    edit(silent[0])
+    np.testing.assert_equal(dict(silent[0]), editable())
+    with pytest.warns(fl.FeedlineWarning, match=r"dataset\[0\] is a copy.*keep_edits") as caught:
+        found = [(edit(loud[0]), loud[0])[1] for _ in range(2)]
+    assert [each.filename for each in caught] == [__file__]
+    np.testing.assert_equal(dict(found[1]), editable())
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_an_edit_reaches_the_batches_or_warns_however_long_ago_it_was(held):
+    def boxes(keep_edits):
+        dataset = lfd.Dataset(Listed([editable() for _ in range(40)]), keep_edits=keep_edits)
+        samples = list(dataset) if held else None
+        (samples or dataset)[3]["bboxes"][0][0] = 5
+        assert len([dataset[n] for n in range(4, 40)]) == 36
+        sampler = lfd.RandomDatasetSampler(dataset, 40, shuffle=False)
+        ((_, annotations, _),) = lfd.DataLoader(dataset, sampler, lfd.IdleRegionSampler())
+        return annotations[3][0].tolist()
+
+    assert boxes(True) == [[5, 2, 3, 4]]
+    with pytest.warns(fl.FeedlineWarning, match=r"dataset\[3\]"):
+        assert boxes(None) == [[1, 2, 3, 4]]
+
+
+def test_reading_a_sample_and_editing_a_copy_of_it_are_silent(tmp_path):
+    dataset = lfd.Dataset(Listed([editable()]), tmp_path / "a.pkl")
+    sample = dataset[0]
+    sample.pop("absent", None), sample.setdefault("bboxes", []), sample.update()
+    for own in (sample.copy(), copy.copy(sample), pickle.loads(pickle.dumps(sample))):
+        own["weight"] = 2
+    copy.deepcopy(sample)["bboxes"].clear()
+    lfd.simple_widerface_train_pipeline(lfd.RandomBBoxCropRegionSampler(8)(sample))
+    np.testing.assert_equal(dict(dataset[0]), editable())
 
 
 def test_the_mini_pack_has_320_different_samples(tmp_path):

@@ -205,6 +205,43 @@ def test_users_own_samplers_and_pipelines_run_and_cannot_change_the_data():
         assert annotations[1][0].tolist() == [[0, 0, 30, 20]]
 
 
+def test_a_parser_of_ones_own_makes_a_pack_of_all_three_kinds(tmp_path):
+    bgr = picture(0, 8, 8)
+    file = put(tmp_path / "a.png", stored := encoded(bgr[..., ::-1].copy()))
+
+    class Mixed(lfd.Parser):
+        def generate_sample(self):
+            for key, value in (("image_path", file), ("image_bytes", stored), ("image", bgr)):
+                yield lfd.Sample({key: value, "kind": key})
+
+    dataset = lfd.Dataset(Mixed(), tmp_path / "a.pkl")
+    assert (dataset.meta_info, dataset[0]["image_path"]) == (None, str(file))
+    assert [set(sample) - {"kind"} for sample in dataset] == [{s["kind"]} for s in dataset]
+    sampler = lfd.RandomDatasetSampler(dataset, 3, shuffle=False)
+    loader = lfd.DataLoader(dataset, sampler, lfd.IdleRegionSampler())
+    ((images, _, metas),) = loader
+    np.testing.assert_array_equal(images.transpose(0, 2, 3, 1), [bgr] * 3)
+    assert not any(meta.keys() & lfd.reserved_keys for meta in metas)
+    put(file, encoded(0 * bgr))
+    ((images, _, _),) = loader
+    assert [image.any() for image in images] == [False, True, True]
+
+
+def test_num_workers_threads_of_this_process_work_at_once():
+    dataset, met, seen = numbered(400), threading.Barrier(3), set()
+
+    def meeting(sample):
+        # The first samples may be made alone, to learn what the steps give.
+        if sample["n"] >= 100 and threading.get_ident() not in seen:
+            seen.add(threading.get_ident())
+            met.wait(30)
+        return sample
+
+    sampler = lfd.RandomDatasetSampler(dataset, 4, shuffle=False)
+    assert len(list(lfd.DataLoader(dataset, sampler, lfd.IdleRegionSampler(), meeting, 3))) == 100
+    assert len(seen) == 3
+
+
 def test_the_seed_fixes_everything_whatever_the_workers():
     dataset = numbered(16)
 

@@ -7,10 +7,11 @@ the file's bytes as pointers. The pickle gets stand-ins, and arrays are built fr
 from __future__ import annotations
 
 import collections
+import functools
 import io
 import pickle
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -101,17 +102,67 @@ _ADMITTED: dict[tuple[str, str], Any] = {
 }
 
 
-_CONTAINERS = (dict, list, tuple)
+class Call(NamedTuple):
+    """All that a pickle says of one object."""
+
+    arguments: tuple[Any, ...]
+    state: Any
+    items: list[Any]
+    entries: list[tuple[Any, Any]]
+
+
+class Maker(NamedTuple):
+    """Stands for a class or function that the caller admits."""
+
+    make: Callable[[Call], Any]
+    value: Any = None
+    """What the name gives where it is not called, if that is admitted."""
+
+
+class _Deferred:
+    """Notes what the pickle does to an object, which is made once the pickle has ended."""
+
+    maker: Maker
+    calls: list[list[Any]]
+    _parts: list[Any]
+
+    def __new__(cls, *arguments: Any) -> _Deferred:
+        self = super().__new__(cls)
+        self._parts = [arguments, None, [], []]
+        cls.calls.append(self._parts)
+        return self
+
+    def __setstate__(self, state: Any) -> None:
+        self._parts[1] = state
+
+    def append(self, item: Any) -> None:
+        self._parts[2].append(item)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._parts[3].append((key, value))
+
+    @functools.cached_property
+    def made(self) -> Any:
+        return self.maker.make(Call(*_finish(self._parts)))
+
+
+_FINISHED = {bool, bytes, float, int, str}
+_COLLECTIONS = (list, tuple, set, frozenset)
+_CONTAINERS = (dict, *_COLLECTIONS)
 _HOLDERS = (*_CONTAINERS, _Array)
 
 
 class _Unpickler(pickle.Unpickler):
     dicts: Collection[tuple[str, str]] = ()
+    makers: Callable[[str, str], Maker | None] | None = None
+    calls: list[list[Any]]
 
     def find_class(self, module: str, name: str) -> Any:
         # A fresh class or wrapper, because a pickle can set attributes on whatever it is given.
         if (module, name) in self.dicts:
             return type("Dict", (dict,), {"__slots__": (), "__setstate__": lambda *_: None})
+        if self.makers and (maker := self.makers(module, name)):
+            return type("Deferred", (_Deferred,), {"maker": maker, "calls": self.calls})
         if (module, name) not in _ADMITTED:
             raise BadSampleError(
                 f"the pickle asks for {module}.{name}, which could run code. Only plain "
@@ -135,26 +186,39 @@ def _count(value: Any, known: dict[int, int]) -> int:
 
 
 def _finish(value: Any) -> Any:
+    if type(value) in _FINISHED:
+        return value
     if isinstance(value, _Array | _Dtype):
         return value.build()
     if isinstance(value, dict):
-        return {key: _finish(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
+        return {k if type(k) is str else _finish(k): _finish(part) for k, part in value.items()}
+    if isinstance(value, _COLLECTIONS):
         return type(value)(map(_finish, value))
+    if isinstance(value, _Deferred):
+        return value.made
+    if isinstance(value, type) and issubclass(value, _Deferred) and value.maker.value:
+        return value.maker.value
     if callable(value):
         raise ValueError("the pickle holds a class, not data")
     return value
 
 
-def unpickle(data: bytes, dicts: Collection[tuple[str, str]] = ()) -> Any:
-    """`dicts` names subclasses of dict as (module, name). They come as plain dicts."""
+def unpickle(
+    data: bytes,
+    dicts: Collection[tuple[str, str]] = (),
+    makers: Callable[[str, str], Maker | None] | None = None,
+) -> Any:
+    """`dicts` names subclasses of dict as (module, name). They come as plain dicts.
+
+    `makers` may admit any other (module, name).
+    """
     stream = io.BytesIO(data)
     unpickler = _Unpickler(stream)
-    unpickler.dicts = dicts
+    unpickler.dicts, unpickler.makers, unpickler.calls = dicts, makers, []
     try:
         require_sound_sizes(data)
         value = unpickler.load()
-        if (count := _count(value, {})) > len(data) + _MOST_REPEATED:
+        if (count := _count([value, *unpickler.calls], {})) > len(data) + _MOST_REPEATED:
             raise BadSampleError(f"its shared parts make {count:,} values. Save them as arrays")
         value = _finish(value)
     except BadSampleError:

@@ -7,13 +7,20 @@ import datetime
 import decimal
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from feedline.core.errors import DataError
 from feedline.formats.npy_header import parse_array
+
+
+class Tagged:
+    """A value that its owner has spelled, and reads back through the `tags` of `loads`."""
+
+    def __init__(self, tag: str, spelling: Any) -> None:
+        self.entry = {tag: spelling}
 
 
 def _base64(data: bytes) -> str:
@@ -59,6 +66,8 @@ def _tagged(value: Any) -> Any:
     for tag, (kind, spell, _) in _TYPES.items():
         if isinstance(value, kind):
             return {tag: spell(value)}
+    if isinstance(value, Tagged):
+        return value.entry
     raise DataError(
         f"A nested value of type {type(value).__name__} cannot be stored. "
         "Turn it into lists, dicts, numbers or text, or leave its column out."
@@ -74,5 +83,12 @@ def dumps(value: Any) -> str:
     return json.dumps(_tagged(value))
 
 
-def loads(text: str) -> Any:
-    return json.loads(text, object_hook=_untagged)
+def loads(text: str, tags: Mapping[str, Callable[[Any], Any]] | None = None) -> Any:
+    if tags is None:
+        return json.loads(text, object_hook=_untagged)
+
+    def untagged(entry: dict[str, Any]) -> Any:
+        tag = next(iter(entry), "")
+        return tags[tag](entry[tag]) if tag in tags else _untagged(entry)
+
+    return json.loads(text, object_hook=untagged)

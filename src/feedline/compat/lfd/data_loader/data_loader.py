@@ -10,6 +10,7 @@ from feedline.api.loader import Loader
 from feedline.compat.lfd._checks import checking, require
 from feedline.compat.lfd._draws import seed_of
 from feedline.compat.lfd.data_loader._steps import COLUMN, Parcel, Steps, ThreeParts
+from feedline.compat.lfd.dataset.dataset import reader_of
 from feedline.compat.lfd.dataset.sample import own_copy
 from feedline.compat.lfd.sampler.dataset_sampler import Seeded
 from feedline.core import column_ops
@@ -29,7 +30,7 @@ class _Samples(Source):
     sample_bytes = 128 << 10
 
     def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
+        self._dataset, self._read = dataset, reader_of(dataset)
         self._indexes = getattr(dataset, "get_indexes", lambda: range(len(dataset)))()
         self._positions = {index: position for position, index in enumerate(self._indexes)}
         self.schema, self.blocks = {COLUMN: NESTED}, Blocks(len(self._indexes))
@@ -49,7 +50,7 @@ class _Samples(Source):
         return Rows({COLUMN: column_ops.objects(fetched)}, len(fetched))
 
     def read_plain(self, index: int) -> Sample:
-        return {COLUMN: Parcel(own_copy(self._dataset[self._indexes[index]]))}
+        return {COLUMN: Parcel(own_copy(self._read(self._indexes[index])))}
 
     def locate(self, index: int) -> tuple[str, str | None]:
         return "the data set", None

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
+import itertools
 import operator
 import os
 import secrets
@@ -19,22 +20,29 @@ from typing import Any
 import numpy as np
 
 from feedline.compat.lfd._checks import require
+from feedline.compat.lfd.dataset._values import Values
 from feedline.compat.lfd.dataset.sample import Sample
-from feedline.core.errors import BadSampleError, DataError, FeedlineError, StorageError, explain
+from feedline.core.errors import (
+    BadSampleError,
+    DataError,
+    FeedlineError,
+    FeedlineWarning,
+    StorageError,
+    explain,
+)
 from feedline.core.per_process_value import Lazy
 from feedline.core.storage_interface import File
 from feedline.formats.npy_header import parse_array
-from feedline.formats.stored import nested
 from feedline.stores.local import LocalFile
 from feedline.stores.mapped_file import MappedFile
 
 MAGIC = b"ARROW1"
-_VERSION_KEY, _VERSION = b"feedline.lfd.version", b"1"
+_VERSION_KEY, _VERSIONS = b"feedline.lfd.version", (b"1", b"2")
 _META_KEY = b"meta_info"
 _BATCH_BYTES = 2 << 20
 
 
-def _row(number: int, sample: Mapping[str, Any]) -> dict[str, Any]:
+def _row(number: int, sample: Mapping[str, Any], values: Values) -> dict[str, Any]:
     rest = dict(sample)
     row: dict[str, Any] = {}
     if isinstance(rest.get("image"), np.ndarray) and not rest["image"].dtype.hasobject:
@@ -45,32 +53,60 @@ def _row(number: int, sample: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(rest.get("image_path"), os.PathLike):
         rest["image_path"] = os.fspath(rest["image_path"])
     try:
-        return row | {"keys": nested.dumps(rest)}
+        return row | {"keys": values.dumps(rest)}
     except DataError as error:
         raise DataError(f"Sample {number} cannot be packed. {error}") from None
 
 
-def _write(file: Any, samples: Iterable[Mapping[str, Any]], meta_info: Callable[[], Any]) -> None:
+def _schema(version: int) -> Any:
     import pyarrow as pa
 
     fields = {"image": pa.large_binary(), "image_bytes": pa.large_binary(), "keys": pa.string()}
-    schema = pa.schema(fields, {_VERSION_KEY: _VERSION})
+    return pa.schema(fields, {_VERSION_KEY: str(version)})
+
+
+def _batches(
+    samples: Iterable[Mapping[str, Any]], meta_info: Callable[[], Any], values: Values
+) -> Iterator[tuple[Any, Any]]:
+    """Each batch with its metadata."""
+    import pyarrow as pa
+
+    batch = functools.partial(pa.RecordBatch.from_pylist, schema=_schema(1))
     rows, size = [], 0
-    with pa.ipc.new_file(file, schema) as writer:
-        for number, sample in enumerate(samples):
-            rows.append(_row(number, sample))
-            size += sum(map(len, rows[-1].values()))
-            if size >= _BATCH_BYTES:
-                writer.write_batch(pa.RecordBatch.from_pylist(rows, schema))
-                rows, size = [], 0
-        if rows:
-            writer.write_batch(pa.RecordBatch.from_pylist(rows, schema))
-        last = {_META_KEY: nested.dumps(meta_info())}
-        writer.write_batch(pa.RecordBatch.from_pylist([], schema), custom_metadata=last)
+    for number, sample in enumerate(samples):
+        rows.append(_row(number, sample, values))
+        size += sum(map(len, rows[-1].values()))
+        if size >= _BATCH_BYTES:
+            yield batch(rows), None
+            rows, size = [], 0
+    try:
+        last = {_META_KEY: values.dumps(meta_info())}
+    except DataError as error:
+        raise DataError(f"The meta info cannot be packed. {error}") from None
+    if rows:
+        yield batch(rows), None
+    yield batch([]), last
+
+
+def _write(path: Path, batches: Iterator[tuple[Any, Any]], values: Values) -> None:
+    """The version comes first in the file, so a late value that raises it costs a copy."""
+    import pyarrow as pa
+
+    batches = itertools.chain(iter([next(batches)]), batches)
+    version = values.version
+    with path.open("xb") as file, pa.ipc.new_file(file, _schema(version)) as writer:
+        for batch, metadata in batches:
+            writer.write_batch(batch, custom_metadata=metadata)
+    if values.version != version:
+        with path.open("rb") as written:
+            path.unlink()
+            reader = pa.ipc.open_file(written)
+            numbers = range(reader.num_record_batches)
+            _write(path, map(reader.get_batch_with_custom_metadata, numbers), values)
 
 
 def write_pack(
-    path: Path, samples: Iterable[Mapping[str, Any]], meta_info: Callable[[], Any]
+    path: Path, samples: Iterable[Mapping[str, Any]], meta_info: Callable[[], Any], values: Values
 ) -> None:
     """The file appears whole or not at all. Like LFD, this replaces an earlier pack."""
     require(
@@ -80,8 +116,7 @@ def write_pack(
     draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("xb") as file:
-            _write(file, samples, meta_info)
+        _write(draft, _batches(samples, meta_info, values), values)
         draft.replace(path)
     except OSError as error:
         raise StorageError(f"{path} was not written: {explain(error)}.") from error
@@ -101,7 +136,11 @@ def _is_replaceable(path: Path) -> bool:
 def _reading(path: str, position: str | None = None) -> Iterator[None]:
     try:
         yield
-    except FeedlineError:
+    except BadSampleError as error:
+        if position:
+            raise BadSampleError(error.cause, path, position) from None
+        raise DataError(f"{path}, meta info: {error.cause}.") from None
+    except (FeedlineError, FeedlineWarning):
         raise
     except Exception as error:
         cause = f"the pack is cut off or damaged ({explain(error)})"
@@ -128,19 +167,21 @@ def _table(file: File, content: Any) -> tuple[Any, Any]:
         version = (reader.schema.metadata or {}).get(_VERSION_KEY)
         if version is None:
             raise DataError(f"{file.path} is an Arrow file, but no pack. Use feedline.open.")
-        if version != _VERSION:
+        if version not in _VERSIONS:
             raise DataError(f"{file.path} is a pack of a later version. Upgrade Feedline.")
         table = reader.read_all().select(["image", "image_bytes", "keys"])
         table.validate(full=True)  # Damaged offsets would lead outside the mapping.
         last = reader.get_batch_with_custom_metadata(reader.num_record_batches - 1)
-        return table, nested.loads(last.custom_metadata[_META_KEY].decode())
+        return table, last.custom_metadata[_META_KEY].decode()
 
 
 class Pack:
-    def __init__(self, file: File) -> None:
-        self._file = file
+    def __init__(self, file: File, values: Values) -> None:
+        self._file, self._values = file, values
         self._loaded = Lazy(functools.partial(_load, file))
-        _, table, self.meta_info = self._loaded.get()
+        _, table, meta_info = self._loaded.get()
+        with _reading(file.path):
+            self.meta_info = values.loads(meta_info)
         self.indexes = range(len(table))
 
     def _value(self, name: str, index: int) -> Any:
@@ -151,7 +192,7 @@ class Pack:
     def outline(self, index: int) -> Sample:
         """The sample without the image that it may hold."""
         with _reading(self._file.path, f"row {index}"):
-            return Sample(nested.loads(self._value("keys", index)))
+            return Sample(self._values.loads(self._value("keys", index)))
 
     def sample(self, index: int) -> Sample:
         sample = self.outline(index)

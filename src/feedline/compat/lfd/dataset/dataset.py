@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from feedline.compat.lfd import _files
 from feedline.compat.lfd._checks import checking, require
+from feedline.compat.lfd.dataset._classes import load
+from feedline.compat.lfd.dataset._edits import Edits
 from feedline.compat.lfd.dataset._packs import MAGIC, Pack, write_pack
+from feedline.compat.lfd.dataset._values import Values
 from feedline.compat.lfd.dataset.sample import Sample, is_negative, own_copy
 from feedline.core.errors import BadSampleError, DataError, PositionError
-from feedline.formats.unpickle import unpickle
 from feedline.stores.place import local_path
-
-_PICKLED_CLASSES = [("lfd.data_pipeline.dataset.sample", "Sample")]
 
 
 class _Held:
@@ -29,13 +30,13 @@ class _Held:
         return own_copy(self.indexes[index])
 
 
-def _open(path: Any) -> Pack | _Held:
+def _open(path: Any, allow_pickle: bool | None) -> Pack | _Held:
     store, found = _files.located(path)
     file = store.file(found)
     if file.read(0, min(file.size, len(MAGIC))) == MAGIC:
-        return Pack(file)
+        return Pack(file, Values(allow_pickle))
     try:
-        content = unpickle(store.read(found), _PICKLED_CLASSES)
+        content = load(store.read(found), bool(allow_pickle))
     except BadSampleError as error:
         raise DataError(f"{path} is no pack that can be loaded: {error.cause}.") from None
     match content:
@@ -55,23 +56,43 @@ def _parsed(parser: Any) -> Iterator[Mapping[str, Any]]:
 
 
 class Dataset:
-    """Opens `load_path`, or else drains `parser` and packs its samples into `save_path`."""
+    """Opens `load_path`, or else drains `parser` and packs its samples into `save_path`.
 
-    def __init__(self, parser: Any = None, save_path: Any = None, load_path: Any = None) -> None:
+    `keep_edits=True` makes `dataset[i]` the sample itself, which then stays in memory.
+    `allow_pickle=True` packs any object, and runs whatever code the file asks for.
+    """
+
+    def __init__(
+        self,
+        parser: Any = None,
+        save_path: Any = None,
+        load_path: Any = None,
+        *,
+        keep_edits: bool | None = None,
+        allow_pickle: bool | None = None,
+    ) -> None:
+        for name, value in (("keep_edits", keep_edits), ("allow_pickle", allow_pickle)):
+            require(isinstance(value, bool | None), f"{name} must be True or False, not {value!r}.")
         self._samples: Pack | _Held
         if load_path is not None:
-            self._samples = _open(_files.existing("load_path", load_path, "file"))
-            return
+            self._samples = _open(_files.existing("load_path", load_path, "file"), allow_pickle)
+        else:
+            self._samples = self._drained(parser, save_path, allow_pickle)
+        shared = ("image",) if isinstance(self._samples, _Held) else ()
+        self._edits = Edits(shared) if keep_edits is None else None
+        self._keeps_edits = bool(keep_edits)
+        self._kept: dict[Any, Sample] = {}
+
+    def _drained(self, parser: Any, save_path: Any, allow_pickle: bool | None) -> Pack | _Held:
         require(hasattr(parser, "generate_sample"), "Dataset needs a parser, or a load_path.")
         meta_info = getattr(parser, "get_meta_info", lambda: None)
         if save_path is None:
             samples = dict(enumerate(map(own_copy, _parsed(parser))))
-            self._samples = _Held(meta_info(), samples)
-            return
+            return _Held(meta_info(), samples)
         with checking(self):
             path = local_path(save_path)
-        write_pack(Path(path).resolve(), _parsed(parser), meta_info)
-        self._samples = _open(path)
+        write_pack(Path(path).resolve(), _parsed(parser), meta_info, Values(allow_pickle))
+        return _open(path, allow_pickle)
 
     @property
     def meta_info(self) -> Any:
@@ -84,11 +105,21 @@ class Dataset:
         return len(self._samples.indexes)
 
     def __getitem__(self, index: int) -> Sample:
-        """A copy, so changing it leaves the data set as it is."""
+        """A copy, unless the data set keeps edits."""
         index = index.__index__() if hasattr(index, "__index__") else index
+        sample = self._read(index)
+        if self._edits:
+            self._edits.watch(index, sample)
+        return self._kept.setdefault(index, sample) if self._keeps_edits else sample
+
+    def _read(self, index: Any, whole: bool = True) -> Any:
         if index not in self._samples.indexes:
             raise PositionError(f"There is no sample {index!r}: the data set has {len(self)}.")
-        return self._samples.sample(index)
+        if self._edits:
+            self._edits.check(index)
+        if index in self._kept:
+            return self._kept[index]
+        return self._samples.sample(index) if whole else self._samples.outline(index)
 
     def get_dataset_statistics(self) -> str:
         boxed = [sample for sample in outlines(self) if not is_negative(sample)]
@@ -106,7 +137,12 @@ class Dataset:
         return self.get_dataset_statistics()
 
 
+def reader_of(dataset: Any, whole: bool = True) -> Callable[[Any], Any]:
+    """`dataset[index]` for a caller that edits nothing, so that nothing is watched or held."""
+    ours = type(dataset).__getitem__ is Dataset.__getitem__
+    return functools.partial(dataset._read, whole=whole) if ours else dataset.__getitem__
+
+
 def outlines(dataset: Any) -> Iterator[Mapping[str, Any]]:
     """Each sample in the order of `get_indexes`, without reading a pack's images."""
-    ours = type(dataset).__getitem__ is Dataset.__getitem__
-    return map(dataset._samples.outline if ours else dataset.__getitem__, dataset.get_indexes())
+    return map(reader_of(dataset, whole=False), dataset.get_indexes())

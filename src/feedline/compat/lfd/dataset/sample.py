@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,37 @@ from feedline.vision.boxes import Boxes, boxes_of
 reserved_keys = ["image", "image_bytes", "image_path", "image_type", "bboxes", "bbox_labels"]
 
 
+def _reporting(change: Any) -> Any:
+    """A method of dict that tells `_on_edit` if it has changed anything."""
+
+    def method(self: Sample, /, *arguments: Any, **entries: Any) -> Any:
+        if self._on_edit is None:
+            return change(self, *arguments, **entries)
+        before = list(self.values())
+        result = change(self, *arguments, **entries)
+        if len(before) != len(self) or any(map(operator.is_not, before, self.values())):
+            self._on_edit()
+        return result
+
+    return method
+
+
 class Sample(dict[str, Any]):
     """One image: `image` (BGR pixels), `image_bytes` or `image_path`.
 
     `bboxes` holds [x, y, w, h] for each of `bbox_labels`, and a negative sample has neither.
     """
+
+    _on_edit: Callable[[], object] | None = None
+
+    __setitem__, __delitem__ = _reporting(dict.__setitem__), _reporting(dict.__delitem__)
+    __ior__, update = _reporting(dict.__ior__), _reporting(dict.update)
+    pop, popitem = _reporting(dict.pop), _reporting(dict.popitem)
+    clear, setdefault = _reporting(dict.clear), _reporting(dict.setdefault)
+
+    def __getstate__(self) -> dict[str, Any] | None:
+        """A copy is its maker's to edit."""
+        return {name: value for name, value in vars(self).items() if name != "_on_edit"} or None
 
 
 def own_copy(sample: Mapping[str, Any]) -> Sample:

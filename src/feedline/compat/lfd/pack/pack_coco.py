@@ -47,19 +47,27 @@ class _Some(Parser):
             yield self._dataset[indexes[position]]
 
 
-def pack_mini_for_debug(pkl_path: Any, mini_pkl_save_path: Any, seed: int | None = None) -> None:
+def pack_mini_for_debug(
+    pkl_path: Any,
+    mini_pkl_save_path: Any,
+    seed: int | None = None,
+    *,
+    allow_pickle: bool | None = None,
+) -> None:
     """Packs 320 random samples of a pack."""
-    dataset = Dataset(load_path=pkl_path)
+    dataset = Dataset(load_path=pkl_path, keep_edits=False, allow_pickle=allow_pickle)
     same = len({Path(_files.located(p)[1]).resolve() for p in (pkl_path, mini_pkl_save_path)}) == 1
     require(not same, f"The small pack would replace {pkl_path}. Choose another path.")
-    print(Dataset(_Some(dataset, seed_of(seed)), mini_pkl_save_path))
+    print(Dataset(_Some(dataset, seed_of(seed)), mini_pkl_save_path, allow_pickle=allow_pickle))
 
 
-def check_by_show(pkl_path: Any, save_path: Any = None) -> Path:
+def check_by_show(
+    pkl_path: Any, save_path: Any = None, *, allow_pickle: bool | None = None
+) -> Path:
     """Draws some samples with their boxes, by default into the working folder. Returns the path."""
     from feedline.formats.annotations.contact_sheet import MOST_TILES, Tile, save_sheet
 
-    dataset = Dataset(load_path=pkl_path)
+    dataset = Dataset(load_path=pkl_path, keep_edits=False, allow_pickle=allow_pickle)
     path = Path(save_path or f"{Path(pkl_path).stem}_preview.png").expanduser()
     require(path.suffix.lower() in (".png", ".jpg"), f"save_path must end in .png, not {path}.")
     indexes, tiles = dataset.get_indexes(), []
