@@ -28,7 +28,7 @@ NAMES = {
         RandomDatasetSampler RandomWithNegDatasetSampler Sample TT100KParser
         TypicalCOCOTrainingRegionSampler WIDERFACEParser bbox_param caffe_imagenet_normalize
         check_by_show crop_from_image pack_coco pack_mini_for_debug pack_tt100k pack_widerface
-        reserved_keys simple_normalize simple_widerface_train_pipeline
+        install reserved_keys simple_normalize simple_widerface_train_pipeline
         simple_widerface_val_pipeline standard_normalize typical_coco_train_pipeline
         typical_coco_val_pipeline""",
     "feedline.compat.mlio": """Attribute BadExampleHandling Compression CooTensor
