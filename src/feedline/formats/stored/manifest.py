@@ -17,7 +17,7 @@ from feedline.core.arguments import integer
 from feedline.core.errors import DataError, UsageError, explain
 from feedline.core.schema import Column
 from feedline.core.storage_interface import Store, read_sidecar
-from feedline.formats.registry import get_format
+from feedline.formats.registry import get_format, names_code
 from feedline.formats.stored.layout import Layout, stored_schema
 
 NAME = "feedline.json"
@@ -107,6 +107,8 @@ def _column(entry: Mapping[str, Any]) -> Column:
 def _consistent(manifest: Manifest) -> Manifest:
     if not manifest.layouts:
         raise ValueError("it lists no columns")
+    if names_code(manifest.format):  # A data file never chooses code to import.
+        raise ValueError(f"{manifest.format!r} is no name of a format")
     for column in (layout.column for layout in manifest.layouts.values()):
         if column.nbytes > max(manifest.sample_bytes, _MOST_UNACCOUNTED_BYTES):
             raise ValueError(f"{column} exceeds a sample of {manifest.sample_bytes:,} bytes")
