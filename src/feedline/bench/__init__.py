@@ -1,8 +1,9 @@
 """The benchmark: every format with every consumer, verified, measured and ranked."""
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
+from feedline.bench.dsi_form.spec import dsi_data
 from feedline.bench.entry_point import run
 from feedline.bench.standalone_rival import rival
 from feedline.bench.suites.datasets import SuiteData
 
-__all__ = ["CannotRun", "Consumer", "SuiteData", "Work", "rival", "run"]
+__all__ = ["CannotRun", "Consumer", "SuiteData", "Work", "dsi_data", "rival", "run"]

@@ -14,8 +14,10 @@ from typing import Any
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.bench.cells import Cell, Key, Parallelism, Storage, imports_of, refusal
-from feedline.bench.consumers.base import CannotRun, Work
+from feedline.bench.consumers.base import CannotRun, Consumer, Work
 from feedline.bench.conversions import Conversion, Conversions
+from feedline.bench.dsi_form.choose_consumer import for_dataset_file
+from feedline.bench.dsi_form.spec import FileSpec, is_own
 from feedline.bench.measure import rounds
 from feedline.bench.measure.fresh_processes import Servers, TaskFailed, TimedOut, Watcher
 from feedline.bench.measure.network_traffic import counted
@@ -25,6 +27,7 @@ from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset, loaded
 from feedline.core.errors import DataError, FeedlineError, UsageError
 from feedline.core.worker_count import available_cores
+from feedline.formats.registry import names_code
 from feedline.stores.disk_usage import can_evict
 from feedline.stores.objects import without_secrets
 
@@ -76,21 +79,23 @@ class Runner:
             return [None]
         return self.settings.storage_libraries or [self.subset.spec.library]
 
+    def _kind(self, key: Key) -> type[Consumer]:
+        kind, spec = self._consumers[key.consumer], self.subset.spec
+        if not isinstance(spec, FileSpec):
+            return kind
+        return for_dataset_file(key.consumer, kind, spec.source, is_own(spec, key.storage.format))
+
     def cell(self, key: Key) -> Cell:
         if key not in self.cells:
             cell = self.cells[key] = Cell(key, self.choices(key)[0])
-            cell.reason = (
-                refusal(key, self._consumers[key.consumer], self.subset.data.format) or cell.reason
-            )
+            cell.reason = refusal(key, self._kind(key), self.subset.data.format) or cell.reason
             if cell.open and key.cache == "cold" and not key.library and not can_evict():
                 cell.reason = "this system cannot evict files from its page cache"
         return self.cells[key]
 
     def choices(self, key: Key) -> list[Parallelism]:
         """The worker counts to try, the likeliest first."""
-        counts = self.settings.workers or self._consumers[key.consumer].worker_counts(
-            available_cores()
-        )
+        counts = self.settings.workers or self._kind(key).worker_counts(available_cores())
         ways = [Parallelism(count) for count in dict.fromkeys(counts)]
         own_code = key.storage.format == "raw" and self.subset.data.format == "python"
         if (
@@ -105,14 +110,19 @@ class Runner:
         self, key: Key, way: Parallelism, conversion: Conversion | None
     ) -> rounds.MakeWork:
         opener: Callable[[], Dataset]
+        format = key.storage.format
         if conversion is None:
             if key.library not in self._raw:
                 reopen = self.subset.through(key.library)
                 data = self._run(key, lambda tell: reopen())
                 self._raw[key.library] = functools.partial(open_data, data)
             opener = self._raw[key.library]
+        elif isinstance(spec := self.subset.spec, FileSpec) and is_own(spec, format):
+            how = {"return_type": key.return_type or "python", "device": key.device}
+            opener = self.subset.opener_of(spec.converted(format, conversion.folder, **how))
         else:
             options = self.subset.remote_options(key.library) if key.library else {}
+            options |= {"format": format} if names_code(format) else {}
             opener = functools.partial(open_data, conversion.folder, **options)
         fields = {
             "batch_size": self.settings.batch_size,
@@ -122,7 +132,7 @@ class Runner:
             "device": key.device,
             "return_type": key.return_type,
             "seed": self.settings.seed,
-            "format": key.storage.format,
+            "format": format,
             "folder": None if key.library else conversion and conversion.folder,
             "scratch": self.conversions.own,
             "timed_with_transform": self.settings.transform is not None,
@@ -179,7 +189,7 @@ class Runner:
         return done
 
     def _run(self, key: Key, task: Callable[..., Any], watcher: Watcher | None = None) -> Any:
-        kind = self._consumers[key.consumer]
+        kind = self._kind(key)
         server = self._servers.get(imports_of(key, kind))
         try:
             server.wait_until_ready(min(self.left, self.settings.timeout))
@@ -222,7 +232,7 @@ class Runner:
                 cell.reader, cell.shuffle = twin.reader, twin.shuffle
                 cell.verified = list(dict.fromkeys([*cell.verified, way]))
         if way not in cell.verified:
-            expected, kind = self.expected(), self._consumers[key.consumer]
+            expected, kind = self.expected(), self._kind(key)
             self._report(f"checking {key}")
             task = functools.partial(
                 rounds.check, kind, make, expected, self.subset.images, allowance / 2
@@ -234,7 +244,7 @@ class Runner:
     def _round(self, cell: Cell, make: rounds.MakeWork) -> rounds.Round:
         key, monitor = cell.key, Monitor()
         function = rounds.warm_round if key.cache == "warm" else rounds.cold_round
-        kind, cache = self._consumers[key.consumer], self.subset.cache if key.library else None
+        kind, cache = self._kind(key), self.subset.cache if key.library else None
         task = functools.partial(function, kind, make, self.settings.round_seconds, cache)
         result: rounds.Round = self._run(key, task, monitor)
         result.peak_memory_bytes = monitor.peak_bytes
@@ -280,7 +290,7 @@ class Runner:
         with self._step(cell, seconds + self.cost(cell)):
             make = self._verify(cell, cell.parallelism, math.inf)
             self._report(f"feeding a step of {step_seconds:g} s from {cell.key}")
-            kind = self._consumers[cell.key.consumer]
+            kind = self._kind(cell.key)
             cell.waiting_share = self._run(
                 cell.key, functools.partial(rounds.waiting_share, kind, make, step_seconds, seconds)
             )

@@ -11,9 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.source_spec import is_reference, load_reference, needs_call
+from feedline.bench.dsi_form.called_consumer import Called
+from feedline.bench.dsi_form.spec import FileSpec, is_own
 from feedline.bench.results_ranking import Entry
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
+from feedline.formats.base import file_name
+from feedline.formats.registry import names_code
 from feedline.stores.objects import is_remote, public
 from feedline.stores.place import store_for
 from feedline.vision.crops import is_built_in
@@ -29,8 +33,9 @@ def free_target(subset: Subset, settings: Settings, out: Path | None, format: st
         store, path = store_for(target, subset.spec.storage)
         return store.kind(path) is not None
 
+    name = file_name(format.rpartition(":")[2] or format)
     endings = (f"-{number}" * (number > 1) for number in itertools.count(1))
-    targets = (posixpath.join(str(folder), f"data-{format}{ending}") for ending in endings)
+    targets = (posixpath.join(str(folder), f"data-{name}{ending}") for ending in endings)
     return next(itertools.filterfalse(taken, targets))
 
 
@@ -101,7 +106,12 @@ def _call(function: str, *arguments: str, **keywords: Any) -> str:
 def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | None) -> str:
     spec, imports, lines = subset.spec, ["import feedline as fl"], []
     options = {name: repr(value) for name, value in _open_options(subset).items()}
-    if is_reference(spec.source):
+    if isinstance(spec, FileSpec):
+        arguments, named = spec.code(cell["format"], target)
+        lines.append("source = " + _call("fl.bench.dsi_data", *arguments, **named))
+        source, options = "source", {}
+        target = None if is_own(spec, cell["format"]) else target
+    elif is_reference(spec.source):
         source = _imported(spec.source, imports) + "()" * needs_call(load_reference(spec.source))
     elif spec.paths is not None:
         source = repr(spec.paths[0] if len(spec.paths) == 1 else spec.paths)
@@ -128,7 +138,8 @@ def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | N
                     **written,
                 )
             )
-        source, options = repr(target), {}
+        source = repr(target)
+        options = {"format": repr(cell["format"])} if names_code(cell["format"]) else {}
     options |= {name: repr(value) for name, value in _remote_options(subset, cell).items()}
     lines.append("data = " + _call("fl.open", source, **options))
     transform = settings.transform
@@ -140,6 +151,9 @@ def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | N
         else transform and "transform",
         "workers": cell["workers"],
     }
+    if issubclass(settings.consumer_classes()[cell["consumer"]], Called):
+        lines.append(f"# {cell['consumer']!r} hands out no batches. Put its loop into your code.")
+        return "\n".join([*dict.fromkeys(imports), "", *lines, ""])
     on_gpu = cell["device"] == "gpu"
     if cell["consumer"] == "feedline":
         keywords |= {"shuffle": True, "processes": cell["processes"] or None}

@@ -18,6 +18,9 @@ from feedline.api.dataset import Dataset
 from feedline.api.writing import pipeline_for, write, writer_for
 from feedline.bench.cells import FOR_BUDGET, Storage
 from feedline.bench.consumers.base import CannotRun
+from feedline.bench.dsi_form import conversion as converters
+from feedline.bench.dsi_form.source import files_at
+from feedline.bench.dsi_form.spec import FileSpec, is_own
 from feedline.bench.measure.fresh_processes import Server, Tell, TimedOut
 from feedline.bench.subset import Subset
 from feedline.cache_folder import cache_folder
@@ -89,7 +92,9 @@ class Conversions:
         return f"{__version__} {self._subset.stamp()}"
 
     def stores_pixels(self, storage: Storage) -> bool:
-        return bool(self._subset.images) and not writer_for(storage.format).container
+        if not self._subset.images or is_own(self._subset.spec, storage.format):
+            return False
+        return not writer_for(storage.format).container
 
     def get(self, storage: Storage, server: Server, seconds: float, for_budget: bool) -> Conversion:
         """Convert on first use. Raises CannotRun if the data, the disk or the time rules it out."""
@@ -97,10 +102,14 @@ class Conversions:
             return self._done[storage]
         subset, pixels = self._subset, self.stores_pixels(storage)
         options = {"crop": subset.crop if pixels else None}
+        spec, own = subset.spec, is_own(subset.spec, storage.format)
 
         def convert(target: Path | str, **more: Any) -> float:
-            self._require_possible(storage, options["crop"], seconds if for_budget else None)
-            task = functools.partial(_convert, subset.opener(), target, storage, options | more)
+            if isinstance(spec, FileSpec) and own:
+                task = functools.partial(converters.convert, spec.converted(storage.format, target))
+            else:
+                self._require_possible(storage, options["crop"], seconds if for_budget else None)
+                task = functools.partial(_convert, subset.opener(), target, storage, options | more)
             try:
                 return float(server.run(task, seconds))
             except TimedOut:
@@ -108,7 +117,8 @@ class Conversions:
                     raise CannotRun(f"converting takes too long for the {FOR_BUDGET}") from None
                 raise
 
-        folder, *costs = self._make(file_name(str(storage).replace(" ", ",")), convert)
+        make = self._make_own if own else self._make
+        folder, *costs = make(file_name(str(storage).replace(" ", ",")), convert)
         self._done[storage] = Conversion(folder, None if pixels else subset.crop, *costs)
         return self._done[storage]
 
@@ -137,6 +147,20 @@ class Conversions:
                 draft.rename(target)
         return target, took, *disk_use(p for p in files_below(target) if not p.endswith(_STAMP))
 
+    def _make_own(self, name: str, convert: Callable[..., float]) -> Any:
+        """A data set's own converter takes all samples, so the subset bears its share of that."""
+        if self.remote:
+            raise CannotRun("the data set's own converter needs a local --scratch")
+        converters.make_room(target := self.folder / name)
+        try:
+            took = convert(target)
+        except BaseException:
+            converters.remove(target)
+            raise
+        share = len(self._subset.data) / len(self._subset.whole)
+        used, files = disk_use(files_at(target))
+        return target, took * share, round(used * share), files
+
     def _require_possible(self, storage: Storage, crop: Crop | None, seconds: float | None) -> None:
         subset, format = self._subset, writer_for(storage.format)
         if crop is not None and crop.random:
@@ -162,7 +186,10 @@ class Conversions:
             raise CannotRun(f"writing {files:,} files takes too long for the {FOR_BUDGET}")
 
     def discard(self, storage: Storage) -> None:
-        if (conversion := self._done.pop(storage, None)) and not self._keep:
+        conversion = self._done.pop(storage, None)
+        if conversion and is_own(self._subset.spec, storage.format):
+            (converters.keep if self._keep else converters.remove)(Path(conversion.folder))
+        elif conversion and not self._keep:
             shutil.rmtree(conversion.folder, ignore_errors=True)
 
     def close(self) -> None:

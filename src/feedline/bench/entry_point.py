@@ -15,6 +15,7 @@ from feedline.api.source_spec import SourceSpec
 from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell
 from feedline.bench.conversions import Conversions, require_outside
+from feedline.bench.dsi_form.spec import imports_for
 from feedline.bench.early_imports import COMMON_IMPORTS
 from feedline.bench.measure.fresh_processes import Servers
 from feedline.bench.object_store_conversions import RemoteConversions
@@ -26,6 +27,7 @@ from feedline.bench.subset import Subset
 from feedline.bench.synthetic import demo_photos
 from feedline.bench.time_budget import Schedule
 from feedline.core.errors import StorageError, UsageError
+from feedline.formats.registry import names_code
 from feedline.stores.objects import is_remote
 from feedline.stores.place import local_path
 from feedline.stores.staging import replace_file
@@ -81,7 +83,8 @@ def measure(
             require_outside(out, subset, "--out")
         conversions = _conversions(subset, settings)
         stack.callback(conversions.close)
-        servers = stack.enter_context(contextlib.closing(Servers(COMMON_IMPORTS)))
+        imports = (*imports_for(spec), *COMMON_IMPORTS)
+        servers = stack.enter_context(contextlib.closing(Servers(imports)))
         closing = min(
             0.25 * settings.seconds, max(4.0, _CLOSING_SHARE * min(settings.seconds, 600))
         )
@@ -156,6 +159,8 @@ def _resume(runner: Runner, head: Results, earlier: Results) -> None:
         )
     consumers = runner.settings.consumer_classes()
     for entry in earlier["cells"]:
+        if names_code(entry["format"]) and entry["format"] not in (runner.settings.formats or ()):
+            continue  # A file never chooses code to import.
         # What failed or was skipped gets another chance.
         if entry["status"] == "ok" and entry["consumer"] in consumers:
             cell = Cell.from_json(entry)

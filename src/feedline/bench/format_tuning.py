@@ -10,6 +10,7 @@ from typing import Any
 from feedline.api.writing import writer_for
 from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell, Storage
+from feedline.bench.dsi_form.spec import is_own
 
 _CODECS = {
     "hdf5": ("gzip", "lzf"),
@@ -42,7 +43,7 @@ def _ladders(format: str, sample_bytes: int, samples: int) -> Iterator[tuple[str
 def tune_storage(runner: Runner, best: Cell, allowance: Callable[[], float]) -> None:
     """Change one option at a time, and keep what wins. `allowance` is 0 when time is up."""
     format = best.key.storage.format
-    if format == "raw":
+    if format == "raw" or is_own(runner.subset.spec, format):
         return
     for name, values in _ladders(format, runner.subset.sample_bytes, len(runner.subset.data)):
         start, previous = best, None

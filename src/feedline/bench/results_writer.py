@@ -9,6 +9,7 @@ from pathlib import Path
 
 from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell
+from feedline.bench.dsi_form.called_consumer import Called
 from feedline.bench.machine import describe_machine, library_versions
 from feedline.bench.measure.verify import THUMBNAIL, TOLERANCE
 from feedline.bench.recommend import recommend
@@ -131,6 +132,12 @@ class ResultsWriter:
         if subset.spec.synthetic:
             found.append("The data is synthetic. Run on your own data before you decide anything.")
         found += self._remote_notes(cells)
+        found += [
+            f"{name} hands out no batches. It is verified to fetch every sample, and may do less "
+            "with them than the other consumers."
+            for name, kind in runner.settings.consumer_classes().items()
+            if issubclass(kind, Called)
+        ]
         devices = {os.stat(path).st_dev for path in subset.files[:1] if os.path.exists(path)}
         if (
             runner.converted

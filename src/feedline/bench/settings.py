@@ -7,13 +7,13 @@ import numbers
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self
 
-from feedline.bench.consumers import CONSUMERS
 from feedline.bench.consumers.base import Consumer
+from feedline.bench.dsi_form.choose_consumer import named_consumer
 from feedline.core.arguments import choice, integer
 from feedline.core.errors import UsageError, unknown
-from feedline.formats.registry import writable_names
+from feedline.formats.registry import require_writable
 from feedline.stores.objects import is_remote
 from feedline.stores.remote.settings import LIBRARIES
 from feedline.vision.crops import Crop
@@ -57,13 +57,12 @@ class Settings:
 
     def __post_init__(self) -> None:
         choices = {
-            "formats": ["raw", *writable_names()],
             "cache": CACHES,
             "devices": DEVICES,
             "return_types": RETURN_TYPES,
             "storage_libraries": LIBRARIES,
         }
-        for name in (*choices, "consumers", "workers"):
+        for name in ("formats", *choices, "consumers", "workers"):
             value = getattr(self, name)
             if value is None:
                 continue
@@ -74,6 +73,8 @@ class Settings:
             for item in listed if name in choices else ():
                 what = name.replace("ies", "y").removesuffix("s").replace("_", " ")
                 choice(what, item, choices[name])
+        for format in self.formats or ():
+            require_writable(format, "format", self.unregistered_formats())
         for count in self.workers or ():
             integer("workers", count)
         for name in ("batch_size", "rounds", *["samples"] * (self.samples is not None)):
@@ -91,7 +92,7 @@ class Settings:
         self.consumer_classes()
 
     @classmethod
-    def of(cls, given: dict[str, Any]) -> Settings:
+    def of(cls, given: dict[str, Any]) -> Self:
         names = [field.name for field in fields(cls)]
         for name in given.keys() - set(names):
             raise unknown("setting", name, names)
@@ -104,10 +105,14 @@ class Settings:
             return self.budget
         return math.inf if self.formats and self.consumers else DEFAULT_BUDGET
 
+    def unregistered_formats(self) -> list[str]:
+        """The names in `formats` that the data itself gives a meaning."""
+        return ["raw"]
+
     def consumer_classes(self) -> dict[str, type[Consumer]]:
         found = {}
         for entry in self.consumers or DEFAULT_CONSUMERS:
-            kind = CONSUMERS.get(entry) if isinstance(entry, str) else entry
+            kind = named_consumer(entry) if isinstance(entry, str) else entry
             if not (isinstance(kind, type) and issubclass(kind, Consumer)):
                 raise UsageError(
                     f"The consumer {entry!r} is no subclass of feedline.bench.Consumer."

@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.opening import open as open_data
-from feedline.bench.consumers import CONSUMERS
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
+from feedline.bench.dsi_form.called_consumer import Called
+from feedline.bench.dsi_form.choose_consumer import for_dataset_file
+from feedline.bench.dsi_form.source import FileSource
+from feedline.bench.settings import Settings
 from feedline.core.errors import UsageError
 from feedline.formats.stored import manifest
 
@@ -36,7 +39,11 @@ def rival(consumer: str, data: Any, batch_size: int, **work: Any) -> Iterable[Ma
 
     The keywords are `workers`, `crop`, `transform`, `device`, `return_type` and `seed`.
     """
-    kind, dataset = CONSUMERS.get(consumer), open_data(data)
+    kind, dataset = Settings(consumers=[consumer]).consumer_classes()[consumer], open_data(data)
+    if issubclass(kind, Called):
+        raise UsageError(f"{consumer} hands out no batches, so it runs only in the benchmark.")
+    if isinstance(source := dataset._view.base, FileSource):
+        kind = for_dataset_file(consumer, kind, source.origin, source.reading is not None)
     roots = [Path(root) for root in dataset._roots] if len(dataset._roots) == 1 else []
     if roots and (roots[0] / manifest.NAME).exists():
         work = {"format": dataset.format, "folder": roots[0]} | work

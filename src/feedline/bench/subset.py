@@ -152,7 +152,10 @@ class Subset:
 
     def through(self, library: str | None) -> Callable[[], Dataset]:
         """Opens the subset anew, with another storage library."""
-        spec = self.spec.changed(**self.remote_options(library))
+        return self.opener_of(self.spec.changed(**self.remote_options(library)))
+
+    def opener_of(self, spec: SourceSpec) -> Callable[[], Dataset]:
+        """Opens the subset's samples in another copy of the whole data."""
         return functools.partial(_reopened, spec, self._indices)
 
     def opener(self) -> Callable[[], Dataset]:

@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action=Spelled,
         nargs="+",
         metavar="NAME",
-        help=f"of raw, {', '.join(writable_names())} (default: all)",
+        help=f"of raw, {', '.join(writable_names())}, or module:object (default: all)",
     )
     add(
         "--consumers",
@@ -49,7 +49,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action=Spelled,
         nargs="+",
         metavar="NAME",
-        help=f"of {', '.join(CONSUMERS.names())} (default: {', '.join(DEFAULT_CONSUMERS)})",
+        help=f"of {', '.join(CONSUMERS.names())}, or module:object "
+        f"(default: {', '.join(DEFAULT_CONSUMERS)})",
     )
     add(
         "--storage-libraries",

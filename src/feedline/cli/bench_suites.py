@@ -13,7 +13,7 @@ from feedline.api.source_spec import SourceSpec
 from feedline.bench.settings import Settings
 from feedline.bench.suites.catalog import choose_suites
 from feedline.bench.suites.config import Suite
-from feedline.bench.suites.plan import open_suite, suite_settings
+from feedline.bench.suites.plan import SuiteSettings, open_suite, suite_settings, with_converters
 from feedline.cli.source import open_options
 from feedline.core.arguments import printable
 from feedline.core.errors import FeedlineError, UsageError, listing
@@ -77,17 +77,22 @@ def run_suites(
 ) -> int:
     """`bench` measures and shows one suite. Returns the worst exit status."""
     suites = choose_suites(arguments.suites or (), arguments.configs)
-    asked = [suite_settings(suite, given, arguments.name_prefix) for suite in suites]
-    for settings in asked:
-        Settings.of(settings)
+    asked = []
+    for suite in suites:
+        own = with_converters(suite, given, suites)
+        if own["formats"]:
+            asked.append((suite, suite_settings(suite, own, arguments.name_prefix)))
+            SuiteSettings.of(asked[-1][1])
+        else:
+            _complain(f"suite {suite.name} is left out: it has no {listing(given['formats'])}.")
     options = open_options(arguments)
     statuses: dict[str, int] = {}
     ready = []
     # All are opened first, so that missing data shows now and not after hours.
-    for suite, settings in zip(suites, asked, strict=True):
+    for suite, settings in asked:
         try:
             spec, defaults = open_suite(suite, options)
-            ready.append((suite, spec, Settings.of(defaults | settings)))
+            ready.append((suite, spec, SuiteSettings.of(defaults | settings)))
         except FeedlineError as error:
             _give_up(suite, error, arguments.debug)
             statuses[suite.name] = 1

@@ -103,6 +103,10 @@ class Consumer(ABC):
     @abstractmethod
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]: ...
 
+    def _epoch_to_verify(self) -> Iterator[Mapping[str, Any]]:
+        """Untimed. Adapters of other people's code bring its batches into the form above."""
+        return self.epoch(0)
+
     def synchronize(self) -> None:
         """Wait until the device holds every batch. The clock stops after this."""
 

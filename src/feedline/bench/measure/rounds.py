@@ -103,7 +103,7 @@ def check(
     work = replace(make(), transform=None)
     kind.prepare(work)
     with contextlib.closing(kind(work)) as consumer:
-        batches = _paced(consumer.epoch(0), len(work.data), seconds)
+        batches = _paced(consumer._epoch_to_verify(), len(work.data), seconds)
         # An endless consumer is cut off once it has delivered too much.
         batches = itertools.islice(batches, len(work.data) + 1)
         found = verify.digest(batches, work.schema, images, work.batch_size)

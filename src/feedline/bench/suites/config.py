@@ -11,12 +11,15 @@ from typing import Any
 
 import yaml
 
+from feedline.bench.dsi_form.source import DatasetFile
+from feedline.bench.dsi_form.user_files import find_file, load_file
 from feedline.bench.suites import DATASETS
-from feedline.bench.suites.config_keys import keywords_for, missing, text, whole
+from feedline.bench.suites.config_keys import keywords_as_given, keywords_for, missing, text, whole
 from feedline.bench.suites.synthetic_datasets import STAND_INS
 from feedline.bench.suites.text import read_text
 from feedline.core.arguments import integer
-from feedline.core.errors import UsageError, explain
+from feedline.core.errors import UsageError, explain, listing, unknown
+from feedline.stores.place import local_path
 
 SHIPPED = Path(__file__).with_name("configs")
 _NAME_KEYS = ("suite_name", "execution_name")
@@ -31,7 +34,7 @@ class Suite:
     file: Path
     batch_size: int
     num_threads: int
-    dataset: Callable[..., Any]
+    dataset: Callable[..., Any] | DatasetFile
     keywords: Mapping[str, Any]
 
     @property
@@ -76,20 +79,8 @@ def read_suite(file: Path) -> Suite:
         kind = text("dataset_type", entries["dataset_type"])
         if kind not in DATASETS.names() and kind.lower() in DATASETS.names():
             kind = kind.lower()
-        dataset = DATASETS.get(kind)
-        if not callable(dataset):
-            raise UsageError(f"the plug-in for {kind!r} is no function. Repair its package.")
-        if "synthetic_samples" in entries and kind in STAND_INS:
-            if "path" in entries:
-                raise UsageError(
-                    "path names your data, and synthetic_samples asks for synthetic data. "
-                    "Remove one of them."
-                )
-            dataset = STAND_INS[kind]
-        keywords = keywords_for(dataset, entries, _GENERAL)
-        if kind == "test" or kind in STAND_INS:
-            for key in _LEAST.keys() & keywords.keys():
-                integer(key, keywords[key], _LEAST[key])
+        is_ours = kind in DATASETS.names() or DATASETS.runs_code(kind)
+        dataset, keywords = (_function if is_ours else _dataset_file)(kind, entries)
         return Suite(
             name,
             file,
@@ -98,6 +89,42 @@ def read_suite(file: Path) -> Suite:
             dataset,
             keywords,
         )
+
+
+def _function(kind: str, entries: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    dataset = DATASETS.get(kind)
+    if not callable(dataset):
+        raise UsageError(f"the plug-in for {kind!r} is no function. Repair its package.")
+    if "synthetic_samples" in entries and kind in STAND_INS:
+        if "path" in entries:
+            raise UsageError(
+                "path names your data, and synthetic_samples asks for synthetic data. "
+                "Remove one of them."
+            )
+        dataset = STAND_INS[kind]
+    keywords = keywords_for(dataset, entries, _GENERAL)
+    if kind == "test" or kind in STAND_INS:
+        for key in _LEAST.keys() & keywords.keys():
+            integer(key, keywords[key], _LEAST[key])
+    return dataset, keywords
+
+
+def _dataset_file(kind: str, entries: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A data set in DSI-Bench's form. Its constructor gets the keys as YAML reads them."""
+    if (file := find_file(kind)) is None:
+        raise UsageError(
+            f"{unknown('dataset_type', kind, DATASETS.names())} Or name your own as module:object, "
+            "or a module or .py file in DSI-Bench's form."
+        )
+    if not callable(source := getattr(load_file(file), "DataSource", None)):
+        raise UsageError(
+            f"the dataset_type {kind!r} is {file}, which has no class DataSource. "
+            f"Add it, or choose from: {listing(DATASETS.names())}."
+        )
+    keywords = keywords_as_given(source, entries, _GENERAL)
+    if keywords.get("path") is not None:
+        keywords["path"] = local_path(text("path", keywords["path"]))
+    return DatasetFile(file, keywords), keywords
 
 
 @contextlib.contextmanager

@@ -56,28 +56,35 @@ def _checked(key: str, value: object, hint: Any) -> Any:
     return value
 
 
-def keywords_for(
+def keywords_as_given(
     function: Callable[..., Any], given: Mapping[str, Any], general: Collection[str]
 ) -> dict[str, Any]:
-    """The function's checked keywords, less the `general` keys. An empty key is left out."""
+    """The function's keywords, less the `general` keys. Only their names are checked."""
     everything = inspect.signature(function).parameters.values()
     named = {p.name: p for p in everything if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     takes_any = any(p.kind is p.VAR_KEYWORD for p in everything)
-    try:
-        hints = typing.get_type_hints(function)
-    except (NameError, TypeError):  # A plug-in may import its types for type checkers only.
-        hints = {}
     for key in given:
         if key not in named and key not in general and not takes_any:
             raise unknown("key", key, dict.fromkeys([*general, *named]))
     for key, parameter in named.items():
-        if parameter.default is parameter.empty and given.get(key) in (None, "", []):
+        if parameter.default is parameter.empty and key not in given:
             raise missing(key, given)
-    return {
-        key: _checked(key, value, hints.get(key))
-        for key, value in given.items()
-        if (key in named or key not in general) and value is not None
-    }
+    return {key: value for key, value in given.items() if key in named or key not in general}
+
+
+def keywords_for(
+    function: Callable[..., Any], given: Mapping[str, Any], general: Collection[str]
+) -> dict[str, Any]:
+    """The function's checked keywords, less the `general` keys. An empty key is left out."""
+    keywords = keywords_as_given(function, given, general)
+    for key, parameter in inspect.signature(function).parameters.items():
+        if parameter.default is parameter.empty and keywords.get(key, 0) in (None, "", []):
+            raise missing(key, given)
+    try:
+        hints = typing.get_type_hints(function)
+    except (NameError, TypeError):  # A plug-in may import its types for type checkers only.
+        hints = {}
+    return {k: _checked(k, v, hints.get(k)) for k, v in keywords.items() if v is not None}
 
 
 def missing(key: str, given: Collection[str]) -> UsageError:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from feedline.api.source_spec import SourceSpec
+from feedline.bench.dsi_form.source import DatasetFile
+from feedline.bench.dsi_form.spec import FileSpec, own_formats
+from feedline.bench.dsi_form.user_files import load_file
 from feedline.bench.machine import describe_machine
-from feedline.bench.settings import DEVICES, RETURN_TYPES
+from feedline.bench.settings import DEVICES, RETURN_TYPES, Settings
 from feedline.bench.suites.config import Suite, folder_name
 from feedline.bench.suites.datasets import SuiteData
 from feedline.bench.suites.dotenv import tmp_data_directory
@@ -20,6 +24,32 @@ CONSUMERS = (
     *("python", "tensorflow", "tensorflow_sequence"),
     *("pytorch", "dali_pytorch", "dali_tensorflow"),
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteSettings(Settings):
+    own_formats: Sequence[str] = ()
+    """The converters of a data set in DSI-Bench's form."""
+
+    def unregistered_formats(self) -> list[str]:
+        return ["raw", *self.own_formats]
+
+
+def converters_of(suite: Suite) -> dict[str, str]:
+    return own_formats(suite.dataset) if isinstance(suite.dataset, DatasetFile) else {}
+
+
+def with_converters(
+    suite: Suite, given: Mapping[str, Any], suites: Sequence[Suite]
+) -> dict[str, Any]:
+    """`given` for one of the `suites`. A name means Feedline's format and the data set's own
+    converter, whichever there are. A converter that only other suites have is left out."""
+    own = converters_of(suite)
+    others = {name for each in suites for name in converters_of(each)} - own.keys()
+    asked = given.get("formats", [*FORMATS, *own])
+    formats = [name for name in asked if name not in others]
+    formats += [name for name, converter in own.items() if converter in asked]
+    return {**given, "formats": formats, "own_formats": list(own)}
 
 
 def suite_settings(suite: Suite, given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -44,6 +74,9 @@ def suite_settings(suite: Suite, given: Mapping[str, Any], prefix: str = "") -> 
 
 def open_suite(suite: Suite, options: Mapping[str, Any]) -> tuple[SourceSpec, dict[str, Any]]:
     """The data, and the defaults that depend on it. `options` win over the data set's own."""
+    if isinstance(suite.dataset, DatasetFile):
+        synthetic = getattr(load_file(suite.dataset.file).DataSource, "synthetic", None) is True
+        return _opened(FileSpec(suite.dataset, options, synthetic), "auto")
     path = suite.keywords.get("path")
     if isinstance(path, Path) and not os.path.exists(path):
         raise DataError(f"{path} does not exist. Correct the key 'path'.")
@@ -54,9 +87,12 @@ def open_suite(suite: Suite, options: Mapping[str, Any]) -> tuple[SourceSpec, di
     except Exception as error:
         raise DataError(f"The data set failed ({explain(error)}). Check its keys.") from error
     data = returned if isinstance(returned, SuiteData) else SuiteData(returned)
-    spec = SourceSpec(data.source, {**data.options, **options}, data.synthetic)
+    return _opened(SourceSpec(data.source, {**data.options, **options}, data.synthetic), data.crop)
+
+
+def _opened(spec: SourceSpec, crop: Any) -> tuple[SourceSpec, dict[str, Any]]:
     opened = spec.open()
     opened._view.source.close()
     if not len(opened):
         raise DataError(f"{spec.label} has no samples, so there is nothing to measure.")
-    return spec, {"crop": data.crop, "samples": len(opened)}
+    return spec, {"crop": crop, "samples": len(opened)}

@@ -15,7 +15,7 @@ from feedline.bench.consumers.tensorflow import runtime
 _ALIGNMENT = 64
 
 
-def _tensor(batch: Any) -> Any:
+def as_tensor(batch: Any) -> Any:
     import tensorflow as tf
     from nvidia.dali.backend import TensorCPU
 
@@ -61,7 +61,7 @@ class DaliTensorFlow(runtime.TensorFlowConsumer, Dali):
     def _next(self) -> Mapping[str, Any]:
         if self._iterator is not None:
             return dict(zip(self._names, next(self._iterator), strict=True))
-        return dict(zip(self._names, map(_tensor, self._pipeline.run()), strict=True))
+        return dict(zip(self._names, map(as_tensor, self._pipeline.run()), strict=True))
 
     def close(self) -> None:
         self._iterator = None

@@ -1,0 +1,1 @@
+"""Data sets, converters and consumers that their users wrote in DSI-Bench's form."""
