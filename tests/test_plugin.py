@@ -1,9 +1,15 @@
+import contextlib
 import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
+
+import feedline as fl
+from feedline.cli.main import main
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "plugin"
 
@@ -52,3 +58,89 @@ def test_broken_plug_ins_leave_the_built_in_formats_working(tmp_path):
     assert done.stdout == "7\n"
     assert "the format 'gone' cannot be loaded" in done.stderr
     assert "the format 'wrong' is no feedline.plugin.Format" in done.stderr
+
+
+PACKED, SERIAL = "feedline_example.format:PACKED", "feedline_example.consumer:Serial"
+
+
+@pytest.fixture
+def uninstalled(tmp_path, monkeypatch):
+    """The example's code in the working folder, beside a module that tells when it is imported."""
+    shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "telltale.py").write_text("open('imported', 'w').close()")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    yield
+    for name in [name for name in sys.modules if name.startswith(("feedline_example", "telltale"))]:
+        del sys.modules[name]
+
+
+@pytest.mark.usefixtures("uninstalled")
+def test_module_object_needs_no_package_and_is_never_taken_from_saved_results():
+    config = Path("configs/waves.yaml")
+    named = "dataset_type: feedline_example.dataset:waves"
+    config.write_text(config.read_text().replace("dataset_type: waves", named))
+    words = f"bench --suites Waves --formats {PACKED} --consumers {SERIAL} --rounds 1 "
+    words += "--round-seconds 0.01"
+    assert main(words.split()) == 0
+    saved = Path("results/Waves/results.json")
+    results = json.loads(saved.read_text())
+    assert [(c["format"], c["consumer"], c["verified"]) for c in results["cells"]] == [
+        (PACKED, SERIAL, True)
+    ]
+    exec(results["recommendation"]["code"], names := {"source": {"x": list(range(512))}})
+    assert sum(len(next(iter(batch.values()))) for batch in names["loader"]) == 512
+
+    saved.write_text(saved.read_text().replace(PACKED, "telltale:FORMAT"))
+    assert main([*words.split(), "--resume"]) == 0
+    assert not Path("imported").exists()
+
+
+@pytest.mark.usefixtures("uninstalled")
+def test_data_in_a_named_format_opens_only_where_the_user_names_it_again():
+    assert fl.write({"a": [5, 7]}, "out", PACKED)[1]["a"] == 7
+    assert json.loads(Path("out/feedline.json").read_text())["format"] == "packed"
+    assert fl.open("out", format=PACKED)[0]["a"] == 5
+    with pytest.raises(fl.UsageError, match=r"unknown format 'packed'.*module:object"):
+        fl.open("out")
+
+
+@pytest.mark.usefixtures("uninstalled")
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda: fl.open("out"),
+        lambda: fl.open("out", format="npy"),
+        lambda: fl.open(["out", "out"]),
+        lambda: fl.open("out/a"),
+        lambda: fl.write({"a": [1]}, "out", "npy", overwrite=True),
+    ],
+)
+def test_a_formats_name_in_a_data_file_never_imports_code(use):
+    fl.write({"a": [5, 7]}, "out", "npy")
+    manifest = Path("out/feedline.json")
+    manifest.write_text(manifest.read_text().replace('"npy"', '"telltale:FORMAT"'))
+    with contextlib.suppress(fl.FeedlineError):
+        use()
+    assert not Path("imported").exists()
+    with pytest.raises(fl.UsageError, match="telltale:FORMAT cannot be imported"):
+        fl.write({"a": [1]}, "other", "telltale:FORMAT")
+    assert Path("imported").exists()
+
+
+@pytest.mark.usefixtures("uninstalled")
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--formats pack", "Or name your own as module:object."),
+        ("--consumers seria", "Or name your own as module:object."),
+        ("--formats os:sep", "os:sep is a str. Name a feedline.plugin.Format."),
+        ("--formats feedline_example.format:NPY", "calls itself 'npy'"),
+        ("--formats feedline_example.format:GONE", "cannot be imported"),
+    ],
+)
+def test_an_unknown_name_says_how_to_name_ones_own(capsys, flags, words):
+    with open("feedline_example/format.py", "a") as file:
+        file.write("NPY = plugin.Format('npy', Packed, write)")
+    assert main(["bench", *flags.split()]) == 2
+    assert words in capsys.readouterr().err
