@@ -42,7 +42,7 @@ NAMES = {
         SageMakerPipe Schema SchemaError StreamError Tensor TextLineReader deallocate_aws_sdk
         initialize_aws_sdk install integ list_files list_s3_objects set_log_level
         supports_image_reader supports_s3""",
-    "feedline.bench": "CannotRun Consumer SuiteData Work rival run",
+    "feedline.bench": "CannotRun Consumer SuiteData Work dsi_data rival run",
     "feedline.plugin": """BYTES ENCODED_IMAGE TEXT BadSampleError Blocks Column DataError Format
         Indices Output Request Rows Sample Schema Source StorageError UsageError array_column choose
         collate is_plain_array""",

@@ -86,8 +86,9 @@ class Opener:
     def _known(self, place: Place) -> tuple[str | None, Manifest | None]:
         """The format, if the user, a manifest of ours or the folder's structure says it."""
         manifest = find_manifest(place)
-        if manifest and self.format in (None, manifest.format):
-            return manifest.format, manifest
+        named = get_format(self.format).name if self.format else None
+        if manifest and named in (None, manifest.format):
+            return self.format or manifest.format, manifest
         return self.format or claimed(place), None
 
     def _has_a_folder_for_each(self, found: Listing) -> bool:

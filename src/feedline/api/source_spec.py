@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
 import os
-import re
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,37 +10,17 @@ from typing import Any
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.core.errors import FeedlineError, UsageError, explain
+from feedline.core.plugin_registry import REFERENCE
+from feedline.core.plugin_registry import load_reference as load_reference
 from feedline.stores.objects import Options, is_remote, public
 from feedline.stores.remote.settings import LIBRARIES
-
-_REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 
 
 def is_reference(source: object) -> bool:
     """Whether this is "module:object", and not the name of a file."""
     return (
-        isinstance(source, str)
-        and bool(_REFERENCE.fullmatch(source))
-        and not os.path.exists(source)
+        isinstance(source, str) and bool(REFERENCE.fullmatch(source)) and not os.path.exists(source)
     )
-
-
-def load_reference(text: str) -> Any:
-    """Import "module:object" as a script in the working folder would."""
-    if not _REFERENCE.fullmatch(text):
-        raise UsageError(f"{text!r} must be written as module:name, such as my_code:augment.")
-    module, _, path = text.partition(":")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    try:
-        found: Any = importlib.import_module(module)
-        for name in path.split("."):
-            found = getattr(found, name)
-    except Exception as error:
-        raise UsageError(
-            f"{text} cannot be imported from {os.getcwd()}: {explain(error)}."
-        ) from error
-    return found
 
 
 def needs_call(found: object) -> bool:

@@ -15,10 +15,10 @@ from feedline.api.stored_order import decoded_sample_bytes, some_files, visibili
 from feedline.api.targets import target_for
 from feedline.api.targets.base import Target
 from feedline.core.arguments import check_options, integer
-from feedline.core.errors import DataError, StorageError, UsageError, listing, unknown
+from feedline.core.errors import DataError, StorageError, UsageError, listing
 from feedline.core.storage_interface import Store
 from feedline.formats.base import Format
-from feedline.formats.registry import get_format, writable_names
+from feedline.formats.registry import get_format, names_code, require_writable, writable_names
 from feedline.formats.stored import manifest as manifests
 from feedline.formats.stored.layout import plan_layouts
 from feedline.steps.pipeline import Pipeline
@@ -95,12 +95,12 @@ def write(
                     cluster.check(place.require_sight)
                 _write_shards(plan, place, workers, cluster, progress or id)
                 _finish(plan, place, dataset.classes)
-    return open_data(place.path, storage_options=storage_options)
+    named = format if names_code(format) else None
+    return open_data(place.path, format=named, storage_options=storage_options)
 
 
 def writer_for(format: str) -> Format:
-    if format not in writable_names():
-        raise unknown("format to write", format, writable_names())
+    require_writable(format)
     return get_format(format)
 
 
