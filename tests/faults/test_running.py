@@ -48,13 +48,15 @@ def test_a_zarr_store_that_is_written_anew_gives_no_fill_values(tmp_path):
 
 
 SHRINKS = """
-import os, sys, numpy as np, feedline as fl
+import faulthandler, os, signal, sys, numpy as np, feedline as fl
 from feedline.jit.loading import GATHER
 path = sys.argv[1]
 np.save(path, np.ones((9999, 64)))
 assert sys.argv[2] == "NumPy" or GATHER.get()
 data, theirs = fl.open(path), np.load(path, mmap_mode="r")
 data.take([5, 9000, 7, 8000])
+signal.signal(signal.SIGBUS, signal.SIG_DFL)  # As a library that is imported later may.
+faulthandler.disable(), faulthandler.enable()
 os.truncate(path, 0)
 try:
     data.take([5, 9000, 7, 8000])
@@ -66,7 +68,7 @@ theirs[-1].sum()
 
 @pytest.mark.parametrize("gatherer", ["NumPy", "kernel"])
 def test_a_fault_in_our_mapping_is_an_error_and_any_other_stays_a_signal(tmp_path, gatherer):
-    done = python("-X", "faulthandler", "-c", SHRINKS, tmp_path / "a.npy", gatherer)
+    done = python("-c", SHRINKS, tmp_path / "a.npy", gatherer)
     assert "a.npy has changed since it was opened" in done.stdout
     assert done.returncode == -signal.SIGBUS
     assert done.stderr.count("Fatal Python error: Bus error") == 1

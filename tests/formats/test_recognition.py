@@ -40,6 +40,7 @@ def toy(monkeypatch):
     ],
     ids=["suffix", "content", "content before suffix", "both"],
 )
+@pytest.mark.filterwarnings("ignore:.*leaves out 1 file .c.")
 def test_a_format_in_the_table_is_recognised_by_its_own_signature(toy, tmp_path, files, values):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)

@@ -87,13 +87,13 @@ def assert_lists(data, expected, batch_size=512):
 @pytest.mark.parametrize("name", ["chicago-taxi", "mnist", "torchdata", "detection-api"])
 def test_public_files_read_as_in_tensorflow(shared, name):
     folder = shared / "tfrecord" / name
-    data = fl.open(folder, decode=False)
+    data = fl.open(folder, decode=False, split="all")
     assert data.format == "tfrecord_single"
     assert_lists(data, read_by_tensorflow(sorted(folder.iterdir())))
 
 
 def test_encoded_images_are_recognised(shared):
-    data = fl.open(shared / "tfrecord" / "detection-api")
+    data = fl.open(shared / "tfrecord" / "detection-api", split="all")
     assert data[1]["image/encoded"].shape == (16, 16, 3)
 
 

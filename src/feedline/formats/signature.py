@@ -18,7 +18,7 @@ _SIDE_FILE = re.compile(
     r"\.(txt|md|rst|pdf|html?|json|xml|[ct]sv|ya?ml|toml|ini|cfg|log|py|ipynb|sh|m|lock|cache|db"
     r"|idx|index|mtl|binvox|names|data|crc|md5|sha\d*|zip|7z|rar|torrent|url)$"
     r"|(^|/)(metadata/[^/]*\.avro|metadata\.jsonl)$"
-    r"|(^|/)(readme|licen[cs]e|notice|copying|citation|changelog|makefile|\w*sums|_\w+)[^/]*$",
+    r"|(^|/)(readme|licen[cs]e|notice|copying|citation|changelog|makefile|\w*synset|\w*sums|_\w+)[^/]*$",
     re.I,
 )
 

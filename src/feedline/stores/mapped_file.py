@@ -17,13 +17,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from feedline.core.errors import StorageError
-from feedline.core.per_process_value import Lazy
 from feedline.core.storage_interface import File
 
 T = TypeVar("T")
 
 _MAP_FIXED = 0x10
-_libc = ctypes.CDLL(None)
+_libc = ctypes.PyDLL(None)  # It keeps the GIL, which would cost more to get back than a call does.
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
 _copying = threading.local()
 _earlier_actions: list[Any] = []
@@ -37,7 +36,6 @@ class MappedFile:
 
     def __init__(self, file: File) -> None:
         self._file, self._lost = file, False
-        _handler.get()
         try:
             with open(file.path, "rb") as opened:
                 mapped = mmap.mmap(opened.fileno(), file.size, access=mmap.ACCESS_READ)
@@ -48,6 +46,7 @@ class MappedFile:
 
     def copy(self, action: Callable[..., T], *arguments: Any) -> T:
         """`action(*arguments)`, or StorageError if the file has changed by its end."""
+        _install_handler()
         _copying.mapping = self
         try:
             return action(*arguments)
@@ -76,12 +75,15 @@ def _on_bus_error(number: int) -> None:
         _libc.signal(number, None)
 
 
-def _install() -> None:
-    earlier = ctypes.create_string_buffer(512)  # A `struct sigaction` of any system fits.
-    _libc.sigaction(signal.SIGBUS, None, earlier)
-    _earlier_actions.append(earlier)
-    _libc.signal(signal.SIGBUS, _on_bus_error)
+_HANDLER = ctypes.cast(_on_bus_error, ctypes.c_void_p).value
+_Action = ctypes.c_void_p * 32
+"""A `struct sigaction` of any system fits, and starts with its handler."""
 
 
-# Again in each forked child, since torch's workers install a handler of their own.
-_handler = Lazy(_install)
+def _install_handler() -> None:
+    """Before each copy, since torch's workers, Ray and others install handlers of their own."""
+    current = _Action()
+    _libc.sigaction(signal.SIGBUS, None, current)
+    if current[0] != _HANDLER:
+        _earlier_actions.append(current)
+        _libc.signal(signal.SIGBUS, _on_bus_error)

@@ -253,7 +253,7 @@ def resolve(
                 yield path
                 continue
             if not _PATTERN.search(os.fspath(source)):
-                raise UsageError(f"{source} does not exist. Check the path.")
+                raise UsageError(f"{source} does not exist{', or may not be read' * store.remote}. Check the path.")
             matches = natural_sort(_matches(store, path))
             first = next(matches, None)
             if first is None:

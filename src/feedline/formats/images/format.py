@@ -80,8 +80,8 @@ class ImageFiles(Source):
         shared = Counter(inner for _, inner in paths)
         if sum(count == len(folders) for count in shared.values()) > 1:
             raise UsageError(
-                f"{label} has the folders {listing(folders)}, with the same folders inside. Choose "
-                "one with split=, or open it. If they are the classes, say so with "
+                f"{label} has the folders {listing(folders)}, with the same folders inside. Open "
+                "one, or choose it with split=. If they are the classes, say so with "
                 f"classes={folders[:8]}."
             )
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from feedline.core.errors import DataError, listing
+from feedline.core.storage_interface import read_sidecar
 from feedline.formats.selection.splits import Splits
 from feedline.stores.place import Files, Place
 
@@ -69,7 +70,8 @@ def _dataset_card(files: Files) -> Matchers:
     """With several configurations, a split is called "config/split", except in the default one."""
     import yaml
 
-    front = _FRONT_MATTER.match(files.store.read(posixpath.join(files.base, "README.md")))
+    card = read_sidecar(files.store, posixpath.join(files.base, "README.md"))
+    front = _FRONT_MATTER.match(card or b"")
     try:
         configs = yaml.safe_load(front[1])["configs"] if front else []
         matchers: Matchers = []
@@ -100,7 +102,7 @@ def _patterns(data_files: Any, split: str = "train") -> Iterator[tuple[str, str]
 def _json(files: Files, name: str) -> dict[str, Any]:
     path = posixpath.join(files.base, name)
     try:
-        return dict(json.loads(files.store.read(path)))
+        return dict(json.loads(read_sidecar(files.store, path) or "{}"))
     except (ValueError, TypeError, RecursionError) as error:
         raise DataError(
             f"{path} is damaged ({error}). Save the data set again, or name its files with a glob."
