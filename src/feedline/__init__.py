@@ -9,7 +9,7 @@ from feedline.version import __version__
 
 if TYPE_CHECKING:
     from feedline import bench, vision
-    from feedline.api.combining import concat, zip
+    from feedline.api.combining import concat, mix, zip
     from feedline.api.dataset import Dataset
     from feedline.api.loader import Loader
     from feedline.api.opening import open
@@ -49,6 +49,7 @@ __all__ = [
     "__version__",
     "bench",
     "concat",
+    "mix",
     "open",
     "vision",
     "write",
@@ -65,6 +66,7 @@ _HOMES = {
     "Sparse": "core.sparse",
     "Stack": "steps.stack",
     "concat": "api.combining",
+    "mix": "api.combining",
     "zip": "api.combining",
     "open": "api.opening",
     "write": "api.writing",

@@ -1,13 +1,24 @@
-"""`feedline.concat` and `feedline.zip`."""
+"""`feedline.concat`, `feedline.zip` and `feedline.mix`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import builtins
+import itertools
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
 from typing import Any
+
+import numpy as np
 
 from feedline.api.dataset import Dataset, concatenated
 from feedline.api.opening import open as open_data
-from feedline.core.errors import UsageError
+from feedline.core.arguments import integer
+from feedline.core.errors import UsageError, listing, warn
+from feedline.sources.mix import COLUMN, Mixed
+from feedline.sources.view import View
+from feedline.sources.widen import widened
 from feedline.sources.zip import Zipped
 
 
@@ -40,6 +51,49 @@ def zip(*parts: Any) -> Dataset:
 
     data._reopen = with_fewer
     return data
+
+
+def mix(
+    parts: Mapping[str, Any],
+    weights: Mapping[str, float] | None = None,
+    samples: int | None = None,
+) -> Dataset:
+    """The parts in the shares of `weights`, by default by their sizes, with the column `source`.
+
+    An epoch has `samples`, by default as many as all parts. A part repeats no sample before it has
+    given them all, across a Loader's epochs too.
+    """
+    if not isinstance(parts, Mapping) or not isinstance(weights, Mapping | None):
+        raise UsageError('mix takes dicts: mix({"web": a, "code": b}, {"web": 0.7, "code": 0.3}).')
+    opened = dict(builtins.zip(parts, _opened("mix", list(parts.values())), strict=True))
+    sizes = {name: len(part) for name, part in opened.items()}
+    shares = _shares(sizes, sizes if weights is None else weights)
+    total = sum(sizes.values()) if samples is None else integer("samples", samples, 1)
+    counts = np.diff([round(total * share) for share in itertools.accumulate(shares, initial=0)])
+    for (name, part), share, count in builtins.zip(opened.items(), shares, counts, strict=True):
+        if COLUMN in part.schema:
+            raise UsageError(f"mix adds the column {COLUMN!r}, which {name!r} has. Use rename=.")
+        if share and not count:
+            warn(f"{name!r} has too small a weight for one of {total:,} samples. Raise samples=.")
+    sources = [part._view.source_ordered_like() for part in opened.values()]
+    source = Mixed(widened(sources, sources[0].schema), list(map(repr, parts)), counts)
+    return Dataset(View(source), "mix", [root for part in opened.values() for root in part._roots])
+
+
+def _shares(sizes: Mapping[str, int], weights: Mapping[str, Any]) -> list[Fraction]:
+    if odd := sizes.keys() ^ weights.keys():
+        raise UsageError(
+            f"Each part needs a weight, and each weight a part: {listing(map(repr, odd))}."
+        )
+    for name, weight in weights.items():
+        if not isinstance(weight, numbers.Real) or not 0 <= weight < math.inf:
+            raise UsageError(f"The weight of {name!r} must be a number of at least 0: {weight!r}.")
+        if weight and not sizes[name]:
+            raise UsageError(f"{name!r} has no samples. Leave it out, or give it the weight 0.")
+    exact = [Fraction(float(weights[name])) for name in sizes]
+    if not any(exact):
+        raise UsageError("mix needs a part with samples, and a weight above 0.")
+    return [weight / sum(exact) for weight in exact]
 
 
 def _opened(function: str, parts: Sequence[Any]) -> list[Dataset]:

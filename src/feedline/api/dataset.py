@@ -27,6 +27,7 @@ from feedline.sources.concat import Joined
 from feedline.sources.derived import walk
 from feedline.sources.mapped import ColumnMap, mapped
 from feedline.sources.view import View
+from feedline.sources.widen import widened
 from feedline.steps.pipeline import Pipeline
 from feedline.stores.notes import Notes
 from feedline.stores.place import store_for
@@ -254,7 +255,8 @@ class Dataset:
 def concatenated(parts: Sequence[Dataset]) -> Dataset:
     views = [part._view for part in parts]
     names = [part._called(number) for number, part in enumerate(parts)]
-    view = View.chained(views, Joined([view.source for view in views], names, len(parts)))
+    sources = widened([view.source for view in views], ["input_ids"])
+    view = View.chained(views, Joined(sources, names, len(parts)))
     data = Dataset(view, "concat", [root for part in parts for root in part._roots])
     data._reopen = lambda columns: concatenated([part._only(columns) for part in parts])
     return data

@@ -31,8 +31,8 @@ from feedline.loader.error_policy import ON_ERROR, ErrorPolicy
 from feedline.loader.framework_handover import Handover
 from feedline.loader.rank_detection import RankFinder, own_cores
 from feedline.loader.stats import Stats
-from feedline.order.choice import order_for
-from feedline.order.global_order import GlobalOrder
+from feedline.order.choice import order_for, view_to_read
+from feedline.order.global_sequence import window_samples
 from feedline.order.mixing import LEAST_SAMPLE_BYTES, warn_of_poor_mixing, warn_of_shared_blocks
 from feedline.order.plan import Epoch
 from feedline.order.sharding import LAST, EpochSegment
@@ -103,9 +103,8 @@ class Loader(AsDataLoader):
         self.data: Dataset = open_data(data)._for_crop(crop)
         view = self.data._view
         pipeline = Pipeline(view.base.schema, {"image": crop}, transform, batch_transform)
-        self._engine = Engine(
-            view, pipeline, policy, handover_to(to, device), count, self.batch_size, processes
-        )
+        read, handover = view_to_read(view, sampler is not None), handover_to(to, device)
+        self._engine = Engine(read, pipeline, policy, handover, count, self.batch_size, processes)
         self._pads = "pad" in (last, on_error)
         self._sampled = sampler is not None
         self._tuples = tuples if isinstance(tuples, bool) else names("tuples", tuples)
@@ -118,7 +117,7 @@ class Loader(AsDataLoader):
         chosen = order_for(view, self._engine.read_samples, batches, self._global, self._steps)
         segment = EpochSegment(1, self.batch_size, self._last)
         self._epochs = Epochs(
-            self._engine, chosen, self._first, segment, 0, self._sampled, self._global
+            self._engine, chosen, self._first, segment, 0, self._sampled, self._global, view
         )
         self._place: tuple[int, int] | None = None
         try:
@@ -144,10 +143,11 @@ class Loader(AsDataLoader):
         self._epochs.move_to(*place)
         self._engine.use_cores(own_cores(place[1]))
         capacity = self._first.capacity
-        if self._first.shuffle and self._global:
-            window = GlobalOrder(view, 1).window_samples(capacity, place[1] * self.batch_size)
+        shuffles_blocks = self._first.shuffle and not view.pipe and self._engine.view is view
+        if shuffles_blocks and self._global:
+            window = window_samples(view.source, capacity, place[1] * self.batch_size)
             warn_of_shared_blocks(view.source, window, place[1])
-        elif self._first.shuffle and not view.pipe:
+        elif shuffles_blocks:
             warn_of_poor_mixing(view.source, capacity, place[1], self._chose_memory)
         return self._epochs
 

@@ -45,7 +45,7 @@ def edges(lengths: Any) -> Indices:
     return out
 
 
-def _copy_runs(out: Any, places: Indices, source: Any, starts: Indices, lengths: Indices) -> None:
+def copy_runs(out: Any, places: Indices, source: Any, starts: Indices, lengths: Indices) -> None:
     table = np.array([places, starts, lengths], np.int64)
     short = out.nbytes < _LEAST_UNLOCKED_BYTES * len(lengths)
     if short and source.flags.c_contiguous and not source.dtype.hasobject:
@@ -120,7 +120,7 @@ class Ragged:
         if offsets[-1] <= _LONG * len(starts):
             return host[ranges(starts, stops - starts)], offsets
         out = empty([offsets[-1]], host.dtype)
-        _copy_runs(out, offsets[:-1], host, starts, stops - starts)
+        copy_runs(out, offsets[:-1], host, starts, stops - starts)
         return out, offsets
 
     def padded(self, fill: Any = 0) -> Any:
@@ -147,7 +147,7 @@ class Ragged:
                 out[row][tuple(map(slice, shape))] = flat.reshape(shape)
         elif len(host) > _LONG * len(self):
             places = np.arange(len(self)) * out[0].size
-            _copy_runs(out.reshape(-1), places, host, self.offsets[:-1], np.diff(self.offsets))
+            copy_runs(out.reshape(-1), places, host, self.offsets[:-1], np.diff(self.offsets))
         else:
             kept = np.arange(largest[0]) < self.shapes[:, :1]
             out[kept] = host.reshape(int(self.shapes[:, 0].sum()), *largest[1:])

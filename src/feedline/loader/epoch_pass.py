@@ -25,6 +25,7 @@ from feedline.loader.jobs import Job
 from feedline.loader.readers import IndexedReader, Reader, StreamReader
 from feedline.order.plan import Epoch, Plan, StreamPlan
 from feedline.order.sharding import BatchRun
+from feedline.sources.derived import located
 from feedline.steps.schema_inference import SAMPLES
 
 
@@ -92,10 +93,18 @@ class Pass:
         if draws is not None and rows is not None:  # A sampler may deliver a row again.
             rows = rows.detached()
         task = self._task(job.run, indices, rows, draws, job.step, times)
-        if self._plan.epochs is not None and engine.pipeline.per_sample:
-            task = replace(task, epochs=self._plan.epochs(job.offset + np.arange(job.samples)))
+        plan = self._plan
+        if plan.epochs is not None and engine.pipeline.per_sample:
+            task = replace(task, epochs=plan.epochs(job.offset + np.arange(job.samples)))
+        if plan.positions is not None:
+            positions = plan.positions(job.offset + np.arange(job.samples))
+            task = replace(task, positions=positions, draws=positions)
         result: JobResult = self._batcher(self._with_schema(task, times) if learn else task)
         result.times.add(times)
+        for number, errors in result.errors.items():
+            own = slice(number * job.run.samples, (number + 1) * job.run.samples)
+            index_of = dict(zip(task.positions[own].tolist(), indices[own].tolist(), strict=True))
+            errors[:] = [located(each, engine.view.base, index_of[each.index]) for each in errors]
         if type(engine.handover) is not Handover and not engine.handover.on_device:
             self._staged(result)
         # Views of a window take no memory of their own, however many they are.

@@ -22,6 +22,7 @@ from feedline.loader.stats import Stats, Tally, summarise
 from feedline.order.endless import Endless
 from feedline.order.plan import Cursor, Epoch, Order, Plan, StreamPlan
 from feedline.order.sharding import EpochSegment
+from feedline.sources.view import View
 
 
 @dataclass
@@ -62,7 +63,10 @@ class Epochs:
         rank: int,
         sampler: bool,
         is_global: bool = False,
+        data: View | None = None,
     ) -> None:
+        """`data` is what the user opened, if that is not what the engine reads."""
+        self._data = data or engine.view
         self._engine = engine
         self._order = order
         self._first = first
@@ -166,9 +170,9 @@ class Epochs:
             for result in work:
                 for number, batch in enumerate(result.hand_out()):
                     if result.errors and number in result.errors:
-                        placed = [engine.view.placed(error) for error in result.errors[number]]
-                        engine.policy.admit(placed, errors)
-                        if len(placed) == result.samples_each:
+                        bad = result.errors[number]
+                        engine.policy.admit(bad, errors)
+                        if len(bad) == result.samples_each:
                             engine.policy.warn_of_empty_batch()
                     batch = deliver(batch)
                     if not number:
@@ -221,14 +225,14 @@ class Epochs:
 
     @functools.cached_property
     def _fingerprint(self) -> str:
-        return self._engine.view.fingerprint()
+        return self._data.fingerprint()
 
     def _state(self, at: _Position) -> State:
         segments = self._segments(at)
         origin = self._reached(at.epoch, [replace(segments[0], steps=0)])
         return State(
             self._fingerprint,
-            len(self._engine.view.source),
+            len(self._data.source),
             self._sampler,
             replace(at.epoch, origin=origin),
             tuple(segment for segment in segments if segment.steps),
@@ -259,7 +263,9 @@ class Epochs:
         own_code = engine.view.base.hints.user_code
         stats = summarise(self._tally, workers, engine.processes, engine.cores, own_code)
         view, recent = engine.view, list(self._tally.recent)
-        if not recent or view.pipe or not (self._first.shuffle or self._sampler):
+        if not recent or view.pipe or view is not self._data:
+            return stats
+        if not (self._first.shuffle or self._sampler):
             return stats
         blocks = [view.source.blocks.holding(view.indices(own[own >= 0])) for own in recent]
         return replace(stats, blocks_per_batch=sum(len(set(b)) for b in blocks) / len(blocks))

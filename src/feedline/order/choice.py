@@ -7,9 +7,17 @@ from feedline.order.each_once import EachOnce
 from feedline.order.endless import EndlessSamples
 from feedline.order.from_sampler import Batches, EndlessBatches, SamplerOrder
 from feedline.order.global_order import GlobalOrder
+from feedline.order.global_sequence import GlobalSequence
+from feedline.order.mix_sequence import MixSequence
 from feedline.order.plan import Order
 from feedline.order.streaming import StreamingOrder
+from feedline.sources.mix import Mixed
 from feedline.sources.view import View
+
+
+def view_to_read(view: View, sampled: bool) -> View:
+    """The view whose indices the order's plans give."""
+    return View(view.base.joined) if isinstance(view.base, Mixed) and not sampled else view
 
 
 def order_for(
@@ -23,7 +31,11 @@ def order_for(
     if batches is not None:
         sampled = SamplerOrder(view, batches, read_samples)
         return EndlessBatches(steps, sampled) if steps else sampled
-    plain = GlobalOrder(view, read_samples) if is_global else EachOnce(view, read_samples)
+    plain: GlobalOrder | EachOnce = EachOnce(view, read_samples)
+    if isinstance(view.base, Mixed):
+        plain = GlobalOrder(MixSequence(view.base), read_samples, spreads=not is_global)
+    elif is_global:
+        plain = GlobalOrder(GlobalSequence(view, read_samples), read_samples)
     if steps:
         return EndlessSamples(steps, plain)
     return StreamingOrder(plain, view.pipe) if view.streams else plain

@@ -34,6 +34,7 @@ class EachOnce:
     view: View
     read_samples: int
     span: Span | None = None
+    repeats = False
 
     def _slots(self) -> Slots:
         start, stop = self.span or (0, len(self.view.source))

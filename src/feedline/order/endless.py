@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from feedline.core.errors import UsageError
+from feedline.core.ragged import Indices
 from feedline.order.dealing import Deal, Dealt
 from feedline.order.plan import Cursor, Epoch, Plan
 from feedline.order.sharding import BatchRun, EpochSegment, Span
@@ -52,6 +53,10 @@ class Dealer(Protocol):
     def total(self) -> int:
         """The samples of an epoch."""
 
+    @property
+    def repeats(self) -> bool:
+        """As for an `EpochSequence`."""
+
     def dealt_windows(
         self, epoch: Epoch, earlier: Sequence[Dealt], deal: Deal, rank: int, span: Span
     ) -> Iterator[Window]:
@@ -87,11 +92,16 @@ class EndlessSamples(Endless):
     def _plan(self, cursor: Cursor, segment: EpochSegment, loop: Epoch, rank: int) -> Plan:
         done, total = sum(each.samples for each in cursor.dealt), self._total()
         deal = Deal(segment.world_size, segment.batch_size)
+
+        def places(turns: Indices) -> Indices:
+            return done + deal.place_of(rank, turns)
+
         return Plan(
             segment.steps,
             [BatchRun(segment.steps, segment.batch_size)],
             self._windows(cursor, segment, loop, rank),
-            epochs=lambda turns: cursor.epoch + (done + deal.place_of(rank, turns)) // total,
+            epochs=lambda turns: cursor.epoch + places(turns) // total,
+            positions=(lambda turns: places(turns) % total) if self.dealer.repeats else None,
         )
 
     def _windows(

@@ -30,6 +30,8 @@ class Plan:
     draws: Indices | None = None
     epochs: Callable[[Indices], Indices] | None = None
     """For a plan across epochs: from samples' numbers in the plan to their epochs."""
+    positions: Callable[[Indices], Indices] | None = None
+    """For a mix: from the same to their places in the epoch, which the user sees as positions."""
 
 
 class IndexedRows(NamedTuple):
@@ -61,6 +63,7 @@ class StreamPlan:
     forced_filler: ClassVar[bool] = False
     draws: ClassVar[None] = None
     epochs: ClassVar[None] = None
+    positions: ClassVar[None] = None
 
 
 class Cursor(NamedTuple):

@@ -243,7 +243,7 @@ def resolve(
             questions.append(functools.partial(_look_for, store, f"{folder}/feedline.json"))
         each(lambda ask: ask(), questions, remote=True)
 
-    kinds = set()
+    kinds, hidden = set(), ", or may not be read" * store.remote
 
     def roots() -> Iterator[str]:
         for source in sources:
@@ -253,7 +253,7 @@ def resolve(
                 yield path
                 continue
             if not _PATTERN.search(os.fspath(source)):
-                raise UsageError(f"{source} does not exist{', or may not be read' * store.remote}. Check the path.")
+                raise UsageError(f"{source} does not exist{hidden}. Check the path.")
             matches = natural_sort(_matches(store, path))
             first = next(matches, None)
             if first is None:
