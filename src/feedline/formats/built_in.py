@@ -11,6 +11,7 @@ FORMATS = {
     "csv": "feedline.formats.csv.format:CSV",
     "parquet": "feedline.formats.parquet.format:PARQUET",
     "arrow": "feedline.formats.arrow.format:ARROW",
+    "tokens": "feedline.formats.tokens.format:TOKENS",
     "tfrecord_single": "feedline.formats.tfrecord.format:TFRECORD_SINGLE",
     "tfrecord_multi": "feedline.formats.tfrecord.format:TFRECORD_MULTI",
     "recordio": "feedline.formats.recordio.format:RECORDIO",
@@ -41,5 +42,6 @@ SIGNATURES = [
     "feedline.formats.pickles:SIGNATURE",
     "feedline.formats.obj:SIGNATURE",
     "feedline.formats.csv:SIGNATURE",
+    "feedline.formats.tokens:SIGNATURE",
 ]
 """Asked in this order. Recognising any file imports them all, so their modules must be light."""

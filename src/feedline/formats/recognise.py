@@ -22,6 +22,7 @@ def detect(place: Place) -> str:
     if not len(place.files):
         raise DataError(f"{place.label} holds no files. Check the path.")
     name = _by_lone_file(place) or _by_names(place) or _by_first_file(place)
+    name = name or signatures().by_last_resort(place.files.names)
     if name is None:
         raise DataError(
             f"{place.files.path(0)} is in no format that Feedline knows "

@@ -6,7 +6,7 @@ import functools
 import pkgutil
 import re
 import zlib
-from collections.abc import Callable, Set
+from collections.abc import Callable, Collection, Set
 from typing import NamedTuple
 
 from feedline.core.storage_interface import File, Store
@@ -53,6 +53,8 @@ class Signature(NamedTuple):
     """Names the format from the folder's structure, before suffixes and content are asked."""
     fallback: Callable[[Place, Set[str]], bool] = lambda place, found: False
     """Whether the data is ours, though the file names point to these formats: none, or several."""
+    last_resort: re.Pattern[str] | None = None
+    """File names that also lie beside other data, and so count only if nothing else is found."""
     layout: Callable[[Place], str] | None = None
     """Chooses among the formats that share this signature."""
     in_pipe: str | None = None
@@ -79,6 +81,11 @@ class Signatures:
             if pattern.search(file_name):
                 return name
         return None
+
+    def by_last_resort(self, file_names: Collection[str]) -> str | None:
+        """The first format that any of these names may stand for."""
+        patterns = ((s.last_resort, s.name) for s in self.all.values() if s.last_resort)
+        return next((name for own, name in patterns if any(map(own.search, file_names))), None)
 
     def by_content(self, file: File) -> str | None:
         plain = Content(file, file.read(0, min(file.size, 4096)))
