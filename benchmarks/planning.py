@@ -8,11 +8,15 @@ import statistics
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import feedline as fl
 from benchmarks.compare import TIMEOUT
+from benchmarks.data.corpora import trillion_tokens
+from benchmarks.rows.mixed_tokens import mixed
 from feedline.bench.measure.fresh_processes import Servers, Tell, Watcher
 from feedline.core.block_layout import Blocks
 from feedline.core.source import READ_BYTES, Source
@@ -45,6 +49,11 @@ class _Sizes(Source):
     fetch = decode = read_plain = locate = fingerprint = _refuse
 
 
+def _peak() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak * (1 if sys.platform == "darwin" else 1024)
+
+
 def _plan(segments: list[EpochSegment], rank: int, tell: Tell) -> tuple[float, int]:
     """Seconds until every sample of the rank has its turn, and the process's peak memory."""
     started = time.perf_counter()
@@ -59,12 +68,44 @@ def _plan(segments: list[EpochSegment], rank: int, tell: Tell) -> tuple[float, i
             samples[-1] = np.empty_like(members)
             samples[-1][window.turns.between(0, len(members))] = members
     seconds = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak = _peak()
     assert len(np.unique(np.concatenate(samples))) == after(plan.runs, plan.steps)[0] > 900_000
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+    return seconds, peak
+
+
+def _plan_tokens(folder: Path, rank: int, tell: Tell) -> tuple[float, float, int]:
+    """Seconds from opening to the first batch and to every sample's turn, and the peak memory."""
+    started = time.perf_counter()
+    data = mixed(folder)
+    loader = fl.Loader(data, 8, shuffle=True, order="global", rank=rank, world_size=RANKS)
+    assert loader.peek()["input_ids"].shape == (8, 2048)
+    first, epochs = time.perf_counter() - started, loader._epochs
+    count = sum(window.size for window in epochs._plan(epochs._at).windows)
+    assert count == len(data) // RANKS + (rank < len(data) % RANKS) > 10**12 // 2048 // RANKS
+    return first, time.perf_counter() - started, _peak()
+
+
+def _token_planning(servers: Servers, rounds: int) -> dict[str, Any]:
+    folder = trillion_tokens()
+    found = [
+        servers.get().run(functools.partial(_plan_tokens, folder, rank), TIMEOUT, Watcher())
+        for rank in np.linspace(0, RANKS - 1, max(2, rounds), dtype=int).tolist()
+    ]
+    first, seconds, memory = zip(*found, strict=True)
+    return {
+        "name": "planning",
+        "holds": max(seconds) < 10 and max(memory) < 1 << 30,
+        "text": (
+            f"one of {RANKS:,} ranks opens, packs and mixes a trillion tokens in a billion "
+            f"documents, has its first batch after {statistics.median(first):.1f} s, and its whole "
+            f"epoch planned after {statistics.median(seconds):.1f} s (at most {max(seconds):.1f}), "
+            f"in a process of {max(memory) / 2**20:.0f} MiB; under 10 s and 1 GiB"
+        ),
+    }
 
 
 def planning(servers: Servers, rounds: int) -> Iterator[dict[str, Any]]:
+    yield _token_planning(servers, rounds)
     for name, segments in CASES.items():
         found = [
             servers.get().run(functools.partial(_plan, segments, rank), TIMEOUT, Watcher())

@@ -110,7 +110,9 @@ def test_a_shuffle_draws_from_all_of_a_part_that_an_epoch_does_not_use_up(part):
 def test_parts_are_read_by_block(part, monkeypatch, world_size):
     data = fl.mix({"a": part(14_000, 100), "b": part(6000, 50)})
     fetched, fetch = [], TableSource.fetch
-    monkeypatch.setattr(TableSource, "fetch", lambda s, ids: (fetched.extend(ids), fetch(s, ids))[1])
+    monkeypatch.setattr(
+        TableSource, "fetch", lambda s, ids: (fetched.extend(ids), fetch(s, ids))[1]
+    )
     steps, _ = run(data, world_size, 16, shuffle=True)
     assert len({row[:2] for step in steps for row in step}) == 20_000
     assert len(fetched) <= 1.25 * 260

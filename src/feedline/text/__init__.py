@@ -1,0 +1,5 @@
+"""Text for language models: tokenising, packing and padding."""
+
+from feedline.text.packing import pack
+
+__all__ = ["pack"]

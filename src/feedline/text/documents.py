@@ -1,0 +1,194 @@
+"""A data set's ragged columns as documents, of which `pack` reads pieces."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.api.conversion_digest import identity
+from feedline.api.dataset import Dataset
+from feedline.api.stored_order import batches
+from feedline.core.errors import BadSampleError, DataError, UsageError
+from feedline.core.progress_bar import progress_bar
+from feedline.core.ragged import Indices, Ragged, copy_runs, edges
+from feedline.core.rows import Sample
+from feedline.core.schema import Column, choose
+from feedline.core.source import READ_BYTES, Source, read, spread
+from feedline.loader.error_policy import ErrorPolicy
+from feedline.sources.derived import located
+from feedline.sources.in_memory import in_memory_if_small
+from feedline.sources.mapped import Mapped
+from feedline.sources.rename import Renamed
+from feedline.sources.subset import Selected
+from feedline.steps.pipeline import Pipeline
+from feedline.stores.index_cache import remembered
+from feedline.text.pack_plans import Pieces
+
+Values = tuple[dict[str, Any], dict[int, BadSampleError]]
+"""Each column's pieces joined, and the pieces that are bad."""
+_PROBED = 16
+_LEAST_REMEMBERED_BYTES = 16 << 20
+
+
+class Documents:
+    """Any source, of which whole documents are read. The first of `columns` has the ids.
+
+    `lengths` has a length, and takes slices and arrays of numbers.
+    """
+
+    def __init__(self, source: Source, columns: Sequence[str], lengths: Any) -> None:
+        self.source, self.columns, self.lengths = source, columns, lengths
+
+    @property
+    def block_starts(self) -> Indices | None:
+        """The first document of each block. None if any piece is cheap to read."""
+        blocks = self.source.blocks
+        return None if blocks.single else blocks.starts(np.arange(blocks.count))
+
+    def read(self, pieces: Pieces, counts: Indices) -> Values:
+        documents, which = np.unique(pieces.document, return_inverse=True)
+        rows = read(self.source, self.source.blocks.read_of(documents))
+        errors, found = dict(rows.bad), {}
+        for name in self.columns:
+            values = _as_ragged(rows.columns[name])
+            fits = np.diff(values.offsets)[which] == pieces.length
+            for row in which[~fits].tolist():
+                cause = (
+                    f"{name!r} has another length than {self.columns[0]!r} had when it was packed"
+                )
+                errors.setdefault(row, BadSampleError(cause))
+            found[name] = np.zeros(counts.sum(), values.dtype)
+            starts = (values.offsets[which] + pieces.offset) * fits
+            copy_runs(found[name], edges(counts)[:-1], values.values, starts, counts * fits)
+        errors = {row: located(e, self.source, int(documents[row])) for row, e in errors.items()}
+        hits = np.flatnonzero(np.isin(which, list(errors))).tolist()
+        return found, {piece: errors[int(which[piece])] for piece in hits}
+
+    def read_plain(self, document: int, start: int, offset: int, count: int) -> Sample:
+        sample = self.source.read_plain(document)
+        return {name: sample[name][offset : offset + count] for name in self.columns}
+
+    def require_total(self, tokens: int) -> None:
+        """Raises if the lengths, which add up to this, cannot be right."""
+
+    def samples_of(self, documents: Indices) -> Indices:
+        """Where they start in `source`."""
+        return documents
+
+    def locate(self, document: int) -> tuple[str, str | None]:
+        return self.source.locate(self.samples_of(np.array([document])).item())
+
+    def paths(self, documents: Indices) -> Iterator[str]:
+        return self.source.paths(np.unique(self.source.blocks.holding(self.samples_of(documents))))
+
+
+class _Corpus(Documents):
+    """A source that knows its documents' `lengths()`, and reads any `token_runs` of the whole."""
+
+    source: Any
+
+    @property
+    def block_starts(self) -> None:
+        return None
+
+    def read(self, pieces: Pieces, counts: Indices) -> Values:
+        starts = pieces.start + pieces.offset
+        joined = np.flatnonzero(np.append(True, starts[1:] != (starts + counts)[:-1]))
+        runs = starts[joined], np.add.reduceat(counts, joined)
+        return {name: self.source.token_runs(name, *runs) for name in self.columns}, {}
+
+    def require_total(self, tokens: int) -> None:
+        if tokens != getattr(self.source, "token_count", tokens):
+            raise DataError(
+                f"{self.locate(0)[0]}: the index counts {tokens:,} tokens, and the data has "
+                f"{self.source.token_count:,}. `feedline inspect --check` finds the place."
+            )
+
+
+class _FlatFiles(_Corpus):
+    """Each sample is a token, and each file a document."""
+
+    def read_plain(self, document: int, start: int, offset: int, count: int) -> Sample:
+        samples = map(self.source.read_plain, range(start + offset, start + offset + count))
+        return {self.columns[0]: np.array([sample[self.columns[0]] for sample in samples])}
+
+    def samples_of(self, documents: Indices) -> Indices:
+        return edges(self.lengths)[documents]
+
+
+def documents_of(data: Dataset, column: str) -> Documents:
+    (column,) = choose(data.schema, [column], "pack")
+    source, own = data._view.source_ordered_like(), data.schema[column]
+    corpus = _corpus_under(source, column)
+    if corpus is not None and not own.shape:
+        return _FlatFiles(corpus, [column], corpus.lengths())
+    if not _is_run(own) or own.dtype.kind not in "iu":
+        cure = "Tokenize it first" if own.kind == "text" else "Name a column of ids with column="
+        raise UsageError(f"pack takes runs of integers, and {column!r} is {own}. {cure}.")
+    columns = _packed_alike(source, column)
+    if corpus is not None and {*columns} <= {"input_ids", "labels"}:
+        return _Corpus(corpus, columns, corpus.lengths())
+    if isinstance(source, Selected) and (corpus := _corpus_under(source.inner, column)):
+        return Documents(source, columns, corpus.lengths()[source.indices])
+    fewer = data._only(columns)._view.source_ordered_like()
+    return Documents(in_memory_if_small(fewer), columns, _lengths(data._only([column]), column))
+
+
+def _corpus_under(source: Source, column: str) -> Any:
+    while isinstance(source, Mapped) and not isinstance(source.columns, Renamed):
+        if source.inner.schema.get(column) != source.schema[column]:
+            return None
+        source = source.inner
+    return source if hasattr(source, "token_runs") and column == "input_ids" else None
+
+
+def _is_run(column: Column) -> bool:
+    return column.form in ("ragged", "dense") and len(column.shape) == 1 and not column.nullable
+
+
+def _as_ragged(values: Any) -> Ragged:
+    if isinstance(values, Ragged):
+        return values
+    return Ragged(values.reshape(-1), np.full((len(values), 1), values.shape[1]))
+
+
+def _packed_alike(source: Source, column: str) -> list[str]:
+    """By the first block, or some samples. `labels` that do not fit are never just left out."""
+    made = (column, "position_ids", "segment_ids")
+    others = [name for name, own in source.schema.items() if _is_run(own) and name not in made]
+    if not others or not len(source):
+        return [column, *others]
+    probed = spread(
+        len(source) if source.blocks.single else source.blocks.sizes(np.array([0]))[0], _PROBED
+    )
+    rows = read(source, source.blocks.read_of(np.array(probed)))
+    lengths = {name: _as_ragged(rows.columns[name]).offsets for name in (column, *others)}
+    alike = [name for name in others if np.array_equal(lengths[name], lengths[column])]
+    if "labels" in others and "labels" not in alike:
+        raise UsageError(
+            f"pack needs a label for each token, and 'labels' differs from {column!r}."
+        )
+    return [column, *alike]
+
+
+def _lengths(data: Dataset, column: str) -> Indices:
+    """By one pass, which is kept for large files."""
+
+    def count() -> Indices:
+        # A bad document takes one place, so that the sample which has it is reported.
+        lengths, view = np.ones(len(data), np.int64), data._view
+        size = max(1, READ_BYTES // view.source.sample_bytes)
+        found = batches(view, Pipeline(data.schema), size, policy=ErrorPolicy("pad", None))
+        with progress_bar(len(data)) as update, contextlib.closing(found):
+            for step, batch in enumerate(found, 1):
+                good = batch.size - batch.padding
+                lengths[batch.indices[:good]] = np.diff(_as_ragged(batch[column]).offsets)[:good]
+                update(step * size, f"counting tokens: {step * size:,} of {len(data):,} documents")
+        return lengths
+
+    large = len(data) * data._view.source.sample_bytes >= _LEAST_REMEMBERED_BYTES
+    key = identity(data._view, "lengths", column) if large else None
+    return remembered(key, count) if key else count()

@@ -1,0 +1,157 @@
+"""`feedline.text.pack`: documents of any length as samples of one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline.api.dataset import Dataset
+from feedline.api.opening import open as open_data
+from feedline.core import column_ops
+from feedline.core.arguments import integer
+from feedline.core.block_layout import Blocks
+from feedline.core.ragged import Indices, copy_runs, edges
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import array_column
+from feedline.core.source import Times
+from feedline.sources.derived import Derived
+from feedline.sources.view import View
+from feedline.text.documents import Documents, documents_of
+from feedline.text.pack_plans import CutStream, Pieces, WholeDocuments
+
+IGNORED = -100
+"""The label that torch's and transformers' losses leave out."""
+_RUN_DOCUMENTS = 1 << 13
+
+
+def pack(
+    data: Any,
+    length: int,
+    column: str = "input_ids",
+    eos: int | None = None,
+    pad: int = 0,
+    split: bool = True,
+) -> Dataset:
+    """Samples of `length` tokens, with `position_ids` and `segment_ids`. Each token comes once.
+
+    `eos` ends each document. With `split`, the documents are joined and cut, and only the last
+    sample is padded. Without, only those longer than `length` are cut. Other ragged columns of the
+    same lengths, such as `labels`, are packed alike, and the rest are left out.
+    """
+    dataset = open_data(data)
+    end = None if eos is None else integer("eos", eos)
+    source = Packed(
+        documents_of(dataset, column),
+        integer("length", length, 1),
+        end,
+        integer("pad", pad, IGNORED),
+        bool(split),
+    )
+    return Dataset(View(source), "pack", dataset._roots)
+
+
+class Packed(Derived):
+    def __init__(
+        self,
+        documents: Documents,
+        size: int,
+        eos: int | None,
+        pad: int,
+        split: bool,
+    ) -> None:
+        super().__init__(inner := documents.source)
+        self._documents, self._size, self._eos, self._pad = documents, size, eos, pad
+        self._settings = size, eos, pad, split, list(documents.columns)
+        lengths, marks = documents.lengths, int(eos is not None)
+        firsts = documents.block_starts
+        self._plan: CutStream | WholeDocuments
+        if split:
+            self._plan = CutStream(lengths, marks, size)
+        else:
+            every = np.arange(0, len(lengths), _RUN_DOCUMENTS)
+            runs = (
+                every
+                if firsts is None
+                else np.unique(firsts[firsts.searchsorted(every, "right") - 1])
+            )
+            self._plan = WholeDocuments(lengths, marks, size, np.append(runs, len(lengths)))
+        documents.require_total(self._plan.tokens)
+        self.blocks = Blocks(self._plan.samples)
+        if firsts is not None and len(self):
+            limits = np.append(self._plan.first_samples(lengths, firsts), len(self))
+            self.blocks = Blocks.of_sizes(np.diff(np.unique(limits)))
+        # As torch's embeddings and losses take them.
+        stored = {name: inner.schema[name].dtype for name in documents.columns}
+        dtypes = {n: np.dtype(np.int64) if own.kind in "iu" else own for n, own in stored.items()}
+        dtypes |= {"position_ids": np.dtype(np.int64), "segment_ids": np.dtype(np.int32)}
+        self.schema = {name: array_column(dtype, [size]) for name, dtype in dtypes.items()}
+        self.sample_bytes = sum(column.nbytes for column in self.schema.values())
+        self.classes, self.vocabulary = None, {}
+
+    def _pieces(self, samples: Indices) -> Pieces:
+        return self._plan.pieces(self._documents.lengths, samples)
+
+    def read_blocks(self, blocks: Indices, times: Times) -> Rows:
+        samples = self.blocks.members(blocks)
+        pieces, count = self._pieces(samples), len(samples)
+        tokens = np.minimum(pieces.count, pieces.length - pieces.offset)
+        with times.fetching():
+            values, bad = self._documents.read(pieces, tokens)
+        # Where each piece lies in the flat samples. A row's padding is one more piece, of id 0.
+        firsts, before = pieces.row.searchsorted(np.arange(count + 1)), edges(pieces.count)
+        places = before[:-1] + (np.arange(count) * self._size - before[firsts[:-1]])[pieces.row]
+        padding = self._size - np.diff(before[firsts])
+        ids = (np.arange(len(tokens)) - firsts[pieces.row] + 1).astype(np.int32)
+        ids = np.insert(ids, firsts[1:], 0).repeat(np.insert(pieces.count, firsts[1:], padding))
+        out = {"segment_ids": ids, "position_ids": self._filled("position_ids", padding)}
+        copy_runs(out["position_ids"], places, np.arange(self._size), 0 * places, pieces.count)
+        for name, flat in values.items():
+            out[name] = self._filled(name, padding)
+            wide = column_ops.empty(flat.shape, out[name].dtype)
+            np.copyto(wide, flat, "unsafe")
+            copy_runs(out[name], places, wide, edges(tokens)[:-1], tokens)
+            out[name][(places + tokens)[tokens < pieces.count]] = self._end_of(name)
+        columns = {name: out[name].reshape(count, self._size) for name in self.schema}
+        return Rows(columns, count, {int(pieces.row[n]): bad[n] for n in sorted(bad, reverse=True)})
+
+    def _filled(self, name: str, padding: Indices) -> Any:
+        """A flat column in which only the padding is written yet."""
+        out = column_ops.empty((len(padding), self._size), self.schema[name].dtype)
+        out[padding > 0] = self._padding_of(name)
+        return out.reshape(-1)
+
+    def _padding_of(self, name: str) -> int:
+        return self._pad if name == self._documents.columns[0] else IGNORED * (name == "labels")
+
+    def _end_of(self, name: str) -> int:
+        """A model should learn the end mark, so masks and weights have 1 for it."""
+        return (self._eos or 0) if name in (self._documents.columns[0], "labels") else 1
+
+    def read_plain(self, index: int) -> Sample:
+        out = {n: np.full(self._size, self._padding_of(n), c.dtype) for n, c in self.schema.items()}
+        at = 0
+        for number, piece in enumerate(zip(*self._pieces(np.array([index])), strict=True), 1):
+            _, document, start, length, offset, count = map(int, piece)
+            tokens = min(count, length - offset)
+            for name, values in self._documents.read_plain(document, start, offset, tokens).items():
+                out[name][at : at + count] = np.append(values, self._end_of(name))[:count]
+            out["position_ids"][at : at + count] = range(count)
+            out["segment_ids"][at : at + count] = number
+            at += count
+        return out
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self._documents.locate(int(self._pieces(np.array([index])).document[0]))
+
+    def fingerprint(self) -> str:
+        return f"{self.parts[0].fingerprint()} pack {self._settings}"
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        for first in range(0, len(blocks), 4096):
+            samples = self.blocks.members(blocks[first : first + 4096])
+            yield from self._documents.paths(np.unique(self._pieces(samples).document))
+
+    def first_of_each_file(self) -> Indices:
+        return np.zeros(min(1, len(self)), np.int64)

@@ -1,0 +1,175 @@
+"""`fl.text.pack`, against the documents joined by hand."""
+
+import json
+import pickle
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+import feedline as fl
+from feedline.sources import in_memory
+from feedline.text import pack_plans, packing
+
+EOS, PAD = 1, 2
+LENGTHS = st.lists(st.integers(0, 40), min_size=1, max_size=90).filter(any)
+
+
+def documents(lengths):
+    """Each token has an id of its own."""
+    return np.split(np.arange(3, 3 + sum(lengths), dtype=np.uint16), np.cumsum(lengths)[:-1])
+
+
+@pytest.fixture
+def stored(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(in_memory, "_MOST_BYTES", 1)
+    monkeypatch.setattr(packing, "_RUN_DOCUMENTS", 20)
+    monkeypatch.setattr(pack_plans, "_AT_ONCE", 64)
+
+    def store(docs, how):
+        data, path = (
+            fl.open({"input_ids": docs}, ragged=["input_ids"]),
+            tmp_path_factory.mktemp("a"),
+        )
+        if how == "parquet":
+            table = pa.table(
+                {"input_ids": pa.array(docs, pa.list_(pa.uint16())), "n": range(len(docs))}
+            )
+            pq.write_table(table, path / "a.parquet", row_group_size=7)
+            return fl.open(path)
+        if how == "dict":
+            return data
+        data = fl.write(data, path / "t", "tokens", shards=min(2, len(docs)))
+        return data.subset(range(len(docs))) if how == "subset" else data
+
+    return store
+
+
+def segments(batch):
+    """The tokens of each segment, after checking the ids beside them."""
+    found = []
+    for ids, places, numbers in zip(*map(batch.get, batch), strict=True):
+        used = np.count_nonzero(numbers)
+        assert (ids[used:] == PAD).all() and not places[used:].any()  # noqa: PT018
+        parts = np.split(np.arange(used), np.flatnonzero(np.diff(numbers[:used])) + 1)
+        for number, part in enumerate(parts, 1):
+            assert (numbers[part] == number).all()
+            assert places[part].tolist() == list(range(len(part)))
+            found.append(tuple(ids[part].tolist()))
+    return found
+
+
+HOW = st.sampled_from(["dict", "parquet", "tokens", "subset"])
+
+
+@given(LENGTHS, st.integers(1, 50), st.sampled_from([None, EOS]), HOW)
+@example([0, 4, 0, 0, 8, 0], 4, None, "tokens")
+def test_split_packing_is_the_joined_documents_cut(stored, lengths, size, eos, how):
+    docs = documents(lengths)
+    data = fl.text.pack(stored(docs, how), size, eos=eos, pad=PAD)
+    stream = [token for doc in docs for token in [*doc.tolist(), *[eos] * bool(eos)]]
+    batch = data.take(range(len(data)))
+    assert batch["input_ids"].reshape(-1).tolist() == stream + [PAD] * (-len(stream) % size)
+    ends = {*np.cumsum(np.add(lengths, bool(eos))).tolist(), *range(size, len(stream), size)} - {0}
+    assert np.cumsum(list(map(len, segments(batch)))).tolist() == sorted(ends)
+
+
+@given(LENGTHS, st.integers(1, 50), st.sampled_from([None, EOS]), HOW)
+def test_whole_packing_cuts_only_what_is_too_long(stored, lengths, size, eos, how):
+    docs = [(*doc.tolist(), *[eos] * bool(eos)) for doc in documents(lengths)]
+    data = fl.text.pack(stored(documents(lengths), how), size, eos=eos, pad=PAD, split=False)
+    expected = [doc[at : at + size] for doc in docs for at in range(0, len(doc), size)]
+    assert Counter(segments(data.take(range(len(data))))) == Counter(expected)
+
+
+@settings(max_examples=60)
+@given(
+    LENGTHS,
+    st.booleans(),
+    HOW,
+    st.lists(st.tuples(st.integers(1, 4), st.integers(1, 3)), max_size=3),
+)
+def test_every_token_comes_once_in_an_epoch_over_ranks_and_resumes(
+    stored, lengths, split, how, legs
+):
+    data = fl.text.pack(stored(documents(lengths), how), 16, eos=EOS, pad=0, split=split)
+    data, seen, state = pickle.loads(pickle.dumps(data)), Counter(), None
+    for world_size, most in [*legs, (2, 99)]:
+        if state and state["epoch"]:
+            break
+        for rank in range(world_size):
+            options = {"rank": rank, "world_size": world_size, "last": "pad", "workers": 0}
+            loader = fl.Loader(data, 2, shuffle=True, **options)
+            loader.load_state_dict(state or loader.state_dict())
+            for _, batch in zip(range(most), loader, strict=False):
+                seen.update(batch["input_ids"][batch["segment_ids"] > 0].tolist())
+                for row, index in enumerate(batch.indices[: batch.size - batch.padding].tolist()):
+                    plain = data._view.source.read_plain(index)
+                    assert all((plain[name] == batch[name][row]).all() for name in batch)
+        state = json.loads(json.dumps(loader.state_dict()))
+    assert seen == Counter([*range(3, 3 + sum(lengths)), *[EOS] * len(lengths)])
+
+
+def test_columns_of_the_same_lengths_are_packed_alike():
+    ids = [[5, 6, 7], [8, 9]]
+    columns = {"input_ids": ids, "labels": [[-100, 6, 7], [-100, 9]], "other": [[1], [2, 3, 4]]}
+    columns |= {"weight": [[0.5] * 3, [2.0] * 2], "id": [0, 1]}
+    sample = fl.text.pack(columns, 8, eos=EOS)[0]
+    assert {name: values.tolist() for name, values in sample.items()} == {
+        "input_ids": [5, 6, 7, EOS, 8, 9, EOS, 0],
+        "labels": [-100, 6, 7, EOS, -100, 9, EOS, -100],
+        "weight": [0.5, 0.5, 0.5, 1, 2, 2, 1, 0],
+        "position_ids": [0, 1, 2, 3, 0, 1, 2, 0],
+        "segment_ids": [1, 1, 1, 1, 2, 2, 2, 0],
+    }
+    with pytest.raises(fl.UsageError, match="a label for each token"):
+        fl.text.pack({"input_ids": ids, "labels": [[1], [2, 3]]}, 8)
+
+
+def test_labels_that_do_not_fit_later_make_a_bad_sample():
+    ids = [[5, 6]] * 99 + [[7]]
+    labels = [*ids[:50], [5], *ids[51:]]
+    loader = fl.Loader(fl.text.pack({"input_ids": ids, "labels": labels}, 4), 50, on_error="skip")
+    assert [batch.size for batch in loader] == [49]
+    assert "'labels' has another length" in loader.errors[0].cause
+
+
+def test_a_flat_file_is_one_document(tmp_path):
+    for name, tokens in (("a.bin", [3, 4, 5]), ("b.bin", [6, 7])):
+        np.uint16(tokens).tofile(tmp_path / name)
+    data = fl.text.pack(fl.open(tmp_path, format="tokens", dtype="uint16"), 4, eos=EOS)
+    assert data.take([0, 1])["input_ids"].tolist() == [[3, 4, 5, EOS], [6, 7, EOS, 0]]
+    assert data._view.source.read_plain(1)["input_ids"].tolist() == [6, 7, EOS, 0]
+
+
+def test_an_index_whose_lengths_do_not_add_up_is_refused(stored):
+    data = stored(documents([5] * 200), "tokens")
+    index = next(path for path in data._view.source.paths(np.arange(1)) if path.endswith(".idx"))
+    with open(index, "r+b") as file:
+        file.seek(34 + 4 * 2)
+        file.write(np.int32(4).tobytes())
+    with pytest.raises(fl.DataError, match="counts 999 tokens, and the data has 1,000"):
+        fl.text.pack(data._roots[0], 8)
+
+
+def test_text_is_sent_to_the_tokenizer():
+    with pytest.raises(fl.UsageError, match="Tokenize it first"):
+        fl.text.pack({"text": ["a"]}, 8, column="text")
+
+
+def test_transformers_keeps_packed_documents_apart():
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=32, num_hidden_layers=1, use_cache=False, **sizes)
+    model, docs = transformers.LlamaForCausalLM(config).eval(), [[5, 6, 7], [8, 9]]
+    batch = fl.Loader(fl.text.pack({"input_ids": docs}, 8), 1, to="torch").peek()
+    together = model(batch["input_ids"], position_ids=batch["position_ids"]).logits[0]
+    alone = torch.cat([model(torch.tensor([doc])).logits[0] for doc in docs])
+    assert torch.allclose(together[:5], alone, atol=1e-5)
