@@ -14,16 +14,16 @@ from feedline.bench.synthetic import cached
 EOS = 50_256
 MEDIANS = {"web": 500, "code": 900, "books": 250}
 """Each corpus, and the median length of its documents."""
-_HEADER = struct.Struct("<9sQBQQ")
+_HEADER, _HEADER_BYTES = "<9sQBQQ", 34
 
 
 def _header(count: int) -> bytes:
-    return _HEADER.pack(b"MMIDIDX\0\0", 1, 8, count, count + 1)
+    return struct.pack(_HEADER, b"MMIDIDX\0\0", 1, 8, count, count + 1)
 
 
 def lengths_in(index: Path) -> Any:
-    count = _HEADER.unpack(index.open("rb").read(_HEADER.size))[3]
-    return np.memmap(index, "<i4", "r", _HEADER.size, count)
+    count = struct.unpack(_HEADER, np.fromfile(index, np.uint8, _HEADER_BYTES))[3]
+    return np.memmap(index, "<i4", "r", _HEADER_BYTES, count)
 
 
 def three_corpora() -> Path:

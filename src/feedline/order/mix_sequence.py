@@ -90,7 +90,7 @@ class MixSequence:
 def _in_turn(
     part: Source, cells: Indices, given: int, key_of: Callable[[int], int], spread: _Spread
 ) -> Indices:
-    """The part's sample for each of its cells in a window. One cycle ends before the next begins."""
+    """The sample for each of the part's cells. One cycle ends before the next begins."""
     cycles, turns = np.divmod(given + np.arange(len(cells)), len(part))
     found = np.empty(len(cells), np.int64)
     for a, b in itertools.pairwise([*run_starts(cycles).tolist(), len(cells)]):
