@@ -153,6 +153,46 @@ def test_a_split_that_lacks_a_class_numbers_the_others_as_datasets_does(tmp_path
     assert column(fl.open(folder, split="all"), "label") == [0, 2, 0, 1, 2]
 
 
+def test_classes_that_the_largest_split_lacks_have_one_number_in_all_splits(tmp_path):
+    for split, classes in {"train": "acd", "val": "ab", "test": "ae"}.items():
+        for name in classes:
+            hub.save_png(tmp_path / split / name / "0.png", 0)
+    for split, labels in {"train": [0, 1, 2], "val": [0, 3], "test": [0, 4]}.items():
+        data = fl.open(tmp_path, split=split)
+        assert (data.classes, column(data, "label")) == (list("acdbe"), labels)
+    assert len(fl.open(tmp_path, split="all")) == 7
+
+
+def numbered(folder, names):
+    for number, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        parquet(folder / name, [number])
+
+
+@pytest.mark.parametrize(
+    ("names", "split", "rows"),
+    [
+        ("train_val/train/a train_val/val/a test/a", "train", [0]),
+        ("train_test_1/train train_test_1/test train_test_2/train", "train", [0, 2]),
+        ("train_val train test", "train", [1]),
+        ("dev1_train dev2_test", "dev_train", [0]),
+        ("train/a test/a unlabeled/a unlabeled/b unlabeled/c", "test", [1]),
+    ],
+)
+def test_a_name_that_is_not_the_splits_own_adds_no_rows_to_it(tmp_path, names, split, rows):
+    numbered(tmp_path, [f"{name}.parquet" for name in names.split()])
+    assert column(fl.open(tmp_path, split=split)) == rows
+    told("holds the splits", tmp_path)
+
+
+@pytest.mark.parametrize("names", ["is_train=true/a is_train=false/a", "train other third"])
+def test_files_that_show_no_splits_are_not_all_the_training_split(tmp_path, names):
+    files = [f"{name}.parquet" for name in names.split()]
+    numbered(tmp_path, files)
+    with pytest.raises(fl.UsageError, match="shows no splits"):
+        fl.open([tmp_path / file for file in files], split="train")
+
+
 def test_a_saved_dataset_dict_has_the_splits_that_it_lists(tmp_path):
     datasets.DatasetDict(old=hub.numbers(50, 52)).save_to_disk(tmp_path)
     saved = datasets.DatasetDict(fit=hub.numbers(0, 5), held_out=hub.numbers(5, 7))

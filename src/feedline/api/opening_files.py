@@ -114,7 +114,7 @@ class Opener:
         place, format = request.place, get_format(name)
         own, split = self.taken_by(format), self.general.get("split")
         if split not in (None, ALL) and (name in _SPLITS_WITHIN or "split" not in own):
-            named = splits_named(place.roots[0])
+            named = splits_named(place.roots)
             if split in named or "split" not in own:
                 choose_split(split, named, place.label)
                 own = {key: value for key, value in own.items() if key != "split"}

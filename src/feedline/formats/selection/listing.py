@@ -32,10 +32,15 @@ class Listing:
         return self.data.where(lambda name: self.splits.of(name) == split).names
 
     def classes(self, split: str) -> list[str] | None:
-        """Its class folders, numbered as in the split that has most, for it may lack some."""
+        """Its class folders, numbered as in the split that has most, for it may lack some.
+
+        Those that only smaller splits have follow, with the same numbers in each.
+        """
         found = {each: self._class_folders(each) for each in self.splits.counts}
         most = max(found.values(), key=len)
-        return list(dict.fromkeys(most + found[split])) if {*most} & {*found[split]} else None
+        alike = [own for own in found.values() if {*most} & {*own}]
+        rest = sorted(set().union(*alike).difference(most), key=natural_key)
+        return most + rest if found[split] in alike else None
 
     def _class_folders(self, split: str) -> list[str]:
         names = self._names(split)

@@ -21,6 +21,8 @@ _MEANINGS = {
 }
 SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(_MEANINGS)})(?:set)?(?![a-z])", re.I)
 """A split's usual name, as a word of a longer name."""
+_FLAG = re.compile(rf"^(is_)?({'|'.join(_MEANINGS)})=")
+"""`is_train=false` is no training split."""
 _HUB_SHARD = re.compile(r"([A-Za-z]\w*)-\d{5}-of-\d{5}\b")
 
 
@@ -47,21 +49,33 @@ class Splits:
 
 
 def named_splits(data: Files) -> Splits:
-    """Splits that most of the files are named for. One class called "train" makes none."""
+    """Splits that most files or folders are named for. One class called "train" makes none."""
     if not any(map(SPLIT_WORD.search, data.names)):
         return Splits(lambda name: None, {})
-    shared = len(posixpath.commonpath(list({posixpath.dirname(name) for name in data.names})))
+    folders = list({posixpath.dirname(name) for name in data.names})
+    common = posixpath.commonpath(folders)
+    shared, above = len(common), _outermost(map(_word_in, common.split("/")))
 
     def of(name: str) -> str | None:
-        *folders, file = name[shared:].split("/")
+        *outer, file = name[shared:].split("/")
         hub = _HUB_SHARD.match(file)
         own = hub[1] if hub else _word_in(file)
-        return next(filter(None, map(_word_in, folders)), own) or _word_in(name[:shared])
+        return _outermost([*map(_word_in, outer), own]) or above
 
     splits = Splits.counted(of, data.names)
     if 2 * sum(splits.counts.values()) < len(data):
-        splits.counts.clear()
+        # An `unlabeled` folder may outweigh `train` and `test`.
+        tops = {folder[shared:].strip("/").partition("/")[0] for folder in folders}
+        named = list(filter(None, map(_word_in, tops)))
+        if len(set(named)) < 2 or 2 * len(named) < len(tops):
+            splits.counts.clear()
     return splits
+
+
+def _outermost(words: Iterable[str | None]) -> str | None:
+    """The first, unless it names several, as `train_val` does, and a later one tells them apart."""
+    first, *inner = list(filter(None, words)) or [""]
+    return next((word for word in inner if word in first.split("_")), first) or None
 
 
 def choose_split(wanted: str, names: Collection[str], place: str) -> str:
@@ -85,9 +99,10 @@ def meaning_of(word: str) -> str | None:
     return _MEANINGS.get(word.lower())
 
 
-def splits_named(path: str) -> list[str]:
-    """The split that a file's or a folder's own name shows, if any."""
-    return list(filter(None, [_word_in(posixpath.basename(path))]))
+def splits_named(paths: Iterable[str]) -> list[str]:
+    """The split that the own name of each of these files or folders shows, if any."""
+    words = {_word_in(posixpath.basename(path)) for path in paths}
+    return list(filter(None, words)) if len(words) == 1 else []
 
 
 def warn_of_merged(place: str, names: Iterable[str]) -> None:
@@ -98,8 +113,9 @@ def warn_of_merged(place: str, names: Iterable[str]) -> None:
 
 
 def _word_in(name: str) -> str | None:
-    found = SPLIT_WORD.search(name)
-    return found[1].lower() if found else None
+    """Several are joined, since `train_val` is neither."""
+    words = SPLIT_WORD.findall(_FLAG.sub("", name.lower()))
+    return "_".join({_MEANINGS.get(word): word for word in words}.values()) if words else None
 
 
 def _meaning(name: str) -> str | None:
