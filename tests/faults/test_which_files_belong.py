@@ -233,6 +233,29 @@ configs:
 """
 
 
+@pytest.mark.parametrize("name", ["state.json", "dataset_dict.json"])
+@pytest.mark.parametrize("content", ["[1, 2]", "step: 3", '{"_data_files": ["a.arrow"]}'])
+def test_another_programs_file_of_a_manifests_name_changes_nothing(tmp_path, name, content):
+    for number, file in enumerate("ab"):
+        pd.DataFrame({"x": [number]}).to_feather(tmp_path / f"{file}.arrow")
+    (tmp_path / name).write_text(content)
+    assert column(fl.open(tmp_path)) == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["train/state.json", "dataset_dict.json"])
+def test_a_damaged_manifest_of_datasets_is_an_error(tmp_path, name):
+    datasets.DatasetDict(train=hub.numbers(0, 3)).save_to_disk(tmp_path)
+    (tmp_path / name).write_text("{")
+    with pytest.raises(fl.DataError, match=f"{name} is damaged"):
+        fl.open(tmp_path)
+
+
+def test_photos_are_no_shards(tmp_path):
+    for name in ("page-1-of-3", "page-1-of-2"):
+        hub.save_png(tmp_path / f"{name}.png", 0)
+    assert len(fl.open(tmp_path)) == 2
+
+
 def test_a_hub_snapshot_has_the_splits_of_its_card(tmp_path):
     folder, blobs = tmp_path / "snapshot", tmp_path / "blobs"
     blobs.mkdir()

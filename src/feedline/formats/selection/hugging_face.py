@@ -17,6 +17,7 @@ from feedline.stores.place import Files, Place
 
 _DERIVED = re.compile(r"(^|/)cache-[0-9a-f]{16}[^/]*\.arrow$")
 _FRONT_MATTER = re.compile(rb"\W*?---\s*?\n(.*?)\n---", re.S)
+_MALFORMED = (RecursionError, LookupError, TypeError, AttributeError, ValueError)
 
 
 def without_stale_shards(place: Place) -> Place:
@@ -26,9 +27,9 @@ def without_stale_shards(place: Place) -> Place:
         return place
     listed = {}
     for state in files.where(lambda name: posixpath.basename(name) == "state.json").names:
-        if entries := _json(files, state).get("_data_files"):
-            folder = posixpath.dirname(state)
-            listed[folder] = {posixpath.join(folder, entry["filename"]) for entry in entries}
+        folder = posixpath.dirname(state)
+        if shards := _saved_shards(files, state):
+            listed[folder] = {posixpath.join(folder, shard) for shard in shards}
     if lost := set().union(*listed.values()).difference(files.names):
         raise DataError(
             f"{place.label} lacks {listing(sorted(lost))}, which state.json lists. "
@@ -42,6 +43,18 @@ def without_stale_shards(place: Place) -> Place:
     if place.folder:
         place = place.keeping(lambda n: not _DERIVED.search(n), "cached by datasets' map")
     return place.keeping(is_current, "not listed in state.json")
+
+
+def _saved_shards(files: Files, state: str) -> list[str]:
+    """Other programs keep a `state.json` too. That of `datasets` has a companion."""
+    path = posixpath.join(files.base, state)
+    try:
+        entries = json.loads(read_sidecar(files.store, path) or "{}").get("_data_files")
+        return [str(entry["filename"]) for entry in entries or ()]
+    except _MALFORMED as error:
+        if posixpath.join(posixpath.dirname(state), "dataset_info.json") in files.names:
+            raise _damaged(path, error) from None
+        return []
 
 
 def declared_splits(place: Place, data: Files) -> tuple[str, Splits] | None:
@@ -62,7 +75,13 @@ def _first_match(matchers: Matchers, name: str) -> str | None:
 
 
 def _saved_dict(files: Files) -> Matchers:
-    splits = map(str, _json(files, "dataset_dict.json").get("splits") or ())
+    path = posixpath.join(files.base, "dataset_dict.json")
+    try:
+        splits = list(map(str, json.loads(read_sidecar(files.store, path) or "{}")["splits"]))
+    except _MALFORMED as error:
+        if any(name.endswith("/dataset_info.json") for name in files.names):
+            raise _damaged(path, error) from None
+        return []
     return [(split, re.compile(f"{re.escape(split)}/").match) for split in splits]
 
 
@@ -82,7 +101,7 @@ def _dataset_card(files: Files) -> Matchers:
                 forms = map(fnmatch.translate, {pattern, pattern.replace("**/", "")})
                 matchers.append((own + split, re.compile("|".join(forms)).match))
         return matchers
-    except (yaml.YAMLError, RecursionError, LookupError, TypeError, AttributeError, ValueError):
+    except (yaml.YAMLError, *_MALFORMED):
         return []  # Any folder may have a README, and the files' names still show the splits.
 
 
@@ -99,11 +118,7 @@ def _patterns(data_files: Any, split: str = "train") -> Iterator[tuple[str, str]
             yield from ((str(entry["split"]), path) for path in paths)
 
 
-def _json(files: Files, name: str) -> dict[str, Any]:
-    path = posixpath.join(files.base, name)
-    try:
-        return dict(json.loads(read_sidecar(files.store, path) or "{}"))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise DataError(
-            f"{path} is damaged ({error}). Save the data set again, or name its files with a glob."
-        ) from None
+def _damaged(path: str, error: Exception) -> DataError:
+    return DataError(
+        f"{path} is damaged ({error}). Save the data set again, or name its files with a glob."
+    )

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 
 from feedline.core.errors import StorageError, listing, warn
+from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.stores.place import Files, Place
 
 _LOGS = {
@@ -52,7 +53,8 @@ def _logs(place: Place) -> Iterator[str]:
 def warn_of_broken_shards(place: Place, data: Files) -> None:
     """If names such as part-00001-of-00004 do not make whole sets."""
     sets: dict[str, dict[int, set[int]]] = {}
-    for found in filter(None, map(_SHARD.match, (n for n in data.names if "-of-" in n))):
+    named = (n for n in data.names if "-of-" in n and not n.lower().endswith(IMAGE_SUFFIXES))
+    for found in filter(None, map(_SHARD.match, named)):
         sets.setdefault(found[1], {}).setdefault(int(found[3]), set()).add(int(found[2]))
     for stem, totals in sets.items() if not place.spelled_out else ():
         (total, numbers), *others = totals.items()
