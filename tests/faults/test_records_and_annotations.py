@@ -95,9 +95,7 @@ def test_pixel_labels_are_noticed_from_the_folder_of_images(tmp_path):
     [
         ("JPEGImages/0.jpg", "Annotations/0.xml", "<annotat"),
         ("train/0.jpg", "train/0.xml", ""),
-        ("images/0.jpg", "annotations.xml", '<annotations><image name="0.jpg"/></annotations>'),
         ("train2017/0.jpg", "annotations/train.json", "\0" * 99),
-        ("images/0.jpg", "annotations.json", '[{"image": "0.jpg", "bbox": [1, 2, 3, 4]}]'),
         ("WIDER_train/images/0--Parade/0.jpg", "wider_train.txt", "# 0--Parade/0.jpg\n1 2 3 4\n"),
     ],
 )
@@ -106,6 +104,32 @@ def test_damaged_annotations_do_not_turn_folders_into_classes(tmp_path, image, f
     put(tmp_path / file, content)
     with pytest.raises(fl.DataError, match=file):
         fl.open(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("annotations/captions.json", '{"images": [{"file_name": "0.jpg"}], "annotations": [{}]}'),
+        ("annotations.json", '[{"image": "0.jpg", "bbox": [1, 2, 3, 4]}]'),
+        ("annotations/0.json", '{"text": "stop"}'),
+        ("annotations.xml", '<annotations><image name="0.jpg"/></annotations>'),
+        ("page/0.xml", '<?xml version="1.0"?>\n<PcGts/>'),
+        ("labels/0.txt", "stop\n"),
+        ("labels/0.txt", "3\n"),
+        ("labels/0.txt", "Car 0.0 0 -1.5 599.4 156.4 629.7 189.2 2.8 2.6 12.3 0.4 1.4 69.4 -1.5\n"),
+        ("wider_face_test_filelist.txt", "0.jpg\n"),
+    ],
+)
+def test_sound_annotations_of_another_kind_leave_plain_images_and_a_warning(
+    tmp_path, file, content
+):
+    put(tmp_path / "images/0.jpg", IMAGE)
+    put(tmp_path / file, content)
+    with pytest.warns(fl.FeedlineWarning, match=file) as caught:
+        data = fl.open(tmp_path)
+    assert (len(caught), data.format, data.classes) == (1, "images", ["images"])
+    for option in ({"format": "images"}, {"columns": ["image"]}, {"classes": ["images"]}):
+        assert len(fl.open(tmp_path, **option)) == 1
 
 
 def test_real_classes_stay_beside_annotations_without_boxes(tmp_path):

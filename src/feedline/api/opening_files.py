@@ -12,6 +12,7 @@ from feedline.core import arguments
 from feedline.core.errors import DataError, warn
 from feedline.core.source import Source
 from feedline.formats import hive
+from feedline.formats.annotations.find import warn_of_unread_annotations
 from feedline.formats.base import Format, Request
 from feedline.formats.media import image_metadata
 from feedline.formats.recognise import claimed, detect
@@ -79,8 +80,12 @@ class Opener:
             return _joined({each: self._open_split(request, found, each) for each in splits})
         opened = self._open_as(name or detect(found.place), request)
         warn_of_broken_shards(found.place, found.data)
-        if split is None and len(splits) > 1 and "classes" not in self.given:
+        if "classes" in self.given:
+            return opened
+        if split is None and len(splits) > 1:
             warn_of_merged(place.label, splits)
+        elif name is None and opened[0] == "images" and opened[1].classes:
+            warn_of_unread_annotations(found.place)
         return opened
 
     def _known(self, place: Place) -> tuple[str | None, Manifest | None]:

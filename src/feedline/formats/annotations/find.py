@@ -8,7 +8,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from feedline.core.errors import StorageError
+from feedline.core.errors import StorageError, warn
 from feedline.core.source import spread
 from feedline.core.storage_interface import Store
 from feedline.core.text_decoding import text_of
@@ -36,6 +36,13 @@ _NO_CLASS = re.compile(
 )
 """The folders in which detection data keeps its images."""
 _VOC = re.compile(r"<annotation[\s>].*?<(object|size|filename)>", re.S)
+_DAMAGED = {
+    "voc": re.compile(r"(?!.*<[a-z][^<>]*>)|[^<]*(<[?!][^<]*)*<annotation[\s>]", re.S | re.I),
+    "yolo": re.compile(r"\s*[^\s,;]+([ \t,;]+-?\d*\.?\d+){4}[ \t]*([\r\n]|$)"),
+    "widerface": re.compile(r"\s*$|.*\d( +-?[\d.]+){3}", re.S),
+    "coco": re.compile(r"(?![^\w]*[{\[])"),
+}
+"""How a damaged file of each format starts, and a sound file of another kind does not."""
 
 
 def stem(path: str) -> str:
@@ -75,27 +82,47 @@ def annotation_format(place: Place) -> str | None:
 
 
 def _by_layout(place: Place, texts: dict[str, list[str]]) -> str | None:
-    """The format that the names alone suggest, whose reader then says what is wrong.
+    """The format of annotations that are damaged, whose reader then says what is wrong.
 
-    Otherwise annotations that are damaged or unusual would leave images of the class "train".
+    Otherwise they would leave images of the class "train". Sound ones of another kind, such as
+    captions, are not claimed.
     """
     yaml = _some(texts[".yaml"] + texts[".yml"], 4)
-    named = any(YOLO_NAMES.search(_head(place, name)) for name in yaml)
-    xml = _paired(place, texts[".xml"])
-    if any(_TELLING_NAME.search(posixpath.dirname(name)) for name in xml):
-        return "voc"
-    if _paired(place, [name for name in texts[".txt"] if named or "/labels/" in f"/{name}"]):
+    if any(YOLO_NAMES.search(_head(place, n)) for n in yaml) and _paired(place, texts[".txt"]):
         return "yolo"
-    # Other signs also occur beside real classes.
+    for format, names in _suggested(place, texts):
+        if any(_DAMAGED[format].match(_head(place, name)) for name in _some(names, 4)):
+            return format
+    return None
+
+
+def _suggested(place: Place, texts: dict[str, list[str]]) -> Iterator[tuple[str, list[str]]]:
+    """Formats, each with the files whose names alone suggest it."""
+    xml = _paired(place, texts[".xml"])
+    yield "voc", [name for name in xml if _TELLING_NAME.search(posixpath.dirname(name))]
+    yield "yolo", _paired(place, [name for name in texts[".txt"] if "/labels/" in f"/{name}"])
+    if _has_no_classes(place):  # Other signs also occur beside real classes.
+        yield "voc", xml or list(filter(_TELLING_NAME.search, texts[".xml"]))
+        yield "widerface", [n for n in texts[".txt"] if re.search("(?i)wider|bbx", stem(n))]
+        yield "coco", list(filter(_TELLING_NAME.search, texts[".json"]))
+
+
+def _has_no_classes(place: Place) -> bool:
     inner = (n for n in place.files.names if "/" in n and n.lower().endswith(IMAGE_SUFFIXES))
     folders = (folder for folder, _ in itertools.groupby(inner, posixpath.dirname))
-    if not _NO_CLASS.search(next(folders, "")) or not all(map(_NO_CLASS.search, folders)):
-        return None
-    if xml or any(map(_TELLING_NAME.search, texts[".xml"])):
-        return "voc"
-    if any(re.search("(?i)wider|bbx", stem(name)) for name in texts[".txt"]):
-        return "widerface"
-    return "coco" if any(map(_TELLING_NAME.search, texts[".json"])) else None
+    return bool(_NO_CLASS.search(next(folders, ""))) and all(map(_NO_CLASS.search, folders))
+
+
+def warn_of_unread_annotations(place: Place) -> None:
+    """For a place that is read as images with labels, though its folders are no classes."""
+    if _has_no_classes(place):
+        texts = {end: [n for n in place.files.names if n.lower().endswith(end)] for end in _TEXT}
+        if unread := next((names[0] for _, names in _suggested(place, texts) if names), None):
+            warn(
+                f"{place.label} has {unread}, which is in no format of annotations that Feedline "
+                'knows, so its folders are taken for classes. Pass columns=["image"] for the '
+                'images alone, or format="images" to accept this.'
+            )
 
 
 def _paired(place: Place, texts: list[str]) -> list[str]:
