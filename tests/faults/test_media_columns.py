@@ -199,3 +199,16 @@ def test_an_image_folder_with_metadata_equals_that_of_datasets(tmp_path, suffix)
 def test_a_wrong_option_names_its_cure(tmp_path, options, message):
     with pytest.raises(fl.UsageError, match=message):
         fl.open(table_of(tmp_path, ["a.png"]), **options)
+
+
+def test_a_table_above_the_splits_folders_is_not_silently_lost(tmp_path):
+    names = ["train/0.png", "test/1.png"]
+    for number, name in enumerate(names):
+        hub.save_png(tmp_path / name, number)
+    pd.DataFrame({"file_name": names, "age": [3, 4]}).to_csv(tmp_path / "metadata.csv", index=False)
+    for split in ("test", "all"):
+        with pytest.warns(fl.FeedlineWarning, match="describes images of all splits"):
+            fl.open(tmp_path, split=split, media=True)
+    assert equal(images(fl.open(tmp_path, split="test", media=False)), [hub.pixels(1)])
+    table = fl.open(tmp_path / "metadata.csv", media={"file_name": "image"})
+    assert equal(images(table, "file_name"), [hub.pixels(0), hub.pixels(1)])

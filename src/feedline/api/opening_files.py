@@ -110,10 +110,21 @@ class Opener:
         name, manifest = self._known(place)
         name = name or detect(place)
         classes = found.classes(split) if name == "images" else None
+        if name == "images" and not image_metadata.tables_in(place):
+            self._warn_of_shared_metadata(found)
         request = replace(request, place=place, classes=classes)
         warn_of_broken_shards(place, place.files)
         whole = replace(self, general={**self.general, "split": ALL})
         return whole._open_as(name, request, manifest)
+
+    def _warn_of_shared_metadata(self, found: Listing) -> None:
+        tables = [] if self.general.get("media") is False else image_metadata.tables_in(found.place)
+        cut = len(posixpath.join(found.place.files.base, ""))
+        if shared := [path for path in tables if not found.splits.of(path[cut:])]:
+            warn(
+                f"{shared[0]} describes images of all splits, and is not read. Open it with "
+                'media={"file_name": "image"}, or pass media=False for the images alone.'
+            )
 
     def _open_as(self, name: str, request: Request, manifest: Manifest | None = None) -> Opened:
         place, format = request.place, get_format(name)
