@@ -212,3 +212,11 @@ def test_a_table_above_the_splits_folders_is_not_silently_lost(tmp_path):
     assert equal(images(fl.open(tmp_path, split="test", media=False)), [hub.pixels(1)])
     table = fl.open(tmp_path / "metadata.csv", media={"file_name": "image"})
     assert equal(images(table, "file_name"), [hub.pixels(0), hub.pixels(1)])
+
+
+@pytest.mark.parametrize("mode", ["L", {"img": "L"}])
+def test_mode_finds_the_images_that_datasets_wrote(saved, mode):
+    path, theirs = saved
+    data = fl.open(path, mode=mode)
+    assert equal(images(data, "img"), [np.asarray(each.convert("L")) for each in theirs["img"]])
+    assert len(data.filter(lambda batch: batch["label"] == 0, columns=["label"])) == 2

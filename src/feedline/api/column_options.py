@@ -36,8 +36,9 @@ class ColumnOptions:
         cls, given: Mapping[str, Any], decode: bool, store: Store | None, store_for: StoreFor
     ) -> ColumnOptions:
         """From the options of `open`. `store` holds the data, if that is files."""
-        media = given.get("media", "media_root" in given) or None
-        root = media and MediaRoot.of(store, given.get("media_root"), store_for)
+        media = given.get("media", "media_root" in given or None)
+        needed = media or (media is None and "mode" in given)
+        root = MediaRoot.of(store, given.get("media_root"), store_for) if needed else None
         plain = {name: given.get(name) for name in ("rename", "fill", "categories", "mode")}
         return cls(media=media, media_root=root, decode=decode, **plain)
 
@@ -48,7 +49,7 @@ class ColumnOptions:
 
             source = mapped(source, Renamed(source.schema, self.rename, place))
         if self.media_root is not None:
-            source = with_media(source, self.media, self.media_root, place)
+            source = with_media(source, self._media_in(source), self.media_root, place)
         if self.fill is not None:
             from feedline.sources.fill import Filled
 
@@ -68,6 +69,13 @@ class ColumnOptions:
             schema = {name: BYTES if own.encoded else own for name, own in source.schema.items()}
             source = mapped(source, ColumnMap(schema))
         return source
+
+    def _media_in(self, source: BaseSource) -> Any:
+        """`mode` implies the images that the files declare, as a crop does."""
+        if self.media is not None:
+            return self.media
+        named = self.mode if isinstance(self.mode, Mapping) else None
+        return {n: kind for n, kind in declared_media(source).items() if not named or n in named}
 
     def only(self, names: Sequence[str], place: str, reopen: Callable[[Sequence[str]], Any]) -> Any:
         """A source that reads only these columns, or None. `categories` must be a vocabulary."""
