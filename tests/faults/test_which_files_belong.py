@@ -193,6 +193,18 @@ def test_files_that_show_no_splits_are_not_all_the_training_split(tmp_path, name
         fl.open([tmp_path / file for file in files], split="train")
 
 
+def test_a_split_keeps_the_partitions_above_its_folder(tmp_path):
+    table = pd.DataFrame({"x": range(3), "y": [7, 7, 8], "split": ["test", "train", "train"]})
+    table.to_parquet(tmp_path, partition_cols=["y", "split"])
+    for split, rows in table.groupby("split"):
+        assert column(fl.open(tmp_path, split=split), "y") == rows["y"].tolist()
+
+
+def test_a_lone_split_is_found_by_its_other_usual_names(tmp_path):
+    numbered(tmp_path, ["data/validation-00000-of-00001.parquet"])
+    assert column(fl.open(tmp_path, split="val")) == [0]
+
+
 def test_a_saved_dataset_dict_has_the_splits_that_it_lists(tmp_path):
     datasets.DatasetDict(old=hub.numbers(50, 52)).save_to_disk(tmp_path)
     saved = datasets.DatasetDict(fit=hub.numbers(0, 5), held_out=hub.numbers(5, 7))

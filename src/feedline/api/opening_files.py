@@ -18,7 +18,13 @@ from feedline.formats.media import image_metadata
 from feedline.formats.recognise import claimed, detect
 from feedline.formats.registry import get_format
 from feedline.formats.selection.listing import Listing, listed
-from feedline.formats.selection.splits import ALL, choose_split, splits_named, warn_of_merged
+from feedline.formats.selection.splits import (
+    ALL,
+    choose_split,
+    matching,
+    splits_named,
+    warn_of_merged,
+)
 from feedline.formats.selection.stale_files import warn_of_broken_shards, warn_of_table_log
 from feedline.formats.stored.manifest import Manifest
 from feedline.formats.stored.opening import (
@@ -74,7 +80,7 @@ class Opener:
             return self._open_as(name, request, manifest)
         found = listed(place)
         splits, request = found.splits.counts, replace(request, place=found.place)
-        if split not in (None, ALL) and (len(splits) > 1 or split in splits):
+        if split not in (None, ALL) and (len(splits) > 1 or matching(split, splits)):
             return self._open_split(request, found, split)
         if split == ALL and len(splits) > 1 and self._has_a_folder_for_each(found):
             return _joined({each: self._open_split(request, found, each) for each in splits})
@@ -109,6 +115,9 @@ class Opener:
         place.notes.leave_out("in no split", found.in_no_split())
         name, manifest = self._known(place)
         name = name or detect(place)
+        above = posixpath.dirname(place.files.base[len(found.place.files.base) :])
+        if "=" in above and not manifest and name in (*_PARTITIONED, "parquet", "arrow"):
+            place = found.files_of(split)  # The folders above the split's own are columns.
         classes = found.classes(split) if name == "images" else None
         if name == "images" and not image_metadata.tables_in(place):
             self._warn_of_shared_metadata(found)

@@ -20,10 +20,12 @@ class Listing:
     data: Files
     splits: Splits
 
+    def files_of(self, split: str) -> Place:
+        return self.place.keeping(lambda name: self.splits.of(name) == split)
+
     def of_split(self, split: str) -> Place:
         """It starts at the split's own folder, if there is one."""
-        place = self.place.keeping(lambda name: self.splits.of(name) == split)
-        return place.below(self.splits.folder(split, self._names(split)))
+        return self.files_of(split).below(self.splits.folder(split, self._names(split)))
 
     def in_no_split(self) -> Names:
         return self._names(None)

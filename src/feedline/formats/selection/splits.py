@@ -78,13 +78,16 @@ def _outermost(words: Iterable[str | None]) -> str | None:
     return next((word for word in inner if word in first.split("_")), first) or None
 
 
-def choose_split(wanted: str, names: Collection[str], place: str) -> str:
-    """The split of that name, or else the only one that means the same, as "val" and "dev" do."""
+def matching(wanted: str, names: Collection[str]) -> list[str]:
+    """The split of that name, or else those that mean the same, as "val" and "dev" do."""
     if wanted in names:
-        return wanted
+        return [wanted]
     alike = [name for name in names if _meaning(name) == (meaning_of(wanted) or "?")]
-    alike = [name for name in alike if "/" not in name] or alike
-    if len(alike) == 1:
+    return [name for name in alike if "/" not in name] or alike
+
+
+def choose_split(wanted: str, names: Collection[str], place: str) -> str:
+    if len(alike := matching(wanted, names)) == 1:
         return alike[0]
     if not names:
         raise UsageError(
