@@ -318,7 +318,8 @@ def test_older_relatives_of_hdf5_are_named(tmp_path):
             fl.open(tmp_path / name)
     with h5py.File(tmp_path / "d.nc", "w") as file:
         file["x"] = [1, 2, 3]
-    assert len(fl.open(tmp_path)) == 3
+    with pytest.warns(fl.FeedlineWarning, match=r"leaves out 1 file \(d\.mat"):
+        assert len(fl.open(tmp_path)) == 3
 
 
 # Flags that the fast paths could miss
