@@ -47,6 +47,25 @@ class Rows:
         joined = {name: column_ops.concatenate([p.columns[name] for p in parts]) for name in names}
         return cls(joined, size, bad)
 
+    @classmethod
+    def merge(cls, parts: Sequence[Rows], order: Indices) -> Rows:
+        """`join(parts).take(order)` for a permutation, with one copy of each array."""
+        arrays = [
+            n for n, own in parts[0].columns.items() if type(own) is np.ndarray and own.ndim > 1
+        ]
+        others = [{n: own for n, own in part.columns.items() if n not in arrays} for part in parts]
+        pairs = zip(parts, others, strict=True)
+        rows = cls.join([replace(part, columns=own) for part, own in pairs]).take(order)
+        places = np.split(
+            np.argsort(order), np.cumsum([part.size for part in parts[:-1]], dtype=int)
+        )
+        for name in arrays:
+            first = parts[0].columns[name]
+            rows.columns[name] = out = column_ops.empty((rows.size, *first.shape[1:]), first.dtype)
+            for part, own in zip(parts, places, strict=True):
+                out[own] = part.columns[name]
+        return replace(rows, columns={name: rows.columns[name] for name in parts[0].columns})
+
     def take(self, rows: Indices | slice) -> Rows:
         """Views for a slice, else copies. The rows must be in range."""
         picked: Any = range(self.size)[rows] if isinstance(rows, slice) else rows

@@ -68,12 +68,12 @@ class Joined(Derived):
 
     def read_blocks(self, blocks: Indices, times: Times) -> Rows:
         shares = list(self._by_part(blocks, self._first_blocks))
-        rows = Rows.join([self._conformed(part.read_blocks(own, times)) for part, own, _ in shares])
+        parts = [self._conformed(part.read_blocks(own, times)) for part, own, _ in shares]
         places = np.concatenate([places for _, _, places in shares])
         if (np.diff(places) > 0).all():
-            return rows
+            return Rows.join(parts)
         arrived = Blocks.of_sizes(self.blocks.sizes(blocks[places]))
-        return rows.take(arrived.members(np.argsort(places)))
+        return Rows.merge(parts, arrived.members(np.argsort(places)))
 
     def _find(self, index: int) -> tuple[Source, int]:
         owner = int(np.searchsorted(self._first_samples, index, "right")) - 1

@@ -12,10 +12,11 @@ from feedline.api.opening import open as open_data
 from feedline.core import column_ops
 from feedline.core.arguments import integer
 from feedline.core.block_layout import Blocks
-from feedline.core.ragged import Indices, copy_runs, edges
+from feedline.core.ragged import Indices, copy_runs, edges, ranges
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import array_column
 from feedline.core.source import Times
+from feedline.jit.loading import GATHER, GATHER_BYTES
 from feedline.sources.derived import Derived
 from feedline.sources.view import View
 from feedline.text.documents import Documents, documents_of
@@ -103,24 +104,32 @@ class Packed(Derived):
         firsts, before = pieces.row.searchsorted(np.arange(count + 1)), edges(pieces.count)
         places = before[:-1] + (np.arange(count) * self._size - before[firsts[:-1]])[pieces.row]
         padding = self._size - np.diff(before[firsts])
-        ids = (np.arange(len(tokens)) - firsts[pieces.row] + 1).astype(np.int32)
-        ids = np.insert(ids, firsts[1:], 0).repeat(np.insert(pieces.count, firsts[1:], padding))
-        out = {"segment_ids": ids, "position_ids": self._filled("position_ids", padding)}
+        ids, repeats = (
+            np.zeros(len(tokens) + count, np.int32),
+            np.empty(len(tokens) + count, np.int64),
+        )
+        own = np.arange(len(tokens)) + pieces.row
+        ids[own], repeats[own] = own - pieces.row - firsts[pieces.row] + 1, pieces.count
+        repeats[firsts[1:] + np.arange(count)] = padding
+        flat = [count * self._size]
+        out = {
+            "segment_ids": ids.repeat(repeats),
+            "position_ids": column_ops.empty(flat, places.dtype),
+        }
+        GATHER.get(len(self) * self.sample_bytes >= GATHER_BYTES)  # Then `copy_runs` uses it.
         copy_runs(out["position_ids"], places, np.arange(self._size), 0 * places, pieces.count)
-        for name, flat in values.items():
-            out[name] = self._filled(name, padding)
-            wide = column_ops.empty(flat.shape, out[name].dtype)
-            np.copyto(wide, flat, "unsafe")
-            copy_runs(out[name], places, wide, edges(tokens)[:-1], tokens)
+        for name, stored in values.items():
+            # Placed first and widened then, since the narrow type is quicker to move.
+            placed = column_ops.empty(flat, stored.dtype)
+            copy_runs(placed, places, stored, edges(tokens)[:-1], tokens)
+            out[name] = column_ops.empty(flat, self.schema[name].dtype)
+            np.copyto(out[name], placed, "unsafe")
             out[name][(places + tokens)[tokens < pieces.count]] = self._end_of(name)
+        padded = ranges(np.arange(1, count + 1) * self._size - padding, padding)
+        for name in self.schema:
+            out[name][padded] = self._padding_of(name)
         columns = {name: out[name].reshape(count, self._size) for name in self.schema}
         return Rows(columns, count, {int(pieces.row[n]): bad[n] for n in sorted(bad, reverse=True)})
-
-    def _filled(self, name: str, padding: Indices) -> Any:
-        """A flat column in which only the padding is written yet."""
-        out = column_ops.empty((len(padding), self._size), self.schema[name].dtype)
-        out[padding > 0] = self._padding_of(name)
-        return out.reshape(-1)
 
     def _padding_of(self, name: str) -> int:
         return self._pad if name == self._documents.columns[0] else IGNORED * (name == "labels")
