@@ -17,7 +17,7 @@ from feedline.formats.registry import format_names, get_format
 NAMES = {
     "feedline": """BadSampleError Batch Column DataError Dataset FeedlineError FeedlineWarning
         Loader Ragged Sparse Stack StorageError TransformError UsageError WorkerError __version__
-        bench concat open vision write zip""",
+        bench concat mix open text vision write zip""",
     "feedline.vision": """AspectSampler CenterCrop Crop Flip NegativeSampler Normalize Pad
         RandomBoxCrop RandomRangeCrop RandomResizedCrop RandomSampler Region Resize
         ResizeShorter augment preset""",
@@ -62,6 +62,8 @@ PARAMETERS = {
     fl.Dataset.windows: "self length stride",
     fl.concat: "parts",
     fl.zip: "parts",
+    fl.mix: "parts weights samples",
+    fl.text.pack: "data length column eos pad split",
     fl.Dataset.to_ray: "self crop",
     fl.Stack: "name columns dtype",
     fl.bench.run: "source open_options progress settings",

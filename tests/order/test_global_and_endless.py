@@ -14,7 +14,7 @@ import feedline as fl
 from feedline.formats.tables.source import TableSource
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(the last step has filler|only within a block)")
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "loader_states_v2.json"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "states-2.json"
 
 
 def draw(sample, rng):

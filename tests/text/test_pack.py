@@ -3,6 +3,7 @@
 import json
 import pickle
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from feedline.sources import in_memory
 from feedline.text import pack_plans, packing
 
 EOS, PAD = 1, 2
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "mixed-and-packed-1.json"
 LENGTHS = st.lists(st.integers(0, 40), min_size=1, max_size=90).filter(any)
 
 
@@ -173,3 +175,19 @@ def test_transformers_keeps_packed_documents_apart():
     together = model(batch["input_ids"], position_ids=batch["position_ids"]).logits[0]
     alone = torch.cat([model(torch.tensor([doc])).logits[0] for doc in docs])
     assert torch.allclose(together[:5], alone, atol=1e-5)
+
+
+def mixed_and_packed():
+    lengths = np.arange(200) * 37 % 23
+    parts = {
+        name: fl.text.pack({"input_ids": documents(lengths)}, 16, eos=EOS, split=name == "cut")
+        for name in ("cut", "whole")
+    }
+    data = fl.mix(parts, {"cut": 0.3, "whole": 0.7}, 250)
+    return fl.Loader(data, 4, shuffle=True, steps=60, order="global", rank=1, world_size=2)
+
+
+def test_a_stored_state_of_mixed_and_packed_data_continues_as_it_did():
+    stored, loader = json.loads(FIXTURE.read_text()), mixed_and_packed()
+    loader.load_state_dict(stored["state"])
+    assert [batch["input_ids"].sum(1).tolist() for _ in "ab" for batch in loader] == stored["then"]
