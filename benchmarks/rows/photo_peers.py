@@ -166,7 +166,7 @@ def tf_data(recipe: Recipe, folder: Path, calls: int) -> Batches:
     return Epochs(lambda: itertools.islice(stream, len(files) // recipe.size))
 
 
-def _by_pillow(recipe: Recipe, file: Any) -> Any:
+def cropped_by_pillow(recipe: Recipe, file: Any) -> Any:
     from PIL import Image
 
     image = Image.open(file)
@@ -180,8 +180,11 @@ def _by_pillow(recipe: Recipe, file: Any) -> Any:
     )
     image = image if image.mode == "RGB" else image.convert("RGB")
     image = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, tuple(box.tolist()))
-    image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if recipe.flips() else image
-    return np.ascontiguousarray(np.asarray(image).transpose(2, 0, 1))
+    return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if recipe.flips() else image
+
+
+def _by_pillow(recipe: Recipe, file: Any) -> Any:
+    return np.ascontiguousarray(np.asarray(cropped_by_pillow(recipe, file)).transpose(2, 0, 1))
 
 
 @dataclass(frozen=True)
