@@ -20,7 +20,7 @@ NAMES = {
         bench concat mix open text vision write zip""",
     "feedline.vision": """AspectSampler CenterCrop Crop Flip NegativeSampler Normalize Pad
         RandomBoxCrop RandomRangeCrop RandomResizedCrop RandomSampler Region Resize
-        ResizeShorter augment preset""",
+        ResizeShorter augment preset ColorJitter CutMix MixUp RandAugment RandomErasing wrap""",
     "feedline.compat.dlio": "ParquetReader ParquetReaderS3Iterable",
     "feedline.compat.lfd": """BGR2RGB BaseDatasetSampler BaseRegionSampler COCOParser
         COCORandomDatasetSampler DataLoader Dataset IdleRegionSampler Parser
@@ -78,6 +78,13 @@ PARAMETERS = {
     fl.vision.NegativeSampler: "share shuffle drop_last",
     fl.vision.Pad: "multiple column",
     fl.vision.augment: "pipeline column",
+    fl.vision.ColorJitter: "brightness contrast saturation hue column",
+    fl.vision.RandAugment: """num_ops magnitude num_magnitude_bins interpolation fill mask_fill
+        operations column""",
+    fl.vision.RandomErasing: "p scale ratio value inplace channels_first column",
+    fl.vision.MixUp: "alpha num_classes labels_getter channels_first column",
+    fl.vision.CutMix: "alpha num_classes labels_getter channels_first column",
+    fl.vision.wrap: "function takes seeded moves column",
     fl.vision.preset: "name train",
     fl.vision.Flip: "p column",
     fl.vision.Normalize: "mean std channels_first column",

@@ -4,6 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from feedline.vision.augmentation import (
+        ColorJitter,
+        CutMix,
+        MixUp,
+        RandAugment,
+        RandomErasing,
+        wrap,
+    )
     from feedline.vision.augmenting import augment
     from feedline.vision.box_crops import RandomBoxCrop, RandomRangeCrop, ResizeShorter
     from feedline.vision.crops import CenterCrop, Crop, RandomResizedCrop, Region, Resize
@@ -14,12 +22,17 @@ if TYPE_CHECKING:
 __all__ = [
     "AspectSampler",
     "CenterCrop",
+    "ColorJitter",
     "Crop",
+    "CutMix",
     "Flip",
+    "MixUp",
     "NegativeSampler",
     "Normalize",
     "Pad",
+    "RandAugment",
     "RandomBoxCrop",
+    "RandomErasing",
     "RandomRangeCrop",
     "RandomResizedCrop",
     "RandomSampler",
@@ -28,9 +41,10 @@ __all__ = [
     "ResizeShorter",
     "augment",
     "preset",
+    "wrap",
 ]
 
-_MODULES = ("crops", "transforms", "padding", "box_crops", "samplers", "augmenting")
+_MODULES = ("crops", "transforms", "padding", "box_crops", "samplers", "augmenting", "augmentation")
 
 
 def __getattr__(name: str) -> Any:
