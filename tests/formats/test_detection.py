@@ -121,7 +121,6 @@ def test_a_pack_keeps_boxes_classes_and_further_columns(tmp_path, target):
         ({"decoded": 48 * 64 * 3, "compressed": "1MiB"}, 4),
     ],
 )
-@pytest.mark.filterwarnings("ignore:All samples of a batch are bad")
 def test_images_in_memory_outlive_their_files(root, in_memory, held):
     data = fl.open(root, in_memory=in_memory)
     assert data.schema["image"].encoded == (in_memory != "decoded")

@@ -35,7 +35,6 @@ def test_a_bad_sample_is_raised_by_name_after_the_good_batches(sizes, block, way
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize("transform", [None, dict])
 @pytest.mark.parametrize("on_error", ["skip", "pad"])
-@pytest.mark.filterwarnings("ignore:All samples of a batch are bad")
 def test_skip_and_pad_keep_the_steps_and_list_the_errors(on_error, transform, shuffle, monkeypatch):
     monkeypatch.setattr("feedline.loader.engine.READ_BYTES", 16 * 4)
     data = numbers([4, 5, 3, 1, 7], damaged=[1, 3])
