@@ -7,7 +7,7 @@ TORCH := $(shell grep '^torch==' constraints.txt)
 TOOLS := $(abspath $(VENV))/tools
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: demo test bounds lint wheel minimums benchmarks
+.PHONY: demo test bounds lint wheel minimums benchmarks gpu
 
 demo: $(VENV)/.demo
 	$(BIN)/feedline bench
@@ -55,6 +55,10 @@ minimums: $(VENV)/.servers
 benchmarks: $(VENV)/.servers
 	$(BIN)/pip install --quiet -c constraints.txt duckdb tensorstore zarrs
 	$(BIN)/python -m benchmarks $(ROWS)
+
+# SMALL=1 is a short trial on the CPU.
+gpu: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.gpu $(if $(SMALL),--small)
 
 $(VENV)/.demo: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
