@@ -1,0 +1,93 @@
+"""`feedline.text.LengthSampler`. Saved states depend on its order, which never changes."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass
+
+import numpy as np
+
+from feedline.api.dataset import Dataset
+from feedline.core.arguments import integer
+from feedline.core.errors import UsageError, unknown
+from feedline.core.ragged import Indices
+from feedline.core.source import READ_BYTES, Source, read_whole_blocks
+from feedline.order.permutation import derive, shuffled
+from feedline.sources.subset import Selected
+
+_POOL_BATCHES = 256
+"""Samples are sorted in random pools of about so many batches, so each epoch has other ones."""
+_known: weakref.WeakKeyDictionary[Dataset, dict[str, Indices]] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class LengthSampler:
+    """Each sample once, in shuffled batches of similar lengths.
+
+    Padded to a `multiple`, a batch has at most `max_tokens`. It has at most `batch_size` samples.
+    """
+
+    max_tokens: int
+    column: str = "input_ids"
+    multiple: int = 1
+
+    def __post_init__(self) -> None:
+        integer("max_tokens", self.max_tokens, 1)
+        integer("multiple", self.multiple, 1)
+
+    def __call__(self, data: Dataset, batch_size: int, seed: int, epoch: int) -> list[Indices]:
+        widths = -(-_lengths(data, self.column).clip(1) // self.multiple) * self.multiple
+        if widths.max(initial=0) > self.max_tokens:
+            raise UsageError(
+                f"Sample {widths.argmax()} takes {widths.max():,} tokens, and max_tokens is "
+                f"{self.max_tokens:,}. Raise it, or leave out long samples with data.filter()."
+            )
+        order = shuffled(len(widths), derive(seed, epoch, "samples by length"))
+        full = min(batch_size, self.max_tokens * len(widths) // max(1, int(widths.sum())))
+        step, batches = _POOL_BATCHES * max(1, full), []
+        for first in range(0, len(order), step):
+            pool = order[first : first + step]
+            pool = pool[np.argsort(-widths[pool], kind="stable")]
+            while len(pool):
+                size = min(batch_size, self.max_tokens // int(widths[pool[0]]))
+                batches.append(pool[:size])
+                pool = pool[size:]
+        return [batches[n] for n in shuffled(len(batches), derive(seed, epoch, "batches"))]
+
+
+def _lengths(data: Dataset, column: str) -> Indices:
+    """By position. A bad sample counts as empty."""
+    known = _known.setdefault(data, {})
+    if column not in known:
+        if column not in data.schema:
+            raise unknown("column", column, data.schema, "LengthSampler")
+        if data.schema[column].kind not in ("array", "ragged") or not data.schema[column].shape:
+            raise UsageError(
+                f"LengthSampler takes lists of ids, and column {column!r} is "
+                f"{data.schema[column]}. Tokenize the data, or name another column."
+            )
+        view = data._view
+        if column != "input_ids" or (found := _indexed(view.source)) is None:
+            view = data._only([column])._view
+            found = _counted(view.source, column)
+        known[column] = found[view.indices(np.arange(len(data)))]
+    return known[column]
+
+
+def _indexed(source: Source) -> Indices | None:
+    if isinstance(source, Selected):
+        whole = _indexed(source.inner)
+        return None if whole is None else whole[source.indices]
+    return source.lengths().astype(np.int64) if hasattr(source, "lengths") else None
+
+
+def _counted(source: Source, column: str) -> Indices:
+    if source.schema[column].form == "dense":
+        return np.full(len(source), source.schema[column].dims[0])
+    step = max(1, READ_BYTES // max(1, source.sample_bytes * source.blocks.largest))
+    parts = [np.empty(0, np.int64)]
+    for first in range(0, source.blocks.count, step):
+        rows = read_whole_blocks(source, first, first + step)
+        parts.append(rows.columns[column].shapes[:, 0].copy())
+        parts[-1][list(rows.bad)] = 0
+    return np.concatenate(parts)

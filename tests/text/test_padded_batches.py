@@ -1,0 +1,83 @@
+"""`fl.text.Pad` and `fl.text.LengthSampler`."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import feedline as fl
+from feedline.text import LengthSampler, Pad, tokenize
+
+
+def bytes_of(texts):
+    return [list(text.encode()) for text in texts]
+
+
+def test_pad_fills_ids_labels_and_filler_each_with_their_own_value():
+    data = tokenize([{"q": "a", "text": "bc"}, {"q": "", "text": "d"}], bytes_of, prompt="q")
+    (batch,) = fl.Loader(data, 3, last="pad", batch_transform=Pad(value=7, multiple=4))
+    assert {name: values.tolist() for name, values in batch.items()} == {
+        "input_ids": [[97, 98, 99, 7], [100, 7, 7, 7], [7] * 4],
+        "labels": [[-100, 98, 99, -100], [100, -100, -100, -100], [-100] * 4],
+        "attention_mask": [[1, 1, 1, 0], [1, 0, 0, 0], [0] * 4],
+    }
+
+
+def test_padded_uint16_ids_suit_torch_and_class_labels_stay():
+    import torch
+
+    rows = [np.array(ids, np.uint16) for ids in ([60000, 2], [3])]
+    data = [{"input_ids": ids, "labels": np.float32([0, 1, 0])} for ids in rows]
+    (batch,) = fl.Loader(data, 2, to="torch", batch_transform=Pad())
+    table = torch.arange(60001.0)[:, None]
+    found = torch.nn.functional.embedding(batch["input_ids"], table)
+    assert found[..., 0].tolist() == [[60000, 2], [3, 0]]
+    assert batch["labels"].tolist() == [[0, 1, 0]] * 2
+
+
+@pytest.mark.parametrize(
+    "tool", [{"batch_transform": Pad("t")}, {"sampler": LengthSampler(9, "t")}]
+)
+def test_text_that_is_not_tokenized_is_refused(tool):
+    with pytest.raises(fl.FeedlineError, match="Tokenize the data"):
+        list(fl.Loader([{"t": "a"}], 1, **tool))
+
+
+@settings(max_examples=30)
+@given(st.lists(st.integers(0, 24), min_size=1), st.integers(24, 99), st.integers(1, 9), st.data())
+def test_each_sample_comes_once_within_the_budget(tmp_path, lengths, budget, size, drawn):
+    columns = {"text": ["x" * n for n in lengths], "ids": [[1] * n for n in lengths]}
+    types = pa.schema({"text": pa.string(), "ids": pa.list_(pa.int32())})
+    pq.write_table(pa.table(columns, types), tmp_path / "a.parquet", row_group_size=3)
+    order = drawn.draw(st.permutations(range(len(lengths))))
+    column, multiple = drawn.draw(st.sampled_from([("ids", 1), ("input_ids", 8)]))
+    data = tokenize(tmp_path / "a.parquet", bytes_of, key="bytes").subset(order)
+    sampler, pad = LengthSampler(budget, column, multiple), Pad(column, multiple=multiple)
+    found = []
+    for batch in fl.Loader(data, size, sampler=sampler, batch_transform=pad):
+        assert batch[column].size <= budget
+        assert batch.size <= size
+        found += zip(batch.indices.tolist(), batch["attention_mask"].sum(1).tolist(), strict=True)
+    assert sorted(found) == [(position, lengths[n]) for position, n in enumerate(order)]
+
+
+def test_batches_are_tight_and_differ_from_epoch_to_epoch():
+    lengths = np.random.default_rng(0).integers(1, 200, 4000)
+    data = tokenize([{"text": "x" * n} for n in lengths], bytes_of)
+    first, again, second = (LengthSampler(2000)(data, 1000, 0, epoch) for epoch in (0, 0, 1))
+    assert lengths.sum() > 0.9 * 2000 * len(first)
+    assert list(map(list, first)) == list(map(list, again))
+    assert len({*map(frozenset, first)} & {*map(frozenset, second)}) < len(first) / 4
+
+
+def test_the_order_is_that_of_saved_states():
+    data = tokenize([{"text": "x" * n} for n in (1, 2, 2, 2, 1, 4, 1)], bytes_of)
+    assert list(map(list, LengthSampler(4)(data, 9, 3, 1))) == [[2, 1], [3, 6], [5], [0, 4]]
+
+
+def test_a_sample_beyond_the_budget_is_named():
+    data = tokenize([{"text": "a"}, {"text": "abc"}], bytes_of)
+    with pytest.raises(fl.UsageError, match="Sample 1 takes 3 tokens"):
+        list(fl.Loader(data, 8, sampler=LengthSampler(2)))
