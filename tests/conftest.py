@@ -49,6 +49,14 @@ def s3(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def gpt2():
+    """The name of GPT-2's tokenizer, which now loads without a network."""
+    from tests.support.tokenizers import downloaded
+
+    return downloaded("openai-community/gpt2")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -18,6 +18,7 @@ NAMES = {
     "feedline": """BadSampleError Batch Column DataError Dataset FeedlineError FeedlineWarning
         Loader Ragged Sparse Stack StorageError TransformError UsageError WorkerError __version__
         bench concat mix open text vision write zip""",
+    "feedline.text": "LengthSampler Pad tokenize",
     "feedline.vision": """AspectSampler CenterCrop Crop Flip NegativeSampler Normalize Pad
         RandomBoxCrop RandomRangeCrop RandomResizedCrop RandomSampler Region Resize
         ResizeShorter augment preset ColorJitter CutMix MixUp RandAugment RandomErasing wrap""",
@@ -65,6 +66,9 @@ PARAMETERS = {
     fl.mix: "parts weights samples",
     fl.text.pack: "data length column eos pad split",
     fl.Dataset.to_ray: "self crop",
+    fl.text.tokenize: "data tokenizer column prompt eos key",
+    fl.text.Pad: "column value multiple",
+    fl.text.LengthSampler: "max_tokens column multiple",
     fl.Stack: "name columns dtype",
     fl.bench.run: "source open_options progress settings",
     fl.vision.CenterCrop: "size resize antialias",
@@ -104,7 +108,7 @@ FLAGS = {
     "inspect": """--check --preview --json --format --columns --option --storage-option
         --cache-dir --split""",
     "convert": """--to --crop --overwrite --write-option --workers --ray --format --columns
-        --option --storage-option --cache-dir --split""",
+        --option --storage-option --cache-dir --split --tokenizer --text --prompt --eos""",
     "report": "--out",
     "dlio": "--config-file --config-dir --accelerators --ray",
     "bench": """--formats --converter_names --consumers --data_loaders --storage-libraries

@@ -84,6 +84,8 @@ def test_python_examples_run(page, files, tmp_path, monkeypatch, request):
         if "s3://" in source:
             for name, value in request.getfixturevalue("bucket").items():
                 monkeypatch.setenv(name, value)
+        if "openai-community/gpt2" in source:
+            request.getfixturevalue("gpt2")
         steps.clear()
         exec(code, names)
         assert bool(steps) == ("step(" in source)
@@ -131,10 +133,10 @@ def section(title):
 
 
 @pytest.mark.parametrize(
-    "name", ["feedline", "feedline.vision", "feedline.bench", "feedline.plugin"]
+    "name", ["feedline", "feedline.text", "feedline.vision", "feedline.bench", "feedline.plugin"]
 )
 def test_the_reference_has_every_name(name):
-    names = set(importlib.import_module(name).__all__) - {"bench", "vision"}
+    names = set(importlib.import_module(name).__all__) - {"bench", "text", "vision"}
     assert lacking(names, section(f"`{name}`")) == []
 
 

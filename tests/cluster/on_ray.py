@@ -23,6 +23,7 @@ from tests.support.images import image_folder
 from tests.support.ray import Cluster, has_namespace, raise_loopback
 from tests.support.s3 import SECRET
 from tests.support.shards import contents, interrupted, mixed, objects
+from tests.support.tokenizers import WORDS, by_words
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -51,6 +52,17 @@ def test_s3_to_s3_on_ray_equals_a_local_conversion(format, cluster, table, s3, t
     url = s3.url()
     fl.write(table[1], url, format, shards=5, ray=cluster.address, storage_options=s3.options)
     assert objects(s3, url) == contents(tmp_path / "local")
+
+
+def test_the_nodes_tokenize_what_they_convert(cluster, tmp_path):
+    texts = [" ".join(WORDS[: n % 7]) for n in range(30)]
+    pq.write_table(pa.table({"text": texts}), tmp_path / "in.parquet", row_group_size=7)
+    by_words().save(str(tmp_path / "tokenizer.json"))
+    flags = ["--tokenizer", tmp_path, "--write-option", "shards=4", "--ray", cluster.address]
+    words = ["convert", tmp_path / "in.parquet", tmp_path / "out", "--to", "tokens", *flags]
+    assert main(list(map(str, words))) == 0
+    found = fl.open(tmp_path / "out").take(range(30))["input_ids"]
+    assert [ids.tolist() for ids in found] == [list(range(n % 7)) for n in range(30)]
 
 
 def test_ray_continues_what_this_machine_began(cluster, table, tmp_path):

@@ -6,6 +6,7 @@ import argparse
 import time
 from pathlib import Path
 
+from feedline.api.dataset import Dataset
 from feedline.api.writing import write
 from feedline.cli.source import RAY_HELP, SOURCE_HELP, add_open_flags, origin_of, parse_options
 from feedline.core.arguments import format_bytes, printable
@@ -35,7 +36,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--workers", type=int, metavar="N", help="write N shards at once")
     parser.add_argument("--ray", metavar="ADDRESS", help=f"write the shards on {RAY_HELP}")
+    group = parser.add_argument_group("tokenizing")
+    group.add_argument("--tokenizer", metavar="NAME", help="a model's name, or a tokenizer.json")
+    group.add_argument("--text", metavar="COLUMN", help="a name or a template (default: text)")
+    group.add_argument("--prompt", metavar="COLUMN", help="goes first, and is masked in labels")
+    group.add_argument("--eos", type=int, metavar="ID", help="end each sample with this token")
     add_open_flags(parser)
+
+
+def _tokenized(data: Dataset, arguments: argparse.Namespace) -> Dataset:
+    text, prompt, eos = arguments.text, arguments.prompt, arguments.eos
+    if arguments.tokenizer is None:
+        if (text, prompt, eos) != (None, None, None):
+            raise UsageError("--text, --prompt and --eos need --tokenizer. Name one.")
+        return data
+    from feedline.text.tokenizing import tokenized_as_read
+
+    others = arguments.to != "tokens"
+    return tokenized_as_read(data, arguments.tokenizer, text or "text", prompt, eos, others)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -45,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     for name in options.keys() & ours:
         raise UsageError(f"{name} is no option of a format. See `feedline convert --help`.")
     spec, remote = origin_of(arguments), is_remote(arguments.target)
-    data = spec.open()
+    data = _tokenized(spec.open(), arguments)
     if remote:
         options.setdefault("storage_options", spec.storage)
     started = time.monotonic()
