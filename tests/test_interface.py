@@ -18,7 +18,7 @@ NAMES = {
     "feedline": """BadSampleError Batch Column DataError Dataset FeedlineError FeedlineWarning
         Loader Ragged Sparse Stack StorageError TransformError UsageError WorkerError __version__
         bench concat mix open text vision write zip""",
-    "feedline.text": "LengthSampler Pad tokenize",
+    "feedline.text": "LengthSampler Pad pack tokenize",
     "feedline.vision": """AspectSampler CenterCrop Crop Flip NegativeSampler Normalize Pad
         RandomBoxCrop RandomRangeCrop RandomResizedCrop RandomSampler Region Resize
         ResizeShorter augment preset ColorJitter CutMix MixUp RandAugment RandomErasing wrap""",

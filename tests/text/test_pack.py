@@ -140,6 +140,23 @@ def test_labels_that_do_not_fit_later_make_a_bad_sample():
     assert "'labels' has another length" in loader.errors[0].cause
 
 
+@pytest.mark.parametrize("split", [True, False])
+@pytest.mark.parametrize("eos", [None, EOS])
+@pytest.mark.parametrize("how", ["tokenized", "subset", "concat"])
+def test_a_bad_document_is_told_and_spoils_no_other(how, eos, split):
+    texts = [None if n % 40 == 3 else "abc"[: n % 3 + 1] for n in range(90)]
+    data = fl.text.tokenize({"text": texts}, lambda texts: [list(t.encode()) for t in texts])
+    data = {"tokenized": data, "subset": data.subset(range(90)), "concat": fl.concat([data])}[how]
+    packed = fl.text.pack(data, 8, eos=eos, split=split)
+    with pytest.raises(fl.BadSampleError, match="has no text"):
+        list(fl.Loader(packed, 4))
+    loader = fl.Loader(packed, 4, shuffle=True, on_error="skip")
+    seen = [batch["input_ids"][batch["segment_ids"] > 0] for batch in loader]
+    expected = [n for text in texts if text for n in [*text.encode(), *[eos] * bool(eos)]]
+    assert sorted(np.concatenate(seen)) == sorted(expected)
+    assert len(loader.errors) == 3
+
+
 def test_a_flat_file_is_one_document(tmp_path):
     for name, tokens in (("a.bin", [3, 4, 5]), ("b.bin", [6, 7])):
         np.uint16(tokens).tofile(tmp_path / name)

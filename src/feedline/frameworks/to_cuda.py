@@ -53,7 +53,8 @@ class _Link:
     """What one process needs to reach the device."""
 
     def __init__(self, device: torch.device) -> None:
-        self.stream: Any = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        # torch hands out a few streams in turn. With a priority, ours is never a graph's.
+        self.stream: Any = torch.cuda.Stream(device, priority=-1)  # type: ignore[no-untyped-call]
         self.ring = PinnedRing()
         self.turn = threading.Lock()
 
@@ -78,11 +79,12 @@ class ToCuda(ToTorch):
         self._link.get()
 
     def tensor(self, array: NDArray[Any]) -> torch.Tensor:
-        out = torch.empty(
-            array.shape, dtype=from_numpy(np.empty(0, array.dtype)).dtype, device=self.device
-        )
         link = self._link.get()
-        with link.turn, torch.cuda.device(self.device):  # `peek` and `Ragged` copy too.
+        if torch.cuda.current_stream(self.device) != link.stream:
+            return super().tensor(array)  # For `Ragged`. The ring's events follow one stream.
+        dtype = from_numpy(np.empty(0, array.dtype)).dtype
+        out = torch.empty(array.shape, dtype=dtype, device=self.device)
+        with link.turn:  # `peek` copies too.
             link.ring.copy(array, out)
         return out
 

@@ -36,11 +36,12 @@ _LEAST_REMEMBERED_BYTES = 16 << 20
 class Documents:
     """Any source, of which whole documents are read. The first of `columns` has the ids.
 
-    `lengths` has a length, and takes slices and arrays of numbers.
+    `lengths` has a length, and takes slices and arrays of numbers. The `bad` documents have 0.
     """
 
-    def __init__(self, source: Source, columns: Sequence[str], lengths: Any) -> None:
+    def __init__(self, source: Source, columns: Sequence[str], lengths: Any, bad: Any = ()) -> None:
         self.source, self.columns, self.lengths = source, columns, lengths
+        self.bad: Indices = np.asarray(bad, np.int64)
 
     @property
     def block_starts(self) -> Indices | None:
@@ -70,6 +71,12 @@ class Documents:
     def read_plain(self, document: int, start: int, offset: int, count: int) -> Sample:
         sample = self.source.read_plain(document)
         return {name: sample[name][offset : offset + count] for name in self.columns}
+
+    def error(self, document: int) -> BadSampleError:
+        """For one of the `bad`."""
+        rows = read(self.source, self.source.blocks.read_of(np.array([document])))
+        error = rows.bad.get(0) or BadSampleError("it was bad when the data was packed")
+        return located(error, self.source, document)
 
     def require_total(self, tokens: int) -> None:
         """Raises if the lengths, which add up to this, cannot be right."""
@@ -130,11 +137,14 @@ def documents_of(data: Dataset, column: str) -> Documents:
         raise UsageError(f"pack takes runs of integers, and {column!r} is {own}. {cure}.")
     columns = _packed_alike(source, column)
     if corpus is not None and {*columns} <= {"input_ids", "labels"}:
-        return _Corpus(corpus, columns, corpus.lengths())
+        return _Corpus(corpus, columns, corpus.lengths(), getattr(corpus, "bad_indices", ()))
     if isinstance(source, Selected) and (corpus := _corpus_under(source.inner, column)):
-        return Documents(source, columns, corpus.lengths()[source.indices])
+        bad = np.flatnonzero(np.isin(source.indices, getattr(corpus, "bad_indices", ())))
+        return Documents(source, columns, corpus.lengths()[source.indices], bad)
     fewer = data._only(columns)._view.source_ordered_like()
-    return Documents(in_memory_if_small(fewer), columns, _lengths(data._only([column]), column))
+    lengths = _lengths(data._only([column]), column)
+    bad = np.flatnonzero(lengths < 0)
+    return Documents(in_memory_if_small(fewer), columns, lengths.clip(0), bad)
 
 
 def _corpus_under(source: Source, column: str) -> Any:
@@ -175,11 +185,10 @@ def _packed_alike(source: Source, column: str) -> list[str]:
 
 
 def _lengths(data: Dataset, column: str) -> Indices:
-    """By one pass, which is kept for large files."""
+    """By one pass, which is kept for large files. A bad document has -1."""
 
     def count() -> Indices:
-        # A bad document takes one place, so that the sample which has it is reported.
-        lengths, view = np.ones(len(data), np.int64), data._view
+        lengths, view = np.full(len(data), -1), data._view
         size = max(1, READ_BYTES // view.source.sample_bytes)
         found = batches(view, Pipeline(data.schema), size, policy=ErrorPolicy("pad", None))
         with progress_bar(len(data)) as update, contextlib.closing(found):

@@ -38,26 +38,39 @@ class Pieces(NamedTuple):
     count: Indices
 
 
+class Marks(NamedTuple):
+    """Each document ends with `each` marks, 0 or 1. The `bad` ones have no tokens and no mark."""
+
+    each: int
+    bad: Indices
+
+    def before(self, documents: Any) -> Any:
+        return self.each * (documents - self.bad.searchsorted(documents))
+
+    def of(self, documents: Indices) -> Any:
+        return self.each * ~np.isin(documents, self.bad) if len(self.bad) else self.each
+
+
 class CutStream:
     """`split=True`: all documents in a row, cut after every `size` tokens."""
 
-    def __init__(self, lengths: Any, marks: int, size: int) -> None:
+    def __init__(self, lengths: Any, marks: Marks, size: int) -> None:
         self._marks, self._size = marks, size
-        self._starts = self._group_starts(lengths)
-        self.tokens = int(self._starts[-1]) - marks * len(lengths)
-        self.samples = -(-int(self._starts[-1]) // size)
-
-    def _group_starts(self, lengths: Any) -> Indices:
-        starts = np.zeros(-(-len(lengths) // _GROUP) + 1, np.int64)
-        for first, part in zip(itertools.count(0, _AT_ONCE // _GROUP), _in_parts(lengths)):
-            sums = np.add.reduceat(part + self._marks, np.arange(0, len(part), _GROUP))
-            starts[first + 1 :][: len(sums)] = starts[first] + sums.cumsum()
-        return starts
+        self._starts = starts = np.zeros(-(-len(lengths) // _GROUP) + 1, np.int64)
+        self.tokens = 0
+        for first, part in zip(itertools.count(0, _AT_ONCE), _in_parts(lengths)):
+            firsts = np.arange(0, len(part), _GROUP)
+            sums = self.tokens + np.add.reduceat(part, firsts).cumsum()
+            stops = np.minimum(first + firsts + _GROUP, len(lengths))
+            starts[first // _GROUP + 1 :][: len(sums)] = sums + marks.before(stops)
+            self.tokens = int(sums[-1])
+        self.samples = -(-int(starts[-1]) // size)
 
     def first_samples(self, lengths: Any, documents: Indices) -> Indices:
         """The first sample that starts in or after each of these documents."""
         groups, counts = np.divmod(documents, _GROUP)
-        sums = edges(np.asarray(lengths[ranges(groups * _GROUP, counts)], np.int64) + self._marks)
+        earlier = ranges(groups * _GROUP, counts)
+        sums = edges(np.asarray(lengths[earlier], np.int64) + self._marks.of(earlier))
         return -(-(self._starts[groups] + np.diff(sums[edges(counts)])) // self._size)
 
     def pieces(self, lengths: Any, samples: Indices) -> Pieces:
@@ -69,20 +82,23 @@ class CutStream:
         )
         documents, rows = ranges(groups * _GROUP, counts), np.arange(len(samples)).repeat(counts)
         own = np.asarray(lengths[documents], np.int64)
-        limits = edges(own + self._marks)
+        limits = edges(sizes := own + self._marks.of(documents))
         starts = limits[:-1] + (self._starts[groups] - limits[edges(counts)[:-1]])[rows]
         low = np.maximum(starts, first[rows])
-        count = np.minimum(starts + own + self._marks, stop[rows]) - low
-        every = rows, documents, starts - self._marks * documents, own, low - starts, count
-        return Pieces(*(values[count > 0] for values in every))
+        count = np.minimum(starts + sizes, stop[rows]) - low
+        kept = np.flatnonzero(count > 0)
+        documents, starts = documents[kept], starts[kept]
+        unmarked = starts - self._marks.before(documents)
+        return Pieces(rows[kept], documents, unmarked, own[kept], low[kept] - starts, count[kept])
 
 
 class WholeDocuments:
     """`split=False`: the documents of each run between `limits` are packed among themselves."""
 
-    def __init__(self, lengths: Any, marks: int, size: int, limits: Indices) -> None:
+    def __init__(self, lengths: Any, marks: Marks, size: int, limits: Indices) -> None:
         self._marks, self._size, self._limits = marks, size, limits
-        digest, self.tokens = hashlib.sha256(f"pack 1 {marks} {size}".encode() + limits.data), 0
+        settings = "pack", 1, marks.each, marks.bad.tolist(), size, limits.tolist()
+        digest, self.tokens = hashlib.sha256(ascii(settings).encode()), 0
         for part in _in_parts(lengths):
             digest.update(part.data)
             self.tokens += int(part.sum())
@@ -100,10 +116,11 @@ class WholeDocuments:
         with progress_bar(len(lengths)) as update:
             for first, stop in itertools.pairwise(self._limits.tolist()):
                 own = np.asarray(lengths[first:stop], np.int64)
-                cuts = -(-(own + self._marks) // self._size)
+                marked = own + self._marks.of(np.arange(first, stop))
+                cuts = -(-marked // self._size)
                 documents = np.arange(len(own)).repeat(cuts)
                 offsets = ranges(np.zeros_like(cuts), cuts) * self._size
-                sizes = np.minimum(self._size, own[documents] + self._marks - offsets)
+                sizes = np.minimum(self._size, marked[documents] - offsets)
                 # In the order of their first pieces, so that an unshuffled epoch is not by length.
                 bins = sorted(map(sorted, _tight_bins(sizes.tolist(), self._size)))
                 order = np.array([piece for each in bins for piece in each], np.int64)
@@ -122,7 +139,7 @@ class WholeDocuments:
         counts = self._edges[samples + 1] - self._edges[samples]
         documents, starts, offsets = self._pieces[ranges(self._edges[samples], counts)].T
         own = np.asarray(lengths[documents], np.int64)
-        count = np.minimum(self._size, own + self._marks - offsets)
+        count = np.minimum(self._size, own + self._marks.each - offsets)
         return Pieces(
             np.arange(len(samples)).repeat(counts), documents, starts, own, offsets, count
         )

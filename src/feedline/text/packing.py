@@ -12,6 +12,7 @@ from feedline.api.opening import open as open_data
 from feedline.core import column_ops
 from feedline.core.arguments import integer
 from feedline.core.block_layout import Blocks
+from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices, copy_runs, edges, ranges
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import array_column
@@ -20,10 +21,9 @@ from feedline.jit.loading import GATHER, GATHER_BYTES
 from feedline.sources.derived import Derived
 from feedline.sources.view import View
 from feedline.text.documents import Documents, documents_of
-from feedline.text.pack_plans import CutStream, Pieces, WholeDocuments
+from feedline.text.pack_plans import CutStream, Marks, Pieces, WholeDocuments
+from feedline.text.padding import IGNORED
 
-IGNORED = -100
-"""The label that torch's and transformers' losses leave out."""
 _RUN_DOCUMENTS = 1 << 13
 
 
@@ -54,6 +54,8 @@ def pack(
 
 
 class Packed(Derived):
+    """Each bad document is one more sample at the end, so that it is told and spoils no other."""
+
     def __init__(
         self,
         documents: Documents,
@@ -65,7 +67,7 @@ class Packed(Derived):
         super().__init__(inner := documents.source)
         self._documents, self._size, self._eos, self._pad = documents, size, eos, pad
         self._settings = size, eos, pad, split, list(documents.columns)
-        lengths, marks = documents.lengths, int(eos is not None)
+        lengths, marks = documents.lengths, Marks(int(eos is not None), documents.bad)
         firsts = documents.block_starts
         self._plan: CutStream | WholeDocuments
         if split:
@@ -79,7 +81,7 @@ class Packed(Derived):
             )
             self._plan = WholeDocuments(lengths, marks, size, np.append(runs, len(lengths)))
         documents.require_total(self._plan.tokens)
-        self.blocks = Blocks(self._plan.samples)
+        self.blocks = Blocks(self._plan.samples + len(documents.bad))
         if firsts is not None and len(self):
             limits = np.append(self._plan.first_samples(lengths, firsts), len(self))
             self.blocks = Blocks.of_sizes(np.diff(np.unique(limits)))
@@ -95,7 +97,22 @@ class Packed(Derived):
         return self._plan.pieces(self._documents.lengths, samples)
 
     def read_blocks(self, blocks: Indices, times: Times) -> Rows:
-        samples = self.blocks.members(blocks)
+        samples, sound = self.blocks.members(blocks), self._plan.samples
+        if not (lost := samples >= sound).any():
+            return self._read(samples, times)
+        parts = [self._read(samples[~lost], times)] if not lost.all() else []
+        parts += [Rows.failed(self.schema, 1, self._error(n)) for n in samples[lost].tolist()]
+        return Rows.merge(parts, np.argsort(np.argsort(lost, kind="stable")))
+
+    def _error(self, index: int) -> BadSampleError:
+        return self._documents.error(self._first_document(index))
+
+    def _first_document(self, index: int) -> int:
+        if index >= self._plan.samples:
+            return int(self._documents.bad[index - self._plan.samples])
+        return int(self._pieces(np.array([index])).document[0])
+
+    def _read(self, samples: Indices, times: Times) -> Rows:
         pieces, count = self._pieces(samples), len(samples)
         tokens = np.minimum(pieces.count, pieces.length - pieces.offset)
         with times.fetching():
@@ -139,6 +156,8 @@ class Packed(Derived):
         return (self._eos or 0) if name in (self._documents.columns[0], "labels") else 1
 
     def read_plain(self, index: int) -> Sample:
+        if index >= self._plan.samples:
+            raise self._error(index)
         out = {n: np.full(self._size, self._padding_of(n), c.dtype) for n, c in self.schema.items()}
         at = 0
         for number, piece in enumerate(zip(*self._pieces(np.array([index])), strict=True), 1):
@@ -152,7 +171,7 @@ class Packed(Derived):
         return out
 
     def locate(self, index: int) -> tuple[str, str | None]:
-        return self._documents.locate(int(self._pieces(np.array([index])).document[0]))
+        return self._documents.locate(self._first_document(index))
 
     def fingerprint(self) -> str:
         return f"{self.parts[0].fingerprint()} pack {self._settings}"
@@ -160,7 +179,8 @@ class Packed(Derived):
     def paths(self, blocks: Indices) -> Iterator[str]:
         for first in range(0, len(blocks), 4096):
             samples = self.blocks.members(blocks[first : first + 4096])
-            yield from self._documents.paths(np.unique(self._pieces(samples).document))
+            pieces = self._pieces(samples[samples < self._plan.samples])
+            yield from self._documents.paths(np.unique(pieces.document))
 
     def first_of_each_file(self) -> Indices:
         return np.zeros(min(1, len(self)), np.int64)

@@ -139,4 +139,4 @@ class WithOtherColumns(Zipped):
     def __init__(self, tokens: Tokenized, others: Source) -> None:
         super().__init__([tokens, others], ["the tokens", "the data"])
         self.lengths, self.token_runs = tokens.lengths, tokens.token_runs
-        self.bad_indices, self.error = tokens.bad_indices, tokens.error
+        self.bad_indices = tokens.bad_indices
