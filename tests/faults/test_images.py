@@ -165,7 +165,7 @@ def test_a_mode_keeps_its_values_through_crops_and_transforms(case, tmp_path):
         got = fl.Loader(data, 2, crop=Resize(side), transform=steps).peek()["image"][1]
         most = 1e-3 if mode == "P" else expected.max() / 200
         assert np.abs(got - resized[..., ::-1]).mean() < most
-        plain = PlainDecode(Resize(side), modes={"image": mode})({"image": content})["image"]
+        plain = PlainDecode.of(data.schema, Resize(side), False)({"image": content})["image"]
         np.testing.assert_allclose(np.atleast_3d(plain).transpose(2, 0, 1), resized, atol=0.51)
 
 
@@ -186,8 +186,8 @@ def test_each_column_has_its_own_mode_in_worker_processes_too(tmp_path):
         (batch,) = loader
     assert batch["jpg"].shape == (1, 160, 160, 3)
     np.testing.assert_array_equal(batch["png"][0], np.pad(LABELS, [(10, 10), (5, 5)]))
-    with pytest.warns(fl.FeedlineWarning, match="leaves column 'png'"):
-        fl.Loader(data, 1, transform=Flip(column="jpg"))
+    flipped = fl.Loader(data, 1, transform=Flip(1, column="jpg")).peek()
+    np.testing.assert_array_equal(flipped["png"][0], LABELS[:, ::-1])
     with pytest.raises(fl.BadSampleError, match='mode="P" takes one number a pixel'):
         fl.open(path, mode="P")[0]
 

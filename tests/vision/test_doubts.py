@@ -28,7 +28,7 @@ def test_augment_refuses_channels_first(A):
         first({}, transform=[*preset("tt100k"), augment(A.HorizontalFlip())])
 
 
-@pytest.mark.parametrize("columns", [{"mask": IMAGE[..., 0]}, {"keypoints": POINTS}])
+@pytest.mark.parametrize("columns", [{"mask": IMAGE[..., 0]}, {"keypoints": POINTS.ravel()}])
 @pytest.mark.parametrize(
     "options",
     [{"transform": Flip()}, {"transform": [lambda s: s, Flip(1)]}, {"crop": Resize((24, 32))}],

@@ -163,7 +163,7 @@ class Collator:
         return Rows(out, self.size)
 
     def _fit(self, name: str, column: Column, value: Any) -> Any:
-        numeric = type(value) is np.ndarray and column.kind in ("array", "image")
+        numeric = type(value) is np.ndarray and column.kind in ("array", "image", "mask")
         if numeric and (value.shape, value.dtype) == (column.shape, column.dtype):
             return value
         fitted: Any = None

@@ -13,10 +13,12 @@ import numpy as np
 
 from feedline.core.errors import unknown
 
-Kind: TypeAlias = Literal["array", "ragged", "sparse", "text", "bytes", "nested", "image"]
+Kind: TypeAlias = Literal["array", "ragged", "sparse", "text", "bytes", "nested", "image", "mask"]
 Form: TypeAlias = Literal["dense", "ragged", "sparse", "object"]
 Shape: TypeAlias = tuple[int | None, ...]
-_RARE_FLAGS = ("indexed", "mode_given")
+Colors: TypeAlias = tuple[tuple[int, ...], ...]
+"""Rows of red, green, blue and the number that this colour stands for."""
+_RARE_FIELDS = ("mode_given", "fill", "colors")
 """They are stored only where they are set."""
 
 
@@ -26,8 +28,8 @@ class Column:
 
     `shape` is one sample's, with None where it varies. `nullable` marks integers and booleans
     that come as masked arrays, and text or bytes that may be None. `encoded` marks images that
-    are stored as JPEG, PNG or the like, and `indexed` those whose pixels are palette indices.
-    `mode_given` says that the user chose what to keep of them, and changes no value.
+    are stored as JPEG, PNG or the like. `mode_given` says that the user chose what to keep of
+    them, and changes no value. A mask is padded with `fill`, and its files may be in `colors`.
     """
 
     kind: Kind
@@ -35,8 +37,9 @@ class Column:
     shape: Shape = ()
     nullable: bool = False
     encoded: bool = False
-    indexed: bool = False
     mode_given: bool = field(default=False, compare=False)
+    fill: int = 0
+    colors: Colors = field(default=(), repr=False)
 
     @cached_property
     def form(self) -> Form:
@@ -62,7 +65,8 @@ class Column:
         if self.dtype.kind != "O":
             sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
             text += f" {self.dtype}" + (f" ({sizes})" if sizes else "")
-        text += " of palette indices" * self.indexed
+        text += f" in {len(self.colors)} colours" * bool(self.colors)
+        text += f" padded with {self.fill}" * bool(self.fill)
         return text + (" with missing values" if self.nullable else "")
 
     def to_json(self) -> dict[str, Any]:
@@ -75,7 +79,7 @@ class Column:
             "shape": list(self.shape),
             "nullable": self.nullable,
             "encoded": self.encoded,
-            **{name: True for name in _RARE_FLAGS if getattr(self, name)},
+            **{name: getattr(self, name) for name in _RARE_FIELDS if getattr(self, name)},
         }
 
     @classmethod
@@ -87,8 +91,11 @@ class Column:
         shape = tuple(None if size is None else int(size) for size in entry["shape"])
         dtype = np.lib.format.descr_to_dtype(descriptor)
         flags = {name: bool(entry[name]) for name in ("nullable", "encoded")}
-        flags |= {name: bool(entry.get(name)) for name in _RARE_FLAGS}
-        return cls(entry["kind"], dtype, shape, **flags)
+        flags["mode_given"] = bool(entry.get("mode_given"))
+        rows = entry.get("colors", ())
+        colors = tuple((*bytes([r, g, b]), int(np.uint16(number))) for r, g, b, number in rows)
+        fill = int(dtype.type(entry["fill"])) if "fill" in entry else 0
+        return cls(entry["kind"], dtype, shape, **flags, fill=fill, colors=colors)
 
 
 Schema: TypeAlias = Mapping[str, Column]
@@ -97,6 +104,7 @@ TEXT = Column("text", np.dtype(object))
 BYTES = Column("bytes", np.dtype(object))
 NESTED = Column("nested", np.dtype(object))
 ENCODED_IMAGE = Column("image", np.dtype(np.uint8), (None, None, 3), encoded=True)
+ENCODED_MASK = Column("mask", np.dtype(np.uint8), (None, None), encoded=True)
 
 
 def array_column(dtype: Any, shape: Sequence[int | None] = ()) -> Column:

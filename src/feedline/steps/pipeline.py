@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from feedline.core.schema import Schema
 from feedline.core.source import Times
 from feedline.order.permutation import derive
 from feedline.steps.kinds import decoders
-from feedline.steps.step import Transform, as_built_in
+from feedline.steps.step import Step, Transform, as_built_in
 
 
 class Streams(NamedTuple):
@@ -69,7 +69,7 @@ class _Call:
         return out
 
 
-def _calls(name: str, given: Transform | Sequence[Transform] | None) -> list[_Call]:
+def _calls(name: str, given: Transform | Sequence[Transform] | None, schema: Schema) -> list[_Call]:
     functions: Any = [] if given is None else given if isinstance(given, list | tuple) else [given]
     for function in functions:
         if isinstance(function, type) and hasattr(function, "output_schema"):
@@ -79,10 +79,13 @@ def _calls(name: str, given: Transform | Sequence[Transform] | None) -> list[_Ca
         meant = getattr(type(function), "loader_argument", None)
         if not callable(function):
             cure = f"Pass it as {meant}=." if meant else "Pass one, or a list."
+            if isinstance(function, Mapping) and name == "transform":
+                cure = "A dict of transforms goes with a dict of crops."
             raise UsageError(f"{name} must be a function, not {function!r}. {cure}")
         if meant == "batch_transform" != name:
             kind = type(function).__name__
             raise UsageError(f"{kind} works on whole batches. Pass it as batch_transform=.")
+    functions = [own.bound(schema) if isinstance(own, Step) else own for own in functions]
     return [_Call(function, number) for number, function in enumerate(functions)]
 
 
@@ -103,11 +106,11 @@ class Pipeline:
         keep_encoded: bool = False,
     ) -> None:
         self._decoders = [] if keep_encoded else decoders(schema, options)
-        self._steps = _calls("transform", transform)
-        self._batch_steps = _calls("batch_transform", batch_transform)
         for decoder in self._decoders:
             schema = decoder.output_schema(schema)
         self.decoded = schema
+        self._steps = _calls("transform", transform, schema)
+        self._batch_steps = _calls("batch_transform", batch_transform, schema)
         self.ragged = {name for step in self._steps for name in getattr(step.given, "ragged", ())}
         inputs: list[Schema | None] = [schema]
         for step in self._steps:
@@ -187,10 +190,15 @@ class Pipeline:
         places: Places = NOWHERE,
     ) -> Sample:
         started = time.perf_counter()
-        for step, rng in zip(self._steps, streams, strict=True):
-            more = {"places": places} if self.placed and step is self._steps[-1] else {}
-            sample = step(sample, rng, f"sample {position}", **more)
+        sample = self.apply(sample, f"sample {position}", streams, places)
         times.transform += time.perf_counter() - started
+        return sample
+
+    def apply(self, sample: Sample, place: str, streams: Iterable[Any], places: Places) -> Sample:
+        """The sample transforms. `place` names the sample in errors."""
+        for step, rng in zip(self._steps, streams, strict=False):
+            more = {"places": places} if self.placed and step is self._steps[-1] else {}
+            sample = step(sample, rng, place, **more)
         return sample
 
     def batch(self, batch: Batch, key: tuple[int, ...], times: Times) -> Batch:

@@ -25,7 +25,7 @@ class InPlace(NamedTuple):
 
 
 class Step:
-    """Every hook only saves time, and changes no result.
+    """Every hook but `bound` only saves time, and changes no result.
 
     Like any transform, a step may state its `output_schema(schema)`, and gets a generator if it
     has a parameter named `rng`. The pipeline uses no hook of a subclass with its own `__call__`.
@@ -33,6 +33,13 @@ class Step:
 
     loader_argument: ClassVar[str | None] = None
     """The only argument of the Loader that takes it, if there is just one."""
+
+    def bound(self, schema: Schema) -> Step:
+        """The step for data that is decoded to this schema, as a copy if it differs.
+
+        Samples do not say what kind a value is, and after a user's function no schema does.
+        """
+        return self
 
     def fuse(self, before: Transform, schema: Schema | None) -> Fusion | None:
         """An offer to share a pass over the data with the step `before`, which takes `schema`."""

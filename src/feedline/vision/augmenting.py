@@ -13,8 +13,10 @@ import numpy as np
 
 from feedline.core.errors import UsageError
 from feedline.core.rows import Sample
+from feedline.core.schema import Schema
+from feedline.steps.step import Step
 from feedline.vision.boxes import boxes_of, per_box, with_boxes
-from feedline.vision.image_column import ImageColumn
+from feedline.vision.image_column import ImageColumn, masks_on
 from feedline.vision.opencv import opencv
 from feedline.vision.transforms import require_channels_last
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
 
-class Augmented:
+class Augmented(Step):
     """A pipeline keeps its generators and its latest draws in itself, so each thread has a copy."""
 
     __name__ = "augment"
@@ -36,6 +38,15 @@ class Augmented:
     def __reduce__(self) -> tuple[Any, ...]:
         state = {name: value for name, value in vars(self).items() if name[0] != "_"}
         return Augmented, self._pipelines, state
+
+    def bound(self, schema: Schema) -> Augmented:
+        """albumentations knows a mask only by the name "mask", unless it is told."""
+        pipelines = self._pipelines
+        if masks := masks_on(self.column, schema).keys() - {"mask"}:
+            pipelines = copy.deepcopy(pipelines)
+            for each in pipelines:
+                each.add_targets(dict.fromkeys(masks, "mask"))
+        return Augmented(*pipelines, self.column) if masks else self
 
     def __call__(self, sample: Sample, rng: Generator) -> Sample:
         name = self._image.find(self.column, sample)

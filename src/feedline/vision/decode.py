@@ -18,7 +18,7 @@ from feedline.vision.opencv import opencv
 from feedline.vision.orientation import jpeg_orientation, stored_region, turned
 from feedline.vision.png import decode_png
 from feedline.vision.regions import Cropped, Pixels, inside, shrunken, whole
-from feedline.vision.resample import nearest, resample
+from feedline.vision.resample import resample
 
 _BYTE = np.dtype(np.uint8)
 _MOST_REGION_PIXELS = 16_000_000
@@ -73,7 +73,7 @@ def decode_cropped(
         pixels = turned(_jpeg_pixels(image), image.turn) if is_jpeg else image
         return whole(np.require(pixels, requirements="W"))
     size = image.shape[:2]
-    region = _choose(crop, size, boxes, rng)
+    region = choose_region(crop, size, boxes, rng)
     shape, dtype = (*region.size, *image.shape[2:]), _BYTE if is_jpeg else image.dtype
     if out is None or (out.shape, out.dtype) != (shape, dtype):
         out = empty(shape, dtype)
@@ -84,8 +84,6 @@ def decode_cropped(
         part, place = found
         if is_jpeg:
             _render_jpeg(image, part, crop.antialias, out[place])
-        elif mode == "P":
-            nearest(image, part, out[place])
         else:
             resample(image, part, crop.antialias, out[place])
     return Cropped(out, region, size)
@@ -108,7 +106,7 @@ def _decode_whole(
     return opencv().cvtColor(pixels, opencv().COLOR_RGB2BGR) if bgr else pixels
 
 
-def _choose(crop: Crop, size: Any, boxes: Any, rng: Any) -> Region:
+def choose_region(crop: Crop, size: Any, boxes: Any, rng: Any) -> Region:
     name = type(crop).__name__
     if not min(size):
         raise BadSampleError("the image has no pixels")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,18 +11,22 @@ from typing import Any
 import numpy as np
 
 from feedline.core.collate import NOWHERE, Places
-from feedline.core.errors import UsageError, listing
+from feedline.core.errors import BadSampleError, UsageError, listing
 from feedline.core.rows import Sample
 from feedline.core.schema import Column, Schema, array_column
 from feedline.steps.step import InPlace, Step
 from feedline.vision.boxes import boxes_of, moved, moved_schema, with_boxes
 from feedline.vision.crops import Crop, height_and_width
-from feedline.vision.decode import decode_cropped
+from feedline.vision.decode import choose_region, decode_cropped
 from feedline.vision.discarded import Watch
+from feedline.vision.image_column import main_image
+from feedline.vision.keypoints import has_keypoints, keypoints_schema, moved_keypoints
+from feedline.vision.masks import cropped_mask, decode_mask, masks_in
 from feedline.vision.modes import MODES, mode_of
-from feedline.vision.pillow import plain_cropped
-from feedline.vision.regions import Cropped
+from feedline.vision.pillow import opened, plain_cropped
+from feedline.vision.regions import Cropped, Pixels
 from feedline.vision.unmoved_columns import warn_of_unmoved
+from feedline.vision.views import Views
 
 
 @dataclass(frozen=True)
@@ -31,15 +36,22 @@ class Decode(Step):
     `bgr` is the channel order of what is decoded; arrays stay as they are. Without `upright`,
     EXIF turns nothing. `extras` adds `resize_scale`, and `resized_height` and `resized_width`
     of the whole image at that scale, rounded down. A column that `modes` does not name is RGB.
+    `masks`, boxes and, if asked, `keypoints` follow the main image.
     """
 
     crop: Crop | None = None
-    columns: Sequence[str] = ("image",)
+    images: Sequence[str] = ("image",)
     bgr: bool = False
     upright: bool = True
     extras: bool = False
     modes: Mapping[str, str] = field(default_factory=dict, hash=False)
     watches: Mapping[str, Watch] = field(default_factory=dict, compare=False, repr=False)
+    masks: Mapping[str, Column] = field(default_factory=dict, hash=False)
+    keypoints: bool = False
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return [*self.images, *self.masks]
 
     @property
     def random_stream(self) -> str | None:
@@ -52,7 +64,12 @@ class Decode(Step):
         crop = self.crop
         out = dict(schema) if crop is None else moved_schema(schema)
         size = (None, None) if crop is None or crop.size is None else height_and_width(crop.size)
-        for name in self.columns:
+        if crop is not None and self.keypoints:
+            out = keypoints_schema(out, drops_boxes=True)
+        for name, column in self.masks.items():
+            sides = column.shape if crop is None else size
+            out[name] = replace(column, shape=sides, encoded=False, colors=())
+        for name in self.images:
             kept = crop is None and schema[name].shape
             dtype, pixel = MODES[self.modes.get(name, "RGB")]
             shape = schema[name].shape if kept else (*size, *pixel)
@@ -64,23 +81,49 @@ class Decode(Step):
 
     def __call__(self, sample: Sample, rng: Any = None, places: Places = NOWHERE) -> Sample:
         boxes = boxes_of(sample) if self.crop is not None and "boxes" in sample else None
-        out, owner = dict(sample), "image" if "image" in self.columns else self.columns[0]
-        for name in self.columns:
-            # The same draws for each column keep an image and its mask aligned.
-            draws = rng if name == self.columns[-1] else copy.deepcopy(rng)
-            place = places.get(name)
-            out[name], region, size = self._cropped(name, sample[name], draws, boxes, place)
-            if name != owner:
-                continue
-            if boxes is not None and region is not None:
-                out = with_boxes(out, *moved(boxes, region, size))
-            if self.extras:
-                out["resize_scale"] = scale = region.size[1] / region.width if region else 1.0
-                out["resized_height"], out["resized_width"] = (int(s * scale + 1e-6) for s in size)
+        out = dict(sample)
+        masks = {name: self._mask(name, sample[name]) for name in self.masks}
+        made = {}
+        for name in self.images:
+            # The same draws for each column keep a pair of images aligned.
+            draws = rng if name == self.images[-1] else copy.deepcopy(rng)
+            made[name] = self._cropped(name, sample[name], draws, boxes, places.get(name))
+            out[name] = made[name].pixels
+        if made:
+            _, region, size = made[main_image(self.images)]
+        else:
+            size = masks[self.columns[0]].shape[:2]
+            region = choose_region(self.crop, size, boxes, rng) if self.crop else None
+        for name, mask in masks.items():
+            if mask.shape != size:
+                raise BadSampleError(
+                    f"its mask {name!r} has {mask.shape[1]} x {mask.shape[0]} pixels, and its "
+                    f"upright image has {size[1]} x {size[0]}. Save both in one size"
+                )
+            out[name] = cropped_mask(mask, region, self.masks[name].fill, places.get(name))
+        if region is not None:
+            kept = None
+            if boxes is not None:
+                boxes, kept = moved(boxes, region, size)
+                out = with_boxes(out, boxes, kept)
+            if self.keypoints:
+                out["keypoints"] = moved_keypoints(sample, region, kept)
+        if self.extras:
+            out["resize_scale"] = scale = region.size[1] / region.width if region else 1.0
+            out["resized_height"], out["resized_width"] = (int(s * scale + 1e-6) for s in size)
         return out
+
+    def _mask(self, name: str, value: Any) -> Pixels:
+        try:
+            return decode_mask(value, self.masks[name], plain=isinstance(self, PlainDecode))
+        except BadSampleError as error:
+            raise BadSampleError(f"its mask {name!r}: {error.cause}") from None
 
     def _cropped(self, name: str, value: Any, rng: Any, boxes: Any, out: Any) -> Cropped:
         watch = self.watches.get(name)
+        if watch and watch.looks and watch.untold and isinstance(value, bytes):
+            with contextlib.suppress(BadSampleError), opened(value) as image:
+                watch.suspect(image)
         return decode_cropped(
             value,
             self.crop,
@@ -100,26 +143,24 @@ class PlainDecode(Decode):
 
     draft: bool = False
 
+    @classmethod
+    def of(cls, schema: Schema, crop: Crop | None, draft: bool) -> PlainDecode:
+        return cls(**vars(single_decoder(schema, crop)), draft=draft)
+
     def _cropped(self, name: str, value: Any, rng: Any, boxes: Any, out: Any) -> Cropped:
         mode = self.modes.get(name, "RGB")
         return plain_cropped(value, self.crop, rng, boxes, self.draft, mode)
 
 
-def image_columns(schema: Schema, crop: Crop | None) -> list[str]:
-    """The columns that have to be decoded or cropped."""
+def image_columns(schema: Schema, crop: Crop | Mapping[str, Crop] | None) -> list[str]:
+    """The images that have to be decoded or cropped."""
     if crop is None:
         return [
             name for name, column in schema.items() if column.encoded and column.kind == "image"
         ]
-    if not isinstance(crop, Crop):
-        raise UsageError(
-            f"crop must come from feedline.vision, such as CenterCrop(224), and is {crop!r}."
-        )
-    names = [name for name, column in schema.items() if column.kind == "image"]
-    names = names or [name for name, column in schema.items() if _looks_like_rgb(column)]
-    if not names and "image" in schema and schema["image"].kind == "bytes":
-        names = ["image"]
-    if not names:
+    if not isinstance(crop, Mapping):
+        _require_crop(crop)
+    if not (names := _images(schema)):
         found = listing(f"{name} is {column}" for name, column in schema.items())
         raise UsageError(
             f"A crop needs images, or uint8 arrays of (height, width, 3), but {found}. "
@@ -128,17 +169,43 @@ def image_columns(schema: Schema, crop: Crop | None) -> list[str]:
     return names
 
 
+def _require_crop(crop: object) -> None:
+    if not isinstance(crop, Crop):
+        raise UsageError(
+            f"crop must come from feedline.vision, such as CenterCrop(224), and is {crop!r}."
+        )
+
+
+def _images(schema: Schema) -> list[str]:
+    names = [name for name, column in schema.items() if column.kind == "image"]
+    names = names or [name for name, column in schema.items() if _looks_like_rgb(column)]
+    return names or ["image"] * ("image" in schema and schema["image"].kind == "bytes")
+
+
 def _looks_like_rgb(column: Column) -> bool:
     return column.kind != "sparse" and column.dtype == np.uint8 and column.shape[2:] == (3,)
 
 
-def image_decoder(schema: Schema, crop: Crop | None) -> Decode:
-    images = image_columns(schema, crop)
+def image_decoder(schema: Schema, crop: Crop | Mapping[str, Crop] | None) -> Decode | Views:
+    if not isinstance(crop, Mapping):
+        return single_decoder(schema, crop)
+    sound = all(isinstance(n, str) and n and isinstance(own, Crop) for n, own in crop.items())
+    if not crop or not sound:
+        raise UsageError(
+            'A dict of crops has a crop for each name, as in {"a": RandomResizedCrop(224), '
+            f'"b": RandomResizedCrop(96)}}, and this is {crop!r}.'
+        )
+    return Views(schema, crop, single_decoder(schema, next(iter(crop.values()))))
+
+
+def single_decoder(schema: Schema, crop: Crop | None) -> Decode:
+    masks = masks_in(schema)
+    # An image that needs no decoding still has a size, which its mask must have.
+    images = _images(schema) if masks else image_columns(schema, crop)
+    keypoints = has_keypoints(schema)
     if crop is not None:
-        warn_of_unmoved("The crop", schema, images)
-    watches = {name: Watch(name) for name in images if not schema[name].mode_given}
-    return Decode(crop, images, modes=modes_of(schema), watches=watches)
-
-
-def modes_of(schema: Schema) -> dict[str, str]:
-    return {name: mode_of(column) for name, column in schema.items() if column.kind == "image"}
+        _require_crop(crop)
+        warn_of_unmoved("The crop", schema, [*images, *masks, *["keypoints"] * keypoints])
+    watches = {n: Watch(n, len(images) > 1) for n in images if not schema[n].mode_given}
+    modes = {name: mode_of(column) for name, column in schema.items() if column.kind == "image"}
+    return Decode(crop, images, modes=modes, watches=watches, masks=masks, keypoints=keypoints)

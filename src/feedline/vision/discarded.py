@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -15,25 +16,40 @@ if TYPE_CHECKING:
 ALPHA = 'transparency, which is dropped. Pass mode="RGBA" to fl.open to keep it'
 _FRAMES = "several pages or frames, of which only the first is read. Store each as an image"
 _DEPTH = '16 bits, which are cut to 8. Pass mode="{}" to fl.open to keep them'
-_INDICES = (
-    "a palette and the look of a mask, and comes as colours. "
-    'Pass mode="P" to fl.open for its own numbers'
+_MASK = (
+    "the look of a mask, and comes as colours that crops mix. For its own numbers, pass "
+    'media={COLUMN: "mask"} or mode="P" to fl.open'
 )
+_MASK_NAME = re.compile(
+    r"(?<![a-z])(mask|seg|segmentation|segmap|label|annotation|trimap|gt)s?(?![a-z])", re.I
+)
+_LOOKS = 8
 _SUBFILE_TYPE = 254
 
 
 class Watch:
     """Warns once of one column's images, from any thread. After that they need no more looks."""
 
-    def __init__(self, column: str) -> None:
+    def __init__(self, column: str, beside_image: bool = False) -> None:
         self._column = column
+        self.looks = _LOOKS * beside_image
+        """How many more files to `suspect`. A grey picture alone, such as a letter, is no mask."""
         self.untold = [True]
+
+    def suspect(self, image: Image) -> None:
+        self.looks = max(0, self.looks - 1)
+        grey = image.mode in ("1", "L", "I;16") or (image.mode, image.format) == ("P", "GIF")
+        if _MASK_NAME.search(self._column) or (
+            grey and image.format != "JPEG" and _looks_like_mask(np.asarray(image, np.uint16))
+        ):
+            self.tell(_MASK)
 
     def tell(self, loss: str) -> None:
         try:
             self.untold.pop()
         except IndexError:
             return
+        loss = loss.replace("COLUMN", f'"{self._column}"')
         warnings.warn(
             f'An image in column {self._column!r} has {loss}, or pass mode="RGB" to accept this.',
             FeedlineWarning,
@@ -66,7 +82,7 @@ def discarded(image: Image) -> str | None:
         return _DEPTH.format("I;16" if image.mode.startswith("I") else "RGB;16")
     # A GIF has a palette whatever it shows.
     if image.mode == "P" and image.format != "GIF" and _looks_like_mask(np.asarray(image)):
-        return _INDICES
+        return _MASK
     if image.has_transparency_data and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
         return ALPHA
     return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,20 @@ from feedline.core.ragged import Ragged
 from feedline.core.schema import Column
 
 _ANNOTATIONS = ("boxes", "mask", "masks", "keypoints")
+
+
+def main_image(images: Sequence[str]) -> str:
+    """The one that masks, boxes and keypoints lie on."""
+    return "image" if "image" in images else images[0]
+
+
+def masks_on(column: str, schema: Mapping[str, Column]) -> dict[str, Column]:
+    """The masks that a transform with this `column=` moves. A view's start with its name."""
+    masks = {name: own for name, own in schema.items() if own.kind == "mask" and name != column}
+    if of_view := {name: own for name, own in masks.items() if name.startswith(f"{column}_")}:
+        return of_view if column != "image" else masks
+    images = [name for name, own in schema.items() if own.kind == "image"]
+    return masks if column == "image" or (images and column == main_image(images)) else {}
 
 
 class ImageColumn:

@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline.core.arguments import choice
 from feedline.core.errors import UsageError, listing, unknown
-from feedline.core.schema import Column, Schema
+from feedline.core.schema import Column, Kind, Schema
 
 _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.uint16)
 MODES: dict[str, tuple[np.dtype[Any], tuple[int, ...]]] = {
@@ -27,13 +27,16 @@ MODES: dict[str, tuple[np.dtype[Any], tuple[int, ...]]] = {
 
 
 def mode_of(column: Column) -> str:
-    if column.indexed:
-        return "P"
+    if column.kind == "mask":
+        return "I;16" if column.dtype == _WORD else "P"
     return next((m for m, held in MODES.items() if held == (column.dtype, column.shape[2:])), "RGB")
 
 
 def with_modes(schema: Schema, mode: Any, place: str) -> dict[str, Column]:
-    """`mode` is one for all images, or a dict by column, which also makes images of bytes."""
+    """`mode` is one for all images, or a dict by column, which also makes images of bytes.
+
+    "P" makes a mask.
+    """
     if isinstance(mode, Mapping):
         modes = dict(mode)
     else:
@@ -53,12 +56,20 @@ def with_modes(schema: Schema, mode: Any, place: str) -> dict[str, Column]:
             raise unknown("column", name, schema, place)
         column = schema[name]
         dtype, pixel = MODES[choice("mode", own, MODES)]
-        if column.encoded or column.kind == "bytes":
-            column = Column("image", dtype, (None, None, *pixel), column.nullable, encoded=True)
-        elif column.kind != "image" or (column.dtype, column.shape[2:]) != (dtype, pixel):
+        kind: Kind = "mask" if own == "P" or (own, column.kind) == ("I;16", "mask") else "image"
+        if column.kind == kind == "mask" and column.encoded:
+            column = replace(
+                column, dtype=dtype if own != "P" or not column.colors else column.dtype
+            )
+        elif column.encoded or column.kind == "bytes":
+            column = Column(kind, dtype, (None, None, *pixel), column.nullable, encoded=True)
+        elif column.kind not in ("image", kind) or (column.dtype, column.shape[2:]) != (
+            dtype,
+            pixel,
+        ):
             raise UsageError(
                 f"{place}: mode={own!r} is for encoded images, and column {name!r} is {column}, "
                 "which needs no decoding. Leave it out, or open the image files themselves."
             )
-        out[name] = replace(column, indexed=own == "P", mode_given=True)
+        out[name] = replace(column, kind=kind, mode_given=True)
     return out

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from feedline.core.memory_pool import empty
 from feedline.core.ragged import Ragged
 from feedline.core.schema import Schema
 from feedline.steps.step import Fusion, Step, Transform
-from feedline.vision.image_column import ImageColumn
+from feedline.vision.image_column import ImageColumn, masks_on
 from feedline.vision.transforms import Normalize
 
 
@@ -22,15 +24,21 @@ class Pad(Step):
     """A batch transform that puts each image at the top left of one array, with zeros around.
 
     Height and width are the batch's largest, rounded up to a `multiple`. The new column
-    `image_size` holds each image's own (height, width).
+    `image_size` holds each image's own (height, width). Masks are padded alike, with their `fill`.
     """
 
     loader_argument = "batch_transform"
+    _fills: Mapping[str, int] = MappingProxyType({})
 
     def __init__(self, multiple: int = 1, *, column: str = "image") -> None:
         self.multiple = integer("multiple", multiple, 1)
         self.column = column
         self._image = ImageColumn("Pad", batched=True)
+
+    def bound(self, schema: Schema) -> Pad:
+        twin = copy.copy(self)
+        twin._fills = {name: mask.fill for name, mask in masks_on(self.column, schema).items()}
+        return twin
 
     def fuse(self, before: Transform, schema: Schema | None) -> Fusion | None:
         """Images then join their batch as bytes, and their floats are written only once."""
@@ -74,4 +82,22 @@ class Pad(Step):
                     place[*channels, :rows, :cols] = image
                 place[*channels, :rows, cols:] = 0
                 place[*channels, rows:] = 0
-        return {**batch, name: out, f"{name}_size": shapes[:, axes].copy()}
+        masks = {
+            own: _padded_masks(own, batch[own], shapes[:, axes], largest[axes], fill)
+            for own, fill in self._fills.items()
+            if own in batch
+        }
+        return {**batch, name: out, **masks, f"{name}_size": shapes[:, axes].copy()}
+
+
+def _padded_masks(name: str, masks: Any, sizes: Any, size: list[int], fill: int) -> Any:
+    out = empty((len(masks), *size), masks.dtype)
+    out.fill(fill)
+    for place, mask, (rows, cols) in zip(out, masks, sizes.tolist(), strict=True):
+        if mask.shape != (rows, cols):
+            raise UsageError(
+                f"Pad needs masks of their images' size, {(rows, cols)}, and {name!r} has the "
+                f"shape {mask.shape}. Reshape it after Pad, or give it another name."
+            )
+        place[:rows, :cols] = mask
+    return out

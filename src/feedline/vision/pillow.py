@@ -86,15 +86,15 @@ def _stored_numbers(image: Image, mode: str) -> Pixels:
         image = image.getchannel(0)
     if len(image.getbands()) > 1:
         raise BadSampleError(
-            f'mode="{mode}" takes one number a pixel, and it is {image.mode}. Choose another mode, '
-            'or one for each column, as in mode={"jpg": "RGB", "png": "P"}'
+            f'mode="{mode}" takes one number a pixel, and it is {image.mode}. If it is a mask, '
+            "pass its table of colours as colors=. Else choose another mode for its column"
         )
     stored = np.asarray(image)
     numbers = lossless(stored, MODES[mode][0])
     if numbers is None:
         raise BadSampleError(
             f'its numbers, from {stored.min()} to {stored.max()}, do not fit mode="{mode}". '
-            f'Use mode="{"I;16" if mode == "P" else "F"}"'
+            f'Give its column the mode "{"I;16" if mode == "P" else "F"}" with mode='
         )
     return numbers
 
@@ -167,17 +167,17 @@ def _cropped_by_channel(pixels: Pixels, crop: Crop, region: Region, mode: str) -
     if found := inside(region, *pixels.shape[:2]):
         for channel in np.ndindex(pixels.shape[2:]):
             image = Image.fromarray(pixels[:, :, *channel].astype(np.float32))
-            plane = _scaled(image, found[0], crop.antialias, nearest=mode == "P")
+            plane = _scaled(image, found[0], crop.antialias)
             out[*found[1], *channel] = plane if mode == "F" else np.rint(plane)
     return Cropped(out, region, pixels.shape[:2])
 
 
-def _scaled(image: Image, part: Region, antialias: bool, nearest: bool = False) -> Pixels:
+def _scaled(image: Image, part: Region, antialias: bool) -> Pixels:
     from PIL import Image
 
     right, bottom = min(image.width, part.x + part.width), min(image.height, part.y + part.height)
     box, size = (max(0, part.x), max(0, part.y), right, bottom), part.size[::-1]
-    how = Image.Resampling.NEAREST if nearest else Image.Resampling.BILINEAR
+    how = Image.Resampling.BILINEAR
     if antialias:
         return np.asarray(image.resize(size, how, box))
     return np.asarray(image.transform(size, Image.Transform.EXTENT, box, how))

@@ -15,9 +15,9 @@ from feedline.vision.opencv import opencv
 from feedline.vision.regions import Pixels
 
 _START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-_CHANNELS = {0: 1, 2: 3, 6: 4}
-"""By colour type: grey, RGB and RGBA."""
-_GIVES = {"RGB": (0, 2, 6), "L": (0,), "P": (0,), "RGBA": (6,)}
+_CHANNELS = {0: 1, 2: 3, 3: 1, 6: 4}
+"""By colour type: grey, RGB, palette and RGBA."""
+_GIVES = {"RGB": (0, 2, 6), "L": (0,), "P": (0, 3), "RGBA": (6,)}
 """By mode: the colour types that are decoded here."""
 _MATTERS = re.compile(rb"eXIf|acTL|tRNS|..Xt(Raw profile|XML|exif)")
 """The chunks that may turn an image, or make it an animation or transparent."""
@@ -49,6 +49,11 @@ def decode_png(data: bytes, mode: str = "RGB", watch: Watch | None = None) -> Pi
         pixels, cv2.COLOR_GRAY2RGB if channels == 1 else cv2.COLOR_RGBA2RGB
     )
     return converted
+
+
+def grey_step(data: bytes) -> int:
+    """By how much Pillow stretches the levels of a grey PNG of 2 or 4 bits. Else 1."""
+    return {b"\2\0": 85, b"\4\0": 17}.get(data[24:26], 1) if data.startswith(_START) else 1
 
 
 def _inflated(data: bytes, size: int) -> bytearray | None:

@@ -73,4 +73,11 @@ def nearest(pixels: Pixels, region: Region, out: Pixels) -> None:
         return np.clip(centres.astype(np.int64), 0, side - 1)
 
     rows = under(region.y, region.height, region.size[0], pixels.shape[0])
-    out[:] = pixels[rows][:, under(region.x, region.width, region.size[1], pixels.shape[1])]
+    cols = under(region.x, region.width, region.size[1], pixels.shape[1])
+    # Whole rows are copied much faster than single values are picked, so few rows are picked from.
+    if rows[-1] - rows[0] < len(rows):
+        pixels[rows[0] : rows[-1] + 1].take(cols, 1, mode="clip").take(
+            rows - rows[0], 0, out, "clip"
+        )
+    else:
+        pixels[rows].take(cols, 1, out, "clip")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,14 @@ from feedline.steps.step import Fusion, InPlace, Step, Transform
 from feedline.vision import fast_path
 from feedline.vision.boxes import boxes_of, mirrored, moved_schema
 from feedline.vision.crops import share
-from feedline.vision.image_column import ImageColumn
+from feedline.vision.image_column import ImageColumn, masks_on
+from feedline.vision.keypoints import (
+    has_keypoints,
+    keypoint_pairs,
+    keypoints_schema,
+    mirrored_keypoints,
+)
+from feedline.vision.masks import mirrored_mask
 from feedline.vision.opencv import opencv
 from feedline.vision.regions import Pixels
 from feedline.vision.unmoved_columns import warn_of_unmoved
@@ -53,19 +61,34 @@ def _packed(pixels: Pixels) -> Pixels:
 
 
 class Flip(Step):
-    """Mirrors the image and its boxes left to right, with probability `p`."""
+    """Mirrors the image with its masks, boxes and keypoints, with probability `p`.
 
-    def __init__(self, p: float = 0.5, *, column: str = "image") -> None:
+    The keypoints in `pairs`, such as the left and the right eye, also change places.
+    """
+
+    _masks: Collection[str] = ()
+
+    def __init__(
+        self, p: float = 0.5, *, column: str = "image", pairs: Sequence[tuple[int, int]] = ()
+    ) -> None:
         share("p", p)
         self.p = p
         self.column = column
         self._image = ImageColumn("Flip")
+        self._pairs = keypoint_pairs(pairs)
+
+    def bound(self, schema: Schema) -> Flip:
+        twin = copy.copy(self)
+        twin._masks = list(masks_on(self.column, schema))
+        return twin
 
     def output_schema(self, schema: Schema) -> Schema:
         name = self._image.find(self.column, schema)
         _pixels_column("Flip", schema, name)
         if self.p:
-            warn_of_unmoved("Flip", schema, [name])
+            warn_of_unmoved("Flip", schema, self._moved(name, schema))
+        if self._has_keypoints(schema):
+            schema = keypoints_schema(schema, drops_boxes=False)
         return (
             {**schema, "boxes": moved_schema(schema)["boxes"]}
             if self._has_boxes(schema)
@@ -75,6 +98,20 @@ class Flip(Step):
     def _has_boxes(self, names: Collection[str]) -> bool:
         return "boxes" in names and (self.column == "image" or "image" not in names)
 
+    def _has_keypoints(self, columns: Schema | Sample) -> bool:
+        return has_keypoints(columns) and (self.column == "image" or "image" not in columns)
+
+    def _moved(self, image: str, columns: Schema | Sample) -> list[str]:
+        return [image, *self._masks, *["keypoints"] * self._has_keypoints(columns)]
+
+    def _with_annotations(self, sample: Sample, image: str, size: tuple[int, ...]) -> Sample:
+        """With mirrored masks and keypoints."""
+        masks = (name for name in self._masks if name in sample and name != image)
+        made = {name: mirrored_mask(name, sample[name], size) for name in masks}
+        if self._has_keypoints(sample):
+            made["keypoints"] = mirrored_keypoints(sample["keypoints"], size[1], self._pairs)
+        return {**sample, **made}
+
     def _view(self, sample: Sample, rng: Generator) -> Sample:
         """With the mirrored pixels as a view."""
         name = self._image.find(self.column, sample)
@@ -82,7 +119,10 @@ class Flip(Step):
         require_channels_last("Flip", name, pixels.shape)
         flips = rng.random() < self.p
         if flips:  # After the user's own transform, no schema has told of the columns.
-            warn_of_unmoved("Flip", sample, [name])
+            warn_of_unmoved("Flip", sample, self._moved(name, sample))
+            sample = self._with_annotations(sample, name, pixels.shape[:2])
+        elif self._has_keypoints(sample):
+            sample = {**sample, "keypoints": sample["keypoints"].astype(np.float32)}
         if self._has_boxes(sample):
             boxes = mirrored(boxes_of(sample), pixels.shape[1]) if flips else boxes_of(sample)
             sample = {**sample, "boxes": boxes.astype(np.float32)}
@@ -145,7 +185,7 @@ class Normalize(Step):
         tall, wide, channels = (*column.shape, 1)[:3]
         shape = (channels, tall, wide) if self.channels_first else column.shape
         kind: Any = "ragged" if None in shape else "array"
-        made = replace(column, kind=kind, dtype=np.dtype(np.float32), shape=shape, indexed=False)
+        made = replace(column, kind=kind, dtype=np.dtype(np.float32), shape=shape)
         return {**schema, name: made}
 
     def fuse(self, before: Transform, schema: Schema | None) -> Fusion | None:

@@ -15,16 +15,21 @@ _LEAST_AXES = {"mask": 2, "masks": 2, "keypoints": 1}
 
 def warn_of_unmoved(step: str, columns: Mapping[str, Any], moved: Collection[str]) -> None:
     """`columns` is a schema or a sample."""
-    indexed = {n: 2 for n, own in columns.items() if isinstance(own, Column) and own.indexed}
-    for name, least in (_LEAST_AXES | indexed).items():
+    masks = {n: 2 for n, own in columns.items() if isinstance(own, Column) and own.kind == "mask"}
+    for name, least in (_LEAST_AXES | masks).items():
         if name not in columns or name in moved:
             continue
         value = columns[name]
         nested = value.kind == "nested" if isinstance(value, Column) else isinstance(value, list)
         if nested or len(getattr(value, "shape", ())) >= least:
+            cure = f'Declare it with media={{"{name}": "mask"}}'
+            if name == "keypoints":
+                cure = "Give it the shape (points, 2) or (points, 3)"
+            elif name in masks:
+                cure = "Name the mask's own image with column="
             warnings.warn(
-                f"{step} moves the image, and leaves column {name!r} as it is. Use augment() "
-                "instead, which moves both, or rename the column, or leave it out with columns=.",
+                f"{step} moves the image, and leaves column {name!r} as it is. {cure}, or use "
+                "augment(), which moves both, or rename the column, or leave it out with columns=.",
                 FeedlineWarning,
                 stacklevel=1,
             )

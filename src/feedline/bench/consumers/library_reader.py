@@ -19,7 +19,7 @@ from feedline.core.source import Times
 from feedline.core.sparse import Sparse
 from feedline.order.permutation import Permutation, derive
 from feedline.steps.pipeline import Pipeline, generator
-from feedline.vision.decode_step import PlainDecode, image_columns, modes_of
+from feedline.vision.decode_step import PlainDecode
 
 Piece = Rows | list[Sample]
 """A block: by column, or as samples if each had to be worked on."""
@@ -31,9 +31,8 @@ class PlainReader:
     def __init__(self, work: Work, draft: bool = True) -> None:
         self._work = work
         self._source = work.data._view.source
-        self._images = image_columns(self._source.schema, work.crop)
-        modes = modes_of(self._source.schema)
-        self._decode = PlainDecode(work.crop, self._images, modes=modes, draft=draft)
+        self._decode = PlainDecode.of(self._source.schema, work.crop, draft)
+        self._images = self._decode.columns
         self._pipeline = Pipeline(self._source.schema, {"image": work.crop}, work.transform)
         self.schema = work.schema
         self.by_sample = self._source.blocks.single

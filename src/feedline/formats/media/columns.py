@@ -10,15 +10,16 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, UsageError, listing, unknown
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import ENCODED_IMAGE, Schema
+from feedline.core.schema import ENCODED_IMAGE, ENCODED_MASK, Schema
 from feedline.core.source import BaseSource, Source
 from feedline.formats.media.files import MediaRoot, with_files
+from feedline.formats.media.masks import with_array_masks, with_mask_depths
 from feedline.sources.derived import walk
 from feedline.sources.mapped import ColumnMap, mapped
 
 S = TypeVar("S", bound=BaseSource)
 
-KINDS = {"image": ENCODED_IMAGE}
+KINDS = {"image": ENCODED_IMAGE, "mask": ENCODED_MASK}
 
 
 def declared_media(source: BaseSource) -> dict[str, str]:
@@ -40,12 +41,14 @@ def with_media(source: S, media: Any, root: MediaRoot, place: str) -> S:
             )
     if not isinstance(media, Mapping):
         raise UsageError(f'media must be True, or a dict such as {{"photo": "image"}}: {media!r}.')
+    source, media = with_array_masks(source, media)
     parts = {name: _parts(name, kind, source.schema, place) for name, kind in media.items()}
     if paths := {data: path for data, path in parts.values() if path}:
         if not isinstance(source, Source):
             raise UsageError(f"{place} is a pipe, whose media must be bytes. Save it as a file.")
         source = cast(S, with_files(source, paths, root))
-    return mapped(source, _Encoded(source.schema, media, parts))
+    masks = [name for name, kind in media.items() if kind == "mask"]
+    return with_mask_depths(mapped(source, _Encoded(source.schema, media, parts)), masks)
 
 
 def _parts(name: str, kind: str, schema: Schema, place: str) -> tuple[str, str | None]:

@@ -96,9 +96,11 @@ def _column(entry: Mapping[str, Any]) -> Column:
     else:
         varies = None in column.shape
         sound = column.dtype.kind in "biufcmMV" and column.dtype.itemsize > 0
-        sound &= varies != (column.kind == "array") or column.kind in ("image", "sparse")
-    if not sound or column.dtype.shape or (column.encoded and column.kind != "image"):
+        sound &= varies != (column.kind == "array") or column.kind in ("image", "mask", "sparse")
+    if not sound or column.dtype.shape or (column.encoded and column.kind not in ("image", "mask")):
         raise ValueError(f"no column is {column}")
+    if column.kind == "mask" and (len(column.shape) != 2 or column.dtype.kind not in "biu"):
+        raise ValueError(f"no mask is {column}")
     if math.prod(size or 1 for size in sizes) >> 63:
         raise ValueError(f"no array has the shape {column.shape}")
     return column

@@ -33,7 +33,7 @@ class Step(ABC):
 
 class _Image(Step):
     def parts(self, column: Column) -> dict[str, Column] | None:
-        if column.kind != "image":
+        if column.kind not in ("image", "mask"):
             return None
         return {"": BYTES if column.encoded else array_column(column.dtype, column.shape)}
 

@@ -53,7 +53,7 @@ def holds(column: Column) -> bool:
     return (
         not column.nullable
         and column.kind != "sparse"
-        and (column.kind != "image" or column.encoded)
+        and (column.kind not in ("image", "mask") or column.encoded)
     )
 
 

@@ -87,6 +87,10 @@ def fields_of(work: Work) -> list[Field]:
         raise NotNative(f"its reader does not know the crop {type(crop).__name__}")
     if crop is not None and "boxes" in schema:
         raise NotNative("its reader would not move the boxes with the crop")
+    if any(own.kind == "mask" and (own.encoded or crop) for own in schema.values()):
+        raise NotNative("its reader would not keep a mask's own numbers")
+    if crop is not None and "keypoints" in schema:
+        raise NotNative("its reader would not move the keypoints with the crop")
     if not all(schema[name].encoded for name in image_columns(schema, crop)):
         raise NotNative("its reader crops only images that it decodes")
     layouts = _layouts(work.data)
