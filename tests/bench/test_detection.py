@@ -1,4 +1,4 @@
-"""The benchmark on images with boxes."""
+"""The benchmark on images with boxes or masks."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ import feedline as fl
 from feedline.bench import Work
 from feedline.bench.consumers.library_reader import PlainReader
 from tests.support import consumers
+from tests.support.masks import put_pairs
 
 QUICK = {"workers": [1], "rounds": 1, "cache": ["warm"], "round_seconds": 0.01, "samples": 16}
 
@@ -45,3 +46,13 @@ def test_the_reference_moves_boxes_as_arithmetic_says():
     work = Work(data, 1, crop=fl.vision.CenterCrop(20, resize=20))
     sample = PlainReader(work).sample(0, 0)
     assert (sample["boxes"].tolist(), sample["labels"].tolist()) == ([[5, 5, 15, 10]], [7])
+
+
+def test_masks_verify_and_a_reader_that_would_mix_their_numbers_is_skipped(tmp_path):
+    put_pairs(tmp_path)
+    data = fl.open(tmp_path, format="segmentation")
+    *sound, native = fl.bench.run(
+        data, formats=["raw"], consumers=["feedline", "python", consumers.Native], **QUICK
+    )["cells"]
+    assert [(cell["status"], cell["verified"]) for cell in sound] == [("ok", True)] * 2
+    assert native["reason"] == "its reader would not keep a mask's own numbers"

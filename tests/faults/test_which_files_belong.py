@@ -358,7 +358,7 @@ def test_parts_in_an_unknown_compression_are_counted(tmp_path, write, name):
 def test_parts_of_a_sample_are_not_silently_classes(tmp_path, folders):
     for folder in folders:
         hub.save_png(tmp_path / folder / "1.png", 0)
-    assert told("taken for classes.*fl.zip", tmp_path).classes == list(folders)
+    assert told("taken for classes.*segmentation.*fl.zip", tmp_path).classes == list(folders)
     assert fl.open(tmp_path, classes=folders).classes == list(folders)
 
 

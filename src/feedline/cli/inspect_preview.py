@@ -85,6 +85,7 @@ def _tile(data: Dataset, column: str, caption: str, sample: Sample) -> Tile:
     if isinstance(label, str | np.integer):
         classes: dict[Any, str] = dict(enumerate(data.classes or ()))
         caption = caption.replace(":", f": {classes.get(label, label)},", 1)
+    mask = next((sample[name] for name, own in data.schema.items() if own.kind == "mask"), None)
     if not has_boxes(data.schema):
-        return Tile(caption, pixels)
-    return Tile(caption, pixels, sample["boxes"], np.ravel(sample.get("labels", ())).tolist())
+        return Tile(caption, pixels, mask=mask)
+    return Tile(caption, pixels, sample["boxes"], np.ravel(sample.get("labels", ())).tolist(), mask)

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from feedline.core import arguments
-from feedline.core.errors import DataError, FeedlineWarning
+from feedline.core.errors import DataError, FeedlineWarning, UsageError, warn
 from feedline.core.storage_interface import Store
 from feedline.formats.annotations import entries as checks
-from feedline.formats.annotations.entries import Entry, Parsed, shown
+from feedline.formats.annotations.entries import OUTLINE, Entry, Parsed, shown
 from feedline.formats.annotations.layout import Layout
+from feedline.formats.annotations.outlines import with_packed_outline
 from feedline.formats.annotations.source import detection_format
 from feedline.stores.index_cache import Found, Index
 
@@ -65,9 +66,12 @@ def _image(image: dict[str, Any]) -> tuple[str, tuple[int, int]]:
     return checks.image_name(name), checks.stated_size(image.get("height"), image.get("width"))
 
 
-def _scan(store: Store, file: str) -> Found:
-    """A row for each box: its image's number, label, flags, id, and x y w h as float64."""
-    content = checks.read_json(store, file)
+def _scan(store: Store, file: str, masks: bool) -> Found:
+    """A row for each box: its image's number, label, flags, id, and x y w h as float64.
+
+    With `masks`, where each one's outline starts follows, and then the outlines as int32.
+    """
+    content = checks.read_json(store, file, *[with_packed_outline] * masks)
     categories = _by_id(file, content, "categories")
     ids = sorted(categories, key=lambda key: (isinstance(key, str), key))
     images = _by_id(file, content, "images")
@@ -80,6 +84,7 @@ def _scan(store: Store, file: str) -> Found:
             listed.append((key, "", (0, 0)))
             faults[number] = str(error), f"images[{number}]"
     facts, boxes = array("q"), array("d")
+    starts, outlines, bare = array("q"), array("i"), []
     for number, annotation in enumerate(_objects(file, content, "annotations")):
         try:
             owner = owners[_id_of(annotation.get("image_id"))]
@@ -88,15 +93,27 @@ def _scan(store: Store, file: str) -> Found:
             continue
         try:
             box = checks.four_numbers(annotation.get("bbox"), '"bbox"')
+            if isinstance(outline := annotation.get("segmentation"), ValueError):
+                raise outline
             facts.extend((owner, *_box_facts(annotation, labels)))
             boxes.extend(box)
+            if masks:
+                starts.append(len(outlines))
+                outlines.extend(outline or [0])
+                bare += [number] * (not outline)
         except ValueError as error:
             faults.setdefault(owner, (str(error), f"annotations[{number}]"))
     table = np.hstack([np.reshape(facts, (-1, 4)), np.reshape(boxes, (-1, 4)).view(np.int64)])
     names = [(key, _name(categories[key].get("name"), key)) for key in ids]
     notes = {"images": listed, "classes": names, "faults": list(faults.items())}
     notes["strays"] = [len(strays), *strays[:1]]
-    return table[np.argsort(table[:, 0], kind="stable")].reshape(-1), notes
+    order = np.argsort(table[:, 0], kind="stable")
+    if not masks:
+        return table[order].reshape(-1), notes
+    notes |= {"boxes": len(table), "bare": [len(bare), *bare[:1]]}
+    outlines.extend([0] * (len(outlines) % 2))
+    places = np.array(starts, np.int64)[order] + 2 * (table.size + len(table))
+    return np.concatenate([table[order].reshape(-1), places, np.frombuffer(outlines, "<i8")]), notes
 
 
 def _name(given: Any, key: int | str) -> str:
@@ -114,12 +131,27 @@ def _box_facts(annotation: dict[str, Any], labels: dict[int | str, int]) -> tupl
 
 
 def read_coco(
-    store: Store, file: str, ignored: str | None = "keep"
+    store: Store, file: str, ignored: str | None = "keep", outlines: list[Index] | None = None
 ) -> tuple[list[Entry], dict[int | str, str]]:
-    """The images in the file's order, labelled with category ids, and those ids' names in order."""
+    """The images in the file's order, labelled with category ids, and those ids' names in order.
+
+    With `outlines`, the file's are added to them.
+    """
+    masks = outlines is not None
     # Cached, because the public files take many seconds, and each rank and each round opens them.
-    index = Index(store.file(file), "coco 2", lambda: _scan(store, file))
-    table, notes = index.table.reshape(-1, 8), index.notes
+    index = Index(store.file(file), "coco 2" + " masks" * masks, lambda: _scan(store, file, masks))
+    notes, rows = index.notes, index.notes.get("boxes", len(index.table) // 8)
+    table = index.table[: 8 * rows].reshape(-1, 8)
+    if outlines is not None:
+        table = np.column_stack(
+            [table, np.full(rows, len(outlines)), index.table[8 * rows :][:rows]]
+        )
+        outlines.append(index)
+        for number in notes["bare"][1:]:
+            warn(
+                f'{file}, annotations[{number}]: it has no "segmentation". Such objects are not '
+                f"drawn into the masks, {notes['bare'][0]:,} in all. Outline or remove them."
+            )
     if ignored == "drop":
         table = table[table[:, 2] < _IGNORE]
     elif ignored is None and (unmarked := np.count_nonzero(table[:, 2] == _IGNORE)):
@@ -132,7 +164,7 @@ def read_coco(
     classes = dict(notes["classes"])
     keys = list(classes)
     numbers = np.array([key if isinstance(key, int) else -1 for key in keys], np.int64)
-    boxes = np.ascontiguousarray(table[:, 4:]).view(np.float64)
+    boxes = np.ascontiguousarray(table[:, 4:8]).view(np.float64)
     labels = [keys[label] for label in table[:, 1].tolist()]
     crowds = (table[:, 2] & _CROWD).tolist()
     per_box = [crowds, table[:, 3].tolist(), numbers[table[:, 1]].tolist()]
@@ -142,6 +174,8 @@ def read_coco(
     for number, (key, name, size) in enumerate(notes["images"]):
         own = slice(limits[number], limits[number + 1])
         columns = {name: values[own] for name, values in zip(_BOX_COLUMNS, per_box, strict=True)}
+        if masks:
+            columns[OUTLINE] = table[own, 8:].tolist()
         columns["image_id"] = key if numbered else str(key)
         parts = name, tuple(size), boxes[own], labels[own], columns
         entries.append(Entry(file, f"images[{number}]", *parts))
@@ -158,14 +192,19 @@ def read_coco(
     return entries, classes
 
 
-def _parse(layout: Layout, *, ignored: str | None = None) -> Parsed:
+def _parse(layout: Layout, *, ignored: str | None = None, masks: bool = False) -> Parsed:
     if ignored is not None:
         arguments.choice("value for ignored", ignored, ("keep", "drop"))
+    if not isinstance(masks, bool):
+        raise UsageError(f"masks must be True or False, not {masks!r}.")
     entries: list[Entry] = []
-    parsed = Parsed(layout.store, entries, None, _BOX_COLUMNS)
+    columns = {**_BOX_COLUMNS, OUTLINE: np.int64} if masks else _BOX_COLUMNS
+    parsed = Parsed(layout.store, entries, None, columns)
     files = layout.annotation_files("coco", ".json")
     for file in files:
-        found, classes = read_coco(layout.place.store, file, ignored)
+        found, classes = read_coco(
+            layout.place.store, file, ignored, parsed.outlines if masks else None
+        )
         if parsed.classes not in (None, classes):
             raise DataError(f"{file} and {files[0]} have different categories. Open them apart.")
         parsed.classes = classes

@@ -1,4 +1,4 @@
-"""A contact sheet: a few images with their boxes and names."""
+"""A contact sheet: a few images with their boxes, masks and names."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from feedline.core.errors import StorageError, explain
@@ -26,6 +27,7 @@ class Tile:
     pixels: Any
     boxes: Any = ()
     labels: Any = ()
+    mask: Any = None
 
 
 def save_sheet(tiles: Sequence[Tile], classes: Sequence[str] | None, path: Any) -> None:
@@ -49,6 +51,19 @@ def _colour(label: int) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(label * 0.618034 % 1, 0.7, 1))
 
 
+def _under_mask(picture: Image.Image, mask: Any) -> Image.Image:
+    """Each number but 0 tints its pixels, and has a line around them."""
+    scaled = Image.fromarray(mask.astype(np.int32)).resize(picture.size, Image.Resampling.NEAREST)
+    numbers = np.asarray(scaled)
+    used, which = np.unique(numbers, return_inverse=True)
+    # A COCO mask has the label plus 1, and so gets its box's colour.
+    tints = np.array([_colour(n - 1) for n in used.tolist()])[which.reshape(numbers.shape)]
+    around = np.pad(numbers, 1, "edge")
+    sides = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
+    cover = (np.where((np.array(sides) != numbers).any(axis=0), 1, 0.5) * (numbers != 0))[..., None]
+    return Image.fromarray((np.asarray(picture) * (1 - cover) + tints * cover).astype(np.uint8))
+
+
 def _drawn(tile: Tile, classes: dict[int, str]) -> Image.Image:
     font = ImageFont.load_default(12)
     if tile.pixels is None or not tile.pixels.size:
@@ -59,6 +74,8 @@ def _drawn(tile: Tile, classes: dict[int, str]) -> Image.Image:
         size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
         how = Image.Resampling.NEAREST if scale > 2 else Image.Resampling.BILINEAR
         picture = picture.resize(size, how)
+        if tile.mask is not None:
+            picture = _under_mask(picture, tile.mask)
     pen = ImageDraw.Draw(picture)
     for number, box in enumerate(tile.boxes):
         x, y, w, h = (min(max(float(value) * scale, -_SIDE), 2 * _SIDE) for value in box)

@@ -15,6 +15,8 @@ from feedline.core.text_decoding import text_of
 Box: TypeAlias = tuple[float, float, float, float]
 
 IMAGES_ALONE = 'For the images alone, pass format="images".'
+OUTLINE = "outline"
+"""For each box, a number in `Parsed.outlines`, and a place in that table as int32."""
 _LARGEST = 1e9
 """No image is this many pixels wide, and sums of such numbers stay finite."""
 _NO_NAME = re.compile(r"[\0\ud800-\udfff]")
@@ -61,6 +63,8 @@ class Parsed:
     fractions: bool = False
     """Whether boxes are shares of the image's width and height."""
     details: dict[str, str] = field(default_factory=dict)
+    outlines: list[Any] = field(default_factory=list)
+    """For drawing masks: an `Index` for each file. The box column `OUTLINE` points into them."""
 
 
 def shown(value: object) -> str:
@@ -127,10 +131,10 @@ def _without_polygons(item: dict[str, Any]) -> dict[str, Any]:
     return item
 
 
-def read_json(store: Store, path: str) -> dict[str, Any]:
+def read_json(store: Store, path: str, hook: Any = _without_polygons) -> dict[str, Any]:
     text = text_of(store.read(path))
     try:
-        found = json.loads(text, object_hook=_without_polygons)
+        found = json.loads(text, object_hook=hook)
     except json.JSONDecodeError as error:
         raise DataError(
             f"{path}, line {error.lineno}, column {error.colno}: the JSON is cut off or damaged "

@@ -17,13 +17,15 @@ from feedline.core.block_layout import Blocks
 from feedline.core.errors import BadSampleError, DataError
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import ENCODED_IMAGE, choose
+from feedline.core.schema import ENCODED_IMAGE, Column, choose
 from feedline.core.source import Hints, Source, spread
 from feedline.formats.annotations.entries import IMAGES_ALONE, Parsed
 from feedline.formats.annotations.image_storage import Pictures, budgets
 from feedline.formats.annotations.layout import Layout
+from feedline.formats.annotations.outlines import draw
 from feedline.formats.annotations.table import Fitted, Table
 from feedline.formats.base import Format, Request
+from feedline.vision.orientation import turned
 
 
 class Annotated(Source):
@@ -57,16 +59,23 @@ class Annotated(Source):
         self.blocks, self.classes = Blocks(len(table)), table.classes
         self.details = parsed.details
         self.hints = Hints(remote=parsed.store.remote and not room)
-        names = choose(["image", *table.schema], wanted, label)
+        self._outlines = parsed.outlines
+        names = choose(["image", *["mask"] * bool(self._outlines), *table.schema], wanted, label)
         self._pictures = Pictures(
             parsed.store, table.paths, table.images, room if "image" in names else {}
         )
         image = replace(ENCODED_IMAGE, encoded=not self._pictures.decoded)
-        self.schema = {name: table.schema.get(name, image) for name in names}
+        # The largest number stays free for padding.
+        mask = Column("mask", np.min_scalar_type(len(self.classes) + 1), (None, None))
+        columns = {"image": image, "mask": mask} | table.schema
+        self.schema = {name: columns[name] for name in names}
+        self._draws = bool(self._outlines) and "mask" in names
         self._unsized = np.flatnonzero(self._on_stored | (table.sizes[:, 0] == 0))
         self._stated = set(self._unsized.tolist()) <= table.faults.keys()
         sizes = self._pictures.sizes(8) if "image" in names else []
         self.sample_bytes = 256 + sum(sizes) // max(1, len(sizes))
+        if self._draws:
+            self.sample_bytes += int(np.median(table.sizes.prod(axis=1))) * mask.dtype.itemsize
 
     @cached_property
     def fitted(self) -> Fitted:
@@ -102,11 +111,30 @@ class Annotated(Source):
                     bad[row] = error.with_traceback(None)
         rows = self.fitted.rows.take(indices) if self._stated else self._fit(indices, measured).rows
         out = rows.detached().columns
+        if self._draws:
+            masks = [np.empty((0, 0), self.schema["mask"].dtype)] * len(indices)
+            for row in (row for row in range(len(indices)) if row not in bad):
+                size, index = (int(out["height"][row]), int(out["width"][row])), int(indices[row])
+                try:
+                    masks[row] = self._mask(index, size, int(measured[row, 2]))
+                except BadSampleError as error:
+                    bad[row] = BadSampleError(error.cause, *self._table.origin(index))
+            out["mask"] = Ragged.from_arrays(masks, self.schema["mask"].dtype, 2)
         if "image" in self.schema:
             blank = np.empty((0, 0, 3), np.uint8) if self._pictures.decoded else b""
             sound = [blank if row in bad else image for row, image in enumerate(images)]
             out["image"] = _joined(sound) if self._pictures.decoded else column_ops.objects(sound)
         return Rows({name: out[name] for name in self.schema}, len(indices), bad)
+
+    def _mask(self, index: int, size: tuple[int, int], turn: int) -> Any:
+        turn = turn if self._on_stored else 1
+        outlines = (
+            (self._outlines[file].table.view("<i4")[at:], label + 1)
+            for file, at, label in self._table.outlines(index)
+        )
+        return turned(
+            draw(outlines, size[::-1] if turn > 4 else size, self.schema["mask"].dtype), turn
+        )
 
     def _checked(self, index: int, image: Any) -> tuple[int, int, int]:
         if image is None:

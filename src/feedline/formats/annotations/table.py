@@ -17,7 +17,7 @@ from feedline.core.ragged import Indices, Ragged, edges, ranges
 from feedline.core.rows import Rows
 from feedline.core.schema import Column, array_column
 from feedline.formats.annotations import geometry
-from feedline.formats.annotations.entries import Parsed
+from feedline.formats.annotations.entries import OUTLINE, Parsed
 from feedline.stores.file_names import Names, natural_key
 
 MOST_CLASSES = 1_000_000
@@ -77,6 +77,7 @@ class Table:
             )
         for name, dtype in parsed.box_columns.items():
             self._per_box[name] = np.array(per_box[name], dtype)
+        self._outlines = self._per_box.pop(OUTLINE, None)
         self.schema = {"boxes": array_column(np.float32, (None, 4))}
         for name, values in self._per_box.items():
             self.schema[name] = array_column(values.dtype, (None, *values.shape[1:]))
@@ -105,6 +106,15 @@ class Table:
         """The annotation file, and the entry in it."""
         file, _, position = self._origins[index].partition("\0")
         return file, position or None
+
+    def outlines(self, index: int) -> list[tuple[int, int, int]]:
+        """For each of an image's objects that has a class: its `OUTLINE`, and its label."""
+        assert self._outlines is not None
+        own = slice(*self._edges[index : index + 2])
+        pairs = zip(
+            self._outlines[own].tolist(), self._per_box["labels"][own].tolist(), strict=True
+        )
+        return [(file, at, label) for (file, at), label in pairs if label >= 0]
 
     def content(self) -> list[NDArray[Any]]:
         return [self._edges, self._boxes, self._per_box["labels"], self.sizes]

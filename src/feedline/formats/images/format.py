@@ -123,7 +123,8 @@ def _warn_of_roles(label: str, folders: Sequence[str]) -> None:
     if len(roles) > 1 and 2 * len(roles) >= len(folders):
         warn(
             f"{label} has the folders {listing(roles.values())}, which look like parts of each "
-            "sample and are taken for classes. Open each by itself, and pair them with fl.zip. "
+            "sample and are taken for classes. For images and masks, pass "
+            'format="segmentation". Else open each by itself, and pair them with fl.zip. '
             f"If they are classes, say so with classes={list(folders[:8])}."
         )
 

@@ -1,0 +1,1 @@
+"""`segmentation`: images beside their masks, paired by name."""
