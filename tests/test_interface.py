@@ -50,7 +50,8 @@ NAMES = {
 }
 PARAMETERS = {
     fl.open: """source format columns storage_options cache_dir cache_size decode fill
-        categories rename split media media_root mode partitions format_options""",
+        categories rename split media media_root mode partitions colors mask_fill
+        format_options""",
     fl.write: """data target format crop overwrite progress storage_options workers ray
         format_options""",
     fl.Loader: """data batch_size shuffle seed shuffle_memory sampler crop transform batch_transform
@@ -90,7 +91,7 @@ PARAMETERS = {
     fl.vision.CutMix: "alpha num_classes labels_getter channels_first column",
     fl.vision.wrap: "function takes seeded moves column",
     fl.vision.preset: "name train",
-    fl.vision.Flip: "p column",
+    fl.vision.Flip: "p column pairs",
     fl.vision.Normalize: "mean std channels_first column",
 }
 MEMBERS = {
@@ -138,7 +139,8 @@ OPTIONS = {
     "recordio": ("ragged max_record_size", ""),
     "webdataset": ("ragged group", ""),
     "obj": ("categories", None),
-    "coco": (f"{DETECTION} ignored", None),
+    "coco": (f"{DETECTION} ignored masks", None),
+    "segmentation": ("images masks mask_suffix split classes", None),
     "widerface": (DETECTION, None),
     "tt100k": (DETECTION, None),
     "voc": (f"{DETECTION} origin", None),

@@ -21,7 +21,7 @@ import feedline as fl
 from feedline.bench.settings import Settings
 from feedline.cli.main import COMMANDS, _parse
 from feedline.formats.registry import format_names, get_format
-from tests.support import detection
+from tests.support import detection, masks
 from tests.support.corpus import matches
 from tests.support.images import image_folder
 from tests.support.recordio import numbered
@@ -52,6 +52,7 @@ def files(tmp_path_factory):
         file["x"] = np.random.default_rng(0).random((100, 8, 8), np.float32)
         file["y"] = np.arange(100) % 10
     detection.coco(root / "coco")
+    masks.put_examples(root)
     detection.widerface(root / "widerface")
     shutil.copy(detection.widerface(root, detection.SCENES * 16), root)
     detection.put(root / "signs.txt", "train/cat/0.jpg stop 4 6 20 10\n")

@@ -30,6 +30,8 @@ class ColumnOptions:
     categories: Any = None
     mode: Any = None
     decode: bool = True
+    colors: Any = None
+    mask_fill: Any = None
 
     @classmethod
     def of(
@@ -39,7 +41,8 @@ class ColumnOptions:
         media = given.get("media", "media_root" in given or None)
         needed = media or (media is None and "mode" in given)
         root = MediaRoot.of(store, given.get("media_root"), store_for) if needed else None
-        plain = {name: given.get(name) for name in ("rename", "fill", "categories", "mode")}
+        names = ("rename", "fill", "categories", "mode", "colors", "mask_fill")
+        plain = {name: given.get(name) for name in names}
         return cls(media=media, media_root=root, decode=decode, **plain)
 
     def apply(self, source: S, place: str, reopen: Callable[[Sequence[str]], Any]) -> S:
@@ -65,6 +68,11 @@ class ColumnOptions:
             from feedline.vision.modes import with_modes
 
             source = mapped(source, ColumnMap(with_modes(source.schema, self.mode, place)))
+        if self.colors is not None or self.mask_fill is not None:
+            from feedline.vision.masks import with_mask_options
+
+            masked = with_mask_options(source.schema, self.colors, self.mask_fill, place)
+            source = mapped(source, ColumnMap(masked))
         if not self.decode:
             schema = {name: BYTES if own.encoded else own for name, own in source.schema.items()}
             source = mapped(source, ColumnMap(schema))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -120,7 +120,7 @@ class Dataset:
         view = fewer._view if fewer is not None and fewer.schema == schema else self._view
         return Dataset(view.over(mapped(view.source, ColumnMap(schema))), self.format, self._roots)
 
-    def _for_crop(self, crop: Crop | None) -> Dataset:
+    def _for_crop(self, crop: Crop | Mapping[str, Crop] | None) -> Dataset:
         """With its declared images, if there is a crop and nothing else for it to work on."""
         if crop is not None and declared_media(self._view.base):
             from feedline.vision.decode_step import image_columns

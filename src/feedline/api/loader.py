@@ -68,8 +68,8 @@ class Loader(AsDataLoader):
         seed: int = 0,
         shuffle_memory: int | str = _SHUFFLE_MEMORY,
         sampler: Sampler | None = None,
-        crop: Crop | None = None,
-        transform: Transform | Sequence[Transform] | None = None,
+        crop: Crop | Mapping[str, Crop] | None = None,
+        transform: Transform | Sequence[Any] | Mapping[str, Any] | None = None,
         batch_transform: Transform | Sequence[Transform] | None = None,
         workers: int | None = None,
         processes: bool = False,
@@ -102,7 +102,13 @@ class Loader(AsDataLoader):
             )
         self.data: Dataset = open_data(data)._for_crop(crop)
         view = self.data._view
-        pipeline = Pipeline(view.base.schema, {"image": crop}, transform, batch_transform)
+        transforms: Any = transform
+        if isinstance(crop, Mapping):
+            from feedline.vision.decode_step import image_decoder
+            from feedline.vision.views import view_transforms
+
+            transforms = view_transforms(image_decoder(view.base.schema, crop), transform)
+        pipeline = Pipeline(view.base.schema, {"image": crop}, transforms, batch_transform)
         read, handover = view_to_read(view, sampler is not None), handover_to(to, device)
         self._engine = Engine(read, pipeline, policy, handover, count, self.batch_size, processes)
         self._pads = "pad" in (last, on_error)

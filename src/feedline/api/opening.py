@@ -55,6 +55,8 @@ def open(
     media_root: str | os.PathLike[str] | None = None,
     mode: str | Mapping[str, str] | None = None,
     partitions: bool | None = None,
+    colors: Any = None,
+    mask_fill: int | None = None,
     **format_options: Any,
 ) -> Dataset:
     """Open a data set. Only metadata is read, and nothing is written beside the data.
@@ -69,7 +71,8 @@ def open(
 
     `split` chooses one split, or "all". `media` names the columns that hold images, as bytes or as
     paths that start at `media_root`. `mode` is what images are decoded to, in Pillow's words, such
-    as "L" or "P". `partitions` makes columns of folders such as `year=2024`.
+    as "L" or "P". `partitions` makes columns of folders such as `year=2024`. `colors` gives the
+    numbers of masks that are stored in colour, and `mask_fill` is what masks are padded with.
     """
     wanted = None if columns is None else arguments.names("columns", columns)
     if wanted == []:
@@ -81,6 +84,7 @@ def open(
         "media_root": media_root,
     }
     general |= {"rename": rename, "fill": fill, "categories": categories, "mode": mode}
+    general |= {"colors": colors, "mask_fill": mask_fill}
     general = {name: value for name, value in general.items() if value is not None}
     listed = isinstance(source, list | tuple) and any(isinstance(s, Dataset) for s in source)
     if listed or isinstance(source, Dataset):

@@ -40,6 +40,7 @@ from feedline.stores.place import Place
 GENERAL = (
     *("format", "columns", "split", "storage_options", "cache_dir", "cache_size", "decode"),
     *("fill", "categories", "rename", "media", "media_root", "mode", "partitions"),
+    *("colors", "mask_fill"),
 )
 """The options of `open` that are no format's own."""
 _SPLITS_WITHIN = ("hdf5", "zarr", "npy_single")

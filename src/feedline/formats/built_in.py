@@ -2,6 +2,7 @@
 
 FORMATS = {
     "images": "feedline.formats.images.format:IMAGES",
+    "segmentation": "feedline.formats.segmentation.format:SEGMENTATION",
     "npy": "feedline.formats.numpy_files.npy:NPY",
     "npy_single": "feedline.formats.numpy_files.npy_single:NPY_SINGLE",
     "npz": "feedline.formats.numpy_files.npz:NPZ",

@@ -12,6 +12,8 @@ from feedline.core.schema import Schema
 
 DECODERS = {"image": "feedline.vision.decode_step:image_decoder"}
 """For each kind of column, a function from a schema and the kind's option to a `Decoder`."""
+DECODED_WITH = {"mask": "image"}
+"""Kinds that have no decoder of their own, since they follow another kind's crop."""
 ITEM_LISTS = {"boxes": "feedline.vision.boxes:per_box"}
 """Columns that list a sample's items, of which a transform may drop some. Each has a function
 that picks the other columns with one entry for each item."""
@@ -35,6 +37,7 @@ class Decoder(Protocol):
 def decoders(schema: Schema, options: Mapping[str, Any]) -> list[Decoder]:
     """One for each kind that is stored encoded, or has an option, such as the images' crop."""
     encoded: set[str] = {column.kind for column in schema.values() if column.encoded}
+    encoded = {DECODED_WITH.get(kind, kind) for kind in encoded}
     return [
         pkgutil.resolve_name(factory)(schema, options.get(kind))
         for kind, factory in DECODERS.items()
