@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,13 @@ import numpy as np
 from feedline.core.arguments import choice, integer
 from feedline.core.errors import BadSampleError, UsageError, listing, warn
 from feedline.core.rows import Sample
-from feedline.core.schema import Schema
+from feedline.core.schema import Column, Schema
 from feedline.steps.step import Step
 from feedline.vision.augmentation import affine, colors
 from feedline.vision.augmentation.inputs import grey_or_rgb, lying_on, per_channel, require_bytes
 from feedline.vision.boxes import boxes_of, moved_schema
 from feedline.vision.crops import is_number
-from feedline.vision.image_column import ImageColumn
+from feedline.vision.image_column import ImageColumn, masks_on
 from feedline.vision.regions import Pixels
 
 if TYPE_CHECKING:
@@ -47,7 +48,8 @@ _OPERATIONS = (*MOVES, *RECOLORINGS)
 class RandAugment(Step):
     """Applies `num_ops` random operations of fourteen, all at one `magnitude`.
 
-    Boxes and masks move with the image. What moves into view is `fill`, and in masks `mask_fill`.
+    Boxes and masks move with the image. What moves into view is `fill`, and in masks `mask_fill`,
+    by default that of `open`.
     """
 
     def __init__(
@@ -58,7 +60,7 @@ class RandAugment(Step):
         interpolation: Any = "nearest",
         fill: float | Sequence[float] | None = None,
         *,
-        mask_fill: int = 0,
+        mask_fill: int | None = None,
         operations: Sequence[str] = _OPERATIONS,
         column: str = "image",
     ) -> None:
@@ -75,30 +77,25 @@ class RandAugment(Step):
         self.fill = np.ravel(0 if fill is None else fill).tolist()
         if not self.fill or not all(is_number(own) and 0 <= own <= 255 for own in self.fill):
             raise UsageError(f"fill must be one or three numbers from 0 to 255, not {fill!r}.")
-        self.mask_fill = integer("mask_fill", mask_fill, -(2**31))
+        self.mask_fill = mask_fill and integer("mask_fill", mask_fill, -(2**31))
         if not isinstance(operations, tuple | list) or not operations:
             raise UsageError(f'operations must be a list such as ["Rotate"], not {operations!r}.')
         self.operations = [choice("operation", name, _OPERATIONS) for name in operations]
         self.column = column
         self._image = ImageColumn("RandAugment")
         self._moves = bool(self.num_ops and MOVES.keys() & self.operations)
-        self._masks: dict[frozenset[str], list[str]] = {}
-        """What schemas have told, by their names. A sample does not say what kind a value is."""
+        self._declared: dict[str, Column] = {}
+
+    def bound(self, schema: Schema) -> RandAugment:
+        twin = copy.copy(self)
+        twin._declared = masks_on(self.column, schema)
+        return twin
 
     def output_schema(self, schema: Schema) -> Schema:
         name = self._image.find(self.column, schema)
         require_bytes("RandAugment", name, schema[name])
         if not self._moves:
             return schema
-        masks = [n for n, own in schema.items() if own.indexed or str(own.kind) == "mask"]
-        images = [n for n, own in schema.items() if own.kind == "image" and n not in masks]
-        if len(masks) > 1 and len(images) > 1:
-            raise UsageError(
-                f"RandAugment cannot tell which of the masks {listing(masks)} belong to column "
-                f"{name!r}. Leave the others out with columns=, or give it only operations= "
-                "that move nothing."
-            )
-        self._masks[frozenset(schema)] = masks
         return moved_schema(schema) if self._has_boxes(schema) else schema
 
     def _is_annotated(self, columns: Collection[str]) -> bool:
@@ -113,7 +110,7 @@ class RandAugment(Step):
         pixels = grey_or_rgb("RandAugment", name, sample[name])
         height, width = pixels.shape[:2]
         fill = per_channel("fill", self.fill, name, np.atleast_3d(pixels).shape[2]).tolist()
-        masks = self._masks_on(name, (height, width), sample) if self._moves else []
+        masks = self._masks_on(name, (height, width), sample) if self._moves else {}
         boxed, out = self._moves and self._has_boxes(sample), dict(sample)
         if boxed:
             out["boxes"] = boxes_of(sample).astype(np.float32)
@@ -126,28 +123,25 @@ class RandAugment(Step):
                 continue
             by = MOVES[operation](level, height, width)
             pixels = affine.warped(pixels, by, self.interpolation, fill)
-            out |= {n: affine.warped_mask(np.asarray(out[n]), by, self.mask_fill) for n in masks}
+            out |= {n: affine.warped_mask(np.asarray(out[n]), by, own) for n, own in masks.items()}
             if boxed:
                 out = affine.with_warped_boxes(out, by, height, width)
         return out | {name: pixels.reshape(np.shape(sample[name]))}
 
-    def _masks_on(self, image: str, size: tuple[int, ...], sample: Sample) -> list[str]:
-        """The columns that move as masks. It warns of others that lie on the image."""
-        if not self._is_annotated(sample):
-            return []
-        lying = lying_on(image, size, sample)
-        declared = self._masks.get(frozenset(sample), ())
-        masks = [
-            n for n in sample if n != image and (n in declared or (n == "mask" and n in lying))
-        ]
-        for name in masks:
+    def _masks_on(self, image: str, size: tuple[int, ...], sample: Sample) -> dict[str, int]:
+        """The columns that move as masks, and their fill. It warns of others on the image."""
+        lying = lying_on(image, size, sample) if self._is_annotated(sample) else []
+        masks = {"mask": 0} if "mask" in lying else {}
+        masks |= {name: own.fill for name, own in self._declared.items() if name in sample}
+        masks = masks if self.mask_fill is None else dict.fromkeys(masks, self.mask_fill)
+        for name, fill in masks.items():
             mask = np.asarray(sample[name])
             if mask.shape[:2] != size:
                 raise BadSampleError(f"its {name!r} has the shape {mask.shape}, its image {size}")
-            if np.array(self.mask_fill).astype(mask.dtype) != self.mask_fill:
+            if np.array(fill).astype(mask.dtype) != fill:
                 raise UsageError(
-                    f"Column {name!r} is {mask.dtype}, which cannot hold "
-                    f"mask_fill={self.mask_fill}. Pass another value"
+                    f"Column {name!r} is {mask.dtype}, which cannot hold mask_fill={fill}. "
+                    "Pass another value"
                 )
         if unmoved := [name for name in lying if name not in (*masks, "boxes")]:
             warn(
