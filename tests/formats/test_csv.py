@@ -280,7 +280,7 @@ def test_large_files_shuffle_shard_resume_and_pickle(saved, kind, monkeypatch):
 def test_a_plain_epoch_builds_no_index(saved, tmp_path, monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "cache"))
     assert len(fl.open(saved(PLAIN))) == 3  # So small a file needs none at all.
-    monkeypatch.setattr("feedline.formats.csv.read._SMALL_BYTES", 0)
+    monkeypatch.setattr("feedline.formats.line_sources.SMALL_BYTES", 0)
     data = fl.open(saved(PLAIN))
     assert gathered(fl.Loader(data, 2)) == EXPECTED
     assert not (tmp_path / "cache/indexes-1").exists()

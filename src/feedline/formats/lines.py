@@ -45,6 +45,8 @@ class Piece:
     line: int
     breaks: int
     fault: Literal["long", "quote"] | None = None
+    spans: tuple[Indices, Indices] | None = None
+    """Its `line_spans`, if they are known."""
 
     @classmethod
     def of(cls, data: bytes | Bytes, offset: int = 0, line: int = 1) -> Piece:
@@ -86,8 +88,17 @@ def _count_breaks(data: Bytes) -> int:
 
 def line_breaks(data: Bytes) -> Indices:
     """The position of each CR and LF."""
-    low = np.flatnonzero(data <= CR)
+    low = np.flatnonzero(np.less_equal(data, CR, out=empty(data.shape, np.dtype(bool))))
     return low.compress((data[low] == LF) | (data[low] == CR))
+
+
+def line_spans(data: Bytes) -> tuple[Indices, Indices]:
+    """Where each line starts, and where it stops before its line end."""
+    breaks = line_breaks(data)
+    second_half = (data[breaks] == LF) & (data[breaks - 1] == CR) & (breaks > 0)
+    stops = breaks[~second_half]
+    starts = np.append(0, breaks[np.append(~second_half[1:], True)[: len(breaks)]] + 1)
+    return (starts, np.append(stops, len(data))) if starts[-1] < len(data) else (starts[:-1], stops)
 
 
 def whole_lines(content: bytes) -> bytes:
@@ -145,11 +156,13 @@ def cut_lines(
     size: int = PIECE_BYTES,
     most_lines: int = 1 << 30,
     find_end: EndFinder = last_line_end,
+    with_spans: bool = False,
 ) -> Iterator[Piece]:
     """Pieces of about `size` bytes and `most_lines` lines at most.
 
     After a record with a fault, cutting goes on with the next line. A record over
-    `max_line_bytes` that fits into a piece is not noticed here.
+    `max_line_bytes` that fits into a piece is not noticed here. Cutting `with_spans` spares a
+    pass to those who need them, and ignores `most_lines`.
     """
 
     def end_of(data: Bytes, last: bool) -> tuple[int, int | None]:
@@ -160,7 +173,12 @@ def cut_lines(
     while len(data := window(offset, wanted)):
         last = len(data) < wanted
         end, opened = end_of(data, last)
-        if end:
+        if end and with_spans:
+            spans = line_spans(data[:end])
+            breaks = len(spans[1]) - int(spans[1][-1] == end)
+            yield Piece(data[:end], offset, line, breaks, None, spans)
+            offset += end
+        elif end:
             breaks = _count_breaks(data[:end])
             if breaks > most_lines:
                 limit = min(end, line_breaks(data[:end])[most_lines] + 2)

@@ -1,23 +1,17 @@
-"""One CSV file or pipe: its pieces, its index, and their samples."""
+"""One CSV file or pipe: its pieces and their samples."""
 
 from __future__ import annotations
 
-import itertools
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from feedline.core.arguments import format_bytes
 from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError, FeedlineWarning
-from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
-from feedline.core.storage_interface import File
-from feedline.core.text_decoding import as_utf8
 from feedline.formats.csv.column_types import AlwaysEmpty, Boolean, Number
 from feedline.formats.csv.dialect import Fault
 from feedline.formats.csv.excerpt import MOST_CELLS, pieces_of
@@ -29,101 +23,29 @@ from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.pyarrow_reader import read_with_arrow
 from feedline.formats.csv.splitting import Records
 from feedline.formats.csv.survey import Survey
-from feedline.formats.lines import (
-    LF,
-    PIECE_BYTES,
-    Piece,
-    file_window,
-    plain_start,
-    stream_window,
-)
-from feedline.stores.frames import FrameWriter, read_frame
-from feedline.stores.index_cache import Found, Index
-from feedline.stores.streams import FileStream, Stream
-
-ROWS = 4
-"""The position of the row count in an index entry: offset, length, line, breaks, rows, fault."""
-_FAULTS: Any = (None, "quote", "long")
+from feedline.formats.line_index import ROWS, LineFile
+from feedline.formats.lines import LF, PIECE_BYTES, Piece, Window
+from feedline.stores.streams import Stream
 
 
-class CsvFile:
-    """Reads one file in order, or by block through an index.
-
-    A compressed or recoded file cannot be read from the middle, so its index holds a compressed
-    copy of every piece but the first.
-    """
-
+class CsvFile(LineFile):
     def __init__(self, stream: Stream, layout: Layout, survey: Survey, parser: Parser) -> None:
-        self.stream, self._layout, self.parser = stream, layout, parser
-        self._survey = survey
+        super().__init__(stream, layout.encoding, layout.dialect.max_line_bytes)
+        self._layout, self._survey, self.parser = layout, survey, parser
         self._positions = survey.positions(layout, stream.name)
         self._schema = {name: kind.column for name, kind in survey.types.items()}
 
-    def pieces(
-        self, preview: bool = False, size: int = PIECE_BYTES
-    ) -> Generator[Piece, None, None]:
-        if size > self._layout.dialect.max_line_bytes:  # Then it would decide where bad rows end.
-            size = PIECE_BYTES
-        local = isinstance(self.stream, FileStream) and not self._file.remote
-        if local and self._file.size > size and self._start is not None:
-            yield from pieces_of(file_window(self._file, self._start), self._layout, size)
-            return
-        with self.stream.open(preview) as content:
-            read = as_utf8(content.read, self._layout.encoding, self.stream.name)
-            yield from pieces_of(stream_window(read), self._layout, size)
+    def cut(self, window: Window, size: int) -> Iterator[Piece]:
+        return pieces_of(window, self._layout, size)
 
-    @cached_property
-    def _start(self) -> int | None:
-        """Where the content starts, if the file stores it as it is."""
-        return plain_start(self._file, self._layout.encoding)
+    def split(self, piece: Piece) -> Records:
+        return Records(piece, self._layout.dialect)
 
-    @property
-    def _file(self) -> File:
-        assert isinstance(self.stream, FileStream)
-        return self.stream.file
-
-    @cached_property
-    def _index(self) -> Index:
+    def index_kind(self) -> str:
         layout = self._layout
-        kind = (
+        return (
             f"csv 1 {PIECE_BYTES} {layout.encoding} {layout.dialect} {layout.skip} {layout.width}"
         )
-        return Index(self._file, kind, self._scan)
-
-    def _scan(self) -> Found:
-        mark, framed = self._start or 0, self._start is None
-        entries: list[tuple[int, ...]] = []
-        with FrameWriter(self.stream.name) as frames:
-            for piece in self.pieces():
-                if rows := len(Records(piece, self._layout.dialect)):
-                    place = piece.offset + mark
-                    if framed:
-                        place = frames.add(piece.data) if entries else -1
-                    fault = _FAULTS.index(piece.fault)
-                    entries.append((place, len(piece.data), piece.line, piece.breaks, rows, fault))
-            table = frames.table(np.array(entries, np.int64).ravel())
-        return table, {"blocks": len(entries), "framed": framed}
-
-    @cached_property
-    def entries(self) -> Indices:
-        """The index: one entry for each block."""
-        table = self._index.table
-        return np.array(table[len(table) - 6 * self._index.notes["blocks"] :]).reshape(-1, 6)
-
-    def piece(self, block: int) -> Piece:
-        place, length, line, breaks, _, fault = self.entries[block].tolist()
-        if fault:
-            return Piece(np.empty(0, np.uint8), 0, line, 0, _FAULTS[fault])
-        if place < 0:
-            return next(itertools.dropwhile(lambda piece: piece.line < line, self.pieces()))
-        if self._index.notes["framed"]:
-            data = read_frame(self._index.table, place)
-        else:
-            data = self._file.read(place, length)
-        return Piece(np.frombuffer(data, np.uint8), place, line, breaks)
-
-    def records(self, block: int) -> Records:
-        return Records(self.piece(block), self._layout.dialect)
 
     def decode(self, piece: Piece) -> Rows:
         parsed = self.parser.parse(piece, self._look_for_escapes)
