@@ -15,12 +15,17 @@ from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
 from feedline.api.source_spec import SourceSpec
 from feedline.cli.inspect_boxes import box_facts, box_lines, has_boxes
+from feedline.cli.inspect_tokens import length_facts, length_lines
 from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import FeedlineWarning, listing
 from feedline.core.progress_bar import progress_bar
+from feedline.core.ragged import Indices
+from feedline.core.source import Source
 from feedline.formats.media.columns import declared_media
+from feedline.formats.tokens.corpus import Corpus
 from feedline.sources.inspection import details, doubts
+from feedline.sources.mapped import unmapped
 from feedline.stores.disk_usage import disk_use
 from feedline.stores.objects import describe_objects
 
@@ -51,6 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
         facts = {"source": spec.label} | _describe(data, spec)
         if has_boxes(data.schema) and not data._view.pipe:
             facts["boxes"] = box_facts(data)
+        if lengths := length_facts(data):
+            facts["lengths"] = lengths
         if not data._view.pipe:
             Loader(data, 1, shuffle=True, world_size=1)  # It tells if a shuffle would hardly mix.
         if arguments.check:
@@ -86,7 +93,9 @@ def _describe(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
     """What a pipe cannot tell is None."""
     source = data._view.base
     blocks = None if data._view.pipe else data._view.source.blocks
-    paths = set(data._view.source.paths(np.arange(blocks.count))) if blocks else set()
+    paths = (
+        set(data._view.source.paths(_blocks_of_all_files(data._view.source))) if blocks else set()
+    )
     urls = {path for path in paths if source.hints.remote and "://" in path}
     sizes = [size for size, _ in describe_objects(sorted(urls), spec.storage).values()]
     used, files = disk_use(paths - urls)
@@ -109,6 +118,13 @@ def _describe(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
             for reason, (count, examples) in data._notes.left_out.items()
         ],
     }
+
+
+def _blocks_of_all_files(source: Source) -> Indices:
+    """Token files have too many samples to list."""
+    if isinstance(unmapped(source), Corpus):
+        return source.first_of_each_file()
+    return np.arange(source.blocks.count)
 
 
 def _check(data: Dataset) -> dict[str, Any]:
@@ -165,6 +181,8 @@ def _as_text(facts: dict[str, Any], data: Dataset) -> str:
         lines.append(f"  media    {listing(facts['media'])}, with media=True or a crop")
     if "boxes" in facts:
         lines += box_lines(facts["boxes"])
+    if "lengths" in facts:
+        lines += length_lines(facts["lengths"])
     if "bad_samples" in facts:
         notes = [f"Note: {doubt}" for doubt in facts["doubts"]]
         lines += [

@@ -114,6 +114,8 @@ class Format:
     container: bool = False
     open_pipes: Callable[..., StreamingSource] | None = None
     shards: Callable[[int, int, Schema], int] | None = None
+    general: bool = True
+    """Whether `write` takes data with any columns."""
 
 
 def one_shard(samples: int, sample_bytes: int, schema: Schema) -> int:

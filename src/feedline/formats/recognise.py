@@ -6,7 +6,7 @@ from collections import Counter
 
 from feedline.core.errors import DataError, UsageError, listing
 from feedline.formats.registry import format_names
-from feedline.formats.signature import signatures
+from feedline.formats.signature import is_readme, is_side_file, signatures
 from feedline.stores.memory import MemoryFile
 from feedline.stores.place import Place
 from feedline.stores.streams import Stream
@@ -22,7 +22,7 @@ def detect(place: Place) -> str:
     if not len(place.files):
         raise DataError(f"{place.label} holds no files. Check the path.")
     name = _by_lone_file(place) or _by_names(place) or _by_first_file(place)
-    name = name or signatures().by_last_resort(place.files.names)
+    name = name or _by_last_resort(place)
     if name is None:
         raise DataError(
             f"{place.files.path(0)} is in no format that Feedline knows "
@@ -35,7 +35,8 @@ def detect(place: Place) -> str:
 def detect_pipe(stream: Stream) -> str:
     """A pipe has no name to go by, and a table is the one format without a magic number."""
     with stream.open(preview=True) as content:
-        name = signatures().by_content(MemoryFile(content.read(512))) or "csv"
+        head = content.read(512)
+    name = signatures().by_content(MemoryFile(head)) or signatures().by_pipe_start(head) or "csv"
     return signatures().all[name].in_pipe or name
 
 
@@ -60,10 +61,22 @@ def _by_names(place: Place) -> str | None:
     for signature in signatures().all.values():
         if signature.fallback(place, found.keys()):
             return signature.name
-    if found:
+    return _only_one(place, found)
+
+
+def _by_last_resort(place: Place) -> str | None:
+    """`.txt` and `.json` are the data only if all other files are notes too."""
+    files = place.files.preferring(lambda name: not is_side_file(name))
+    names = [name for name in files.names if not (place.folder and is_readme(name))]
+    counts = Counter(map(signatures().by_last_resort, names))
+    return _only_one(place, {name: count for name, count in counts.most_common() if name})
+
+
+def _only_one(place: Place, found: dict[str, int]) -> str | None:
+    if len(found) > 1:
         kinds = listing(f"{name} ({count:,})" for name, count in found.items())
         raise UsageError(
             f"{place.label} holds files of several formats: {kinds}. "
             "Choose one with format= (--format), or name the files with a glob."
         )
-    return None
+    return next(iter(found), None)

@@ -17,12 +17,15 @@ def format_names() -> list[str]:
     return _FORMATS.names()
 
 
-def writable_names() -> list[str]:
-    """A broken plug-in is left out with a warning, so that the other formats still work."""
+def writable_names(special: bool = False) -> list[str]:
+    """The formats that take any data, and on request the `special` ones.
+
+    A broken plug-in is left out with a warning, so that the other formats still work.
+    """
     names = []
     for name in format_names():
         try:
-            if get_format(name).write is not None:
+            if (found := get_format(name)).write is not None and (special or found.general):
                 names.append(name)
         except UsageError as error:
             warnings.warn(str(error), FeedlineWarning, stacklevel=1)
@@ -37,7 +40,7 @@ def names_code(name: object) -> bool:
 def require_writable(name: str, what: str = "format to write", also: Sequence[str] = ()) -> None:
     if name in also or (names_code(name) and get_format(name).write):
         return
-    if name not in (names := writable_names()):
+    if name not in (names := writable_names(special=True)):
         raise unknown_name(what, name, [*also, *names])
 
 

@@ -6,7 +6,7 @@ import functools
 import pkgutil
 import re
 import zlib
-from collections.abc import Callable, Collection, Set
+from collections.abc import Callable, Set
 from typing import NamedTuple
 
 from feedline.core.storage_interface import File, Store
@@ -14,6 +14,8 @@ from feedline.formats.built_in import SIGNATURES
 from feedline.stores.place import Place
 
 _NOTES = (".txt", ".md", ".json", ".xml", ".csv", ".yaml", ".yml", ".idx", ".mtl")
+COMPRESSED = r"(\.(gz|bz2|zst|zstd|zip))"
+_README = re.compile(r"(^|/)(readme|licen[cs]e|notice|copying|citation|changelog)(\.\w+)?$", re.I)
 _SIDE_FILE = re.compile(
     r"\.(txt|md|rst|pdf|html?|json|xml|[ct]sv|ya?ml|toml|ini|cfg|log|py|ipynb|sh|m|lock|cache|db"
     r"|idx|index|mtl|binvox|names|data|crc|md5|sha\d*|zip|7z|rar|torrent|url)$"
@@ -57,6 +59,8 @@ class Signature(NamedTuple):
     """File names that also lie beside other data, and so count only if nothing else is found."""
     layout: Callable[[Place], str] | None = None
     """Chooses among the formats that share this signature."""
+    pipe_start: re.Pattern[bytes] | None = None
+    """How a pipe starts, if no `content` fits it."""
     in_pipe: str | None = None
     """The format of a pipe with this content, if it is not `name`."""
 
@@ -82,10 +86,13 @@ class Signatures:
                 return name
         return None
 
-    def by_last_resort(self, file_names: Collection[str]) -> str | None:
-        """The first format that any of these names may stand for."""
+    def by_last_resort(self, file_name: str) -> str | None:
         patterns = ((s.last_resort, s.name) for s in self.all.values() if s.last_resort)
-        return next((name for own, name in patterns if any(map(own.search, file_names))), None)
+        return next((name for own, name in patterns if own.search(file_name)), None)
+
+    def by_pipe_start(self, head: bytes) -> str | None:
+        patterns = ((s.pipe_start, s.name) for s in self.all.values() if s.pipe_start)
+        return next((name for own, name in patterns if own.match(head)), None)
 
     def by_content(self, file: File) -> str | None:
         plain = Content(file, file.read(0, min(file.size, 4096)))
@@ -109,6 +116,11 @@ def _inflated(head: bytes) -> bytes:
 def is_side_file(name: str) -> bool:
     """Whether it is what lies beside data: a note, a script, an index, a checksum or a download."""
     return _SIDE_FILE.search(name) is not None
+
+
+def is_readme(name: str) -> bool:
+    """Whether it is a note about the data, even among text files."""
+    return _README.search(name) is not None
 
 
 def belongs(store: Store, path: str, beside: str) -> bool:

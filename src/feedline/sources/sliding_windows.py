@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -23,6 +23,16 @@ _LEAST_BLOCK_BYTES = 8 << 20
 """Overlapping windows are cut into blocks of this size, or of the inner blocks' size."""
 
 
+@runtime_checkable
+class HasRuns(Protocol):
+    """A source of single, tiny samples, whose indices would weigh more than their values."""
+
+    def fetch_runs(self, starts: Indices, length: int) -> Any:
+        """`fetch` for the `length` samples from each start on, which lie in one file."""
+
+    def read_plain_run(self, start: int, length: int) -> Rows: ...
+
+
 class SlidingWindows(Derived):
     """A window starts every `stride` samples from the start of a file, if it ends in that file."""
 
@@ -31,6 +41,7 @@ class SlidingWindows(Derived):
         self.inner = inner = in_memory_if_small(inner) if stride < length else inner
         super().__init__(inner)
         self._length, self._stride = length, stride
+        self._runs: HasRuns | None = inner if isinstance(inner, HasRuns) else None
         self.schema = {n: _with_axis(n, column, length) for n, column in inner.schema.items()}
         self.sample_bytes = inner.sample_bytes * length
         self._file_starts = inner.first_of_each_file()
@@ -54,15 +65,16 @@ class SlidingWindows(Derived):
         files = np.searchsorted(self._first_windows, windows, "right") - 1
         return self._file_starts[files] + (windows - self._first_windows[files]) * self._stride
 
-    def _members(self, windows: Indices) -> Indices:
+    def _members(self, starts: Indices) -> Indices:
         """The inner samples, window after window."""
-        return (self._starts(windows)[:, None] + np.arange(self._length)).reshape(-1)
+        return (starts[:, None] + np.arange(self._length)).reshape(-1)
 
-    def _grouped(self, rows: Rows, members: Indices) -> Rows:
+    def _grouped(self, rows: Rows, starts: Indices) -> Rows:
         bad: dict[int, BadSampleError] = {}
         for row in sorted(rows.bad):
             if (window := row // self._length) not in bad:
-                bad[window] = located(rows.bad[row], self.inner, int(members[row]))
+                index = int(starts[window]) + row % self._length
+                bad[window] = located(rows.bad[row], self.inner, index)
         count, columns = rows.size // self._length, {}
         for name, values in rows.finished().detached().columns.items():
             grouped: Any = values.reshape(count, self._length, *values.shape[1:])
@@ -70,20 +82,27 @@ class SlidingWindows(Derived):
         return Rows(columns, count, bad)
 
     def read_blocks(self, blocks: Indices, times: Times) -> Rows:
-        members = self._members(self.blocks.members(blocks))
+        starts = self._starts(self.blocks.members(blocks))
+        if self._runs is not None:
+            with times.fetching():
+                fetched = self._runs.fetch_runs(starts, self._length)
+            return self._grouped(self.inner.decode(fetched), starts)
+        members = self._members(starts)
         if self.inner.blocks.single and self._stride < self._length:
             distinct, again = np.unique(members, return_inverse=True)
             rows = read(self.inner, self.inner.blocks.read_of(distinct), times).take(again)
         else:
             rows = read(self.inner, self.inner.blocks.read_of(members), times)
-        return self._grouped(rows, members)
+        return self._grouped(rows, starts)
 
     def read_plain(self, index: int) -> Sample:
-        members = self._members(np.array([index]))
-        rows = collate(
-            self.inner.schema, map(self.inner.read_plain, members.tolist()), len(members)
-        )
-        window = self._grouped(rows, members)
+        starts = self._starts(np.array([index]))
+        if self._runs is not None:
+            rows = self._runs.read_plain_run(int(starts[0]), self._length)
+        else:
+            samples = map(self.inner.read_plain, self._members(starts).tolist())
+            rows = collate(self.inner.schema, samples, self._length)
+        window = self._grouped(rows, starts)
         for error in window.bad.values():
             raise error
         return window.sample(0)
@@ -98,6 +117,8 @@ class SlidingWindows(Derived):
     def paths(self, blocks: Indices) -> Iterator[str]:
         starts = self.blocks.starts(blocks)
         firsts = self.inner.blocks.holding(self._starts(starts))
+        if self._runs is not None:
+            return self.inner.paths(firsts)
         ends = self._starts(starts + self.blocks.sizes(blocks) - 1) + self._length - 1
         stops = self.inner.blocks.holding(ends) + 1
         # Where windows overlap, each counts only the blocks that the one before does not reach.

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from feedline.core.errors import DataError, explain
 from feedline.core.schema import choose
 from feedline.core.source import Source
 from feedline.formats.base import Request
 from feedline.formats.media.columns import with_media
 from feedline.formats.media.files import MediaRoot
-from feedline.sources.concat import join
 from feedline.sources.mapped import ColumnMap, mapped
 from feedline.sources.rename import Renamed
-from feedline.stores.memory import MemoryFile, MemoryStore
 from feedline.stores.place import Place
 
 _NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -38,15 +34,7 @@ def joined(
 ) -> Source:
     """The tables' rows. `file_name` becomes the column `image`, and `left_file_name` `left`."""
     place = request.place
-
-    def from_json(path: str) -> Source:
-        store = MemoryStore(MemoryFile(_as_arrow(place, path), path))
-        return open_table(Request(Place(store, [path], path)))
-
-    if paths[0].endswith(".jsonl"):
-        table = join(paths, from_json)
-    else:
-        table = open_table(Request(Place(place.store, paths, paths[0], spelled_out=True)))
+    table = open_table(Request(Place(place.store, paths, paths[0], spelled_out=True)))
     named = [name for name in table.schema if f"_{name}".endswith("_file_name")]
     rename = {name: name.removesuffix("file_name")[:-1] or "image" for name in named}
     table = mapped(table, Renamed(table.schema, rename, paths[0]))
@@ -54,17 +42,3 @@ def joined(
     table = mapped(table, ColumnMap({name: table.schema[name] for name in wanted}))
     media = {name: "image" for name in rename.values() if name in wanted}
     return with_media(table, media, MediaRoot.of(place.store, None, place.store_for), paths[0])
-
-
-def _as_arrow(place: Place, path: str) -> Any:
-    import pyarrow as pa
-    from pyarrow import json
-
-    try:
-        table = json.read_json(pa.BufferReader(place.store.read(path)))
-    except pa.ArrowException as error:
-        raise DataError(f"{path} is no table in JSON Lines ({explain(error)}).") from None
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue().to_pybytes()

@@ -51,22 +51,28 @@ class Listing:
         return sorted({top for top, slash, _ in inner if slash}, key=natural_key)
 
 
-def listed(place: Place) -> Listing:
+def listed(place: Place, format: str | None = None) -> Listing:
+    """`format` is the data's, if that is known."""
     place = without_stale_shards(place)
-    data = _data_files(place)
+    data = _data_files(place, format)
     if declared := declared_splits(place, data):
         manifest, splits = declared
         unlisted = set(data.where(lambda name: not splits.of(name)).names)
         place = place.keeping(lambda name: name not in unlisted, f"not listed in {manifest}")
-        data = _data_files(place)
+        data = _data_files(place, format)
     else:
         splits = named_splits(data)
     place.notes.splits.update(splits.counts)
     return Listing(place, data, splits)
 
 
-def _data_files(place: Place) -> Files:
+def _data_files(place: Place, format: str | None) -> Files:
     """Those of a known format, or else all but the notes and scripts."""
+    signature = signatures().all.get(format or "")
+    if signature and signature.last_resort:
+        own = place.files.preferring(lambda name: signatures().by_last_resort(name) == format)
+        return own.preferring(lambda name: not is_side_file(name))
     known = place.files.where(lambda name: signatures().by_name(name) is not None)
     tables = (".csv", ".tsv")
-    return known or place.files.preferring(lambda n: n.endswith(tables) or not is_side_file(n))
+    data = known or place.files.where(lambda n: n.endswith(tables) or not is_side_file(n))
+    return data or place.files.preferring(lambda name: bool(signatures().by_last_resort(name)))

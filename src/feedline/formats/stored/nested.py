@@ -41,9 +41,9 @@ _TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "$scalar": (np.generic, _npy, lambda text: _array(text)[()]),
     "$array": (np.ndarray, _npy, _array),
     "$bytes": (bytes, _base64, base64.b64decode),
-    "$tuple": (tuple, lambda parts: list(map(_tagged, parts)), tuple),
-    "$set": (set, lambda parts: list(map(_tagged, parts)), set),
-    "$dict": (dict, lambda pairs: [[_tagged(k), _tagged(v)] for k, v in pairs.items()], dict),
+    "$tuple": (tuple, lambda parts: list(map(tagged, parts)), tuple),
+    "$set": (set, lambda parts: list(map(tagged, parts)), set),
+    "$dict": (dict, lambda pairs: [[tagged(k), tagged(v)] for k, v in pairs.items()], dict),
     "$decimal": (decimal.Decimal, str, decimal.Decimal),
     "$datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
     "$date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
@@ -56,13 +56,13 @@ _TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
-def _tagged(value: Any) -> Any:
+def tagged(value: Any) -> Any:
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype.hasobject):
-        return list(map(_tagged, value))
+        return list(map(tagged, value))
     if isinstance(value, dict) and all(type(key) is str and key[:1] != "$" for key in value):
-        return {key: _tagged(part) for key, part in value.items()}
+        return {key: tagged(part) for key, part in value.items()}
     for tag, (kind, spell, _) in _TYPES.items():
         if isinstance(value, kind):
             return {tag: spell(value)}
@@ -80,7 +80,7 @@ def _untagged(entry: dict[str, Any]) -> Any:
 
 
 def dumps(value: Any) -> str:
-    return json.dumps(_tagged(value))
+    return json.dumps(tagged(value))
 
 
 def loads(text: str, tags: Mapping[str, Callable[[Any], Any]] | None = None) -> Any:

@@ -53,7 +53,7 @@ class TableSource(Source, Generic[T]):
         folders = {} if request.partitions is False else partitions(list(files.names), files.base)
         self._partitions = {name: own for name, own in folders.items() if name not in stored}
         self.store, self._null_is_empty = files.store, request.null_is_empty
-        names = choose([*stored, *self._partitions], _with_fields(request.columns, stored), label)
+        names = choose([*stored, *self._partitions], with_fields(request.columns, stored), label)
         self._stored = [name for name in names if name not in self._partitions]
         if request.stored is None:
             as_objects = choose(stored, arguments.names("nested", nested), label)
@@ -207,7 +207,7 @@ def _as_written(tables: Sequence[T], written: Schema) -> dict[str, Column]:
     return found
 
 
-def _with_fields(wanted: Sequence[str] | None, stored: Sequence[str]) -> list[str] | None:
+def with_fields(wanted: Sequence[str] | None, stored: Sequence[str]) -> list[str] | None:
     """A struct's name stands for all of its fields."""
     if wanted is None:
         return None

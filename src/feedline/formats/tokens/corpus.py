@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -68,8 +69,12 @@ class Corpus(Source):
         self._firsts, self._first_tokens = edges(samples), edges([part.count for part in parts])
         self.token_count = int(self._first_tokens[-1])
 
+    @abstractmethod
+    def lengths(self) -> NDArray[Any]:
+        """Each sequence's count of tokens."""
+
     def token_runs(self, column: str, starts: Indices, counts: Indices) -> NDArray[Any]:
-        """The `counts` tokens from each of `starts` on, joined. A run may go on in the next file."""
+        """The `counts` tokens from each of `starts` on, joined. A run may span files."""
         if not len(starts):
             return np.empty(0, self._dtype)
         starts, counts = np.asarray(starts, np.int64), np.asarray(counts, np.int64)

@@ -21,7 +21,7 @@ from feedline.stores.place import Files
 from feedline.stores.ranged import each
 
 _LLM_C_HEADER_BYTES = 1024
-_LLM_C = {20240520: np.dtype("<u2"), 20240801: np.dtype("<u4")}
+_LLM_C: dict[int, np.dtype[Any]] = {20240520: np.dtype("<u2"), 20240801: np.dtype("<u4")}
 """The magic numbers of llm.c's files, whose header would otherwise be taken for tokens."""
 _PROBED_FILES, _PROBES, _PROBE_TOKENS = 16, 8, 512
 _IGNORED_LABEL = -100

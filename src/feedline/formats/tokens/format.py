@@ -47,7 +47,8 @@ def _data_files(request: Request) -> Files:
 
 def _id_dtype(dtype: Any) -> np.dtype[Any]:
     try:
-        if (found := np.dtype(dtype)).kind in "iu":
+        found: np.dtype[Any] = np.dtype(dtype)
+        if found.kind in "iu":
             return found
     except (TypeError, ValueError):
         pass
@@ -77,4 +78,4 @@ def write(output: Output) -> None:
     write_sequences(output.folder / output.shard.named("data", ".bin"), chunks, column.dtype)
 
 
-TOKENS = Format("tokens", open_tokens, write, _holds, shards=one_shard)
+TOKENS = Format("tokens", open_tokens, write, _holds, shards=one_shard, general=False)
