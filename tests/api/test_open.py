@@ -39,12 +39,13 @@ def test_a_data_set_outlives_a_change_of_the_working_folder(folder, monkeypatch)
 def test_what_is_no_data_set_says_why(folder, tmp_path):
     (tmp_path / "empty").mkdir()
     (folder / "a.png").touch()
+    (tmp_path / "notes.xyz").write_text("notes")
     for source, kind, words in [
         (tmp_path / "nowhere", fl.UsageError, "nowhere does not exist"),
         (tmp_path / "*.h5", fl.UsageError, "matches no file"),
         (tmp_path / "empty", fl.DataError, "holds no files"),
         (folder, fl.UsageError, r"npy \(3\), images \(1\).*format="),
-        (folder / "notes.txt", fl.DataError, "no format that Feedline knows"),
+        (tmp_path / "notes.xyz", fl.DataError, "no format that Feedline knows"),
         ({"a": [1, 2], "b": [1]}, fl.DataError, "differ in length"),
         ({"a": 5}, fl.UsageError, "one entry for each sample"),
         (iter([1]), fl.UsageError, "__len__ and __getitem__"),

@@ -132,13 +132,8 @@ def case(kind, tmp_path_factory):
 def test_formats_that_only_read_are_known_here():
     # `obj` and its like have no writer to make their files, and their own tests do it.
     detection = {"coco", "widerface", "tt100k", "voc", "yolo"}
-    assert set(format_names()) - set(writable_names()) == {
-        "images",
-        "segmentation",
-        "obj",
-        "csv",
-        *detection,
-    }
+    own_tests = {"images", "segmentation", "obj", "csv", "text", "tokens", *detection}
+    assert set(format_names()) - set(writable_names()) == own_tests
 
 
 def test_fast_and_plain_reads_give_the_written_samples(case):

@@ -31,6 +31,7 @@ _PASSING = (
     "VariableLayout",
     "Parser",
     "CsvFile",
+    "RecordFile",
 )
 """Classes that hold credentials, caches or hints for speed. By name, to spare their import."""
 

@@ -47,7 +47,16 @@ _SPLITS_WITHIN = ("hdf5", "zarr", "npy_single")
 """These are given a split that the files' names do not show."""
 _BY_FOLDER = ("images", "npy", "npy_single", "zarr", "tfrecord_multi")
 """In these a folder is a class or a column, so each split's folder is opened by itself."""
-_PARTITIONED = ("csv", "tfrecord_single", "recordio", "webdataset", "hdf5")
+_PARTITIONED = (
+    "csv",
+    "jsonl",
+    "text",
+    "tokens",
+    "tfrecord_single",
+    "recordio",
+    "webdataset",
+    "hdf5",
+)
 """These get columns from folders such as `year=2024` on request. Parquet and Arrow always do."""
 Opened = tuple[str, Source]
 
@@ -79,7 +88,7 @@ class Opener:
         name, manifest = self._known(place)
         if name and (manifest or _chooses_its_files(name, place)):
             return self._open_as(name, request, manifest)
-        found = listed(place)
+        found = listed(place, name)
         splits, request = found.splits.counts, replace(request, place=found.place)
         if split not in (None, ALL) and (len(splits) > 1 or matching(split, splits)):
             return self._open_split(request, found, split)
@@ -101,7 +110,9 @@ class Opener:
         named = get_format(self.format).name if self.format else None
         if manifest and named in (None, manifest.format):
             return self.format or manifest.format, manifest
-        return self.format or claimed(place), None
+        # Flat tokens may start like any format, and often have a pickled vocabulary beside them.
+        flat = "dtype" in self.given and any(name.endswith(".bin") for name in place.files.names)
+        return self.format or ("tokens" if flat else claimed(place)), None
 
     def _has_a_folder_for_each(self, found: Listing) -> bool:
         first = found.of_split(next(iter(found.splits.counts)))

@@ -22,7 +22,9 @@ from feedline.vision.crops import parse_crop
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
     parser.add_argument("target", metavar="TARGET", help="the folder or URL to make")
-    parser.add_argument("--to", required=True, metavar="FORMAT", help=", ".join(writable_names()))
+    parser.add_argument(
+        "--to", required=True, metavar="FORMAT", help=", ".join(writable_names(special=True))
+    )
     parser.add_argument(
         "--crop", metavar="SPEC", help='store cropped pixels, as in "CenterCrop(224, resize=256)"'
     )

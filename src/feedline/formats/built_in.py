@@ -12,6 +12,8 @@ FORMATS = {
     "csv": "feedline.formats.csv.format:CSV",
     "parquet": "feedline.formats.parquet.format:PARQUET",
     "arrow": "feedline.formats.arrow.format:ARROW",
+    "jsonl": "feedline.formats.jsonl.format:JSONL",
+    "text": "feedline.formats.text.format:TEXT",
     "tokens": "feedline.formats.tokens.format:TOKENS",
     "tfrecord_single": "feedline.formats.tfrecord.format:TFRECORD_SINGLE",
     "tfrecord_multi": "feedline.formats.tfrecord.format:TFRECORD_MULTI",
@@ -43,6 +45,8 @@ SIGNATURES = [
     "feedline.formats.pickles:SIGNATURE",
     "feedline.formats.obj:SIGNATURE",
     "feedline.formats.csv:SIGNATURE",
+    "feedline.formats.jsonl:SIGNATURE",
+    "feedline.formats.text:SIGNATURE",
     "feedline.formats.tokens:SIGNATURE",
 ]
 """Asked in this order. Recognising any file imports them all, so their modules must be light."""
