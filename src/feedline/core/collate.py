@@ -16,7 +16,7 @@ from feedline.core import column_ops
 from feedline.core.errors import BadSampleError, listing
 from feedline.core.ragged import Ragged
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import BYTES, NESTED, TEXT, Column, Schema, array_column
+from feedline.core.schema import MEDIA, BYTES, NESTED, TEXT, Column, Schema, array_column
 from feedline.core.sparse import Sparse
 
 RAGGED_OPTION = "If its shape varies, open the data with ragged=[{name!r}]"
@@ -163,7 +163,7 @@ class Collator:
         return Rows(out, self.size)
 
     def _fit(self, name: str, column: Column, value: Any) -> Any:
-        numeric = type(value) is np.ndarray and column.kind in ("array", "image", "mask")
+        numeric = type(value) is np.ndarray and column.kind in ("array", *MEDIA)
         if numeric and (value.shape, value.dtype) == (column.shape, column.dtype):
             return value
         fitted: Any = None

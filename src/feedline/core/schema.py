@@ -13,7 +13,9 @@ import numpy as np
 
 from feedline.core.errors import unknown
 
-Kind: TypeAlias = Literal["array", "ragged", "sparse", "text", "bytes", "nested", "image", "mask"]
+Kind: TypeAlias = Literal["array", "ragged", "sparse", "text", "bytes", "nested", "image", "mask", "audio", "video"]
+MEDIA = ("image", "mask", "audio", "video")
+"""The kinds that may be stored encoded."""
 Form: TypeAlias = Literal["dense", "ragged", "sparse", "object"]
 Shape: TypeAlias = tuple[int | None, ...]
 Colors: TypeAlias = tuple[tuple[int, ...], ...]
@@ -105,6 +107,8 @@ BYTES = Column("bytes", np.dtype(object))
 NESTED = Column("nested", np.dtype(object))
 ENCODED_IMAGE = Column("image", np.dtype(np.uint8), (None, None, 3), encoded=True)
 ENCODED_MASK = Column("mask", np.dtype(np.uint8), (None, None), encoded=True)
+ENCODED_AUDIO = Column("audio", np.dtype(np.float32), (None,), encoded=True)
+ENCODED_VIDEO = Column("video", np.dtype(np.uint8), (None, None, None, 3), encoded=True)
 
 
 def array_column(dtype: Any, shape: Sequence[int | None] = ()) -> Column:

@@ -31,8 +31,8 @@ def masks_on(column: str, schema: Mapping[str, Column]) -> dict[str, Column]:
 class ImageColumn:
     """The column of this name. The default, "image", stands for the only image of any name."""
 
-    def __init__(self, step: str, batched: bool = False) -> None:
-        self._step, self._batched = step, batched
+    def __init__(self, step: str, batched: bool = False, videos: bool = False) -> None:
+        self._step, self._batched, self._videos = step, batched, videos
         self._known: dict[tuple[str, ...], str] = {}
         """What schemas have told, by their names. A sample does not say what kind a value is."""
 
@@ -62,13 +62,13 @@ class ImageColumn:
         """The names that it has found in schemas."""
         return list(self._known.values())
 
-    def _likeness(self, name: str, value: Any) -> int:
+    def _likeness(self, name: str, value: Any) -> float:
         """As for a crop, images come first, and then arrays that look like RGB. 0 is no image."""
         if name in _ANNOTATIONS:
             return 0
         shape: tuple[int | None, ...]
         if isinstance(value, Column):
-            if value.kind == "image":
+            if value.kind == "image" or (self._videos and value.kind == "video"):
                 return 4
             shape = () if value.kind == "sparse" else value.shape
         elif isinstance(value, Ragged):
@@ -77,6 +77,8 @@ class ImageColumn:
             shape = value.shape[self._batched :]
         else:
             return 0
+        if len(shape) == 4:
+            return 0.5 * (self._videos and (value.dtype, shape[3]) == (np.uint8, 3))
         if len(shape) == 3:
             return 3 if (value.dtype, shape[2]) == (np.uint8, 3) else 2
         return int(len(shape) == 2 and value.dtype in (np.uint8, np.uint16))

@@ -44,6 +44,8 @@ def require_channels_last(transform: str, name: str, shape: tuple[int | None, ..
 
 
 def _pixels_column(transform: str, schema: Schema, name: str) -> Column:
+    if schema[name].kind == "video" and transform in ("Flip", "Normalize"):
+        return replace(schema[name], shape=schema[name].shape[1:])
     if len(schema[name].shape) not in (2, 3):
         raise UsageError(
             f"{transform} needs pixels of (height, width, channels), and column {name!r} is "
@@ -55,6 +57,8 @@ def _pixels_column(transform: str, schema: Schema, name: str) -> Column:
 
 def _packed(pixels: Pixels) -> Pixels:
     """A contiguous copy. NumPy is slow to make one of mirrored pixels."""
+    if pixels.ndim == 4 and pixels.size:
+        return _packed(pixels.reshape(-1, *pixels.shape[2:])).reshape(pixels.shape)
     if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) and pixels.size:
         return opencv().flip(pixels[:, ::-1], 1)  # type: ignore[no-any-return]
     return pixels.copy()
@@ -74,7 +78,7 @@ class Flip(Step):
         share("p", p)
         self.p = p
         self.column = column
-        self._image = ImageColumn("Flip")
+        self._image = ImageColumn("Flip", videos=True)
         self._pairs = keypoint_pairs(pairs)
 
     def bound(self, schema: Schema) -> Flip:
@@ -116,7 +120,7 @@ class Flip(Step):
         """With the mirrored pixels as a view."""
         name = self._image.find(self.column, sample)
         pixels = np.asarray(sample[name])
-        require_channels_last("Flip", name, pixels.shape)
+        require_channels_last("Flip", name, pixels.shape[-3:])
         flips = rng.random() < self.p
         if flips:  # After the user's own transform, no schema has told of the columns.
             warn_of_unmoved("Flip", sample, self._moved(name, sample))
@@ -126,7 +130,7 @@ class Flip(Step):
         if self._has_boxes(sample):
             boxes = mirrored(boxes_of(sample), pixels.shape[1]) if flips else boxes_of(sample)
             sample = {**sample, "boxes": boxes.astype(np.float32)}
-        return {**sample, name: pixels[:, ::-1]} if flips else sample
+        return {**sample, name: np.flip(pixels, 2 if pixels.ndim == 4 else 1)} if flips else sample
 
     def __call__(self, sample: Sample, rng: Generator) -> Sample:
         name, made = self._image.find(self.column, sample), self._view(sample, rng)
@@ -163,7 +167,7 @@ class Normalize(Step):
             )
         self.channels_first = channels_first
         self.column = column
-        self._image = ImageColumn("Normalize")
+        self._image = ImageColumn("Normalize", videos=True)
         levels = np.arange(256) / 255
         self._tables = ((levels - self.mean[:, None]) / self.std[:, None]).astype(np.float32)
         lines = np.column_stack([1 / 255 / self.std, -self.mean / self.std])
@@ -184,6 +188,7 @@ class Normalize(Step):
         self._check(name, column.shape)
         tall, wide, channels = (*column.shape, 1)[:3]
         shape = (channels, tall, wide) if self.channels_first else column.shape
+        shape = (*schema[name].shape[:-3], *shape)  # A video's frames.
         kind: Any = "ragged" if None in shape else "array"
         made = replace(column, kind=kind, dtype=np.dtype(np.float32), shape=shape)
         return {**schema, name: made}
@@ -203,6 +208,8 @@ class Normalize(Step):
     def _into(self, sample: Sample, places: Places) -> Sample:
         name = self._image.find(self.column, sample)
         given = np.asarray(sample[name])
+        if given.ndim == 4:
+            return {**sample, name: self._frames(name, given, places.get(name))}
         self._check(name, given.shape)
         pixels = np.atleast_3d(given)
         shape = (pixels.shape[2], *pixels.shape[:2])
@@ -213,6 +220,15 @@ class Normalize(Step):
         if not self.channels_first:
             out = np.ascontiguousarray(out.transpose(1, 2, 0).reshape(given.shape))
         return {**sample, name: out}
+
+    def _frames(self, name: str, frames: Pixels, out: Pixels | None) -> Pixels:
+        self._check(name, frames.shape[1:])
+        shape = frames.transpose(0, 3, 1, 2).shape
+        if out is None or out.shape != shape or out.dtype != np.float32 or not self.channels_first:
+            out = empty(shape, np.dtype(np.float32))
+        for pixels, planes in zip(frames, out, strict=True):
+            self._write(pixels, planes)
+        return out if self.channels_first else np.ascontiguousarray(out.transpose(0, 2, 3, 1))
 
     def _write(self, pixels: Pixels, planes: Pixels) -> None:
         if fast_path.normalize(pixels, self._lines, planes):

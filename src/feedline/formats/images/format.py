@@ -15,7 +15,7 @@ from feedline.core.block_layout import Blocks
 from feedline.core.errors import DataError, UsageError, listing, warn
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import ENCODED_IMAGE, array_column, choose
+from feedline.core.schema import ENCODED_IMAGE, Column, array_column, choose
 from feedline.core.source import Source, spread
 from feedline.formats.base import Format, Request
 from feedline.formats.images import IMAGE_SUFFIXES
@@ -29,16 +29,22 @@ _ROLE = re.compile(
 
 
 class ImageFiles(Source):
-    """Hands on each file's bytes. Decoding waits for the crop, which says what is needed."""
+    """Hands on each file's bytes. Decoding waits for the crop, which says what is needed.
+
+    A subclass for other media gives its own `column`, whose kind is also its name, and `suffixes`.
+    """
 
     plain_reader = "Pillow"
+    column = ENCODED_IMAGE
+    suffixes: Sequence[str] = IMAGE_SUFFIXES
 
     def __init__(self, request: Request, *, classes: Sequence[str] | None = None) -> None:
-        self._files = request.files("image", IMAGE_SUFFIXES)
+        name = self._name = self.column.kind
+        self._files = request.files(name, self.suffixes)
         self.blocks = Blocks(len(self._files))
         label = request.place.label
-        found = {"image": ENCODED_IMAGE}
-        if request.columns is None or list(request.columns) != ["image"]:
+        found: dict[str, Column] = {name: self.column}
+        if request.columns is None or list(request.columns) != [name]:
             given = request.classes if classes is None else arguments.names("classes", classes)
             self._find_classes(label, given)
         if self.classes is not None:
@@ -60,7 +66,7 @@ class ImageFiles(Source):
             loose = next(name for name in self._files.names if "/" not in name)
             raise DataError(
                 f"{label} has class folders, but {loose} lies beside them and has no class. "
-                'Move it, or open the images without labels with columns=["image"].'
+                f'Move it, or open the files without labels with columns=["{self._name}"].'
             )
         if given is None:
             self._refuse_splits(label, folders)
@@ -93,19 +99,19 @@ class ImageFiles(Source):
 
     def fetch(self, blocks: Indices) -> Any:
         return blocks, self._files.store.read_all(
-            list(self.paths(blocks)) * ("image" in self.schema)
+            list(self.paths(blocks)) * (self._name in self.schema)
         )
 
     def decode(self, fetched: Any) -> Rows:
         indices, contents = fetched
         made = {
-            n: column_ops.objects(contents) if n == "image" else self._labels(indices)
+            n: column_ops.objects(contents) if n != "label" else self._labels(indices)
             for n in self.schema
         }
         return Rows(made, len(indices))
 
     def read_plain(self, index: int) -> Sample:
-        return {n: self._bytes(index) if n == "image" else self._labels(index) for n in self.schema}
+        return {n: self._bytes(index) if n != "label" else self._labels(index) for n in self.schema}
 
     def locate(self, index: int) -> tuple[str, str | None]:
         return self._files.path(index), None

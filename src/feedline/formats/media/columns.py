@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, UsageError, listing, unknown
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import ENCODED_IMAGE, ENCODED_MASK, Schema
+from feedline.core.schema import ENCODED_IMAGE, ENCODED_MASK, ENCODED_AUDIO, ENCODED_VIDEO, Schema
 from feedline.core.source import BaseSource, Source
 from feedline.formats.media.files import MediaRoot, with_files
 from feedline.formats.media.masks import with_array_masks, with_mask_depths
@@ -19,11 +19,11 @@ from feedline.sources.mapped import ColumnMap, mapped
 
 S = TypeVar("S", bound=BaseSource)
 
-KINDS = {"image": ENCODED_IMAGE, "mask": ENCODED_MASK}
+KINDS = {"image": ENCODED_IMAGE, "mask": ENCODED_MASK, "audio": ENCODED_AUDIO, "video": ENCODED_VIDEO}
 
 
 def declared_media(source: BaseSource) -> dict[str, str]:
-    """The `{bytes, path}` columns that hold images, which they do unless the metadata differs."""
+    """The `{bytes, path}` columns that hold media, which are images unless the metadata differs."""
     said = {n: kind for part in walk(source) for n, kind in getattr(part, "media", {}).items()}
     pairs = (name.removesuffix(".bytes") for name in source.schema if name.endswith(".bytes"))
     kinds = {name: said.get(name, "image") for name in pairs if f"{name}.path" in source.schema}

@@ -15,7 +15,7 @@ from typing import Any
 
 from feedline.core.arguments import integer
 from feedline.core.errors import DataError, UsageError, explain
-from feedline.core.schema import Column
+from feedline.core.schema import MEDIA, Column
 from feedline.core.storage_interface import Store, read_sidecar
 from feedline.formats.registry import get_format, names_code
 from feedline.formats.stored.layout import Layout, stored_schema
@@ -87,6 +87,9 @@ def contents_digest(sizes: Iterable[tuple[str, int]]) -> str:
     return f"{total % 2**128:032x}"
 
 
+_MEDIA = ("image", "audio", "video")
+
+
 def _column(entry: Mapping[str, Any]) -> Column:
     """Formats of records take a column on trust, so it must be one that can exist."""
     column = Column.from_json(entry)
@@ -97,7 +100,7 @@ def _column(entry: Mapping[str, Any]) -> Column:
         varies = None in column.shape
         sound = column.dtype.kind in "biufcmMV" and column.dtype.itemsize > 0
         sound &= varies != (column.kind == "array") or column.kind in ("image", "mask", "sparse")
-    if not sound or column.dtype.shape or (column.encoded and column.kind not in ("image", "mask")):
+    if not sound or column.dtype.shape or (column.encoded and column.kind not in MEDIA):
         raise ValueError(f"no column is {column}")
     if column.kind == "mask" and (len(column.shape) != 2 or column.dtype.kind not in "biu"):
         raise ValueError(f"no mask is {column}")

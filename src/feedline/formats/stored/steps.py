@@ -14,7 +14,7 @@ import numpy as np
 
 from feedline.core import column_ops
 from feedline.core.ragged import Ragged
-from feedline.core.schema import BYTES, TEXT, Column, array_column
+from feedline.core.schema import MEDIA, BYTES, TEXT, Column, array_column
 from feedline.core.sparse import Sparse
 from feedline.formats.stored import nested
 
@@ -33,7 +33,7 @@ class Step(ABC):
 
 class _Image(Step):
     def parts(self, column: Column) -> dict[str, Column] | None:
-        if column.kind not in ("image", "mask"):
+        if column.kind not in MEDIA:
             return None
         return {"": BYTES if column.encoded else array_column(column.dtype, column.shape)}
 

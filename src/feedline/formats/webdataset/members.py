@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from feedline.audio import containers as sounds
 from feedline.core.errors import BadSampleError, explain
 from feedline.core.schema import BYTES, ENCODED_IMAGE, NESTED, TEXT, Column, array_column
 from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.formats.npy_header import parse_array
 from feedline.formats.numpy_files.npy import npy_bytes
 from feedline.formats.stored import nested
+from feedline.video import containers as videos
 
 INTEGER = array_column(np.int64)
 _BY_ENDING = {
@@ -58,7 +60,9 @@ def holds(column: Column) -> bool:
 
 
 def ending_for(column: Column, first: Any) -> str:
-    """Images are named after the first, so that all samples have the same members."""
+    """Media are named after the first, so that all samples have the same members."""
+    if column.kind in ("audio", "video"):
+        return (sounds if column.kind == "audio" else videos).container_of(first) or "bin"
     if column.encoded:
         return _IMAGE_ENDINGS.get(first[:2], "jpg")
     endings = {"text": "txt", "nested": "json", "bytes": "bin"}
