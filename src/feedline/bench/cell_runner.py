@@ -129,6 +129,7 @@ class Runner:
             "workers": way.workers,
             "processes": way.processes,
             "crop": self.subset.crop if conversion is None else conversion.crop,
+            "clip": self.subset.clips,
             "device": key.device,
             "return_type": key.return_type,
             "seed": self.settings.seed,

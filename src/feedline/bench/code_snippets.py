@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.source_spec import is_reference, load_reference, needs_call
+from feedline.bench.clips import spell_clips
 from feedline.bench.dsi_form.called_consumer import Called
 from feedline.bench.dsi_form.spec import FileSpec, is_own
 from feedline.bench.results_ranking import Entry
@@ -142,10 +143,11 @@ def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | N
         options = {"format": repr(cell["format"])} if names_code(cell["format"]) else {}
     options |= {name: repr(value) for name, value in _remote_options(subset, cell).items()}
     lines.append("data = " + _call("fl.open", source, **options))
-    transform = settings.transform
+    transform, clips = settings.transform, spell_clips(subset.clips, "fl.")
     keywords = {
         "batch_size": settings.batch_size,
         "crop": None if baked else crop,
+        "clip": f"[{clips}]" if len(subset.clips) > 1 else clips,
         "transform": _imported(transform, imports)
         if isinstance(transform, str)
         else transform and "transform",

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell
+from feedline.bench.clips import spell_clips
 from feedline.bench.dsi_form.called_consumer import Called
 from feedline.bench.machine import describe_machine, library_versions
 from feedline.bench.measure.verify import THUMBNAIL, TOLERANCE
@@ -43,6 +44,7 @@ class ResultsWriter:
             "settings": {
                 "batch_size": settings.batch_size,
                 "crop": subset.crop_text,
+                "clip": spell_clips(subset.clips),
                 "transform": transform
                 if isinstance(transform, str | None)
                 else getattr(transform, "__name__", type(transform).__name__),

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+from feedline.api.clips import Clips
 from feedline.bench.consumers.base import Consumer
 from feedline.bench.dsi_form.choose_consumer import named_consumer
 from feedline.core.arguments import choice, integer
@@ -33,6 +34,7 @@ class Settings:
     consumers: Sequence[str | type[Consumer]] | None = None
     batch_size: int = 32
     crop: Crop | str | None = "auto"
+    clip: Clips | str = None
     transform: Callable[..., Any] | str | None = None
     workers: Sequence[int] | None = None
     samples: int | None = None

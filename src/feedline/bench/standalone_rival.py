@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from feedline.api.clips import prepared
 from feedline.api.opening import open as open_data
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
 from feedline.bench.dsi_form.called_consumer import Called
@@ -37,13 +38,14 @@ def _end(consumer: Consumer, scratch: Path) -> None:
 def rival(consumer: str, data: Any, batch_size: int, **work: Any) -> Iterable[Mapping[str, Any]]:
     """A consumer's batches. Each `for` loop is the next shuffled epoch.
 
-    The keywords are `workers`, `crop`, `transform`, `device`, `return_type` and `seed`.
+    The keywords are `workers`, `crop`, `clip`, `transform`, `device`, `return_type` and `seed`.
     """
     kind, dataset = Settings(consumers=[consumer]).consumer_classes()[consumer], open_data(data)
     if issubclass(kind, Called):
         raise UsageError(f"{consumer} hands out no batches, so it runs only in the benchmark.")
     if isinstance(source := dataset._view.base, FileSource):
         kind = for_dataset_file(consumer, kind, source.origin, source.reading is not None)
+    dataset, work["clip"] = prepared(dataset, work.get("clip"))
     roots = [Path(root) for root in dataset._roots] if len(dataset._roots) == 1 else []
     if roots and (roots[0] / manifest.NAME).exists():
         work = {"format": dataset.format, "folder": roots[0]} | work

@@ -14,9 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from feedline.api.clips import decoder_options, media_for, prepared
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.api.source_spec import SourceSpec, is_reference, load_reference
+from feedline.bench.clips import given_clips, spell_clips, with_defaults
 from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.settings import Settings
@@ -49,6 +51,11 @@ class Subset:
         opened = (spec.changed(cache_dir=cache) if cache else spec).open()
         if settings.crop and spec.paths and declared_media(opened._view.base):
             spec, opened = spec.changed(media=True), opened._with_declared_media()
+        clips = given_clips(settings.clip)
+        if spec.paths and (media := media_for(opened, clips)):
+            known = {n: c.kind for n, c in opened.schema.items() if c.encoded}
+            spec, opened = spec.changed(media=known | media), opened._with_media(media)
+        opened, self.clips = prepared(opened, with_defaults(opened.schema, clips))
         self.spec, self.cache = spec, cache
         self.remote = opened._view.source.hints.remote
         if self.remote and not spec.remote:
@@ -62,10 +69,11 @@ class Subset:
         if not len(self.whole):
             raise DataError(f"{spec.label} has no samples, so there is nothing to measure.")
         self.crop = chosen_crop(self.whole, settings.crop)
-        self.schema = Pipeline(self.whole.schema, {"image": self.crop}).decoded
-        self.images = image_columns(self.whole.schema, self.crop)
+        options = decoder_options(self.whole.schema, self.crop, self.clips)
+        self.schema = Pipeline(self.whole.schema, options).decoded
+        self.images = image_columns(self.whole.schema, options["image"])
         self.transform = settings.transform
-        Pipeline(self.whole.schema, {"image": self.crop}, loaded(self.transform))
+        Pipeline(self.whole.schema, options, loaded(self.transform))
         source = self.whole._view.source
         self.sample_bytes = max(source.sample_bytes, sum(c.nbytes for c in self.schema.values()))
         self._seed = settings.seed
@@ -119,7 +127,10 @@ class Subset:
     def _affordable(self, settings: Settings) -> int:
         """As many samples as the plainest reader gets through in a small part of the budget."""
         blocks = self.whole._view.source.blocks
-        plain = PlainReader(Work(self.whole, 1, crop=self.crop, transform=loaded(self.transform)))
+        work = Work(
+            self.whole, 1, crop=self.crop, clip=self.clips, transform=loaded(self.transform)
+        )
+        plain = PlainReader(work)
         order = Permutation(blocks.count, derive(self._seed, "subset")).between(
             0, min(blocks.count, 64)
         )
@@ -178,6 +189,7 @@ class Subset:
         digest = hashlib.sha256(
             f"{self.data._view.fingerprint()} {self.data.schema} {self.crop!r}".encode()
         )
+        digest.update((spell_clips(self.clips) or "").encode())
         digest.update(repr(sorted(self.spec.shown_options.items())).encode())
         if self.remote:
             digest.update(ascii([(path, self._objects.get(path)) for path in self.files]).encode())
@@ -215,7 +227,9 @@ def _reopened(spec: SourceSpec, indices: Indices | None) -> Dataset:
 
 def chosen_crop(data: Dataset, given: Crop | str | None) -> Crop | None:
     if given == "auto":
-        varying = any(c.kind == "image" and None in c.shape for c in data.schema.values())
+        varying = any(
+            c.kind in ("image", "video") and None in c.shape for c in data.schema.values()
+        )
         return CenterCrop(224, resize=256) if varying else None
     if not isinstance(given, Crop | str | None):
         raise UsageError(f"crop must come from feedline.vision, or be its text, not {given!r}.")

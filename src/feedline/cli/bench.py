@@ -65,6 +65,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help='default for images: "CenterCrop(224, resize=256)"; or "none"',
     )
     add(
+        "--clip",
+        metavar="SPEC",
+        help='default for sound: "audio.Clip(5, rate=16000)"; for video: "video.Clip(16)"',
+    )
+    add(
         "--transform",
         metavar="MODULE:FUNCTION",
         help="your own function of a sample, run in every timed round",

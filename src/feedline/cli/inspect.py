@@ -28,6 +28,7 @@ from feedline.sources.inspection import details, doubts
 from feedline.sources.mapped import unmapped
 from feedline.stores.disk_usage import disk_use
 from feedline.stores.objects import describe_objects
+from feedline.vision.crops import Resize
 
 _MOST_LISTED = 100
 
@@ -37,9 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--check", action="store_true", help="read everything, and list bad samples"
     )
-    parser.add_argument(
-        "--preview", metavar="OUT.png", help="draw some images, with their boxes and names"
-    )
+    parser.add_argument("--preview", metavar="OUT.png", help="draw some images, sounds or videos")
     parser.add_argument("--json", action="store_true", help="print JSON")
     add_open_flags(parser)
 
@@ -131,7 +130,10 @@ def _check(data: Dataset) -> dict[str, Any]:
     source = data._view.base
     has_images = any(column.encoded for column in data.schema.values())
     size = 4 if has_images else max(1, min(4096, (1 << 20) // source.sample_bytes))
-    loader = Loader(data, size, on_error="pad", max_errors=None, world_size=1)
+    # All frames of a video are decoded, and would seldom fit in memory at their own size.
+    videos = any(column.kind == "video" for column in data.schema.values())
+    crop = Resize(8, antialias=False) if videos and "boxes" not in data.schema else None
+    loader = Loader(data, size, crop=crop, on_error="pad", max_errors=None, world_size=1)
     total = "" if data._view.pipe else f" of {len(data):,}"
     good = 0
     with progress_bar(None if data._view.pipe else len(loader)) as update:

@@ -9,14 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from feedline.api.clips import encoded_columns
 from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
 from feedline.cli.inspect_boxes import has_boxes
+from feedline.cli.inspect_clips import DRAWERS, picture
 from feedline.core.errors import BadSampleError, DataError, UsageError, listing
 from feedline.core.rows import Rows, Sample
+from feedline.core.schema import BYTES
 from feedline.core.source import spread
 from feedline.formats.annotations.contact_sheet import MOST_TILES, Tile, save_sheet
 from feedline.sources.inspection import held_annotations
+from feedline.sources.mapped import ColumnMap, mapped
 
 
 def draw_preview(data: Dataset, target: str) -> None:
@@ -27,7 +31,7 @@ def draw_preview(data: Dataset, target: str) -> None:
     _require_outside(data, path)
     tiles = [
         _tile(data, column, caption, sample) if sample else Tile(caption, None)
-        for caption, sample in _samples(data)
+        for caption, sample in _samples(_with_clips_encoded(data))
     ]
     if not tiles:
         raise DataError("The data set has no samples, so there is nothing to draw.")
@@ -43,10 +47,19 @@ def _picture_column(data: Dataset) -> str:
         and len(column.shape) > 1
         and column.shape[2:] in ((), (1,), (3,))
     ]
+    found += [name for kind in ("video", "audio") for name in encoded_columns(data.schema, kind)]
     if not found:
         columns = listing(f"{name} is {column}" for name, column in data.schema.items())
         raise UsageError(f"--preview draws images, and {columns}. Leave it out.")
     return found[0]
+
+
+def _with_clips_encoded(data: Dataset) -> Dataset:
+    """A picture needs little of a recording, which may be too long to decode whole."""
+    schema = {name: BYTES if own.kind in DRAWERS else own for name, own in data.schema.items()}
+    if schema == data.schema:
+        return data
+    return Dataset(data._view.over(mapped(data._view.base, ColumnMap(schema))), data.format)
 
 
 def _require_outside(data: Dataset, path: Path) -> None:
@@ -80,12 +93,15 @@ def _samples(data: Dataset) -> Iterator[tuple[str, Sample | None]]:
 
 def _tile(data: Dataset, column: str, caption: str, sample: Sample) -> Tile:
     pixels = sample[column]
-    pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
     label: Any = sample.get("label")
     if isinstance(label, str | np.integer):
         classes: dict[Any, str] = dict(enumerate(data.classes or ()))
         caption = caption.replace(":", f": {classes.get(label, label)},", 1)
     mask = next((sample[name] for name, own in data.schema.items() if own.kind == "mask"), None)
+    if data.schema[column].kind in DRAWERS:
+        pixels, note = picture(data.schema[column].kind, pixels)
+        return Tile(caption.replace(":", f": {note},", 1) if ":" in caption else note, pixels)
+    pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
     if not has_boxes(data.schema):
         return Tile(caption, pixels, mask=mask)
     return Tile(caption, pixels, sample["boxes"], np.ravel(sample.get("labels", ())).tolist(), mask)

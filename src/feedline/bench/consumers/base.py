@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from feedline.api.clips import Clips, decoder_options
 from feedline.api.dataset import Dataset
 from feedline.core.schema import Schema
 from feedline.steps.pipeline import Pipeline
@@ -38,6 +39,7 @@ class Work:
     folder: Path | None = None
     scratch: Path | None = None
     timed_with_transform: bool = False
+    clip: Clips = None
 
     @property
     def remote(self) -> bool:
@@ -47,7 +49,9 @@ class Work:
     @property
     def schema(self) -> Schema:
         """The columns after decoding and cropping."""
-        return Pipeline(self.data.schema, {"image": self.crop}).decoded
+        return Pipeline(
+            self.data.schema, decoder_options(self.data.schema, self.crop, self.clip)
+        ).decoded
 
 
 class CannotRun(Exception):

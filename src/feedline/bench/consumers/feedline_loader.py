@@ -32,6 +32,7 @@ class Feedline(TorchConsumer):
             shuffle=True,
             seed=work.seed,
             crop=work.crop,
+            clip=work.clip,
             transform=work.transform,
             batch_transform=densify if uneven else None,
             workers=work.workers,

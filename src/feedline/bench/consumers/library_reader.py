@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline.api.clips import decoder_options
+from feedline.bench.clips import clip_decoders
 from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.collate import densify, stack
 from feedline.core.errors import BadSampleError
@@ -31,9 +33,11 @@ class PlainReader:
     def __init__(self, work: Work, draft: bool = True) -> None:
         self._work = work
         self._source = work.data._view.source
-        self._decode = PlainDecode.of(self._source.schema, work.crop, draft)
+        options = decoder_options(self._source.schema, work.crop, work.clip)
+        self._clips = clip_decoders(self._source.schema, work.crop, work.clip, seek=draft)
+        self._decode = PlainDecode.of(self._source.schema, options["image"], draft)
         self._images = self._decode.columns
-        self._pipeline = Pipeline(self._source.schema, {"image": work.crop}, work.transform)
+        self._pipeline = Pipeline(self._source.schema, options, work.transform)
         self.schema = work.schema
         self.by_sample = self._source.blocks.single
         self.by_column = not self.by_sample and not self._pipeline.per_sample
@@ -107,10 +111,11 @@ class PlainReader:
     def _finish(self, sample: Sample, index: int, epoch: int) -> Sample:
         work = self._work
         key = (work.seed, epoch, index)
-        if self._images:
-            rng = generator(*key, "crop") if work.crop and work.crop.random else None
+        for decode in [self._decode] * bool(self._images) + self._clips:
             try:
-                sample = self._decode(sample, rng)
+                sample = decode(
+                    sample, decode.random_stream and generator(*key, decode.random_stream)
+                )
             except BadSampleError as error:
                 raise self._placed(error, index) from error
         if work.transform is not None:

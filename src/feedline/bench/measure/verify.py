@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.bench.clips import sound_levels
 from feedline.bench.consumers.base import SHAPES
 from feedline.core.errors import FeedlineError, listing
 from feedline.core.schema import Column, Schema
@@ -101,6 +102,8 @@ def _unpadded(name: str, array: NDArray[Any], shapes: Any) -> list[NDArray[Any]]
 
 
 def _thumbnail(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    if pixels.ndim == 4:
+        return np.concatenate([_thumbnail(frame) for frame in pixels])
     cv2 = opencv()
     side = (THUMBNAIL, THUMBNAIL)
     small: NDArray[np.uint8] = cv2.resize(
@@ -130,8 +133,9 @@ def _digest_batch(
             samples: Any = _checked(name, column, batch[name])
             if column.form == "ragged":
                 samples = _unpadded(name, samples, batch[name + SHAPES])
-            if name in images:
-                thumbnails.append(np.stack([_thumbnail(sample) for sample in samples]))
+            if name in images or column.kind in ("audio", "video"):
+                small = sound_levels if column.kind == "audio" else _thumbnail
+                thumbnails.append(np.stack([small(sample) for sample in samples]))
                 hashes = [derive(*sample.shape) for sample in samples]
             elif column.form == "ragged":
                 hashes = [derive(*s.shape, _hash(_canonical(s).tobytes())) for s in samples]

@@ -39,7 +39,7 @@ def print_results(results: Results, console: Console) -> None:
     data, settings, cells = results["data"], results["settings"], results["cells"]
     work = [
         f"batches of {settings['batch_size']}",
-        *filter(None, [settings["crop"], settings["transform"]]),
+        *filter(None, [settings.get("clip"), settings["crop"], settings["transform"]]),
     ]
     say(f"{results['source']}{' (synthetic)' * results['synthetic']}", "bold")
     say(

@@ -87,7 +87,6 @@ def contents_digest(sizes: Iterable[tuple[str, int]]) -> str:
     return f"{total % 2**128:032x}"
 
 
-_MEDIA = ("image", "audio", "video")
 
 
 def _column(entry: Mapping[str, Any]) -> Column:

@@ -77,6 +77,8 @@ def _field(name: str, column: Column, layout: Layout) -> Field:
 def fields_of(work: Work) -> list[Field]:
     """A field for each column. Raises NotNative if the work needs Python for each sample."""
     crop, schema = work.crop, work.data.schema
+    if work.clip:
+        raise NotNative("its reader is given no sound or video")
     if work.remote:
         raise NotNative("its reader is given only local files")
     if work.transform is not None or work.timed_with_transform:
