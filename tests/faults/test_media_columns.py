@@ -87,8 +87,7 @@ def test_audio_is_not_taken_for_images(tmp_path):
     said = {"info": {"features": {"sound": {"_type": "Audio"}}}}
     table = pa.table({"sound": [{"bytes": b"RIFF", "path": "a.wav"}]})
     pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps(said)}), tmp_path / "a")
-    with pytest.raises(fl.UsageError, match="does not say which columns hold media"):
-        fl.open(tmp_path / "a", media=True)
+    assert fl.open(tmp_path / "a", media=True).schema["sound"].kind == "audio"
 
 
 def test_files_that_name_their_classes_differently_are_told(tmp_path):
