@@ -17,8 +17,10 @@ from feedline.formats.registry import format_names, get_format
 NAMES = {
     "feedline": """BadSampleError Batch Column DataError Dataset FeedlineError FeedlineWarning
         Loader Ragged Sparse Stack StorageError TransformError UsageError WorkerError __version__
-        bench concat mix open text vision write zip""",
+        audio bench concat mix open text video vision write zip""",
     "feedline.text": "LengthSampler Pad pack tokenize",
+    "feedline.audio": "Clip",
+    "feedline.video": "Clip",
     "feedline.vision": """AspectSampler CenterCrop Crop Flip NegativeSampler Normalize Pad
         RandomBoxCrop RandomRangeCrop RandomResizedCrop RandomSampler Region Resize
         ResizeShorter augment preset ColorJitter CutMix MixUp RandAugment RandomErasing wrap""",
@@ -54,9 +56,9 @@ PARAMETERS = {
         format_options""",
     fl.write: """data target format crop overwrite progress storage_options workers ray
         format_options""",
-    fl.Loader: """data batch_size shuffle seed shuffle_memory sampler crop transform batch_transform
-        workers processes rank world_size last on_error max_errors to device steps order
-        process_group tuples""",
+    fl.Loader: """data batch_size shuffle seed shuffle_memory sampler crop clip transform
+        batch_transform workers processes rank world_size last on_error max_errors to device steps
+        order process_group tuples""",
     fl.Dataset.take: "self indices",
     fl.Dataset.subset: "self indices",
     fl.Dataset.split: "self shares seed",
@@ -70,6 +72,8 @@ PARAMETERS = {
     fl.text.tokenize: "data tokenizer column prompt eos key",
     fl.text.Pad: "column value multiple",
     fl.text.LengthSampler: "max_tokens column multiple",
+    fl.audio.Clip: "seconds rate mono random",
+    fl.video.Clip: "frames stride random",
     fl.Stack: "name columns dtype",
     fl.bench.run: "source open_options progress settings",
     fl.vision.CenterCrop: "size resize antialias",
@@ -102,7 +106,7 @@ MEMBERS = {
     fl.Ragged: "dtype from_arrays padded to",
     fl.Sparse: "coordinates dtype from_scipy shape to_dense to_scipy",
 }
-SETTINGS = """formats consumers batch_size crop transform workers samples rounds cache devices
+SETTINGS = """formats consumers batch_size crop clip transform workers samples rounds cache devices
     return_types budget timeout round_seconds step_time tune seed name out scratch scratch_name
     keep_conversions resume storage_libraries"""
 FLAGS = {
@@ -113,7 +117,7 @@ FLAGS = {
     "report": "--out",
     "dlio": "--config-file --config-dir --accelerators --ray",
     "bench": """--formats --converter_names --consumers --data_loaders --storage-libraries
-        --batch-size --crop --transform --workers --cache --devices --return-types
+        --batch-size --crop --clip --transform --workers --cache --devices --return-types
         --return_types --step-time --tune --budget --samples --rounds --round-seconds --timeout
         --seed --out --resume --scratch --keep-conversions --keep_conversions
         --delete-conversions --delete_conversions --ray --readers --suites --executions
@@ -125,6 +129,8 @@ CSV = """delimiter quote escape comment encoding header names types null_values 
         trim skip_blank_rows fill_short_rows max_line_bytes"""
 OPTIONS = {
     "images": ("classes", None),
+    "audio": ("classes", None),
+    "video": ("classes", None),
     "npy": ("ragged", ""),
     "npy_single": ("split", ""),
     "npz": ("ragged", "compress"),

@@ -24,6 +24,7 @@ from feedline.formats.registry import format_names, get_format
 from tests.support import detection, masks
 from tests.support.corpus import matches
 from tests.support.images import image_folder
+from tests.support.recordings import video
 from tests.support.recordio import numbered
 
 ROOT = Path(__file__).parents[1]
@@ -51,6 +52,7 @@ def files(tmp_path_factory):
     with h5py.File(root / "scans.h5", "w") as file:
         file["x"] = np.random.default_rng(0).random((100, 8, 8), np.float32)
         file["y"] = np.arange(100) % 10
+    detection.put(root / "videos/run/0.mp4", video())
     detection.coco(root / "coco")
     masks.put_examples(root)
     detection.widerface(root / "widerface")
@@ -71,7 +73,12 @@ def bucket(s3, files):
     return s3.environment
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+RUN_ELSEWHERE = ["docs/audio.md"]  # tests/clips has its model and its speech.
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python") and page not in RUN_ELSEWHERE]
+)
 def test_python_examples_run(page, files, tmp_path, monkeypatch, request):
     """A page's examples share their names. All that they are given is the user's `step`."""
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
@@ -137,7 +144,7 @@ def section(title):
     "name", ["feedline", "feedline.text", "feedline.vision", "feedline.bench", "feedline.plugin"]
 )
 def test_the_reference_has_every_name(name):
-    names = set(importlib.import_module(name).__all__) - {"bench", "text", "vision"}
+    names = set(importlib.import_module(name).__all__) - {"audio", "bench", "text", "video", "vision"}
     assert lacking(names, section(f"`{name}`")) == []
 
 

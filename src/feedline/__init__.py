@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from feedline.version import __version__
 
 if TYPE_CHECKING:
-    from feedline import bench, text, vision
+    from feedline import audio, bench, text, video, vision
     from feedline.api.combining import concat, mix, zip
     from feedline.api.dataset import Dataset
     from feedline.api.loader import Loader
@@ -47,11 +47,13 @@ __all__ = [
     "UsageError",
     "WorkerError",
     "__version__",
+    "audio",
     "bench",
     "concat",
     "mix",
     "open",
     "text",
+    "video",
     "vision",
     "write",
     "zip",
@@ -78,7 +80,7 @@ def __getattr__(name: str) -> Any:
     """Each name is imported on first use, so that a worker process loads only what it needs."""
     if name not in __all__:
         raise AttributeError(f"module 'feedline' has no attribute {name!r}")
-    if name in ("bench", "text", "vision"):
+    if name in ("audio", "bench", "text", "video", "vision"):
         return importlib.import_module(f"feedline.{name}")
     return getattr(importlib.import_module(f"feedline.{_HOMES.get(name, 'core.errors')}"), name)
 

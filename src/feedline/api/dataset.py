@@ -122,22 +122,24 @@ class Dataset:
 
     def _for_crop(self, crop: Crop | Mapping[str, Crop] | None) -> Dataset:
         """With its declared images, if there is a crop and nothing else for it to work on."""
-        if crop is not None and declared_media(self._view.base):
+        images = {n: kind for n, kind in declared_media(self._view.base).items() if kind == "image"}
+        if crop is not None and images and all(c.kind != "video" for c in self.schema.values()):
             from feedline.vision.decode_step import image_columns
 
             try:
                 image_columns(self.schema, crop)
             except UsageError:
-                return self._with_declared_media()
+                return self._with_media(images)
         return self
 
     def _with_declared_media(self) -> Dataset:
         """As if it had been opened with media=True."""
+        return self._with_media(True) if declared_media(self._view.base) else self
+
+    def _with_media(self, media: Any) -> Dataset:
         base = self._view.base
-        if not declared_media(base):
-            return self
         store = next((part.store for part in walk(base) if hasattr(part, "store")), None)
-        source = with_media(base, True, MediaRoot.of(store, None, store_for), repr(self))
+        source = with_media(base, media, MediaRoot.of(store, None, store_for), repr(self))
         return Dataset(self._view.over(source), self.format, self._roots)
 
     def _annotations(self, names: Sequence[str]) -> Rows:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 from feedline.api.as_dataloader import AsDataLoader, NotADatasetError
+from feedline.api.clips import Clips, decoder_options, prepared
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.core.arguments import byte_count, choice, integer, names
@@ -69,6 +70,7 @@ class Loader(AsDataLoader):
         shuffle_memory: int | str = _SHUFFLE_MEMORY,
         sampler: Sampler | None = None,
         crop: Crop | Mapping[str, Crop] | None = None,
+        clip: Clips = None,
         transform: Transform | Sequence[Any] | Mapping[str, Any] | None = None,
         batch_transform: Transform | Sequence[Transform] | None = None,
         workers: int | None = None,
@@ -100,15 +102,17 @@ class Loader(AsDataLoader):
                 "A sampler is a function (data, batch_size, seed, epoch) that yields each batch's "
                 "positions. It replaces the order, so it goes without shuffle=True and order=."
             )
-        self.data: Dataset = open_data(data)._for_crop(crop)
+        data, clip = prepared(open_data(data), clip)
+        self.data: Dataset = data._for_crop(crop)
         view = self.data._view
+        options = decoder_options(view.base.schema, crop, clip)
         transforms: Any = transform
         if isinstance(crop, Mapping):
             from feedline.vision.decode_step import image_decoder
             from feedline.vision.views import view_transforms
 
             transforms = view_transforms(image_decoder(view.base.schema, crop), transform)
-        pipeline = Pipeline(view.base.schema, {"image": crop}, transforms, batch_transform)
+        pipeline = Pipeline(view.base.schema, options, transforms, batch_transform)
         read, handover = view_to_read(view, sampler is not None), handover_to(to, device)
         self._engine = Engine(read, pipeline, policy, handover, count, self.batch_size, processes)
         self._pads = "pad" in (last, on_error)

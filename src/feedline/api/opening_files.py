@@ -45,7 +45,8 @@ GENERAL = (
 """The options of `open` that are no format's own."""
 _SPLITS_WITHIN = ("hdf5", "zarr", "npy_single")
 """These are given a split that the files' names do not show."""
-_BY_FOLDER = ("images", "npy", "npy_single", "zarr", "tfrecord_multi")
+_BY_CLASS = ("images", "audio", "video")
+_BY_FOLDER = (*_BY_CLASS, "npy", "npy_single", "zarr", "tfrecord_multi")
 """In these a folder is a class or a column, so each split's folder is opened by itself."""
 _PARTITIONED = (
     "csv",
@@ -130,7 +131,7 @@ class Opener:
         above = posixpath.dirname(place.files.base[len(found.place.files.base) :])
         if "=" in above and not manifest and name in (*_PARTITIONED, "parquet", "arrow"):
             place = found.files_of(split)  # The folders above the split's own are columns.
-        classes = found.classes(split) if name == "images" else None
+        classes = found.classes(split) if name in _BY_CLASS else None
         if name == "images" and not image_metadata.tables_in(place):
             self._warn_of_shared_metadata(found)
         request = replace(request, place=place, classes=classes)

@@ -48,8 +48,9 @@ def write(
     """Write a data set into the folder or URL `target`, which appears whole or not at all.
 
     With `crop`, images are stored as the cropped pixels. Without it, containers such as Parquet
-    keep their original bytes, and array formats store their pixels. `overwrite` replaces only
-    what Feedline wrote. `progress` is called with the number of samples written so far.
+    keep their original bytes, and array formats store their pixels. Sound and video keep their
+    bytes in every format. `overwrite` replaces only what Feedline wrote. `progress`
+    is called with the number of samples written so far.
 
     Shards are written by `workers` processes, or on the Ray cluster at the address `ray`. After
     an interruption, the same call continues with the missing shards. Returns the written data set.
@@ -105,7 +106,8 @@ def writer_for(format: str) -> Format:
 
 
 def pipeline_for(data: Dataset, format: Format, crop: Crop | None) -> Pipeline:
-    return Pipeline(data.schema, {"image": crop}, keep_encoded=format.container and crop is None)
+    options = {"image": crop, "audio": False, "video": False}
+    return Pipeline(data.schema, options, keep_encoded=format.container and crop is None)
 
 
 def _writer_options(format: Format, given: Mapping[str, Any], apart: bool) -> dict[str, Any]:

@@ -3,6 +3,8 @@
 FORMATS = {
     "images": "feedline.formats.images.format:IMAGES",
     "segmentation": "feedline.formats.segmentation.format:SEGMENTATION",
+    "audio": "feedline.formats.clips.format:AUDIO",
+    "video": "feedline.formats.clips.format:VIDEO",
     "npy": "feedline.formats.numpy_files.npy:NPY",
     "npy_single": "feedline.formats.numpy_files.npy_single:NPY_SINGLE",
     "npz": "feedline.formats.numpy_files.npz:NPZ",
@@ -45,6 +47,8 @@ SIGNATURES = [
     "feedline.formats.pickles:SIGNATURE",
     "feedline.formats.obj:SIGNATURE",
     "feedline.formats.csv:SIGNATURE",
+    "feedline.formats.clips:VIDEO_SIGNATURE",
+    "feedline.formats.clips:AUDIO_SIGNATURE",
     "feedline.formats.jsonl:SIGNATURE",
     "feedline.formats.text:SIGNATURE",
     "feedline.formats.tokens:SIGNATURE",

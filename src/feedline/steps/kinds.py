@@ -10,7 +10,11 @@ from feedline.core.collate import Places
 from feedline.core.rows import Sample
 from feedline.core.schema import Schema
 
-DECODERS = {"image": "feedline.vision.decode_step:image_decoder"}
+DECODERS = {
+    "image": "feedline.vision.decode_step:image_decoder",
+    "audio": "feedline.audio.decode_step:audio_decoder",
+    "video": "feedline.video.decode_step:video_decoder",
+}
 """For each kind of column, a function from a schema and the kind's option to a `Decoder`."""
 DECODED_WITH = {"mask": "image"}
 """Kinds that have no decoder of their own, since they follow another kind's crop."""
@@ -35,13 +39,16 @@ class Decoder(Protocol):
 
 
 def decoders(schema: Schema, options: Mapping[str, Any]) -> list[Decoder]:
-    """One for each kind that is stored encoded, or has an option, such as the images' crop."""
+    """One for each kind that is stored encoded, or has an option, such as the images' crop.
+
+    A kind whose option is False stays encoded.
+    """
     encoded: set[str] = {column.kind for column in schema.values() if column.encoded}
     encoded = {DECODED_WITH.get(kind, kind) for kind in encoded}
     return [
         pkgutil.resolve_name(factory)(schema, options.get(kind))
         for kind, factory in DECODERS.items()
-        if kind in encoded or options.get(kind) is not None
+        if options.get(kind) is not False and (kind in encoded or options.get(kind) is not None)
     ]
 
 
