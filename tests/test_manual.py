@@ -144,7 +144,13 @@ def section(title):
     "name", ["feedline", "feedline.text", "feedline.vision", "feedline.bench", "feedline.plugin"]
 )
 def test_the_reference_has_every_name(name):
-    names = set(importlib.import_module(name).__all__) - {"audio", "bench", "text", "video", "vision"}
+    names = set(importlib.import_module(name).__all__) - {
+        "audio",
+        "bench",
+        "text",
+        "video",
+        "vision",
+    }
     assert lacking(names, section(f"`{name}`")) == []
 
 

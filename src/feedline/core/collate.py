@@ -16,7 +16,7 @@ from feedline.core import column_ops
 from feedline.core.errors import BadSampleError, listing
 from feedline.core.ragged import Ragged
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import MEDIA, BYTES, NESTED, TEXT, Column, Schema, array_column
+from feedline.core.schema import BYTES, MEDIA, NESTED, TEXT, Column, Schema, array_column
 from feedline.core.sparse import Sparse
 
 RAGGED_OPTION = "If its shape varies, open the data with ragged=[{name!r}]"

@@ -13,7 +13,9 @@ import numpy as np
 
 from feedline.core.errors import unknown
 
-Kind: TypeAlias = Literal["array", "ragged", "sparse", "text", "bytes", "nested", "image", "mask", "audio", "video"]
+Kind: TypeAlias = Literal[
+    "array", "ragged", "sparse", "text", "bytes", "nested", "image", "mask", "audio", "video"
+]
 MEDIA = ("image", "mask", "audio", "video")
 """The kinds that may be stored encoded."""
 Form: TypeAlias = Literal["dense", "ragged", "sparse", "object"]

@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, UsageError, listing, unknown
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import ENCODED_IMAGE, ENCODED_MASK, ENCODED_AUDIO, ENCODED_VIDEO, Schema
+from feedline.core.schema import ENCODED_AUDIO, ENCODED_IMAGE, ENCODED_MASK, ENCODED_VIDEO, Schema
 from feedline.core.source import BaseSource, Source
 from feedline.formats.media.files import MediaRoot, with_files
 from feedline.formats.media.masks import with_array_masks, with_mask_depths
@@ -19,7 +19,12 @@ from feedline.sources.mapped import ColumnMap, mapped
 
 S = TypeVar("S", bound=BaseSource)
 
-KINDS = {"image": ENCODED_IMAGE, "mask": ENCODED_MASK, "audio": ENCODED_AUDIO, "video": ENCODED_VIDEO}
+KINDS = {
+    "image": ENCODED_IMAGE,
+    "mask": ENCODED_MASK,
+    "audio": ENCODED_AUDIO,
+    "video": ENCODED_VIDEO,
+}
 
 
 def declared_media(source: BaseSource) -> dict[str, str]:

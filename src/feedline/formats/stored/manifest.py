@@ -87,8 +87,6 @@ def contents_digest(sizes: Iterable[tuple[str, int]]) -> str:
     return f"{total % 2**128:032x}"
 
 
-
-
 def _column(entry: Mapping[str, Any]) -> Column:
     """Formats of records take a column on trust, so it must be one that can exist."""
     column = Column.from_json(entry)

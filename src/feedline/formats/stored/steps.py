@@ -14,7 +14,7 @@ import numpy as np
 
 from feedline.core import column_ops
 from feedline.core.ragged import Ragged
-from feedline.core.schema import MEDIA, BYTES, TEXT, Column, array_column
+from feedline.core.schema import BYTES, MEDIA, TEXT, Column, array_column
 from feedline.core.sparse import Sparse
 from feedline.formats.stored import nested
 
