@@ -26,6 +26,7 @@ from tests.support.corpus import matches
 from tests.support.images import image_folder
 from tests.support.recordings import video
 from tests.support.recordio import numbered
+from tests.support.tokenizers import text_examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", "CONTRIBUTING.md", *(f"docs/{p.name}" for p in matches(ROOT, "docs/*.md"))]
@@ -55,6 +56,7 @@ def files(tmp_path_factory):
     detection.put(root / "videos/run/0.mp4", video())
     detection.coco(root / "coco")
     masks.put_examples(root)
+    text_examples(root)
     detection.widerface(root / "widerface")
     shutil.copy(detection.widerface(root, detection.SCENES * 16), root)
     detection.put(root / "signs.txt", "train/cat/0.jpg stop 4 6 20 10\n")

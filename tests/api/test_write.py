@@ -98,7 +98,7 @@ def test_several_conversions_open_as_one_with_their_schema(tmp_path):
 def test_a_newer_or_damaged_manifest_is_refused(tmp_path):
     fl.write(COLUMNS, tmp_path / "out", "hdf5")
     manifest = tmp_path / "out/feedline.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 3}))
     with pytest.raises(fl.DataError, match="Upgrade"):
         fl.open(tmp_path / "out")
     manifest.write_text("{")
@@ -145,3 +145,10 @@ def test_a_file_that_no_longer_fits_its_manifest_is_refused(tmp_path):
     (tmp_path / "new/data.parquet").replace(tmp_path / "old/data.parquet")
     with pytest.raises(fl.DataError, match="other types"):
         fl.open(tmp_path / "old")
+
+
+def test_masks_and_modes_that_were_written_as_version_2_open():
+    data = fl.open(Path(__file__).parents[1] / "fixtures" / "masks-2")
+    assert data[0]["mask"].tolist() == [[0, 1], [1, 7]]
+    assert data[0]["image"].reshape(2, 2).tolist() == [[9, 8], [7, 6]]
+    assert data.schema["mask"].fill == 255

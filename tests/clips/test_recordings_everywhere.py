@@ -137,7 +137,7 @@ def test_writing_keeps_the_bytes(tmp_path, format):
 
 
 def test_recordings_that_were_written_earlier_open():
-    sample = fl.open(Path(__file__).parents[1] / "fixtures" / "recordings-1")[0]
+    sample = fl.open(Path(__file__).parents[1] / "fixtures" / "recordings-2")[0]
     assert sample["audio"].tolist() == [0, 0.5, -0.25]
     assert sample["video"].shape == (2, 16, 16, 3)
 

@@ -64,7 +64,7 @@ def test_any_runs_of_a_corpus_of_several_dtypes_are_gathered(tmp_path, store, re
     for position, sample in samples_of(fl.Loader(data, 8, shuffle=True)):
         np.testing.assert_array_equal(sample["input_ids"], found[position], strict=True)
     source, whole = data._view.source, np.concatenate(found)
-    assert source.lengths().tolist() == list(map(len, found))
+    assert source.lengths()[:].tolist() == list(map(len, found))
     starts, stops = np.sort(np.random.default_rng(0).integers(0, len(whole) + 1, (2, 40)), axis=0)
     runs = source.token_runs("input_ids", starts, stops - starts)
     assert runs.tolist() == [n for a, b in zip(starts, stops, strict=True) for n in whole[a:b]]
@@ -169,7 +169,7 @@ def test_windows_of_flat_files_are_their_slices(tmp_path, length, stride):
     for number, found in enumerate(files):
         found.tofile(tmp_path / f"{number}.bin")
     data = fl.open(tmp_path, dtype="uint16")
-    assert data._view.source.lengths().tolist() == [1000, 0, 5, 777]
+    assert data._view.source.lengths()[:].tolist() == [1000, 0, 5, 777]
     slices = [own[n : n + length] for own in files for n in range(0, len(own) - length + 1, stride)]
     assert_reads_as(data.windows(length, stride), samples(slices), 200)
 

@@ -1,8 +1,12 @@
 """Tokenizers for the tests."""
 
+import json
 import os
 import subprocess
 import sys
+
+import numpy as np
+import zstandard
 
 WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 _DOWNLOAD = """
@@ -30,3 +34,17 @@ def by_words(first=0):
     tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="?"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     return tokenizer
+
+
+def text_examples(root):
+    """Synthetic files under the names that the manual's examples use."""
+    import feedline as fl
+
+    rng = np.random.default_rng(0)
+    (root / "web").mkdir()
+    for number in range(2):
+        texts = [" ".join(rng.choice(WORDS, size)) for size in rng.integers(1, 900, 200)]
+        lines = "".join(json.dumps({"text": text}) + "\n" for text in texts)
+        (root / "web" / f"{number}.jsonl.zst").write_bytes(zstandard.compress(lines.encode()))
+    ids = [rng.integers(0, 50_000, size, np.int32) for size in rng.integers(1, 3000, 50)]
+    fl.write({"input_ids": ids}, root / "code", "tokens")

@@ -123,7 +123,7 @@ def test_the_prompt_is_masked_and_only_it_gets_special_tokens(tmp_path):
     assert lists(made) == [[77, 1, 2, 9, 3, 99], [77, 9, 4, 5, 99]]
     assert lists(made, "labels") == [[-100] * 4 + [3, 99], [-100] * 2 + [4, 5, 99]]
     source = made._view.source
-    assert source.lengths().tolist() == [6, 5]
+    assert source.lengths()[:].tolist() == [6, 5]
     runs = source.token_runs("labels", np.array([9, 4]), np.array([2, 3]))
     assert runs.tolist() == [5, 99, 3, 99, -100]
 

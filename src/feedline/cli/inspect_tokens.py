@@ -40,7 +40,7 @@ def length_facts(data: Dataset) -> dict[str, Any] | None:
         return None
     text, lengths = data.schema[name].kind == "text", np.array(list(map(len, values)))
     if isinstance(corpus, Corpus) and not source.hints.remote:
-        lengths, everything = corpus.lengths(), True
+        lengths, everything = np.asarray(corpus.lengths()), True
     total = int(lengths.sum(dtype=np.int64))
     facts = {
         "column": name,

@@ -18,9 +18,11 @@ COMPRESSED = r"(\.(gz|bz2|zst|zstd|zip))"
 _README = re.compile(r"(^|/)(readme|licen[cs]e|notice|copying|citation|changelog)(\.\w+)?$", re.I)
 _SIDE_FILE = re.compile(
     r"\.(txt|md|rst|pdf|html?|json|xml|[ct]sv|ya?ml|toml|ini|cfg|log|py|ipynb|sh|m|lock|cache|db"
-    r"|idx|index|mtl|binvox|names|data|crc|md5|sha\d*|zip|7z|rar|torrent|url)$"
+    r"|idx|index|mtl|binvox|names|data|crc|md5|sha\d*|zip|7z|rar|torrent|url"
+    r"|xlsx?|docx?|lst|list|bib|dvc|caption|xmp|sql)$"
     r"|(^|/)(metadata/[^/]*\.avro|metadata\.jsonl)$"
-    r"|(^|/)(readme|licen[cs]e|notice|copying|citation|changelog|makefile|\w*synset|\w*sums|_\w+)[^/]*$",
+    r"|(^|/)(readme|licen[cs]e|notice|copying|citation|changelog|makefile|authors|version"
+    r"|dockerfile|\w*synset|\w*sums|_\w+)[^/]*$",
     re.I,
 )
 

@@ -78,7 +78,7 @@ def _indexed(source: Source) -> Indices | None:
     if isinstance(source, Selected):
         whole = _indexed(source.inner)
         return None if whole is None else whole[source.indices]
-    return source.lengths().astype(np.int64) if hasattr(source, "lengths") else None
+    return np.asarray(source.lengths(), np.int64) if hasattr(source, "lengths") else None
 
 
 def _counted(source: Source, column: str) -> Indices:

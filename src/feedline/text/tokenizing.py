@@ -89,7 +89,7 @@ class Tokenized(Derived):
         self.blocks, self.classes = self.parts[0].blocks, texts.classes
         self.sample_bytes = sum(part.sample_bytes for part in self.parts)
 
-    def lengths(self) -> NDArray[Any]:
+    def lengths(self) -> Any:
         """How many tokens each sample has."""
         return self._columns[COLUMN].lengths()
 

@@ -21,7 +21,8 @@ from feedline.formats.registry import get_format, names_code
 from feedline.formats.stored.layout import Layout, stored_schema
 
 NAME = "feedline.json"
-VERSION = 1
+VERSIONS = (1, 2)
+"""The second adds masks, sound, video and modes of images, and is written only for these."""
 _MOST_UNACCOUNTED_BYTES = 64 << 20
 """`sample_bytes` is an estimate, so a small column may exceed it."""
 _MALFORMED = (
@@ -44,8 +45,11 @@ class Manifest:
 
     def to_json(self) -> str:
         columns = {n: v.column.to_json() | {"stored": v.to_json()} for n, v in self.layouts.items()}
+        newer = any(
+            v.column.kind in MEDIA[1:] or v.column.mode_given for v in self.layouts.values()
+        )
         fields = {
-            "version": VERSION,
+            "version": VERSIONS[newer],
             "format": self.format,
             "samples": self.samples,
             "sample_bytes": self.sample_bytes,
@@ -68,7 +72,7 @@ class UnfinishedError(DataError):
 
 
 def unfinished_json(names: Sequence[str], plan: str) -> str:
-    return json.dumps({"version": VERSION, "unfinished": list(names), "plan": plan})
+    return json.dumps({"version": 1, "unfinished": list(names), "plan": plan})
 
 
 def file_sizes(folder: Path) -> Iterator[tuple[str, int]]:
@@ -129,10 +133,10 @@ def read_manifest(store: Store, folder: str) -> Manifest | None:
         return None
     try:
         fields = json.loads(text)
-        if fields["version"] != VERSION:
+        if fields["version"] not in VERSIONS:
             raise DataError(
-                f"{path} has version {fields['version']!r}, and this Feedline reads {VERSION}. "
-                "Upgrade Feedline."
+                f"{path} has version {fields['version']!r}, and this Feedline reads up to "
+                f"{VERSIONS[-1]}. Upgrade Feedline."
             )
         if "unfinished" in fields:
             left = UnfinishedError(f"{folder} is an unfinished conversion. Convert the data again.")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,6 @@ from feedline.core.storage_interface import File
 from feedline.formats.tokens import COLUMN, INDEX_MAGIC
 from feedline.formats.tokens.corpus import Corpus, TokenFile
 from feedline.formats.tokens.flat import require_dtype
-from feedline.stores.local import LocalFile
 from feedline.stores.memory import MemoryFile
 from feedline.stores.place import Files, file_fingerprint
 from feedline.stores.ranged import each
@@ -103,10 +102,40 @@ class SequenceIndex:
             np.flatnonzero(~inside | (stops - starts != lengths * width)),
         )
 
-    def lengths(self) -> NDArray[Any]:
-        if isinstance(self.file, LocalFile) and self.count:
-            return np.asarray(np.memmap(self.file.native(), "<i4", "r", _HEADER.size, self.count))
-        return np.frombuffer(self.file.read(_HEADER.size, 4 * self.count), "<i4")
+    def lengths(self, rows: Indices) -> Indices:
+        return self._numbers(_HEADER.size, "<i4", rows)
+
+    def lengths_between(self, start: int, stop: int) -> NDArray[Any]:
+        file = self.held.get() if self.held else self.file
+        return file.load([(_HEADER.size + 4 * start, 4 * (stop - start))])[0].view("<i4")
+
+
+class Lengths:
+    """The sequences' lengths in several indexes, read on demand by slice or by array."""
+
+    def __init__(self, indexes: Sequence[SequenceIndex]) -> None:
+        self._indexes, self._firsts = indexes, edges([index.count for index in indexes])
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
+
+    def __getitem__(self, wanted: slice | Indices) -> NDArray[Any]:
+        if isinstance(wanted, slice):
+            start, stop, _ = wanted.indices(len(self))
+            spans = zip(self._indexes, start - self._firsts, stop - self._firsts, strict=False)
+            cut = [(own, max(0, int(a)), min(own.count, int(b))) for own, a, b in spans]
+            parts = [own.lengths_between(a, b) for own, a, b in cut if a < b]
+            return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, "<i4"), *parts])
+        if len(self._indexes) == 1:
+            return self._indexes[0].lengths(wanted)
+        owners, found = self._firsts.searchsorted(wanted, "right") - 1, np.empty_like(wanted)
+        for number in np.unique(owners).tolist():
+            own = owners == number
+            found[own] = self._indexes[number].lengths(wanted[own] - self._firsts[number])
+        return found
 
 
 def _in_memory(file: File) -> File:
@@ -133,15 +162,9 @@ class MegatronTokens(Corpus):
         self.schema, self.blocks = {COLUMN: column}, Blocks(int(self._firsts[-1]))
         self.sample_bytes = 16 + self.token_count * column.dtype.itemsize // max(1, len(self))
 
-    def lengths(self) -> NDArray[Any]:
-        """Each sequence's length, unchecked: in a sound index they add up to `token_count`.
-
-        For one local file this is a view of its index, and for several a copy.
-        """
-        found = each(SequenceIndex.lengths, self._indexes, self._files.store.remote)
-        lengths = found[0] if len(found) == 1 else np.concatenate(found)
-        lengths.flags.writeable = False
-        return lengths
+    def lengths(self) -> Lengths:
+        """They are unchecked: in a sound index they add up to `token_count`."""
+        return Lengths(self._indexes)
 
     def fetch(self, blocks: Indices) -> Rows:
         numbers, bad = self._files_of(blocks), {}
