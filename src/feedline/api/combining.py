@@ -69,7 +69,7 @@ def mix(
     sizes = {name: len(part) for name, part in opened.items()}
     shares = _shares(sizes, sizes if weights is None else weights)
     total = sum(sizes.values()) if samples is None else integer("samples", samples, 1)
-    counts = np.diff([round(total * share) for share in itertools.accumulate(shares, initial=0)])
+    counts = np.diff([round(total * share) for share in itertools.accumulate([Fraction(), *shares])])
     for (name, part), share, count in builtins.zip(opened.items(), shares, counts, strict=True):
         if COLUMN in part.schema:
             raise UsageError(f"mix adds the column {COLUMN!r}, which {name!r} has. Use rename=.")
@@ -86,7 +86,7 @@ def _shares(sizes: Mapping[str, int], weights: Mapping[str, Any]) -> list[Fracti
             f"Each part needs a weight, and each weight a part: {listing(map(repr, odd))}."
         )
     for name, weight in weights.items():
-        if not isinstance(weight, numbers.Real) or not 0 <= weight < math.inf:
+        if not isinstance(weight, numbers.Real) or not 0 <= float(weight) < math.inf:
             raise UsageError(f"The weight of {name!r} must be a number of at least 0: {weight!r}.")
         if weight and not sizes[name]:
             raise UsageError(f"{name!r} has no samples. Leave it out, or give it the weight 0.")

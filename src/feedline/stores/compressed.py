@@ -89,7 +89,10 @@ def decompressed(raw: BinaryIO, kind: str, name: str) -> Iterator[BinaryIO]:
 def _inflater(raw: BinaryIO, kind: str) -> Any:
     import pyarrow as pa
 
-    return pa.CompressedInputStream(pa.PythonFile(raw, "r"), {"bzip2": "bz2"}.get(kind, kind))
+    stream = pa.PythonFile(raw, "r")
+    if raw.seekable():  # Arrow reads 64 KiB at a time, and would wait for the GIL for each.
+        stream = pa.BufferedInputStream(stream, 1 << 20)
+    return pa.CompressedInputStream(stream, {"bzip2": "bz2"}.get(kind, kind))
 
 
 def _only_member(raw: BinaryIO, name: str) -> Any:

@@ -24,7 +24,7 @@ _LEAST_REMEMBERED = 1 << 15
 
 
 class Pieces(NamedTuple):
-    """For each piece: the `row` that it fills, and `count` tokens of `document` from `offset` on.
+    """For each piece: the `row` that it fills, and `size` tokens of `document` from `offset` on.
 
     A document's end mark counts as its last token. Without the marks, it has `length` tokens, from
     `start` on in the whole corpus. Pieces come row by row.
@@ -35,7 +35,7 @@ class Pieces(NamedTuple):
     start: Indices
     length: Indices
     offset: Indices
-    count: Indices
+    size: Indices
 
 
 class Marks(NamedTuple):
@@ -112,7 +112,7 @@ class WholeDocuments:
 
     def _table(self, lengths: Any) -> Indices:
         """Each run's first sample, each sample's first piece, and the pieces."""
-        samples, counts, pieces, start = [], [], [np.empty(0, np.int64)], 0
+        samples, counts, pieces, start = [], list[int](), [np.empty(0, np.int64)], 0
         with progress_bar(len(lengths)) as update:
             for first, stop in itertools.pairwise(self._limits.tolist()):
                 own = np.asarray(lengths[first:stop], np.int64)
@@ -159,7 +159,7 @@ def _tight_bins(sizes: list[int], room: int) -> Iterator[list[int]]:
     present = sum(1 << size for size in waiting)
     mirrored = sum(1 << room - size for size in waiting)
     while present:
-        items, left = [], room
+        items, left = list[int](), room
         while fitting := present & (2 << left) - 1:
             size = fitting.bit_length() - 1
             if items and size != left:

@@ -114,11 +114,11 @@ class Packed(Derived):
 
     def _read(self, samples: Indices, times: Times) -> Rows:
         pieces, count = self._pieces(samples), len(samples)
-        tokens = np.minimum(pieces.count, pieces.length - pieces.offset)
+        tokens = np.minimum(pieces.size, pieces.length - pieces.offset)
         with times.fetching():
             values, bad = self._documents.read(pieces, tokens)
         # Where each piece lies in the flat samples. A row's padding is one more piece, of id 0.
-        firsts, before = pieces.row.searchsorted(np.arange(count + 1)), edges(pieces.count)
+        firsts, before = pieces.row.searchsorted(np.arange(count + 1)), edges(pieces.size)
         places = before[:-1] + (np.arange(count) * self._size - before[firsts[:-1]])[pieces.row]
         padding = self._size - np.diff(before[firsts])
         ids, repeats = (
@@ -126,7 +126,7 @@ class Packed(Derived):
             np.empty(len(tokens) + count, np.int64),
         )
         own = np.arange(len(tokens)) + pieces.row
-        ids[own], repeats[own] = own - pieces.row - firsts[pieces.row] + 1, pieces.count
+        ids[own], repeats[own] = own - pieces.row - firsts[pieces.row] + 1, pieces.size
         repeats[firsts[1:] + np.arange(count)] = padding
         flat = [count * self._size]
         out = {
@@ -134,14 +134,14 @@ class Packed(Derived):
             "position_ids": column_ops.empty(flat, places.dtype),
         }
         GATHER.get(len(self) * self.sample_bytes >= GATHER_BYTES)  # Then `copy_runs` uses it.
-        copy_runs(out["position_ids"], places, np.arange(self._size), 0 * places, pieces.count)
+        copy_runs(out["position_ids"], places, np.arange(self._size), 0 * places, pieces.size)
         for name, stored in values.items():
             # Placed first and widened then, since the narrow type is quicker to move.
             placed = column_ops.empty(flat, stored.dtype)
             copy_runs(placed, places, stored, edges(tokens)[:-1], tokens)
             out[name] = column_ops.empty(flat, self.schema[name].dtype)
             np.copyto(out[name], placed, "unsafe")
-            out[name][(places + tokens)[tokens < pieces.count]] = self._end_of(name)
+            out[name][(places + tokens)[tokens < pieces.size]] = self._end_of(name)
         padded = ranges(np.arange(1, count + 1) * self._size - padding, padding)
         for name in self.schema:
             out[name][padded] = self._padding_of(name)

@@ -70,7 +70,7 @@ class Corpus(Source):
         self.token_count = int(self._first_tokens[-1])
 
     @abstractmethod
-    def lengths(self) -> NDArray[Any]:
+    def lengths(self) -> Any:
         """Each sequence's count of tokens."""
 
     def token_runs(self, column: str, starts: Indices, counts: Indices) -> NDArray[Any]:
