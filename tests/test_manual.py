@@ -98,7 +98,7 @@ def test_python_examples_run(page, files, tmp_path, monkeypatch, request):
             request.getfixturevalue("gpt2")
         steps.clear()
         exec(code, names)
-        assert bool(steps) == ("step(" in source)
+        assert bool(steps) == bool(re.search(r"(?<![\w.])step\(", source))
         assert all(len(sizes) == 1 and 0 not in sizes for sizes in steps)
 
 

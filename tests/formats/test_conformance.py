@@ -132,7 +132,17 @@ def case(kind, tmp_path_factory):
 def test_formats_that_only_read_are_known_here():
     # `obj` and its like have no writer to make their files, and their own tests do it.
     detection = {"coco", "widerface", "tt100k", "voc", "yolo"}
-    own_tests = {"images", "segmentation", "obj", "csv", "text", "tokens", *detection}
+    own_tests = {
+        "images",
+        "segmentation",
+        "audio",
+        "video",
+        "obj",
+        "csv",
+        "text",
+        "tokens",
+        *detection,
+    }
     assert set(format_names()) - set(writable_names()) == own_tests
 
 

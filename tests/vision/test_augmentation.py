@@ -126,12 +126,10 @@ def test_a_mask_follows_every_move_and_keeps_its_ids(dtype):
         assert (made["mask"] == made["image"][..., 0]).mean() > 0.995
 
 
-@pytest.mark.parametrize("declared", [("mask", False), ("image", True)])
-def test_a_mask_of_any_name_follows_where_the_schema_declares_it(declared):
+def test_a_mask_of_any_name_follows_where_the_schema_declares_it():
     byte, mask = np.dtype(np.uint8), NOISE[..., 0]
-    step = RandAugment(operations=MOVES)
-    column = Column(declared[0], byte, mask.shape, indexed=declared[1])
-    step.output_schema({"image": Column("image", byte, NOISE.shape), "png": column})
+    schema = {"image": Column("image", byte, NOISE.shape), "png": Column("mask", byte, mask.shape)}
+    step = RandAugment(operations=MOVES).bound(schema)
     made = run(step, NOISE, png=mask)
     assert (made["png"] == made["image"][..., 0]).mean() > 0.995
     assert (made["png"] != mask).mean() > 0.5

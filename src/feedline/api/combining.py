@@ -69,7 +69,9 @@ def mix(
     sizes = {name: len(part) for name, part in opened.items()}
     shares = _shares(sizes, sizes if weights is None else weights)
     total = sum(sizes.values()) if samples is None else integer("samples", samples, 1)
-    counts = np.diff([round(total * share) for share in itertools.accumulate([Fraction(), *shares])])
+    counts = np.diff(
+        [round(total * share) for share in itertools.accumulate([Fraction(), *shares])]
+    )
     for (name, part), share, count in builtins.zip(opened.items(), shares, counts, strict=True):
         if COLUMN in part.schema:
             raise UsageError(f"mix adds the column {COLUMN!r}, which {name!r} has. Use rename=.")

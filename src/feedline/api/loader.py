@@ -178,6 +178,8 @@ class Loader(AsDataLoader):
         return (self._place or (0, 1))[1]
 
     def __iter__(self) -> Iterator[Batch]:
+        if self.world_size > 1 or self._sampled:
+            self._epochs.check()
         return self._loop()
 
     def _loop(self, skip: int = 0) -> Iterator[Any]:

@@ -75,6 +75,7 @@ class Epochs:
         self._sampler, self._global = sampler, is_global
         self._at = _Position(first)
         self._loop: weakref.ref[Generator[Batch, None, None]] | None = None
+        self._told: object = None
         self._tally = Tally()
         self.errors: list[BadSampleError] = []
 
@@ -139,16 +140,24 @@ class Epochs:
     def __len__(self) -> int:
         return self._order.length(self._current().epoch, self._segment)
 
-    def __iter__(self) -> Generator[Batch, None, None]:
-        self._end_loop()
-        at = self._upcoming()
-        plan = self._plan(at)
-        if plan.forced_filler:
+    def check(self) -> None:
+        """Raises or warns as the next loop would, and changes nothing."""
+        self._checked_plan(self._upcoming())
+
+    def _checked_plan(self, at: _Position) -> Plan | StreamPlan:
+        plan, told = self._plan(at), (at.epoch, self._segments(at))
+        if plan.forced_filler and told != self._told:
+            self._told = told
             warn(
                 f"The {'rest of the resumed ' * bool(at.earlier)}epoch cannot give every rank a "
                 "sample in every step, so the last step has filler on some ranks. batch.padding "
                 'marks it. Pass last="pad" or last="drop" to choose.'
             )
+        return plan
+
+    def __iter__(self) -> Generator[Batch, None, None]:
+        self._end_loop()
+        plan = self._checked_plan(at := self._upcoming())
         self._at, at.begun, at.total = at, True, plan.steps
         self._tally, self.errors = Tally(), []
         loop = self._run(plan, at, self._tally, self.errors)
