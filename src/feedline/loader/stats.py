@@ -9,6 +9,7 @@ from feedline.core.ragged import Indices
 from feedline.core.source import Times
 
 _IDLE = "Your loop does next to no work, so it would wait for any loader. If that is as meant: "
+_IDLE_SHARE = 0.02
 _FED = 0.1
 """A consumer that waits for less than this share of its time is the bottleneck itself."""
 
@@ -34,6 +35,7 @@ class Stats:
     `wait_seconds` includes `first_batch_seconds`. The three stages are summed over the workers.
     `bottleneck` is "fetch", "decode", "transform" or "consumer", or None before any batch.
     `blocks_per_batch` is how many blocks a shuffled batch has lately drawn on.
+    Where the loader is the bottleneck, `command` benchmarks it, but for `command_lacks`.
     """
 
     batches: int
@@ -48,6 +50,13 @@ class Stats:
     bottleneck: str | None
     advice: str
     blocks_per_batch: float | None = None
+    command: str | None = None
+    command_lacks: tuple[str, ...] = ()
+
+    @property
+    def idle(self) -> bool:
+        """Whether the loop does next to no work."""
+        return bool(self.batches) and self.consumer_seconds < _IDLE_SHARE * self.wait_seconds
 
     def __str__(self) -> str:
         if self.bottleneck is None:
@@ -60,6 +69,9 @@ class Stats:
         mixing = ""
         if self.blocks_per_batch is not None:
             mixing = f"  a batch draws on {self.blocks_per_batch:,.1f} blocks\n"
+        command = f"\nTo find a faster way:\n  {self.command}" if self.command else ""
+        if self.command_lacks:
+            command += f"\nThat leaves out {'; '.join(self.command_lacks)}."
         return (
             f"{self.samples:,} samples in {self.batches:,} batches, {total:.2f} s "
             f"({self.samples / total:,.0f} samples/s), workers: {self.workers}\n"
@@ -68,7 +80,7 @@ class Stats:
             f"  your code        {share(self.consumer_seconds)}\n"
             f"  in the workers: fetch {self.fetch_seconds:.2f} s, "
             f"decode {self.decode_seconds:.2f} s, transform {self.transform_seconds:.2f} s\n"
-            f"{mixing}Bottleneck: {self.bottleneck}. {self.advice}"
+            f"{mixing}Bottleneck: {self.bottleneck}. {self.advice}{command}"
         )
 
 
@@ -84,7 +96,7 @@ def summarise(tally: Tally, workers: int, processes: bool, cores: int, own_code:
         bottleneck = None
     elif (not workers or fed) and tally.consumer > max(stages.values()) / max(1, workers):
         bottleneck = "consumer"
-    idle = bool(tally.batches) and tally.consumer < 0.02 * tally.waited
+    idle = bool(tally.batches) and tally.consumer < _IDLE_SHARE * tally.waited
     return Stats(
         batches=tally.batches,
         samples=tally.samples,
