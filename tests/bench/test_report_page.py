@@ -58,6 +58,22 @@ def test_the_verdict_comes_first_with_its_command_code_ties_and_warnings(show):
     assert page.locator(".heat td").all_inner_texts()[1:] == ["250?", "1,000", "1,000"]
 
 
+def test_the_three_answers_fit_the_first_screen_and_a_sparse_map_is_folded(show):
+    cells = [make_cell(format, f"x{n}") for n, format in enumerate(("raw", "npy", "hdf5"))]
+    results = make_results(cells, check={"summary": ["It took 9 s."]})
+    answers = {"wait": ["No."], "do": ["Keep it."], "sure": ["3 rounds.", "--check tries it."]}
+    results["recommendation"] |= {"answers": answers}
+    page = show(results)
+    assert [text.split("\n\n") for text in page.locator(".answers div").all_inner_texts()] == [
+        ["Will my accelerator wait?", "No."],
+        ["What should I do?", "Keep it."],
+        ["How sure is that?", "It took 9 s.", "3 rounds."],
+    ]
+    box = page.locator(".answers").bounding_box()
+    assert box["y"] + box["height"] < page.viewport_size["height"]
+    assert not page.locator("table.heat").is_visible()
+
+
 def test_a_click_sorts_by_value_and_a_second_one_reverses(show):
     sizes = {"b": 2**30, "c": 900, "a": 5 * 2**20}
     cells = [make_cell(f, "x", [n + 1.0], disk_bytes=sizes[f]) for n, f in enumerate(sizes)]

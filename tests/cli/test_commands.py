@@ -117,7 +117,7 @@ def test_bench_stops_at_a_bad_sample_and_names_it(feedline, tmp_path):
 def test_the_recommended_command_and_code_run_as_printed(feedline, tmp_path):
     source = tmp_path / 'it\'s "$(touch pwned)" [bold]'
     image_folder(source, 6, suffix="jpg", size=(300, 400))
-    quick = ["--rounds", 1, "--round-seconds", 0.01, "--workers", 1, "--cache", "warm"]
+    quick = ["--rounds", 3, "--round-seconds", 0.01, "--workers", 1, "--cache", "warm"]
     status, out, _ = feedline(
         "bench", source, "--formats", "raw", "hdf5", "--consumers", "feedline", *quick
     )

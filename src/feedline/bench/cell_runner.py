@@ -1,4 +1,4 @@
-"""Measuring cells, one step at a time. `schedule` decides what to measure next."""
+"""Measuring cells, one step at a time. `race` decides what to measure next."""
 
 from __future__ import annotations
 
@@ -13,21 +13,22 @@ from typing import Any
 
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
-from feedline.bench.cells import Cell, Key, Parallelism, Storage, imports_of, refusal
-from feedline.bench.consumers.base import CannotRun, Consumer, Work
+from feedline.bench import prediction
+from feedline.bench.cell_work import conversion_opener, work_of
+from feedline.bench.cells import RAW, Cell, Key, Parallelism, Storage, imports_of, refusal
+from feedline.bench.consumers.base import CannotRun, Consumer
 from feedline.bench.conversions import Conversion, Conversions
 from feedline.bench.dsi_form.choose_consumer import for_dataset_file
 from feedline.bench.dsi_form.spec import FileSpec, is_own
 from feedline.bench.measure import rounds
 from feedline.bench.measure.fresh_processes import Servers, TaskFailed, TimedOut, Watcher
-from feedline.bench.measure.network_traffic import counted
 from feedline.bench.measure.resources import Monitor
 from feedline.bench.measure.verify import Digest, Mismatch
 from feedline.bench.settings import Settings
-from feedline.bench.subset import Subset, loaded
+from feedline.bench.subset import Subset
 from feedline.core.errors import DataError, FeedlineError, UsageError
 from feedline.core.worker_count import available_cores
-from feedline.formats.registry import names_code
+from feedline.formats.memory_limit import machine_memory
 from feedline.stores.disk_usage import can_evict
 from feedline.stores.objects import without_secrets
 
@@ -36,9 +37,8 @@ class OutOfTime(Exception):
     """The step does not fit what is left of the budget."""
 
 
-def _work(opener: Callable[[], Dataset], transform: Any, fields: dict[str, Any]) -> Work:
-    work = Work(opener(), transform=loaded(transform), **fields)
-    return replace(work, data=counted(work.data, fields["scratch"])) if work.remote else work
+_SLOW_SHARE = 0.0125
+"""A cell that needs more of the budget for one epoch of the subset gets fewer samples."""
 
 
 class Runner:
@@ -67,7 +67,7 @@ class Runner:
             (None, subset.spec.library), subset.opener()
         )
         self._unusable: dict[Storage, Exception] = {}
-        self._expected: Digest | None = None
+        self._expected: dict[Storage, Digest] = {}
 
     @property
     def left(self) -> float:
@@ -84,6 +84,33 @@ class Runner:
         if not isinstance(spec, FileSpec):
             return kind
         return for_dataset_file(key.consumer, kind, spec.source, is_own(spec, key.storage.format))
+
+    def joins_unasked(self, key: Key) -> bool:
+        kind, format = self._kind(key), key.storage.format
+        if not kind.default_for:
+            return True
+        own = self.subset.data.format if format == "raw" else format
+        fits = own in kind.default_for and not self.subset.images
+        return fits and not refusal(key, kind, self.subset.data.format)
+
+    def apart(self, storage: Storage) -> bool:
+        """Whether this is a copy that changes the data, and that the user did not ask for."""
+        if self.settings.formats or storage.format == "raw":
+            return False
+        crops = self.subset.crop is not None and self.conversions.stores_pixels(storage)
+        return crops or storage.shrinks
+
+    def cached_share(self, key: Key) -> float:
+        """The share of reads that memory would serve, if this cell had all of the data."""
+        subset = self.subset
+        stored = self.converted.get(key.storage, {}).get("disk_bytes", subset.disk_bytes)
+        scale = 0 if key.library else len(subset.whole) / len(subset.data)
+        return prediction.cached_share(stored * scale, machine_memory())
+
+    def predicted(self, cell: Cell) -> list[float]:
+        twin = self.cells.get(replace(cell.key, cache="cold"))
+        cold = twin.seconds if twin is not None and twin.status == "ok" else []
+        return prediction.blended(cell.seconds, cold, self.cached_share(cell.key))
 
     def cell(self, key: Key) -> Cell:
         if key not in self.cells:
@@ -107,8 +134,9 @@ class Runner:
         return ways
 
     def _make_work(
-        self, key: Key, way: Parallelism, conversion: Conversion | None
+        self, cell: Cell, way: Parallelism, conversion: Conversion | None
     ) -> rounds.MakeWork:
+        key = cell.key
         opener: Callable[[], Dataset]
         format = key.storage.format
         if conversion is None:
@@ -117,13 +145,8 @@ class Runner:
                 data = self._run(key, lambda tell: reopen())
                 self._raw[key.library] = functools.partial(open_data, data)
             opener = self._raw[key.library]
-        elif isinstance(spec := self.subset.spec, FileSpec) and is_own(spec, format):
-            how = {"return_type": key.return_type or "python", "device": key.device}
-            opener = self.subset.opener_of(spec.converted(format, conversion.folder, **how))
         else:
-            options = self.subset.remote_options(key.library) if key.library else {}
-            options |= {"format": format} if names_code(format) else {}
-            opener = functools.partial(open_data, conversion.folder, **options)
+            opener = conversion_opener(self.subset, key, conversion)
         fields = {
             "batch_size": self.settings.batch_size,
             "workers": way.workers,
@@ -136,20 +159,25 @@ class Runner:
             "format": format,
             "folder": None if key.library else conversion and conversion.folder,
             "scratch": self.conversions.own,
-            "timed_with_transform": self.settings.transform is not None,
+            "timed_with_transform": self.subset.transform is not None,
+            "to": self.subset.recipe.to,
         }
-        return functools.partial(_work, opener, self.subset.transform, fields)
+        return functools.partial(work_of, opener, self.subset.transform, cell.samples, fields)
 
-    def expected(self) -> Digest:
-        """The digest of the source's samples, against which every cell is verified."""
-        if self._expected is None:
+    def expected(self, storage: Storage = RAW) -> Digest:
+        """The digest of the source's samples, against which every cell is verified.
+
+        Shrunk photos have other pixels, so those come from the copy, as Pillow reads it.
+        """
+        storage = storage if storage.shrinks else RAW
+        if storage not in self._expected:
             self._report("reading the reference")
-            make = self._make_work(Key(Storage("raw"), ""), Parallelism(0), None)
+            key = Key(storage, "", library=self.libraries(storage)[0] if storage.shrinks else None)
+            way = Parallelism(0)
+            make = self._make_work(Cell(key, way), way, self._conversion(storage, math.inf))
             task = functools.partial(rounds.reference, make, self.subset.images)
             try:
-                self._expected = self._servers.get().run(
-                    task, min(self.settings.timeout, max(self.left, 5))
-                )
+                found = self._servers.get().run(task, min(self.settings.timeout, max(self.left, 5)))
             except TimedOut as failure:
                 raise UsageError(
                     f"Reading {len(self.subset.data):,} samples once took too long: {failure}. "
@@ -164,7 +192,10 @@ class Runner:
                     f"The data set or transform cannot be sent to a fresh process ({error}). "
                     'Name it as "module:object", so that each process makes its own.'
                 ) from error
-        return self._expected
+            if storage.shrinks:
+                found = replace(found, hashes=self.expected().hashes)
+            self._expected[storage] = found
+        return self._expected[storage]
 
     def _conversion(self, storage: Storage, allowance: float) -> Conversion | None:
         if storage.format == "raw":
@@ -191,7 +222,9 @@ class Runner:
 
     def _run(self, key: Key, task: Callable[..., Any], watcher: Watcher | None = None) -> Any:
         kind = self._kind(key)
-        server = self._servers.get(imports_of(key, kind))
+        to = self.subset.recipe.to
+        hands_over = [to] * (key.consumer == "feedline" and to != "numpy")
+        server = self._servers.get([*imports_of(key, kind), *hands_over])
         try:
             server.wait_until_ready(min(self.left, self.settings.timeout))
             # One cell that hangs must not take the others' time.
@@ -227,27 +260,41 @@ class Runner:
 
     def _verify(self, cell: Cell, way: Parallelism, allowance: float) -> rounds.MakeWork:
         key = cell.key
-        make = self._make_work(key, way, self._conversion(key.storage, allowance))
+        conversion = self._conversion(key.storage, allowance)
         for twin in (self.cells.get(replace(key, cache=cache)) for cache in self.settings.cache):
             if twin is not None and twin.status != "failed" and way in twin.verified:
                 cell.reader, cell.shuffle = twin.reader, twin.shuffle
                 cell.verified = list(dict.fromkeys([*cell.verified, way]))
         if way not in cell.verified:
-            expected, kind = self.expected(), self._kind(key)
             self._report(f"checking {key}")
-            task = functools.partial(
-                rounds.check, kind, make, expected, self.subset.images, allowance / 2
-            )
-            cell.reader, cell.shuffle = self._run(key, task)
+            cuts = self._kind(key).plain and not (cell.samples or cell.trials or cell.rounds)
+            slow = _SLOW_SHARE * self.settings.seconds
+            try:
+                self._check(cell, way, conversion, slow if cuts else allowance / 2)
+            except TaskFailed as failure:
+                if not (cuts and isinstance(failure.error, rounds.TooSlow)):
+                    raise
+                make, rate = self._make_work(cell, way, conversion), failure.error.args[1]
+                task = functools.partial(rounds.affordable, make, rate, slow / 3)
+                cell.samples = self._run(key, task)
+                self._check(cell, way, conversion, math.inf)
             cell.verified.append(way)
-        return make
+        return self._make_work(cell, way, conversion)
+
+    def _check(
+        self, cell: Cell, way: Parallelism, conversion: Conversion | None, seconds: float
+    ) -> None:
+        key, make = cell.key, self._make_work(cell, way, conversion)
+        given = (self._kind(key), make, self.expected(key.storage), self.subset.images, seconds)
+        cell.reader, cell.shuffle = self._run(key, functools.partial(rounds.check, *given))
 
     def _round(self, cell: Cell, make: rounds.MakeWork) -> rounds.Round:
         key, monitor = cell.key, Monitor()
         function = rounds.warm_round if key.cache == "warm" else rounds.cold_round
         kind, cache = self._kind(key), self.subset.cache if key.library else None
-        task = functools.partial(function, kind, make, self.settings.round_seconds, cache)
-        result: rounds.Round = self._run(key, task, monitor)
+        whole = len(self.subset.whole)
+        task = functools.partial(function, kind, make, self.settings.round_seconds, cache, whole)
+        result: rounds.Round = self._run(key, task, monitor).share(len(self.subset.data), whole)
         result.peak_memory_bytes = monitor.peak_bytes
         result.series = {
             "seconds": monitor.times,
@@ -260,19 +307,20 @@ class Runner:
         """About how long one more round takes."""
         known = cell if cell.status == "ok" else self.cells.get(replace(cell.key, cache="warm"))
         epoch = known.mean_seconds if known is not None and known.status == "ok" else 0
-        return 0.3 + epoch + max(epoch, self.settings.round_seconds)
+        epoch *= (cell.samples or len(self.subset.data)) / len(self.subset.data)
+        return 0.3 + epoch + max(epoch, 3 * self.settings.round_seconds)
 
     def try_out(self, cell: Cell, way: Parallelism, allowance: float = math.inf) -> None:
         """Time one round with these workers, and keep them if they are the cell's best so far."""
         with self._step(cell, 2 * self.cost(cell), way):
             if cell.status == "ok":  # Only a winner needs to be verified.
-                make = self._make_work(cell.key, way, self._conversion(cell.key.storage, allowance))
+                make = self._make_work(cell, way, self._conversion(cell.key.storage, allowance))
             else:
                 make = self._verify(cell, way, allowance)
             self._report(f"measuring {cell.key}")
             trial = self._round(cell, make)
             # The automatic worker count is given up only for a clear gain.
-            margin = 0.9 if cell.parallelism.workers is None else 1.0
+            margin = 0.8 if cell.parallelism.workers is None else 1.0
             if cell.status != "ok" or trial.seconds < margin * cell.mean_seconds:
                 self._verify(cell, way, allowance)
                 cell.parallelism, cell.rounds = way, []
@@ -283,6 +331,14 @@ class Runner:
         with self._step(cell, self.cost(cell)):
             make = self._verify(cell, cell.parallelism, math.inf)
             self._report(f"measuring {cell.key}, round {len(cell.rounds) + 1}")
+            cell.rounds.append(self._round(cell, make))
+            cell.status, cell.reason = "ok", None
+
+    def add_unverified_round(self, cell: Cell) -> None:
+        """For a cell that was verified on the subset. Its samples are still counted."""
+        with self._step(cell, 0):
+            conversion = self._conversion(cell.key.storage, math.inf)
+            make = self._make_work(cell, cell.parallelism, conversion)
             cell.rounds.append(self._round(cell, make))
             cell.status, cell.reason = "ok", None
 

@@ -31,6 +31,13 @@ class Storage:
     def __str__(self) -> str:
         return " ".join([self.format, *(f"{name}={value}" for name, value in self.options)])
 
+    @property
+    def shrinks(self) -> bool:
+        return "shrink" in dict(self.options)
+
+
+RAW = Storage("raw")
+
 
 @dataclass(frozen=True)
 class Parallelism:
@@ -71,6 +78,8 @@ class Cell:
     rounds: list[Round] = field(default_factory=list)
     rejected: dict[Parallelism, str] = field(default_factory=dict)
     waiting_share: float | None = None
+    samples: int | None = None
+    """How many of the subset's samples a slow cell gets."""
 
     @property
     def open(self) -> bool:
@@ -121,6 +130,7 @@ class Cell:
             "reason": self.reason,
             "verified": self.status != "failed" and self.parallelism in self.verified,
             "samples": samples,
+            "verified_samples": self.samples or samples,
             **asdict(self.parallelism),
             "reader": self.reader,
             "shuffle": self.shuffle,
@@ -131,6 +141,7 @@ class Cell:
                 name: mean(name)
                 for name in ("first_batch_seconds", "cpu_seconds", "bytes_read", "requests")
             },
+            "start_seconds": mean("start_seconds"),
             "peak_memory_bytes": max((each.peak_memory_bytes for each in rounds), default=None),
             "waiting_share": self.waiting_share,
             "failed_trials": [asdict(way) | {"reason": why} for way, why in self.rejected.items()],
@@ -155,6 +166,8 @@ class Cell:
             entry["reader"],
             entry["shuffle"],
         )
+        if (own := entry.get("verified_samples", entry["samples"])) < entry["samples"]:
+            cell.samples = own
         for trial in map(dict, entry["trials"]):
             tried = Parallelism(trial.pop("workers"), trial.pop("processes"))
             cell.trials[tried] = Round(**trial)

@@ -10,10 +10,15 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from feedline.api.bench_command import open_flags
+from feedline.api.dataset import Dataset
 from feedline.api.source_spec import is_reference, load_reference, needs_call
 from feedline.bench.clips import spell_clips
+from feedline.bench.consumers.base import Work
+from feedline.bench.consumers.ordinary.base import Ordinary
 from feedline.bench.dsi_form.called_consumer import Called
 from feedline.bench.dsi_form.spec import FileSpec, is_own
+from feedline.bench.recipe import is_call, steps_of
 from feedline.bench.results_ranking import Entry
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
@@ -22,6 +27,8 @@ from feedline.formats.registry import names_code
 from feedline.stores.objects import is_remote, public
 from feedline.stores.place import store_for
 from feedline.vision.crops import is_built_in
+
+_STEP = "    ...  # Your training step."
 
 
 def free_target(subset: Subset, settings: Settings, out: Path | None, format: str) -> str:
@@ -71,15 +78,8 @@ def convert_command(subset: Subset, cell: Entry, target: str) -> str | None:
         return None
     words = ["feedline", "convert", *sources, target, "--to", cell["format"]]
     words += ["--crop", str(subset.crop_text)] * baked
-    for name, value in _open_options(subset).items():
-        plain = [value] if isinstance(value, str) else value if name == "columns" else None
-        if name in ("format", "columns") and plain and not any(v.startswith("-") for v in plain):
-            words += [f"--{name}", *plain]
-        elif name != "storage_options":
-            words += ["--option", f"{name}={value!r}"]
-    for name, value in public(spec.storage if spec.remote or is_remote(target) else {}).items():
-        for each in value if isinstance(value, list | tuple) else [value]:
-            words += ["--storage-option", f"{name}={each}"]
+    storage = spec.storage if spec.remote or is_remote(target) else {}
+    words += open_flags(_open_options(subset), storage)
     for name, value in cell["options"].items():
         words += ["--write-option", f"{name}={value}"]
     return shlex.join(words)
@@ -102,6 +102,34 @@ def _call(function: str, *arguments: str, **keywords: Any) -> str:
         if len(line) < 80
         else "".join([f"{function}(\n", *(f"    {p},\n" for p in parts), ")"])
     )
+
+
+def _transform(transform: Any, imports: list[str], lines: list[str]) -> str | None:
+    if not isinstance(transform, str):
+        return transform and "transform"
+    steps = [f"fl.vision.{s}" if is_call(s) else _imported(s, imports) for s in steps_of(transform)]
+    if len(steps) == 1:
+        return steps[0]
+    lines.append("".join(["transform = [\n", *(f"    {step},\n" for step in steps), "]"]))
+    return "transform"
+
+
+def _suits_dataloader(subset: Subset, cell: Entry) -> bool:
+    """Whether the cell is torch's DataLoader on the user's own object, with nothing between."""
+    untouched = not (subset.spec.options or subset.images or subset.transform or subset.filled)
+    own = subset.whole.format == "python" and not isinstance(subset.spec, FileSpec)
+    collates = all(column.form == "dense" for column in subset.schema.values())
+    plain = own and not isinstance(subset.spec.source, Dataset) and untouched and collates
+    return plain and (cell["consumer"], cell["device"]) == ("pytorch", "cpu")
+
+
+def _dataloader_code(
+    source: str, settings: Settings, cell: Entry, imports: list[str], lines: list[str]
+) -> str:
+    workers = {"num_workers": cell["workers"], "persistent_workers": bool(cell["workers"]) or None}
+    loader = _call("DataLoader", source, batch_size=settings.batch_size, shuffle=True, **workers)
+    head = [*imports, "from torch.utils.data import DataLoader", ""]
+    return "\n".join([*head, *lines, f"loader = {loader}", "for batch in loader:", _STEP, ""])
 
 
 def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | None) -> str:
@@ -142,24 +170,33 @@ def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | N
         source = repr(target)
         options = {"format": repr(cell["format"])} if names_code(cell["format"]) else {}
     options |= {name: repr(value) for name, value in _remote_options(subset, cell).items()}
+    kind = settings.consumer_classes()[cell["consumer"]]
+    if issubclass(kind, Ordinary):
+        work = Work(subset.whole, settings.batch_size, cell["workers"])
+        lines = [*dict.fromkeys(imports), *lines] if lines else []
+        return "\n".join([*lines, *kind.code(work, target), _STEP, ""])
+    if target is None and _suits_dataloader(subset, cell):
+        return _dataloader_code(source, settings, cell, imports[1:], lines)
+    if subset.filled and target is None:
+        lines.append("# fill puts 0 in place of missing integers and booleans.")
     lines.append("data = " + _call("fl.open", source, **options))
-    transform, clips = settings.transform, spell_clips(subset.clips, "fl.")
+    clips = spell_clips(subset.clips, "fl.")
     keywords = {
         "batch_size": settings.batch_size,
         "crop": None if baked else crop,
         "clip": f"[{clips}]" if len(subset.clips) > 1 else clips,
-        "transform": _imported(transform, imports)
-        if isinstance(transform, str)
-        else transform and "transform",
+        "transform": _transform(subset.transform, imports, lines),
         "workers": cell["workers"],
     }
-    if issubclass(settings.consumer_classes()[cell["consumer"]], Called):
+    if issubclass(kind, Called):
         lines.append(f"# {cell['consumer']!r} hands out no batches. Put its loop into your code.")
         return "\n".join([*dict.fromkeys(imports), "", *lines, ""])
     on_gpu = cell["device"] == "gpu"
     if cell["consumer"] == "feedline":
         keywords |= {"shuffle": True, "processes": cell["processes"] or None}
-        keywords |= {"to": "'torch'", "device": "'cuda'"} if on_gpu else {}
+        keywords |= (
+            {"to": "'torch'", "device": "'cuda'"} if on_gpu else {"to": repr(subset.recipe.to)}
+        )
         lines.append("loader = " + _call("fl.Loader", "data", **keywords))
     else:
         keywords |= {"device": "'gpu'" if on_gpu else None}
@@ -171,7 +208,7 @@ def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | N
         lines.append(
             "loader = " + _call("fl.bench.rival", repr(cell["consumer"]), "data", **keywords)
         )
-    lines += ["for batch in loader:", "    ...  # Your training step."]
+    lines += ["for batch in loader:", _STEP]
     spawns = cell["consumer"] == "grain" or (
         cell["consumer"] == "pytorch" and cell["storage_library"]
     )

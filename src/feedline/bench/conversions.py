@@ -21,7 +21,7 @@ from feedline.bench.consumers.base import CannotRun
 from feedline.bench.dsi_form import conversion as converters
 from feedline.bench.dsi_form.source import files_at
 from feedline.bench.dsi_form.spec import FileSpec, is_own
-from feedline.bench.measure.fresh_processes import Server, Tell, TimedOut
+from feedline.bench.measure.fresh_processes import Server, TaskFailed, Tell, TimedOut
 from feedline.bench.subset import Subset
 from feedline.cache_folder import cache_folder
 from feedline.core.arguments import format_bytes
@@ -29,6 +29,7 @@ from feedline.core.errors import StorageError, UsageError
 from feedline.formats.base import file_name
 from feedline.formats.stored.layout import plan_layouts, stored_schema
 from feedline.stores.disk_usage import disk_use, files_below
+from feedline.stores.ranged import each
 from feedline.version import __version__
 from feedline.vision.crops import Crop
 
@@ -49,18 +50,33 @@ class Conversion:
     files: int
 
 
+def _flush(path: str) -> None:
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+
+
 def _convert(
     opener: Callable[[], Dataset],
     target: Path | str,
     storage: Storage,
     options: dict[str, Any],
+    scratch: Path,
     tell: Tell,
 ) -> float:
     data = opener()
-    os.sync()
+    options = options | dict(storage.options)
+    # Imports and other first steps would be scaled up with the rest.
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        write(data.subset([0]), Path(folder, "data"), storage.format, **options)
     started = time.perf_counter()
-    write(data, target, storage.format, **options, **dict(storage.options))
-    os.sync()  # The page cache would hide the writes, and do them during the next rounds.
+    write(data, target, storage.format, **options)
+    # The page cache would hide the writes, and do them during the next rounds.
+    each(
+        _flush,
+        list(files_below(target)) if isinstance(target, Path) else [],
+        remote=False,
+        slow=True,
+    )
     return time.perf_counter() - started
 
 
@@ -109,12 +125,18 @@ class Conversions:
                 task = functools.partial(converters.convert, spec.converted(storage.format, target))
             else:
                 self._require_possible(storage, options["crop"], seconds if for_budget else None)
-                task = functools.partial(_convert, subset.opener(), target, storage, options | more)
+                task = functools.partial(
+                    _convert, subset.opener(), target, storage, options | more, self.own
+                )
             try:
                 return float(server.run(task, seconds))
             except TimedOut:
                 if for_budget:
                     raise CannotRun(f"converting takes too long for the {FOR_BUDGET}") from None
+                raise
+            except TaskFailed as failure:
+                if isinstance(failure.error, UsageError) and not own:  # It is not for such data.
+                    raise CannotRun(str(failure)) from None
                 raise
 
         make = self._make_own if own else self._make
@@ -206,8 +228,8 @@ def _contents(folder: Path) -> list[int]:
     found = [os.stat(path) for path in files_below(folder) if not path.endswith(_STAMP)]
     return [
         len(found),
-        sum(each.st_size for each in found),
-        max((each.st_mtime_ns for each in found), default=0),
+        sum(status.st_size for status in found),
+        max((status.st_mtime_ns for status in found), default=0),
     ]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -12,22 +13,24 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.source_spec import SourceSpec
+from feedline.bench import baseline, full_size
 from feedline.bench.cell_runner import Runner
-from feedline.bench.cells import Cell
+from feedline.bench.cells import Cell, Key
 from feedline.bench.conversions import Conversions, require_outside
 from feedline.bench.dsi_form.spec import imports_for
 from feedline.bench.early_imports import COMMON_IMPORTS
 from feedline.bench.measure.fresh_processes import Servers
 from feedline.bench.object_store_conversions import RemoteConversions
+from feedline.bench.race import Race
 from feedline.bench.report.output_folder import write_reports
+from feedline.bench.report.saved_results import read_saved
 from feedline.bench.results_ranking import NAME, Results, read_results
 from feedline.bench.results_writer import ResultsWriter
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
 from feedline.bench.synthetic import demo_photos
-from feedline.bench.time_budget import Schedule
 from feedline.core.errors import StorageError, UsageError
-from feedline.formats.registry import names_code
+from feedline.formats.registry import names_code, writable_names
 from feedline.stores.objects import is_remote
 from feedline.stores.place import local_path
 from feedline.stores.staging import replace_file
@@ -69,8 +72,9 @@ def measure(
     report = progress or (lambda words: None)
     out = None if settings.out is None else Path(local_path(settings.out))
     earlier = _earlier_results(out, settings)
-    if earlier is not None and settings.samples is None:
-        settings = replace(settings, samples=earlier["settings"]["samples"])
+    before = _baseline(settings)
+    if (model := earlier or before) is not None and settings.samples is None:
+        settings = replace(settings, samples=model["settings"].get("samples"))
     with contextlib.ExitStack() as stack:
         report("opening the data")
         subset = Subset(spec, settings, stack.enter_context(_own_cache(spec)))
@@ -94,19 +98,72 @@ def measure(
         writer = ResultsWriter(runner, out, started)
         if earlier is not None:
             _resume(runner, writer.head, earlier)
-        schedule = Schedule(runner)
+        race = Race(runner, _required(runner, writer.head, before) if before else ())
         runner.expected()
-        if out is not None:
+        # A finished run is checked as it stands, so that its own prediction is what is tried.
+        predicts = earlier and "answers" in (earlier["recommendation"] or {})
+        finished = (
+            earlier if earlier and predicts and earlier["complete"] and settings.check else None
+        )
+        if out is not None and finished is None:
             runner.save = lambda: _save(out, writer.results(complete=False))
             runner.save()
-        schedule.run()
-        results = writer.results(complete=True)
+        if finished is None:
+            race.run()
+        results = finished or writer.results(complete=True)
+        if before is not None:
+            results["baseline"] = baseline.against(before, results)
+        if settings.check:
+            if out is not None:
+                _save(out, results)
+            results["check"] = _checked(results, runner, servers, report)
         report("cleaning up")
-    results["wall_seconds"] = time.monotonic() - started
+    results["wall_seconds"] = time.monotonic() - started + (finished or {}).get("wall_seconds", 0)
     if out is not None:
         _save(out, results)
         write_reports(results, out)
     return results
+
+
+def _baseline(settings: Settings) -> Results | None:
+    if settings.baseline is None:
+        return None
+    saved = read_saved(Path(local_path(settings.baseline)))
+    if saved.results is None:
+        raise UsageError(f"{saved.path} does not record what was measured. Name a {NAME}.")
+    if settings.out is not None:
+        replaced = Path(local_path(settings.out), NAME)
+        if replaced.exists() and replaced.samefile(saved.path):
+            raise UsageError(f"This run would replace the baseline {saved.path}. Name an --out.")
+    return saved.results
+
+
+def _required(runner: Runner, head: Results, before: Results) -> list[Key]:
+    """The baseline's cells. A file never chooses code to import."""
+    cells, settings = baseline.watched(before), runner.settings
+    baseline.require_same_work(before, head)
+    formats = settings.formats or ["raw", *writable_names()]
+    for cell in cells:
+        asked = cell["format"] in formats and cell["consumer"] in settings.consumer_classes()
+        if not asked or cell["cache"] not in settings.cache:
+            raise UsageError(
+                f"The baseline rests on {cell['format']} x {cell['consumer']} ({cell['cache']}), "
+                "which this run leaves out. Give the flags that it was run with."
+            )
+    return [Cell.from_json(cell).key for cell in cells]
+
+
+def _checked(
+    results: Results, runner: Runner, servers: Servers, report: Progress
+) -> dict[str, Any] | None:
+    whole = runner.subset.everything()
+    settings = replace(runner.settings, budget=math.inf, keep_conversions=False, scratch_name=None)
+    # An epoch of all samples may take far longer than the rounds for which the timeout is meant.
+    longest = max((cell["epoch_seconds"] or 0 for cell in results["cells"]), default=0)
+    settings = replace(settings, timeout=settings.timeout + 10 * longest)
+    with contextlib.closing(_conversions(whole, settings)) as conversions:
+        full = Runner(whole, settings, conversions, servers, math.inf, report)
+        return full_size.check(results, full, report)
 
 
 @contextlib.contextmanager

@@ -28,6 +28,7 @@ _LIBRARIES = (
         "opencv-python-headless",
     ),
     *("deflate", "protobuf", "torch", "tensorflow", "tensorflow-cpu", "keras", "grain", "spdl"),
+    *("polars", "tensorstore", "datasets"),
     *("nvidia-dali-cuda120", "nvidia-dali-cuda130"),
     *LIBRARIES,
 )

@@ -1,94 +1,149 @@
-"""Choosing the recommended cell, and putting the advice into words."""
+"""Choosing what to recommend. `advice_words` says it."""
 
 from __future__ import annotations
 
 import math
 import statistics
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from feedline.bench import code_snippets
-from feedline.bench.results_ranking import KEY_FIELDS, Entry, consumer_name, ranked, storage_name
+from feedline.bench.prediction import blended
+from feedline.bench.results_ranking import KEY_FIELDS, Entry, ranked, same_but_cache
 from feedline.bench.settings import Settings
-from feedline.bench.statistics import speedup
+from feedline.bench.statistics import rate_interval, speedup, tied
 from feedline.bench.subset import Subset
-from feedline.core.arguments import format_bytes
-from feedline.core.errors import listing
-from feedline.stores.objects import public
+
+LEAST_GAIN = 1.1
+"""A copy that is faster by less is not worth its disk."""
+_HEADROOM = 1.25
+"""How much faster than the step needs the data must come for a copy to be of no use."""
 
 
-def recommend(
-    cells: list[Entry], subset: Subset, settings: Settings, cacheable: float, out: Path | None
-) -> dict[str, Any] | None:
-    scale = len(subset.whole) / len(subset.data)
-    warm, cold = ranked(cells, "warm"), ranked(cells, "cold")
-    best = _choose(warm or cold)
-    if best is None:
+@dataclass(frozen=True)
+class Option:
+    """A cell with the page cache as it would be at full size. `seconds` has one for each round."""
+
+    cell: Entry
+    seconds: list[float]
+    samples: int
+    lacks_cold: bool
+
+    @property
+    def epoch(self) -> float:
+        return statistics.fmean(self.seconds)
+
+    @property
+    def rate(self) -> float:
+        return self.samples / self.epoch
+
+    @property
+    def raw(self) -> bool:
+        return bool(self.cell["format"] == "raw")
+
+    @property
+    def repeated(self) -> bool:
+        return len(self.seconds) > 1
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`passed_over` is a faster option that is not recommended, and `why` the reason."""
+
+    options: list[Option]
+    pick: Option
+    raw: Option | None
+    offer: Option | None
+    passed_over: Option | None = None
+    why: str = ""
+
+
+def options_of(cells: list[Entry], samples: int, apart: bool = False) -> list[Option]:
+    """Fastest first. A cell that needs cold rounds and has none counts only if all lack them."""
+    cold, found = ranked(cells, "cold", apart), []
+    for cell in ranked(cells, "warm", apart) or cold:
+        twin: list[float] = next((c["seconds"] for c in cold if same_but_cache(c, cell)), [])
+        seconds = blended(cell["seconds"], twin, cell["cached_share"])
+        whole = [each * samples / cell["samples"] for each in seconds]
+        found.append(Option(cell, whole, samples, cell["cached_share"] < 1 and not twin))
+    known = [option for option in found if not option.lacks_cold]
+    comparable = known and any(o.raw for o in known) == any(o.raw for o in found)
+    return sorted(known if comparable else found, key=lambda option: option.epoch)
+
+
+def _best(options: list[Option]) -> Option | None:
+    """Rounds count for more than luck, and a close tie goes to the Loader's shorter code."""
+    options = [option for option in options if option.repeated] or options
+    close = [
+        option
+        for option in options
+        if option.epoch < LEAST_GAIN * options[0].epoch and tied(option.seconds, options[0].seconds)
+    ]
+    return next((o for o in close if o.cell["consumer"] == "feedline"), next(iter(options), None))
+
+
+def choose(cells: list[Entry], samples: int, settings: Settings) -> Choice | None:
+    options = options_of(cells, samples)
+    if (best := _best(options)) is None:
         return None
-    too_large = max(best["disk_bytes"], subset.disk_bytes) * scale > cacheable
-    # The cold figures decide only if they cover the warm winner and the data as it is.
-    needed = {best["format"], *({"raw"} & {cell["format"] for cell in warm})}
-    if too_large and needed <= {cell["format"] for cell in cold}:
-        best = _choose(cold) or best
-    raw = next(
-        (
-            c
-            for c in ranked(cells, best["cache"])
-            if c["format"] == "raw" and c["device"] == best["device"]
-        ),
-        None,
-    )
-    converts = best["format"] != "raw"
-    raw = raw if converts else best
-    ratio, interval = (
-        speedup(raw["seconds"], best["seconds"])
-        if raw and converts
-        else (1.0 if raw else None, None)
-    )
-    saved = statistics.fmean(raw["seconds"]) - statistics.fmean(best["seconds"]) if raw else 0
-    target = code_snippets.free_target(subset, settings, out, best["format"]) if converts else None
-    advice = {
-        **{n: best[n] for n in (*KEY_FIELDS, "workers", "processes", "samples_per_second")},
+    raw = _best([o for o in options if o.raw and o.cell["device"] == best.cell["device"]])
+    why, step = "", settings.step_time
+    if raw is not None and not best.raw:
+        if raw.epoch < LEAST_GAIN * best.epoch:
+            why = "small"
+        elif step and raw.rate > _HEADROOM * settings.batch_size / step:
+            why = "fed"
+        elif not (best.repeated and raw.repeated):
+            why = "once"
+        elif tied(raw.seconds, best.seconds):
+            why = "noisy"
+    pick = raw if raw is not None and (why or best.raw) else best
+    offer = _best(options_of(cells, samples, apart=True))
+    if offer and not (offer.repeated and pick.epoch > LEAST_GAIN * offer.epoch and why != "fed"):
+        offer = None
+    if not options[0].repeated and pick.epoch > LEAST_GAIN * options[0].epoch and why != "fed":
+        best, why = options[0], "once"
+    return Choice(options, pick, raw, offer, best if why else None, why)
+
+
+def described(
+    option: Option, raw: Option | None, subset: Subset, settings: Settings, out: Path | None
+) -> dict[str, Any]:
+    """An option's figures for the whole data, with its command and code."""
+    cell = option.cell
+    scale = option.samples / cell["samples"]
+    ratio, interval = speedup(raw.seconds, option.seconds) if raw else (None, None)
+    saved = raw.epoch - option.epoch if raw else 0
+    label = cell["format"] + "-shrunk" * ("shrink" in cell["options"])
+    target = None if option.raw else code_snippets.free_target(subset, settings, out, label)
+    rates = rate_interval(option.samples, option.seconds)
+    return {
+        **{name: cell[name] for name in (*KEY_FIELDS, "workers", "processes", "cached_share")},
+        "samples_per_second": option.rate,
+        "epoch_seconds": option.epoch,
+        "epoch_interval": rates and [option.samples / rate for rate in reversed(rates)],
         "speedup": ratio,
-        "speedup_interval": interval,
-        "extra_disk_bytes": round(best["disk_bytes"] * scale) if converts else 0,
-        "conversion_seconds": best["conversion_seconds"] * scale,
-        "epochs_to_pay": best["conversion_seconds"] / saved if converts and saved > 0 else None,
-        "command": target and code_snippets.convert_command(subset, best, target),
-        "code": code_snippets.loader_code(subset, settings, best, target),
-        "step": _step(best, raw, settings),
+        "speedup_interval": None if option.raw else interval,
+        "extra_disk_bytes": 0 if option.raw else round(cell["disk_bytes"] * scale),
+        "conversion_seconds": cell["conversion_seconds"] * scale,
+        "epochs_to_pay": cell["conversion_seconds"] * scale / saved if saved > 0 else None,
+        "command": target and code_snippets.convert_command(subset, cell, target),
+        "code": code_snippets.loader_code(subset, settings, cell, target),
+        "step": _step(option, raw, settings),
     }
-    summary = _summary(advice, best, raw, ranked(cells, best["cache"]), scale)
-    storage = subset.spec.storage
-    if (hidden := storage.keys() - public(storage)) and (subset.remote or best["storage_library"]):
-        summary.append(
-            f"What is printed here leaves out {listing(sorted(hidden))}. "
-            "Set the credentials in the environment, such as AWS_ACCESS_KEY_ID, or in a profile."
-        )
-    return advice | {"summary": summary}
 
 
-def _choose(cells: list[Entry]) -> Entry | None:
-    """Break a tie for first: prefer cells with several rounds, then raw, then the fastest."""
-    first = [cell for cell in cells if cell["rank"] == 1]
-    repeated = [cell for cell in first if len(cell["seconds"]) > 1] or first
-    raw = [cell for cell in repeated if cell["format"] == "raw"]
-    return next(iter(raw or repeated), None)
-
-
-def _step(best: Entry, raw: Entry | None, settings: Settings) -> dict[str, Any] | None:
+def _step(pick: Option, raw: Option | None, settings: Settings) -> dict[str, Any] | None:
     if settings.step_time is None:
         return None
     needed = settings.batch_size / settings.step_time
 
-    def answer(cell: Entry) -> dict[str, Any]:
+    def answer(option: Option) -> dict[str, Any]:
         # Short epochs can hide a wait that the throughput makes certain.
-        computed, measured = (
-            max(0.0, 1 - cell["samples_per_second"] / needed),
-            cell["waiting_share"],
-        )
+        computed, measured = max(0.0, 1 - option.rate / needed), option.cell["waiting_share"]
         return {
-            "accelerators": math.floor(cell["samples_per_second"] / needed),
+            "accelerators": math.floor(option.rate / needed),
             "waiting_share": max(computed, measured or 0.0),
             "measured": measured is not None and measured >= computed,
         }
@@ -96,70 +151,6 @@ def _step(best: Entry, raw: Entry | None, settings: Settings) -> dict[str, Any] 
     return {
         "seconds": settings.step_time,
         "samples_per_second": needed,
-        **answer(best),
+        **answer(pick),
         "raw": raw and answer(raw),
     }
-
-
-def _summary(
-    advice: dict[str, Any], best: Entry, raw: Entry | None, cells: list[Entry], scale: float
-) -> list[str]:
-    rate = f"{best['samples_per_second']:,.0f} samples/s with a {best['cache']} cache"
-    if best["storage_library"] and best["cache_confirmed"] is None:
-        rate = f"{best['samples_per_second']:,.0f} samples/s from object storage"
-    if best["format"] == "raw":
-        lines = [f"Keep the data as it is, and load it with {consumer_name(best)}: {rate}."]
-        if any(cell["format"] != "raw" for cell in cells):
-            lines.append("No conversion was measurably faster.")
-    else:
-        moves = raw is not None and raw["storage_library"] and not best["storage_library"]
-        lines = [
-            f"Convert to {storage_name(best)}{' on a local disk' * bool(moves)}, "
-            f"and load it with {consumer_name(best)}: {rate}."
-        ]
-        if raw is not None:
-            spread = advice["speedup_interval"]
-            within = (
-                f"{spread[0]:,.1f}x to {spread[1]:,.1f}x" if spread else "one round, so no interval"
-            )
-            lines.append(
-                f"That is {advice['speedup']:,.1f}x ({within}) the speed of the data as it is, "
-                f"with {consumer_name(raw)}."
-            )
-        cost = f"The copy takes {format_bytes(advice['extra_disk_bytes'])}"
-        cost += f" and {_duration(advice['conversion_seconds'])}"
-        cost += " (scaled up from the subset)" * (scale > 1)
-        if advice["epochs_to_pay"] is not None:
-            epochs = math.ceil(advice["epochs_to_pay"])
-            cost += (
-                f", and pays after {epochs:,} epoch{'s' * (epochs > 1)} if training waits for data"
-            )
-        lines.append(cost + ".")
-    if best["images"] == "cropped pixels":
-        lines.append("It stores the cropped pixels, which rules out random crops later.")
-        if other := next((c for c in cells if c["images"] != "cropped pixels"), None):
-            lines.append(
-                f"For random crops, use {storage_name(other)} with {consumer_name(other)}: "
-                f"{other['samples_per_second']:,.0f} samples/s."
-            )
-    if best["consumer"] != "feedline" and best["shuffle"]:
-        lines.append(f"Its shuffle: {best['shuffle']}.")
-    if step := advice["step"]:
-        for words, answer in (
-            ("this way", step),
-            ("as it is", step["raw"] if raw is not best else None),
-        ):
-            if answer:
-                lines.append(
-                    f"With a step of {step['seconds']:g} s and the data {words}, "
-                    f"one accelerator waits {answer['waiting_share']:.0%} of the time "
-                    f"({'measured' if answer['measured'] else 'computed'}), "
-                    f"and this machine can feed {answer['accelerators']:,} without a wait."
-                )
-    return lines
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

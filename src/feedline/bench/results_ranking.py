@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -34,9 +35,13 @@ def read_results(path: Path) -> Results:
     return dict(results)
 
 
-def ranked(cells: Iterable[Entry], cache: str) -> list[Entry]:
-    """The verified cells of one cache, fastest first. Cold cells need their eviction confirmed."""
+def ranked(cells: Iterable[Entry], cache: str, apart: bool = False) -> list[Entry]:
+    """The verified cells of one cache, fastest first. Cold cells need their eviction confirmed.
+
+    Copies that change the data unasked are ranked `apart`.
+    """
     fit = [c for c in cells if c["status"] == "ok" and c["verified"] and c["cache"] == cache]
+    fit = [c for c in fit if bool(c.get("apart")) == apart]
     return sorted(
         (c for c in fit if c.get("cache_confirmed") is not False or cache == "warm"),
         key=lambda c: -c["samples_per_second"],
@@ -47,12 +52,16 @@ def assign_ranks(cells: list[Entry]) -> None:
     """Rank the cells. One that ties with the first of its group shares that one's rank."""
     for cell in cells:
         cell["rank"] = None
-    for cache in CACHES:
+    for cache, apart in itertools.product(CACHES, (False, True)):
         head = None
-        for place, cell in enumerate(ranked(cells, cache), 1):
+        for place, cell in enumerate(ranked(cells, cache, apart), 1):
             if head is None or not tied(head["seconds"], cell["seconds"]):
                 head = cell
             cell["rank"] = place if head is cell else head["rank"]
+
+
+def same_but_cache(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    return all(one.get(name) == other.get(name) for name in KEY_FIELDS if name != "cache")
 
 
 def storage_name(cell: Mapping[str, Any]) -> str:

@@ -7,18 +7,15 @@ import os
 import time
 from pathlib import Path
 
+from feedline.bench.advice_words import recommendation
 from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell
 from feedline.bench.clips import spell_clips
 from feedline.bench.dsi_form.called_consumer import Called
 from feedline.bench.machine import describe_machine, library_versions
 from feedline.bench.measure.verify import THUMBNAIL, TOLERANCE
-from feedline.bench.recommend import recommend
 from feedline.bench.results_ranking import VERSION, Entry, Results, assign_ranks
-from feedline.core.arguments import format_bytes
-
-_CACHEABLE = 0.7
-"""The share of memory that the page cache can be expected to get."""
+from feedline.core.errors import listing
 
 
 class ResultsWriter:
@@ -27,7 +24,7 @@ class ResultsWriter:
         self._out = out
         self._started = started
         subset, settings = runner.subset, runner.settings
-        transform = settings.transform
+        transform = subset.transform
         self.head: Results = {
             "version": VERSION,
             "name": settings.name or "benchmark",
@@ -48,6 +45,7 @@ class ResultsWriter:
                 "transform": transform
                 if isinstance(transform, str | None)
                 else getattr(transform, "__name__", type(transform).__name__),
+                "to": subset.recipe.to,
                 "workers": settings.workers,
                 "seed": settings.seed,
                 "samples": subset.asked,
@@ -64,19 +62,17 @@ class ResultsWriter:
             "machine": describe_machine(),
             "libraries": library_versions(),
         }
-        self._whole_bytes = subset.disk_bytes * len(subset.whole) // len(subset.data)
 
     def results(self, complete: bool) -> Results:
         cells = [self._entry(cell) for cell in self._runner.cells.values()]
         assign_ranks(cells)
-        cacheable = _CACHEABLE * self.head["machine"]["memory_bytes"]
         return self.head | {
             "complete": complete,
             "wall_seconds": time.monotonic() - self._started,
-            "warnings": self._warnings(cells, cacheable),
+            "warnings": self._warnings(cells),
             "cells": cells,
-            "recommendation": recommend(
-                cells, self._runner.subset, self._runner.settings, cacheable, self._out
+            "recommendation": recommendation(
+                cells, self._runner.subset, self._runner.settings, self._out
             ),
         }
 
@@ -93,12 +89,18 @@ class ResultsWriter:
             encoded = any(column.encoded for column in subset.data.schema.values())
             pixels = not raw and runner.conversions.stores_pixels(storage)
             entry["images"] = (
-                "cropped pixels"
+                "shrunk"
+                if storage.shrinks
+                else "cropped pixels"
                 if pixels and subset.crop
                 else "original bytes"
                 if encoded and not pixels
                 else "pixels"
             )
+        entry["apart"] = runner.apart(storage)
+        entry["cached_share"] = runner.cached_share(cell.key)
+        rate = entry["samples_per_second"]
+        entry["epoch_seconds"] = rate and len(subset.whole) / rate
         entry["cache_confirmed"] = self._confirmed(entry)
         return entry
 
@@ -128,7 +130,7 @@ class ResultsWriter:
             needed = 0.05 * min(entry["disk_bytes"], subset.sample_bytes * entry["samples"])
         return bool(min(read) >= needed)
 
-    def _warnings(self, cells: list[Entry], cacheable: float) -> list[str]:
+    def _warnings(self, cells: list[Entry]) -> list[str]:
         runner, subset = self._runner, self._runner.subset
         found = []
         if subset.spec.synthetic:
@@ -150,11 +152,6 @@ class ResultsWriter:
                 "The conversions lay on another device than your data, so cold figures compare "
                 "devices as well as formats. Use --scratch to put them on the same one."
             )
-        if not subset.remote and subset.disk_bytes < cacheable < self._whole_bytes:
-            found.append(
-                f"The subset fits in memory, and the whole ({format_bytes(self._whole_bytes)}) "
-                "does not. Training will read from storage, so go by the cold figures."
-            )
         if not subset.files and any(
             c["cache"] == "cold" and c["format"] == "raw" and c["rank"] for c in cells
         ):
@@ -164,11 +161,19 @@ class ResultsWriter:
         chosen = subset.spec.options.get("columns") and subset.data.format != "images"
         if subset.files and chosen:
             found.append("The disk space of raw includes the columns that were not chosen.")
-        if len(subset.data) < 4 * runner.settings.batch_size:
+        if len(subset.whole) < 4 * runner.settings.batch_size:
             found.append(
-                f"An epoch has only {len(subset.data):,} samples, so workers have few batches "
+                f"An epoch has only {len(subset.whole):,} samples, so workers have few batches "
                 "to share. A larger data set may rank differently."
             )
+        if len(subset.data) < len(subset.whole):
+            kinds = runner.settings.consumer_classes()
+            ran = [c for c in cells if c["status"] == "ok"]
+            if short := {c["consumer"] for c in ran if not kinds[c["consumer"]].plain}:
+                found.append(
+                    f"The figures of {listing(sorted(short))} are of the subset's short epochs, "
+                    "in which the start weighs more. --check tries the leaders on all samples."
+                )
         for cache, text in (
             (
                 "cold",

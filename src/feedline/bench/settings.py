@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import math
 import numbers
 import os
@@ -15,12 +16,16 @@ from feedline.bench.dsi_form.choose_consumer import named_consumer
 from feedline.core.arguments import choice, integer
 from feedline.core.errors import UsageError, unknown
 from feedline.formats.registry import require_writable
+from feedline.frameworks import TARGETS
 from feedline.stores.objects import is_remote
 from feedline.stores.remote.settings import LIBRARIES
 from feedline.vision.crops import Crop
 
 DEFAULT_BUDGET = 120.0
-DEFAULT_CONSUMERS = ("feedline", "python", "pytorch")
+DEFAULT_CONSUMERS = (
+    *("feedline", "python", "pytorch"),
+    *("pyarrow", "polars", "tensorstore", "datasets"),
+)
 RETURN_TYPES = ("python", "pytorch", "tensorflow")
 DEVICES = ("cpu", "gpu")
 CACHES = ("warm", "cold")
@@ -56,6 +61,9 @@ class Settings:
     keep_conversions: bool = False
     resume: bool = False
     storage_libraries: Sequence[str] | None = None
+    to: str | None = None
+    check: bool = False
+    baseline: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         choices = {
@@ -82,6 +90,12 @@ class Settings:
         for name in ("batch_size", "rounds", *["samples"] * (self.samples is not None)):
             integer(name, getattr(self, name), 1)
         integer("seed", self.seed)
+        if (
+            self.to is not None
+            and choice("framework", self.to, TARGETS) != "numpy"
+            and importlib.util.find_spec(self.to) is None
+        ):
+            raise UsageError(f"{self.to} is not installed. Install the extra [{self.to}].")
         for name in ("budget", "timeout", "round_seconds", "step_time"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, numbers.Real) and float(value) > 0):

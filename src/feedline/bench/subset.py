@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import hashlib
 import os
@@ -17,10 +18,11 @@ import numpy as np
 from feedline.api.clips import decoder_options, media_for, prepared
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
-from feedline.api.source_spec import SourceSpec, is_reference, load_reference
+from feedline.api.source_spec import SourceSpec, is_reference
 from feedline.bench.clips import given_clips, spell_clips, with_defaults
 from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.recipe import loaded, recipe_for
 from feedline.bench.settings import Settings
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
@@ -33,14 +35,21 @@ from feedline.sources.view import View
 from feedline.steps.pipeline import Pipeline
 from feedline.stores.disk_usage import disk_use
 from feedline.stores.objects import describe_objects
-from feedline.vision.crops import CenterCrop, Crop, is_built_in, parse_crop, spell_crop
+from feedline.vision.crops import (
+    CenterCrop,
+    RandomResizedCrop,
+    is_built_in,
+    spell_crop,
+)
 from feedline.vision.decode_step import image_columns
+from feedline.vision.shrink import photo_column
 
-_MOST_BYTES = 256 << 20
+_BYTES = (32 << 20, 256 << 20)
+"""A subset is a 200th of the data within these limits, if the time allows it."""
 _RUN_BYTES = 16 << 20
 _MOST_BATCHES = 8192
 _MOST_SINGLE_SAMPLES = 16_384
-_PLAIN_EPOCH_SHARE = 0.012
+_PLAIN_EPOCH_SHARE = 0.005
 """The share of the budget that one plain pass over the subset should take."""
 
 
@@ -68,16 +77,31 @@ class Subset:
         self.filled = [n for n, column in opened.schema.items() if column != self.whole.schema[n]]
         if not len(self.whole):
             raise DataError(f"{spec.label} has no samples, so there is nothing to measure.")
-        self.crop = chosen_crop(self.whole, settings.crop)
+        self.recipe = recipe_for(self.whole, settings)
+        self.crop, self.transform = self.recipe.crop, self.recipe.transform
         options = decoder_options(self.whole.schema, self.crop, self.clips)
         self.schema = Pipeline(self.whole.schema, options).decoded
         self.images = image_columns(self.whole.schema, options["image"])
-        self.transform = settings.transform
         Pipeline(self.whole.schema, options, loaded(self.transform))
         source = self.whole._view.source
         self.sample_bytes = max(source.sample_bytes, sum(c.nbytes for c in self.schema.values()))
         self._seed = settings.seed
         self.select(settings.samples or self._affordable(settings))
+
+    def everything(self) -> Subset:
+        whole = copy.copy(self)
+        whole.select(len(self.whole))
+        return whole
+
+    @property
+    def shrunk_side(self) -> int | None:
+        """The shorter side of a smaller copy of photos: the usual 256 for a crop of 224."""
+        crop = self.crop
+        # Other crops count in the photo's own pixels, and would show something else.
+        scales = type(crop) is RandomResizedCrop or (type(crop) is CenterCrop and crop.resize)
+        if crop is None or not scales or not photo_column(self.whole.schema):
+            return None
+        return int(getattr(crop, "resize", None) or round(max(crop.size) * 8 / 7))
 
     def select(self, samples: int) -> None:
         """Take about this many samples."""
@@ -146,12 +170,13 @@ class Subset:
         self.whole._view.source.close()
         seconds = _PLAIN_EPOCH_SHARE * min(settings.seconds, 600 if settings.budget else 120)
         by_time = seconds / float(np.median(timings[1:] or timings))
-        samples = min(by_time, _MOST_BYTES / self.sample_bytes, _MOST_SINGLE_SAMPLES)
+        most = min(max(_BYTES[0], self.sample_bytes * len(self.whole) / 200), _BYTES[1])
+        samples = min(by_time, most / self.sample_bytes, _MOST_SINGLE_SAMPLES)
         # A few blocks and batches for the workers to share, where the time and memory allow it.
-        shareable = 4 * max(blocks.largest, settings.batch_size)
+        shareable = max(2 * blocks.largest, 4 * settings.batch_size)
         limits = (
-            3 * by_time,
-            2 * _MOST_BYTES / self.sample_bytes,
+            6 * by_time,
+            2 * _BYTES[1] / self.sample_bytes,
             _MOST_BATCHES * settings.batch_size,
         )
         return max(1 << int(np.log2(max(1, samples)) + 0.5), int(min(shareable, *limits)))
@@ -203,10 +228,6 @@ class Subset:
         return digest.hexdigest()
 
 
-def loaded(transform: Any) -> Any:
-    return load_reference(transform) if isinstance(transform, str) else transform
-
-
 def _without_masks(data: Dataset) -> Dataset:
     """Tensors have no masks, so every cell gets zeros for missing integers."""
     if not any(column.nullable and column.form == "dense" for column in data.schema.values()):
@@ -223,14 +244,3 @@ def _part(whole: Dataset, indices: Indices | None) -> Dataset:
 
 def _reopened(spec: SourceSpec, indices: Indices | None) -> Dataset:
     return _part(_without_masks(spec.open()), indices)
-
-
-def chosen_crop(data: Dataset, given: Crop | str | None) -> Crop | None:
-    if given == "auto":
-        varying = any(
-            c.kind in ("image", "video") and None in c.shape for c in data.schema.values()
-        )
-        return CenterCrop(224, resize=256) if varying else None
-    if not isinstance(given, Crop | str | None):
-        raise UsageError(f"crop must come from feedline.vision, or be its text, not {given!r}.")
-    return parse_crop(given) if isinstance(given, str) else given

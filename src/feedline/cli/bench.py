@@ -50,7 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         metavar="NAME",
         help=f"of {', '.join(CONSUMERS.names())}, or module:object "
-        f"(default: {', '.join(DEFAULT_CONSUMERS)})",
+        f"(default: those of {', '.join(DEFAULT_CONSUMERS)} that suit the data)",
     )
     add(
         "--storage-libraries",
@@ -62,7 +62,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--crop",
         metavar="SPEC",
-        help='default for images: "CenterCrop(224, resize=256)"; or "none"',
+        help='default for photos: "RandomResizedCrop(224)", with flips and normalisation; '
+        'with --formats, "CenterCrop(224, resize=256)"; or "none"',
     )
     add(
         "--clip",
@@ -72,7 +73,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--transform",
         metavar="MODULE:FUNCTION",
-        help="your own function of a sample, run in every timed round",
+        help='your own function of a sample, or several steps: "Flip(); module:function"',
+    )
+    add(
+        "--to", metavar="FRAMEWORK", help="the Loader's to= (default: torch for photos, else numpy)"
     )
     add("--workers", nargs="+", type=int, metavar="N", help="the worker counts to try")
     add("--cache", nargs="+", metavar="STATE", help="warm, cold or both (default: both)")
@@ -92,6 +96,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="your training step, to learn whether it would wait",
     )
     add("--tune", action="store_true", default=None, help="also search codecs and block sizes")
+    add(
+        "--check",
+        action="store_true",
+        default=None,
+        help="then convert in full, and try the five leading cells on all samples",
+    )
+    add(
+        "--baseline",
+        metavar="RESULTS",
+        help="fail if throughput has dropped since this earlier result",
+    )
     add = parser.add_argument_group("how long").add_argument
     add(
         "--budget",
@@ -175,4 +190,5 @@ def _measure_and_show(spec: SourceSpec, settings: Settings, started: float) -> R
 
 def exit_status(results: Results) -> int:
     statuses = {cell["status"] for cell in results["cells"]}
-    return 1 if "failed" in statuses or "ok" not in statuses else 0
+    dropped = results.get("baseline", {}).get("dropped")
+    return 1 if dropped or "failed" in statuses or "ok" not in statuses else 0

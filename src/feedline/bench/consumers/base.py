@@ -24,6 +24,7 @@ class Work:
 
     `folder` holds a local conversion, or is None. `scratch` is a folder for a consumer's
     own files, such as indexes. `return_type` is what a sample is made into before it is batched.
+    `to` is the Loader's, and rivals deliver what they usually do.
     """
 
     data: Dataset
@@ -40,6 +41,7 @@ class Work:
     scratch: Path | None = None
     timed_with_transform: bool = False
     clip: Clips = None
+    to: str = "numpy"
 
     @property
     def remote(self) -> bool:
@@ -78,6 +80,11 @@ class Consumer(ABC):
     reads_urls: ClassVar[bool] = False
     """Whether it takes data in object storage. It must then read through `work.data`, so that
     its requests are counted, and never fork a process that has read."""
+    plain: ClassVar[bool] = False
+    """Whether it delivers whichever samples `work.data` has, and not those of some files. It is
+    then timed on the subset repeated, or on a part of it, as suits its speed."""
+    default_for: ClassVar[tuple[str, ...]] = ()
+    """For a rival of a few formats, those on which it takes part unasked if it is installed."""
     compile_seconds: ClassVar[float] = 0
     """Extra time before a task counts as hung, for code that is compiled on a new machine."""
 

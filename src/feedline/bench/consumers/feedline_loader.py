@@ -17,6 +17,7 @@ _EPOCHS = 100
 
 class Feedline(TorchConsumer):
     reads_urls = True
+    plain = True
     compile_seconds = 20
     reader = "Feedline"
 
@@ -38,7 +39,7 @@ class Feedline(TorchConsumer):
             workers=work.workers,
             processes=work.processes,
             world_size=1,
-            to="torch" if on_gpu else "numpy",
+            to="torch" if on_gpu else work.to,
             device=cuda_device() if on_gpu else None,
         )
         single = work.data._view.source.blocks.single

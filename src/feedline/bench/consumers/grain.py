@@ -42,6 +42,7 @@ class Grain(Consumer):
     imports = ("grain",)
     extra = "peers"
     reads_urls = True
+    plain = True
 
     def __init__(self, work: Work) -> None:
         super().__init__(work)

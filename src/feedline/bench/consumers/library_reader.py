@@ -30,7 +30,8 @@ Piece = Rows | list[Sample]
 class PlainReader:
     """It is thread-safe and can be pickled. `draft` lets Pillow decode JPEGs at reduced size."""
 
-    def __init__(self, work: Work, draft: bool = True) -> None:
+    def __init__(self, work: Work, draft: bool = True, shuffles: bool = True) -> None:
+        self._shuffles = shuffles
         self._work = work
         self._source = work.data._view.source
         options = decoder_options(self._source.schema, work.crop, work.clip)
@@ -48,6 +49,8 @@ class PlainReader:
     def order(self, epoch: int) -> list[int]:
         """The epoch's samples if `by_sample`, else its blocks."""
         count = self._source.blocks.count
+        if not self._shuffles:
+            return list(range(count))
         key = derive(self._work.seed, "order", epoch)
         return list(Permutation(count, key).between(0, count).tolist())
 
@@ -88,6 +91,7 @@ class PlainReader:
         for error in rows.bad.values():
             raise error
         order = generator(self._work.seed, epoch, block).permutation(rows.size)
+        order = order if self._shuffles else np.arange(rows.size)
         if self.by_column:
             return rows.take(order)
         start = int(self._source.blocks.starts(np.array([block]))[0])

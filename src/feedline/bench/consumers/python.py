@@ -39,6 +39,7 @@ class Pool:
 class Python(Consumer):
     return_types = ("python", "pytorch", "tensorflow")
     reads_urls = True
+    plain = True
 
     def __init__(self, work: Work) -> None:
         super().__init__(work)

@@ -83,6 +83,7 @@ class PyTorch(TorchConsumer):
     extra = "torch"
     return_types = ("python", "pytorch")
     reads_urls = True
+    plain = True
 
     def __init__(self, work: Work) -> None:
         from torch.utils.data import DataLoader

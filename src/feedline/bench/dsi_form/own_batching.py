@@ -45,6 +45,8 @@ def _ragged(schema: Schema) -> list[str]:
 
 
 class _OwnBatches(Consumer):
+    plain = False
+
     def _epoch_to_verify(self) -> Iterator[Batch]:
         """The user's code may pad with any value, and may change a dtype if no number changes."""
         schema = self.work.schema

@@ -12,13 +12,14 @@ import sys
 import tempfile
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import IO, Any
 
 import cloudpickle
 
-from feedline.core.errors import FeedlineError, explain
+from feedline.core.errors import FeedlineError, FeedlineWarning, explain
 
 Tell = Callable[[str], None]
 """Sends a message to the watching process, and waits until it has been received."""
@@ -196,6 +197,8 @@ def _run_task(descriptor: int, log: int) -> None:
     try:
         os.dup2(log, 1)
         os.dup2(log, 2)
+        # The benchmark has opened the data already, and has shown what there is to say.
+        warnings.simplefilter("ignore", FeedlineWarning)
         line = Connection(descriptor)
 
         def tell(word: str) -> None:

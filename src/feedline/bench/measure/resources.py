@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import psutil
 
 from feedline.bench.measure.fresh_processes import Watcher
+from feedline.core.worker_count import available_cores
 
 _COST_SHARE = 0.02
 """The share of one core that reading memory maps may take from what is being measured."""
@@ -46,6 +47,17 @@ def own_usage() -> Usage:
     for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN):
         cpu += sum(resource.getrusage(who)[:2])
     return Usage(cpu, read if counted else None, requests if counted else None)
+
+
+def busy_seconds() -> float:
+    """The CPU time of the whole machine, with what a hypervisor took."""
+    times = psutil.cpu_times()
+    return float(sum(getattr(times, name, 0) for name in ("user", "nice", "system", "steal")))
+
+
+def cores_lost(others: float) -> float:
+    """How many of this process's cores are taken, if other work keeps this many busy."""
+    return max(0.0, others - max(0, (psutil.cpu_count() or 1) - available_cores()))
 
 
 class Monitor(Watcher):

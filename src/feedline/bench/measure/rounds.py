@@ -6,6 +6,8 @@ import collections
 import contextlib
 import gc
 import itertools
+import math
+import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,11 +18,13 @@ import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
 from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.consumers.other_sizes import repeated
 from feedline.bench.consumers.python import Pool
 from feedline.bench.measure import verify
 from feedline.bench.measure.fresh_processes import Tell
 from feedline.bench.measure.network_traffic import Counted
-from feedline.bench.measure.resources import Usage, own_usage
+from feedline.bench.measure.resources import Usage, busy_seconds, cores_lost, own_usage
+from feedline.bench.prediction import start_of, whole_epoch
 from feedline.core.errors import UsageError
 from feedline.core.source import spread
 from feedline.core.worker_count import available_cores
@@ -29,13 +33,18 @@ from feedline.stores import disk_usage
 MakeWork = Callable[[], Work]
 """Called in the fresh process, so that the data is opened there."""
 
+_WINDOW_BYTES = 256 << 20
 _START_SHARE = 0.05
 """A first epoch stands for the later ones if its first batch took at most this share of it."""
 
 
 @dataclass
 class Round:
-    """One timed round. Figures are means over `epochs`, but the first batch is timed once."""
+    """One timed round. Figures are means over `epochs`, but the first batch is timed once.
+
+    Those epochs had `timed_samples`, and a start that does not grow with their length. A cell's
+    rounds hold the subset's share of a whole epoch, which has that start once.
+    """
 
     seconds: float
     epochs: int
@@ -45,6 +54,25 @@ class Round:
     requests: int | None
     peak_memory_bytes: int = 0
     series: dict[str, list[Any]] = field(default_factory=dict)
+    start_seconds: float = 0.0
+    timed_samples: int | None = None
+    cores_lost: float = 0.0
+    """How many cores other programs took meanwhile."""
+
+    def share(self, subset: int, whole: int) -> Round:
+        timed = self.timed_samples or subset
+        seconds = whole_epoch(self.seconds, self.start_seconds, timed, whole) * subset / whole
+        counts = (self.bytes_read, self.requests)
+        read, requests = (count and round(count * subset / timed) for count in counts)
+        cpu = self.cpu_seconds * seconds / self.seconds
+        return replace(self, seconds=seconds, cpu_seconds=cpu, bytes_read=read, requests=requests)
+
+
+class TooSlow(CannotRun):
+    """Its arguments are the reason, and the rate so far."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def _size(batch: Mapping[str, Any]) -> int:
@@ -62,18 +90,17 @@ def _paced(batches: Iterable[Any], samples: int, seconds: float) -> Iterator[Any
         if now - first[0] > 0.5:
             rate = (done - first[1]) / (now - first[0])
             if now - started + (samples - done) / max(rate, 1e-9) > seconds:
-                raise CannotRun(
-                    f"too slow for the budget, at about {rate:,.0f} samples/s while being checked"
-                )
+                reason = f"too slow for the budget, at about {rate:,.0f} samples/s"
+                raise TooSlow(f"{reason} while being checked", rate)
 
 
 def reference(make: MakeWork, images: list[str], tell: Tell) -> verify.Digest:
-    """Digest the source as its format's own library reads it, with images decoded in full."""
+    """Digest the source as its format's own library reads it, in stored order and in full."""
     work = replace(make(), transform=None)
     size = max(1, min(4096, (1 << 20) // work.data._view.source.sample_bytes))
     work = replace(work, batch_size=min(size, 8) if images else size)
     threads = available_cores() if images and not work.data._view.source.hints.user_code else 0
-    plain, pool = PlainReader(work, draft=False), Pool(threads)
+    plain, pool = PlainReader(work, draft=False, shuffles=False), Pool(threads)
     if work.data.format == "python":
         probed = spread(len(work.data), 8)
         first, again = (
@@ -100,7 +127,7 @@ def check(
     tell: Tell,
 ) -> tuple[str, str]:
     """Verify one untimed epoch, without the transform. Returns its `reader` and `shuffle`."""
-    work = replace(make(), transform=None)
+    work = replace(make(), transform=None, to="numpy")
     kind.prepare(work)
     with contextlib.closing(kind(work)) as consumer:
         batches = _paced(consumer._epoch_to_verify(), len(work.data), seconds)
@@ -108,8 +135,18 @@ def check(
         batches = itertools.islice(batches, len(work.data) + 1)
         found = verify.digest(batches, work.schema, images, work.batch_size)
         described = consumer.reader, consumer.shuffle
-    verify.compare(expected, found, work.workers or 0)
+    verify.compare(expected.first(len(work.data)), found, work.workers or 0)
     return described
+
+
+def affordable(make: MakeWork, rate: float, seconds: float, tell: Tell) -> int:
+    """How many samples a slow cell gets: whole blocks, unless one alone takes far too long."""
+    work = make()
+    blocks = work.data._view.source.blocks
+    wanted = min(len(work.data), max(2 * work.batch_size, int(rate * seconds)))
+    last = blocks.holding(np.array([wanted - 1]))
+    end = int((blocks.starts(last) + blocks.sizes(last))[0])
+    return end if end <= 6 * wanted else wanted
 
 
 class _Clock:
@@ -126,7 +163,8 @@ class _Clock:
         return Usage(own_usage().cpu, received, requests)
 
     def reset(self) -> None:
-        self.seconds, self.epochs = 0.0, 0
+        self.seconds, self.epochs, self._busy = 0.0, 0, 0.0
+        self.first_batches: list[float] = []
         self._spells: list[tuple[Usage, Usage]] = []
 
     @contextlib.contextmanager
@@ -134,9 +172,10 @@ class _Clock:
         self._tell("start")
         # Reading the counters costs CPU and I/O too, so that is measured and subtracted.
         idle, before = self._usage(), self._usage()
-        started = time.perf_counter()
+        busy, started = busy_seconds(), time.perf_counter()
         yield
         self.seconds += time.perf_counter() - started
+        self._busy += busy_seconds() - busy
         self._spells += [(before, self._usage()), (before, idle)]
         self._tell("stop")
 
@@ -149,7 +188,9 @@ class _Clock:
 
     def result(self, first_batch: float) -> Round:
         used = map(self.each_epoch, ("cpu", "bytes_read", "requests"))
-        return Round(self.seconds / self.epochs, self.epochs, first_batch, *used)
+        timed = Round(self.seconds / self.epochs, self.epochs, first_batch, *used)
+        lost = cores_lost((self._busy - timed.cpu_seconds * self.epochs) / self.seconds)
+        return replace(timed, timed_samples=len(self._source), cores_lost=lost)
 
 
 def _drain(consumer: Consumer, number: int, samples: int) -> float:
@@ -164,24 +205,24 @@ def _drain(consumer: Consumer, number: int, samples: int) -> float:
     return first
 
 
-def warm_round(
-    kind: type[Consumer], make: MakeWork, least_seconds: float, cache: Path | None, tell: Tell
-) -> Round:
-    """Whole epochs for at least `least_seconds`, after the workers have started.
+def _warm_epochs(
+    kind: type[Consumer], work: Work, least_seconds: float, cache: Path | None, tell: Tell
+) -> tuple[Round, float]:
+    """Whole epochs for at least `least_seconds`, and their own wait for a first batch.
 
-    `cache` is the benchmark's own `cache_dir`, if data in object storage is read through one.
+    With 0, it is one epoch, for a process that is warm already.
     """
-    work = make()
     kind.prepare(work)
     clock, samples = _Clock(work, tell), len(work.data)
+    tell("again")
     with clock.running():
         started = time.perf_counter()
         consumer = kind(work)
         first = _drain(consumer, 0, samples) - started
-        clock.epochs = 1
+        clock.epochs, clock.first_batches = 1, [first]
     read = clock.each_epoch("bytes_read") or 0
     was_cold = bool(cache and read) if work.remote else read > 1 << 20
-    if clock.seconds < max(least_seconds, first / _START_SHARE) or was_cold:
+    if (least_seconds and clock.seconds < max(least_seconds, first / _START_SHARE)) or was_cold:
         clock.reset()
         tell("again")
         with clock.running():
@@ -189,14 +230,75 @@ def warm_round(
             while not clock.epochs or time.perf_counter() - started < least_seconds:
                 if work.remote:  # Short rows stay in memory, and an epoch would fetch nothing.
                     work.data._view.source.close()
-                clock.epochs += 1
-                _drain(consumer, clock.epochs, samples)
+                clock.epochs, asked = clock.epochs + 1, time.perf_counter()
+                clock.first_batches.append(_drain(consumer, clock.epochs, samples) - asked)
     consumer.close()
-    return clock.result(first)
+    return clock.result(first), statistics.fmean(clock.first_batches)
+
+
+def _repeats(work: Work, epoch_seconds: float, seconds: float, whole: int) -> int:
+    """How often to go through the samples to fill the time, and to keep all workers busy."""
+    blocks, cores = work.data._view.source.blocks, available_cores()
+    parts = -(-len(work.data) // work.batch_size) if blocks.single else blocks.count
+    turns = 2 if epoch_seconds < seconds else 1
+    wanted = max(1, seconds / epoch_seconds, turns * cores / parts)
+    return min(1 << math.ceil(math.log2(wanted)), whole // len(work.data))
+
+
+def _past_the_window(
+    work: Work, times: int, seconds: float, filling: float, most_seconds: float, whole: int
+) -> int:
+    """How many repeats outlast a shuffle window, or 0 if that is needless or takes too long.
+
+    Until the window is full, reading does not overlap with delivering, as it does later.
+    """
+    source, samples = work.data._view.source, len(work.data)
+    window = _WINDOW_BYTES / source.sample_bytes / samples
+    more = int(min(max(3 * times, 3 * window), whole / samples, times * most_seconds / seconds))
+    waits = not source.blocks.single and filling > 0.1 * seconds
+    return more if waits and more >= 1.5 * max(times, window) else 0
+
+
+def warm_round(
+    kind: type[Consumer],
+    make: MakeWork,
+    least_seconds: float,
+    cache: Path | None,
+    whole: int,
+    tell: Tell,
+) -> Round:
+    """Time a short and a long epoch, which tells the start from the steady rate.
+
+    `cache` is the benchmark's own `cache_dir`, if data in object storage is read through one.
+    `whole` is the number of samples in all of the data.
+    """
+    work = make()
+    if not kind.plain or work.remote or whole < 2 * len(work.data):
+        return _warm_epochs(kind, work, least_seconds, cache, tell)[0]
+    short, wait = _warm_epochs(kind, work, least_seconds / 4, cache, tell)
+    if (times := _repeats(work, short.seconds, 2 * least_seconds, whole)) == 1:
+        return short
+    long, filling = _warm_epochs(kind, repeated(work, times), least_seconds, cache, tell)
+    first_batch = short.first_batch_seconds
+    if long.seconds < least_seconds / 2:  # Something that happens once made the short one slow.
+        again = _repeats(work, long.seconds / times, 2 * least_seconds, whole)
+        if again > times:
+            short, times = replace(short, seconds=long.seconds / times), again
+            long, filling = _warm_epochs(kind, repeated(work, times), least_seconds, cache, tell)
+    if more := _past_the_window(work, times, long.seconds, filling, 12 * least_seconds, whole):
+        short, (long, wait) = long, _warm_epochs(kind, repeated(work, more), 0, cache, tell)
+    ratio = more / times if more else times
+    start = min(start_of(short.seconds, long.seconds, ratio, wait), long.seconds / 2)
+    return replace(long, start_seconds=start, first_batch_seconds=first_batch)
 
 
 def cold_round(
-    kind: type[Consumer], make: MakeWork, least_seconds: float, cache: Path | None, tell: Tell
+    kind: type[Consumer],
+    make: MakeWork,
+    least_seconds: float,
+    cache: Path | None,
+    whole: int,
+    tell: Tell,
 ) -> Round:
     """Time epochs after eviction. Each has a new consumer, since mapped files stay cached."""
     work = make()
@@ -222,7 +324,12 @@ def cold_round(
             clock.epochs += 1
         consumer.close()
         del consumer
-    return clock.result(firsts[0])
+    result = clock.result(firsts[0])
+    # Before a first batch from blocks, much of the subset may have been read.
+    if source.blocks.single and whole > len(work.data) > 2 * work.batch_size:
+        ahead = result.seconds * available_cores() * work.batch_size / len(work.data)
+        result.start_seconds = min(max(0.0, statistics.fmean(firsts) - ahead), result.seconds / 2)
+    return result
 
 
 def waiting_share(

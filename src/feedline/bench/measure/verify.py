@@ -39,6 +39,9 @@ class Digest:
     thumbnails: NDArray[np.uint8]
     short_batches: int
 
+    def first(self, samples: int) -> Digest:
+        return Digest(self.hashes[:samples], self.thumbnails[:samples], self.short_batches)
+
 
 def _array(values: Any) -> NDArray[Any]:
     if hasattr(values, "detach"):

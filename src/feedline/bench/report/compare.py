@@ -80,7 +80,9 @@ def _times(saved: SavedResult, by_key: bool) -> dict[str, list[float]]:
         }
     times = {}
     for cache in CACHES:
-        for cell in ranked(saved.results["cells"], cache):
+        for cell in [
+            c for apart in (False, True) for c in ranked(saved.results["cells"], cache, apart)
+        ]:
             words = (storage_name(cell), cell["consumer"], cell["device"], cell["return_type"])
             name = " ".join(filter(None, [*words, cell.get("storage_library"), cache]))
             times[name] = [seconds / cell["samples"] for seconds in cell["seconds"]]
@@ -113,6 +115,11 @@ def _facts(saved: SavedResult) -> dict[str, dict[str, Any]]:
             "format": data["format"],
             "samples": data["samples"],
             "columns": listing(data["schema"], 1000),
+        },
+        "what a figure is": {
+            "": "a whole epoch"
+            if whole or any("epoch_seconds" in cell for cell in results["cells"])
+            else "an epoch of the subset"
         },
         "subset": {"samples": data["subset_samples"]}
         | ({} if whole else {"seed": settings["seed"]}),

@@ -40,6 +40,7 @@ def is_synthetic(dsi: Dsi) -> bool:
 def chosen_cells(results: Results) -> dict[Run, Entry]:
     """The fastest cell for each key, all warm or all cold, so that they are comparable."""
     fit = [cell for cell in results["cells"] if cell["status"] == "ok" and cell["verified"]]
+    fit = [cell for cell in fit if cell["images"] != "shrunk"]  # A key could not say so.
     chosen: dict[Run, Entry] = {}
     for cell in [cell for cell in fit if cell["cache"] == "warm"] or fit:
         # A space in a plug-in's name would shift the key's words.

@@ -13,6 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from feedline.bench.report import page_charts
+from feedline.bench.report.answers import DO, OFFER, answers
 from feedline.bench.report.axis_ticks import figure, short
 from feedline.bench.results_ranking import (
     KEY_FIELDS,
@@ -32,6 +33,7 @@ _SLOW, _MIDDLE, _FAST = (238, 246, 240), (112, 192, 178), (14, 74, 110)
 def render_page(results: Results) -> str:
     cells, advice = results["cells"], results["recommendation"]
     tables = {cache: rows for cache in CACHES if (rows := ranked(cells, cache))}
+    apart = {cache: rows for cache in CACHES if (rows := ranked(cells, cache, apart=True))}
     recommended = advice and next(
         (cell for cell in cells if all(cell.get(part) == advice.get(part) for part in KEY_FIELDS)),
         None,
@@ -42,13 +44,23 @@ def render_page(results: Results) -> str:
         results=results,
         advice=advice,
         recommended=recommended,
-        ties=[cell for cell in deciding if cell["rank"] == 1 and cell is not recommended],
+        answers=advice and answers(results),
+        action=DO,
+        offer_title=OFFER,
+        ties=[
+            c
+            for c in deciding
+            if c["rank"] == 1 and c is not recommended and "answers" not in advice
+        ],
+        apart=[cell for rows in apart.values() for cell in rows],
         tables=tables,
         remote=any(cell.get("storage_library") for cell in cells),
         sharing={cache: Counter(cell["rank"] for cell in rows) for cache, rows in tables.items()},
-        unranked=_unranked(cells, {id(cell) for rows in tables.values() for cell in rows}),
+        unranked=_unranked(
+            cells, {id(cell) for rows in (*tables.values(), *apart.values()) for cell in rows}
+        ),
         cropped={cell["format"] for cell in cells if cell["images"] == "cropped pixels"},
-        heat_maps=page_charts.heat_maps(cells),
+        heat_maps=page_charts.heat_maps([cell for cell in cells if not cell.get("apart")]),
         scatter=page_charts.scatter(deciding),
         timelines=page_charts.timelines(deciding, recommended),
         script=Markup(script),

@@ -9,7 +9,8 @@ from feedline.bench.results_ranking import Entry, consumer_name, ranked
 from feedline.bench.settings import CACHES
 
 _SCATTER_HEIGHT = 320
-_LABEL_HEIGHT = 17
+_LABEL_HEIGHT = 20
+_MOST_POINTS = 5
 _MOST_TIMELINES = 4
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
@@ -28,9 +29,12 @@ def heat_maps(cells: list[Entry]) -> list[dict[str, Any]]:
             rows[consumer_name(cell)].setdefault(cell["format"], {"cell": cell, "share": share})
         for cell in sorted(own, key=lambda cell: cell["status"] == "skipped"):
             rows[consumer_name(cell)].setdefault(cell["format"], {"cell": cell, "share": None})
+        squares = sum(s["share"] is not None for row in rows.values() for s in row.values())
         if own:
             maps.append(
                 {
+                    "folded": 2 * squares < len(rows) * len(formats),
+                    "measured": squares,
                     "cache": cache,
                     "formats": formats,
                     "rows": rows if fit else {},
@@ -46,10 +50,12 @@ def scatter(cells: list[Entry]) -> dict[str, Any] | None:
     for cell in cells:
         if cell["disk_bytes"]:
             best.setdefault(cell["format"], cell)
+    # More labels would crowd each other, and the table below has them all.
+    best = {f: c for n, (f, c) in enumerate(best.items()) if n < _MOST_POINTS or f == "raw"}
     if len(best) < 2:
         return None
     low, high = log_range([cell["samples_per_second"] for cell in best.values()])
-    low, high = low / 1.6, high * 1.6
+    low, high = low / 1.3, high * 1.3
     largest = max(cell["disk_bytes"] for cell in best.values())
     power = min((int(largest).bit_length() - 1) // 10, len(_UNITS) - 1)
     sizes = linear_ticks(largest / 1024**power)

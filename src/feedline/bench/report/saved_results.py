@@ -82,6 +82,15 @@ _ADVICE = _KEY | {
     "speedup_interval": (_interval, None),
     "summary": [str],
 }
+_SAID = {"summary": [str]}
+_LATER = {
+    "answers": {"wait": [str], "do": [str], "sure": [str]},
+    "epoch_seconds": _positive,
+    "offer": (_SAID | dict.fromkeys(("command", "code"), _TEXT), None),
+    "check": (_SAID, None),
+    "baseline": _SAID | {"dropped": bool},
+}
+"""Parts of a result and of its recommendation that the first results of this version lack."""
 _SYSTEM = dict.fromkeys(("platform", "host_name", "cpu"), str)
 _RESULTS = {
     **dict.fromkeys(("name", "source", "started"), str),
@@ -134,6 +143,9 @@ def read_saved(path: Path) -> SavedResult:
 def _results_flaw(results: own.Results) -> str | None:
     if flaw := _flaw(results, _RESULTS):
         return flaw
+    for part in (results, results["recommendation"] or {}):
+        if flaw := _flaw(part, {name: shape for name, shape in _LATER.items() if name in part}):
+            return flaw
     for number, cell in enumerate(results["cells"]):
         flaw = _flaw(cell, _CELL)
         if flaw := flaw or _flaw(cell, _MEASURED if cell["status"] == "ok" else {"reason": str}):

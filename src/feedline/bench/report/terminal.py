@@ -1,16 +1,20 @@
-"""A result for the terminal: the ranked table, what did not run, and the recommendation."""
+"""A result for the terminal: the answers, the code, and then the leading cells."""
 
 from __future__ import annotations
 
 import functools
+import re
 import statistics
+import textwrap
 from collections import Counter
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from feedline.bench.report.answers import OFFER, answers
 from feedline.bench.results_ranking import (
     Entry,
     Results,
@@ -22,6 +26,14 @@ from feedline.bench.results_ranking import (
 from feedline.bench.settings import CACHES
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing
+
+_MOST_ROWS = 5
+_CHANGED = ("cropped pixels", "shrunk")
+_INDENT: dict[str, Any] = {
+    "initial_indent": "  ",
+    "subsequent_indent": "  ",
+    "break_on_hyphens": False,
+}
 
 
 def print_line(console: Console, text: str = "", style: str = "") -> None:
@@ -37,41 +49,58 @@ def print_table(console: Console, table: Table) -> None:
 def print_results(results: Results, console: Console) -> None:
     say = functools.partial(print_line, console)
     data, settings, cells = results["data"], results["settings"], results["cells"]
-    work = [
-        f"batches of {settings['batch_size']}",
-        *filter(None, [settings.get("clip"), settings["crop"], settings["transform"]]),
-    ]
+    steps = re.sub(r"\(.*?\)(?=;|$)", "", settings["transform"] or "").replace(";", ",")
+    work = [f"batches of {settings['batch_size']}", *filter(None, [settings.get("clip"), settings["crop"], steps])]
     say(f"{results['source']}{' (synthetic)' * results['synthetic']}", "bold")
-    say(
-        f"{data['subset_samples']:,} of {data['samples']:,} samples in {data['format']}, "
-        f"{', '.join(work)}"
-    )
+    say(f"{data['samples']:,} samples in {data['format']}, {', '.join(work)}")
+    if baseline := results.get("baseline"):
+        _section(console, "Against the baseline", baseline["summary"])
+    if results["recommendation"] is None:
+        say("No cell was measured, so there is no recommendation. See the reasons below.", "red")
+    else:
+        _print_advice(results, console)
+    # A race has many cells with one round, which the report holds.
+    most = _MOST_ROWS if settings["budget_seconds"] else len(cells)
     for cache in CACHES:
-        if rows := ranked(cells, cache):
+        rows, apart = ranked(cells, cache), ranked(cells, cache, apart=True)
+        raw = [cell for cell in rows[most:] if cell["format"] == "raw"][:2]
+        if shown := [*rows[:most], *raw, *apart[:2]]:
             say()
-            print_table(console, _table(rows, cache))
+            print_table(console, _table(shown, cache))
+        if more := len(rows) + len(apart) - len(shown):
+            say(f"and {more} slower {'cells' if more > 1 else 'cell'}, in the report", "dim")
     if any(cell["rank"] for cell in cells):
-        say(
-            "± is the 95% interval, and ? is one round. = marks a tie. CPU is in busy cores.", "dim"
-        )
-    if any(cell["images"] == "cropped pixels" and cell["rank"] for cell in cells):
-        say("* stores the cropped pixels. The other formats keep the whole images.", "dim")
+        say("± is the 95% interval, ? one round, and = a tie. CPU is in busy cores.", "dim")
+    if any(cell["images"] in _CHANGED and cell["rank"] for cell in cells):
+        say("* changes the data: it stores cropped pixels or shrunk photos.", "dim")
     for status, style in (("skipped", "dim"), ("failed", "red")):
         for line in _grouped(cells, status):
             say(line, style)
     for warning in results["warnings"]:
         say(f"Note: {warning}", "yellow")
-    say()
+
+
+def _section(console: Console, title: str, lines: list[str]) -> None:
+    print_line(console)
+    print_line(console, title, "bold")
+    for line in lines:
+        width = min(console.width, 100) if console.is_terminal else len(line) + 2
+        text = textwrap.fill(line, width, break_long_words=False, **_INDENT)
+        print_line(console, text)
+
+
+def _print_advice(results: Results, console: Console) -> None:
     advice = results["recommendation"]
-    if advice is None:
-        say("No cell was measured, so there is no recommendation. See the reasons above.", "red")
-        return
-    say("Recommendation", "bold")
-    for line in advice["summary"]:
-        say(line)
-    for snippet in filter(None, (advice["command"], advice["code"])):
-        say()
-        say(snippet.rstrip(), "cyan")
+    for question, lines in answers(results).items():
+        _section(console, question, lines)
+    snippets = [advice["command"], advice["code"]]
+    for snippet in filter(None, snippets):
+        print_line(console)
+        print_line(console, snippet.rstrip(), "cyan")
+    if offer := advice.get("offer"):
+        _section(console, OFFER, offer["summary"])
+        print_line(console)
+        print_line(console, (offer["command"] or offer["code"]).rstrip(), "cyan")
 
 
 def _table(cells: list[Entry], cache: str) -> Table:
@@ -86,7 +115,7 @@ def _table(cells: list[Entry], cache: str) -> Table:
     )
     for title in ("workers", "samples/s", "±", "1st batch", "CPU", "memory", *last):
         table.add_column(title, justify="right", no_wrap=True)
-    sharing = Counter(cell["rank"] for cell in cells)
+    sharing = Counter(cell["rank"] for cell in cells if not cell.get("apart"))
     for cell in cells:
         rate, interval = cell["samples_per_second"], cell["interval"]
         amounts = {
@@ -95,8 +124,8 @@ def _table(cells: list[Entry], cache: str) -> Table:
             "requests": f"{cell['requests']:,}" if cell.get("storage_library") else "local",
         }
         texts = (
-            f"{cell['rank']}{'=' * (sharing[cell['rank']] > 1)}",
-            storage_name(cell) + "*" * (cell["images"] == "cropped pixels"),
+            "" if cell.get("apart") else f"{cell['rank']}{'=' * (sharing[cell['rank']] > 1)}",
+            storage_name(cell) + "*" * (cell["images"] in _CHANGED),
             consumer_name(cell),
             workers_name(cell),
             f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}",
@@ -107,7 +136,8 @@ def _table(cells: list[Entry], cache: str) -> Table:
             *(amounts[title] for title in last),
         )
         table.add_row(
-            *(Text(printable(text)) for text in texts), style="bold" if cell["rank"] == 1 else ""
+            *(Text(printable(text)) for text in texts),
+            style="bold" if cell["rank"] == 1 and not cell.get("apart") else "",
         )
     return table
 

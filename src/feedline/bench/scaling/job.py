@@ -14,11 +14,11 @@ from feedline.api.dataset import Dataset
 from feedline.api.source_spec import SourceSpec
 from feedline.api.stored_order import visibility_check
 from feedline.bench.machine import library_versions
+from feedline.bench.recipe import chosen_crop, loaded
 from feedline.bench.results_ranking import VERSION, Results
 from feedline.bench.scaling.findings import KIND, cell_of, notes, saturation
 from feedline.bench.scaling.reader import ReaderJob, Trial
 from feedline.bench.settings import Settings
-from feedline.bench.subset import chosen_crop, loaded
 from feedline.cluster.tasks import Cluster, packed
 from feedline.core.arguments import integer
 from feedline.core.errors import UsageError

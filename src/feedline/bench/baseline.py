@@ -1,0 +1,67 @@
+"""`--baseline`: whether throughput has dropped since an earlier run, beyond the noise."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from feedline.bench.advice_words import name_of
+from feedline.bench.results_ranking import Entry, Results, ranked, same_but_cache
+from feedline.bench.statistics import ASSUMED_NOISE, p_value, speedup
+from feedline.core.errors import UsageError, listing
+
+_LEAST_DROP = 0.1
+"""Two runs differ by more than the rounds within one run show."""
+
+
+def watched(earlier: Results) -> list[Entry]:
+    """The cell that was recommended, and the best one on the data as it was."""
+    if (advice := earlier["recommendation"]) is None:
+        raise UsageError("The baseline has no ranked cell. Name the result of a run that has.")
+    cells = ranked(earlier["cells"], advice["cache"])
+    picked = [cell for cell in cells if same_but_cache(cell, advice)]
+    raw = [cell for cell in cells if cell["format"] == "raw" and cell["interval"]]
+    return picked[:1] if advice["format"] == "raw" else picked[:1] + raw[:1]
+
+
+def require_same_work(earlier: Results, head: Results) -> None:
+    names = {"settings": ("batch_size", "crop", "transform"), "data": ("format", "schema")}
+    changed = [n for part in names for n in names[part] if earlier[part][n] != head[part][n]]
+    changed += ["to"] * (earlier["settings"].get("to", "numpy") != head["settings"]["to"])
+    if changed:
+        raise UsageError(
+            f"The baseline measured other work: it differs in {listing(changed)}. "
+            "Give the flags that it was run with, or make a new baseline."
+        )
+    part = earlier["data"]["subset_samples"] < earlier["data"]["samples"]
+    if part and "epoch_seconds" not in earlier["recommendation"]:
+        raise UsageError(
+            "The baseline timed epochs of a subset, and this run predicts whole ones. "
+            "Make a new baseline."
+        )
+
+
+def against(earlier: Results, results: Results) -> dict[str, Any]:
+    rows: list[dict[str, Any]] = []
+    lines = []
+    for before in watched(earlier):
+        now = ranked(results["cells"], before["cache"])
+        after = next((cell for cell in now if same_but_cache(cell, before)), None)
+        if after is None:
+            rows.append({"cell": name_of(before), "ratio": None, "dropped": True})
+            lines.append(f"Failed: {name_of(before)} ran in the baseline, and not now.")
+            continue
+        times = [[each / cell["samples"] for each in cell["seconds"]] for cell in (before, after)]
+        ratio = speedup(*times)[0]
+        # The question is only whether it is slower, so the test is one-sided.
+        beyond_noise = p_value(*times) / 2 < 0.05
+        dropped = ratio < 1 - _LEAST_DROP and beyond_noise
+        rows.append({"cell": name_of(before), "ratio": ratio, "dropped": dropped})
+        line = f"{name_of(before)} runs at {ratio:.2f}x the baseline's speed"
+        if ratio < 1 - _LEAST_DROP and not dropped:
+            line += ", which the rounds cannot tell from noise. Raise --rounds"
+        elif min(map(len, times)) < 2:
+            line += f", from a single round with {ASSUMED_NOISE:.0%} of noise assumed"
+        lines.append(f"{'Failed' if dropped else 'Passed'}: {line}.")
+    if earlier["machine"] != results["machine"]:
+        lines.append("The baseline was measured on another machine or system.")
+    return {"cells": rows, "dropped": any(row["dropped"] for row in rows), "summary": lines}

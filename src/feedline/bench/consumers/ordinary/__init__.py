@@ -1,0 +1,1 @@
+"""Rivals that are written as their users would, and whose code is printed as it ran."""

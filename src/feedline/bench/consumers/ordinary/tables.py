@@ -1,0 +1,98 @@
+"""pyarrow and Polars on Parquet, one row group at a time."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from feedline.bench.consumers.base import CannotRun, Work
+from feedline.bench.consumers.ordinary import printed_code
+from feedline.bench.consumers.ordinary.base import (
+    Ordinary,
+    printed,
+    require_dtypes,
+    require_simple,
+    stored,
+)
+from feedline.core.source import Source
+
+
+def _files(source: Source) -> list[str]:
+    return list(dict.fromkeys(source.paths(np.arange(source.blocks.count))))
+
+
+def _parts(work: Work) -> list[Any]:
+    import pyarrow.parquet as pq
+
+    source, starts, sizes, _ = stored(work)
+    firsts = source.first_of_each_file()
+    groups: dict[tuple[int, int], Any] = {}
+    for first in np.unique(firsts[np.searchsorted(firsts, starts, "right") - 1]).tolist():
+        file = source.locate(first)[0]
+        if lacking := set(work.data.schema) - set(pq.read_schema(file).names):
+            raise CannotRun(f"its usual code finds no column {min(lacking)!r} in {file}")
+        groups |= {(first + part[2], part[3]): part for part in printed_code.row_groups([file])}
+    try:
+        return [groups[block] for block in zip(starts.tolist(), sizes.tolist(), strict=True)]
+    except KeyError:
+        raise CannotRun("its usual code reads whole row groups, and the subset has parts") from None
+
+
+class _RowGroups(Ordinary):
+    reads = default_for = ("parquet",)
+    shuffle = "row groups, then within each"
+    read: ClassVar[Callable[..., dict[str, Any]]]
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        self._parts, self._read = _parts(work), self._reading(work)
+
+    @classmethod
+    def _reading(cls, work: Work) -> Callable[[Any], dict[str, Any]]:
+        return functools.partial(cls.read, columns=list(work.data.schema), zeros=stored(work)[3])
+
+    @classmethod
+    def prepare(cls, work: Work) -> None:
+        require_simple(work)
+        require_dtypes(work, cls._reading(work)(_parts(work)[0]))
+
+    @classmethod
+    def worker_counts(cls, cores: int) -> list[int | None]:
+        return [cores, 1]
+
+    def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
+        work = self.work
+        size, workers = work.batch_size, work.workers or 1
+        return printed_code.shuffled(self._read, self._parts, size, workers, work.seed + number)
+
+    @classmethod
+    def code(cls, work: Work, target: str | None) -> list[str]:
+        if target is None:
+            source, _, _, zeros = stored(work)
+            files = repr(_files(source))
+        else:
+            files, zeros = f"sorted(map(str, pathlib.Path({target!r}).rglob('*.parquet')))", []
+        return [
+            "import functools" + ", pathlib" * (target is not None),
+            "",
+            *printed(printed_code.row_groups, cls.read, printed_code.shuffled),
+            f"parts = list(row_groups({files}))",
+            f"read = functools.partial({cls.read.__name__}, "
+            f"columns={list(work.data.schema)!r}, zeros={zeros!r})",
+            f"for batch in shuffled(read, parts, {work.batch_size}, {work.workers or 1}, seed=0):",
+        ]
+
+
+class PyArrow(_RowGroups):
+    reader = "pyarrow's read_row_group"
+    read = staticmethod(printed_code.read_pyarrow)
+
+
+class Polars(_RowGroups):
+    imports = ("polars",)
+    extra = "peers"
+    reader = "Polars' scan_parquet"
+    read = staticmethod(printed_code.read_polars)

@@ -1,0 +1,77 @@
+"""`--check`: the leading cells on all of the data, held against their predictions."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+from feedline.bench.advice_words import duration, name_of
+from feedline.bench.cell_runner import Runner
+from feedline.bench.cells import Cell
+from feedline.bench.recommend import choose
+from feedline.bench.results_ranking import KEY_FIELDS, Results
+
+_CELLS = 5
+_LONG_SECONDS = 6.0
+"""A cell gets no further round once its rounds have taken this long."""
+
+
+def check(results: Results, whole: Runner, report: Callable[[str], None]) -> dict[str, Any] | None:
+    """`whole` is a runner whose subset is all of the data. One copy is on disk at a time."""
+    samples = len(whole.subset.data)
+    if (choice := choose(results["cells"], samples, whole.settings)) is None:
+        return None
+    others = [option for option in choice.options if option is not choice.pick]
+    options = [choice.pick, *others[: _CELLS - 1], *filter(None, [choice.offer])]
+    cells = [Cell.from_json(option.cell) for option in options]
+    timed: dict[int, list[float]] = {}
+    reasons: dict[int, str] = {}
+    for storage in dict.fromkeys(cell.key.storage for cell in cells):
+        for number, cell in enumerate(cells):
+            if cell.key.storage == storage:
+                report(f"trying {cell.key} on all {samples:,} samples")
+                timed[number], reasons[number] = _epochs(whole, cell)
+        whole.conversions.discard(storage)
+    rows = [
+        {name: option.cell[name] for name in (*KEY_FIELDS, "apart")}
+        | {"predicted_seconds": option.epoch, "seconds": timed[n], "reason": reasons[n] or None}
+        | {
+            "conversion_seconds": whole.converted.get(cells[n].key.storage, {}).get(
+                "conversion_seconds"
+            )
+        }
+        | {"epoch_seconds": statistics.fmean(timed[n]) if timed[n] else None}
+        for n, option in enumerate(options)
+    ]
+    return _verdict(rows)
+
+
+def _epochs(whole: Runner, cell: Cell) -> tuple[list[float], str]:
+    fresh, started = Cell(cell.key, cell.parallelism), math.inf
+    for _ in range(whole.settings.rounds):
+        whole.add_unverified_round(fresh)
+        started = min(started, time.monotonic() - sum(fresh.seconds))
+        if fresh.status != "ok" or time.monotonic() - started > _LONG_SECONDS:
+            break
+    return (fresh.seconds, "") if fresh.status == "ok" else ([], str(fresh.reason))
+
+
+def _verdict(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    pick, error, behind = rows[0], None, None
+    if pick["seconds"]:
+        rivals = [row for row in rows if row["seconds"] and not row["apart"]]
+        best = min(rivals, key=lambda row: row["epoch_seconds"])
+        error = pick["predicted_seconds"] / pick["epoch_seconds"] - 1
+        behind = pick["epoch_seconds"] / best["epoch_seconds"] - 1
+        place = f"{behind:.0%} longer than with {name_of(best)}, " * (best is not pick)
+        summary = [
+            f"On all samples an epoch took {duration(pick['epoch_seconds'])}, so the prediction "
+            f"was {abs(error):.0%} too {'long' if error > 0 else 'short'}. "
+            f"That is {place}the best of {len(rivals)} tried at full size."
+        ]
+    else:
+        summary = [f"It could not be tried on all samples: {pick['reason'].rstrip('.')}."]
+    return {"cells": rows, "prediction_error": error, "behind_best": behind, "summary": summary}
