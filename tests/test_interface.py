@@ -55,7 +55,7 @@ PARAMETERS = {
         categories rename split media media_root mode partitions colors mask_fill
         format_options""",
     fl.write: """data target format crop overwrite progress storage_options workers ray
-        format_options""",
+        shrink format_options""",
     fl.Loader: """data batch_size shuffle seed shuffle_memory sampler crop clip transform
         batch_transform workers processes rank world_size last on_error max_errors to device steps
         order process_group tuples""",
@@ -108,7 +108,7 @@ MEMBERS = {
 }
 SETTINGS = """formats consumers batch_size crop clip transform workers samples rounds cache devices
     return_types budget timeout round_seconds step_time tune seed name out scratch scratch_name
-    keep_conversions resume storage_libraries"""
+    keep_conversions resume storage_libraries to check baseline"""
 FLAGS = {
     "inspect": """--check --preview --json --format --columns --option --storage-option
         --cache-dir --split""",
@@ -122,7 +122,7 @@ FLAGS = {
         --seed --out --resume --scratch --keep-conversions --keep_conversions
         --delete-conversions --delete_conversions --ray --readers --suites --executions
         --configs --name-prefix --name_prefix --format --columns --option --storage-option
-        --cache-dir --split""",
+        --cache-dir --split --to --check --baseline""",
 }
 DETECTION = "images split classes unlisted drawn_on in_memory"
 CSV = """delimiter quote escape comment encoding header names types null_values decimal day_first

@@ -47,6 +47,8 @@ class Dataset:
         self._held: Rows | None = None
         self._reopen: Callable[[Sequence[str]], Dataset | None] | None = None
         """The same samples with fewer columns, which cost less to read."""
+        self._opened_with: tuple[Any, dict[str, Any]] = (None, {})
+        """The paths and options that `open` was given, where they are all that made this."""
         self._notes = Notes()
         self.format = format
 

@@ -7,10 +7,12 @@ import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 from feedline.api.as_dataloader import AsDataLoader, NotADatasetError
 from feedline.api.clips import Clips, decoder_options, prepared
+from feedline.api.bench_command import bench_command
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.core.arguments import byte_count, choice, integer, names
@@ -236,7 +238,11 @@ class Loader(AsDataLoader):
 
     def stats(self) -> Stats:
         """Where the latest epoch's time went, and what to change."""
-        return self._epochs.stats()
+        stats = self._epochs.stats()
+        if stats.bottleneck in (None, "consumer") or self.data._view.pipe:
+            return stats
+        command, lacks = bench_command(self.data, self._arguments, stats)
+        return replace(stats, command=command, command_lacks=tuple(lacks))
 
     def state_dict(self) -> dict[str, Any]:
         """What has been delivered, as a small dict for JSON. It is the same on every rank."""

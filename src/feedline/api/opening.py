@@ -96,7 +96,14 @@ def open(
     cache = _cache(cache_dir, cache_size)
     found = _locate(source, storage_options or {}, cache)
     if isinstance(found, Place):
-        return _dataset_of_files(found, wanted, Opener(format, format_options, general), decode)
+        data = _dataset_of_files(found, wanted, Opener(format, format_options, general), decode)
+        if not isinstance(found.store, MemoryStore):
+            named: dict[str, Any] = {"format": format, "columns": wanted}
+            named["storage_options"] = storage_options
+            named |= {"cache_dir": cache_dir and os.fspath(cache_dir), "decode": decode and None}
+            given = {name: value for name, value in named.items() if value is not None}
+            data._opened_with = source, given | general | format_options
+        return data
     if split not in (None, ALL) and not found and isinstance(source, Mapping):
         source = source[choose_split(str(split), list(map(str, source)), "The dict")]
     elif split not in (None, ALL) or partitions:

@@ -21,6 +21,7 @@ from feedline.formats.base import Format
 from feedline.formats.registry import get_format, names_code, require_writable, writable_names
 from feedline.formats.stored import manifest as manifests
 from feedline.formats.stored.layout import plan_layouts
+from feedline.sources.mapped import mapped
 from feedline.steps.pipeline import Pipeline
 from feedline.stores.place import store_for
 from feedline.version import __version__
@@ -43,6 +44,7 @@ def write(
     storage_options: Mapping[str, Any] | None = None,
     workers: int | None = None,
     ray: str | None = None,
+    shrink: int | None = None,
     **format_options: Any,
 ) -> Dataset:
     """Write a data set into the folder or URL `target`, which appears whole or not at all.
@@ -51,6 +53,7 @@ def write(
     keep their original bytes, and array formats store their pixels. Sound and video keep their
     bytes in every format. `overwrite` replaces only what Feedline wrote. `progress`
     is called with the number of samples written so far.
+    `shrink` stores photos as JPEGs with a shorter side of at most that many pixels.
 
     Shards are written by `workers` processes, or on the Ray cluster at the address `ray`. After
     an interruption, the same call continues with the missing shards. Returns the written data set.
@@ -67,6 +70,12 @@ def write(
         if not isinstance(data, Dataset):
             data = open_data(data, storage_options=storage_options)
         dataset: Dataset = data._for_crop(crop)
+        if shrink is not None:
+            from feedline.vision.shrink import Shrunk
+
+            dataset = dataset._with_declared_media()
+            smaller = mapped(dataset._view.base, Shrunk(dataset.schema, shrink))
+            dataset = Dataset(dataset._view.over(smaller), dataset.format, dataset._roots)
         if not len(dataset):
             raise DataError("The data set has no samples, so there is nothing to write.")
         store, path = store_for(target, storage_options)
