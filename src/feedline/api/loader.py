@@ -11,8 +11,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 from feedline.api.as_dataloader import AsDataLoader, NotADatasetError
-from feedline.api.clips import Clips, decoder_options, prepared
 from feedline.api.bench_command import bench_command
+from feedline.api.clips import Clips, decoder_options, prepared
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.core.arguments import byte_count, choice, integer, names

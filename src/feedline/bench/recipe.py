@@ -41,7 +41,9 @@ def recipe_for(data: Dataset, settings: Settings) -> Recipe:
 
 def chosen_crop(data: Dataset, given: Crop | str | None) -> Crop | None:
     if given == "auto":
-        varying = any(c.kind == "image" and None in c.shape for c in data.schema.values())
+        varying = any(
+            c.kind in ("image", "video") and None in c.shape for c in data.schema.values()
+        )
         return CenterCrop(224, resize=256) if varying else None
     if not isinstance(given, Crop | str | None):
         raise UsageError(f"crop must come from feedline.vision, or be its text, not {given!r}.")

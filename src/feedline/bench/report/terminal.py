@@ -50,7 +50,10 @@ def print_results(results: Results, console: Console) -> None:
     say = functools.partial(print_line, console)
     data, settings, cells = results["data"], results["settings"], results["cells"]
     steps = re.sub(r"\(.*?\)(?=;|$)", "", settings["transform"] or "").replace(";", ",")
-    work = [f"batches of {settings['batch_size']}", *filter(None, [settings.get("clip"), settings["crop"], steps])]
+    work = [
+        f"batches of {settings['batch_size']}",
+        *filter(None, [settings.get("clip"), settings["crop"], steps]),
+    ]
     say(f"{results['source']}{' (synthetic)' * results['synthetic']}", "bold")
     say(f"{data['samples']:,} samples in {data['format']}, {', '.join(work)}")
     if baseline := results.get("baseline"):
