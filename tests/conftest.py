@@ -57,16 +57,6 @@ def gpt2():
     return downloaded("openai-community/gpt2")
 
 
-@pytest.fixture(autouse=True)
-def _kernels_as_in_a_new_process():
-    """Preparing a benchmark's cell changes this for the process, which is then the tests' own."""
-    from feedline.jit.loading import Kernel
-
-    expected = Kernel.epochs_expected
-    yield
-    Kernel.epochs_expected = expected
-
-
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

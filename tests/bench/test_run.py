@@ -14,6 +14,8 @@ import pytest
 
 import feedline as fl
 from feedline.api.source_spec import SourceSpec
+from feedline.bench.cell_work import work_of
+from feedline.bench.consumers.feedline_loader import Feedline
 from feedline.bench.results_ranking import read_results
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
@@ -140,6 +142,14 @@ def test_what_does_not_fit_the_budget_is_skipped_and_says_so():
     outcomes = collections.Counter((cell["consumer"], cell["status"]) for cell in results["cells"])
     assert outcomes == {("feedline", "ok"): 2, ("Slow", "skipped"): 2}
     assert "budget" in by("consumer", results)["Slow"]["reason"]
+
+
+def test_compiling_a_kernel_counts_against_no_time_limit(monkeypatch, tmp_path):
+    """The kernel's compiling is drawn out beyond the timeout."""
+    monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path))
+    (cell,) = run(consumers=[consumers.Compiles], timeout=15)["cells"]
+    assert (cell["status"], cell["reason"]) == ("ok", None)
+    assert list(tmp_path.glob("kernels/*/*"))
 
 
 def test_a_full_disk_is_noticed_before_converting(monkeypatch):
@@ -324,4 +334,7 @@ def test_a_kernel_that_training_would_soon_load_is_used_from_the_first_epoch(
     assert len(list(fl.Loader(tmp_path / "a.csv", rows))) == 1
     assert not wanted
     assert len(list(fl.bench.rival("feedline", tmp_path / "a.csv", rows))) == 1
+    assert not wanted
+    work = work_of(lambda: fl.open(tmp_path / "a.csv"), None, None, {"batch_size": rows})
+    assert len(list(Feedline(work).epoch(0))) == 1
     assert bool(wanted) == compiled

@@ -13,6 +13,8 @@ import feedline as fl
 from feedline.bench import Consumer
 from feedline.bench.consumers.collate import densify
 from feedline.bench.consumers.native.fields import fields_of
+from feedline.formats.lines import COUNTING_KERNEL
+from feedline.jit.loading import on_compiling
 
 
 class Honest(Consumer):
@@ -23,6 +25,15 @@ class Honest(Consumer):
 
     def change(self, order):
         return order
+
+
+class Compiles(Honest):
+    imports = ("numba",)
+
+    @classmethod
+    def prepare(cls, work):
+        on_compiling.append(lambda compiling: time.sleep(16 * compiling))
+        assert COUNTING_KERNEL.get()
 
 
 class Drops(Honest):

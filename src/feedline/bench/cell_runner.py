@@ -6,7 +6,6 @@ import contextlib
 import functools
 import math
 import pickle
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -42,7 +41,10 @@ _SLOW_SHARE = 0.0125
 
 
 class Runner:
-    """Verifies and times cells. It calls `report` before each step, and `save` after it."""
+    """Verifies and times cells. It calls `report` before each step, and `save` after it.
+
+    The `deadline` is a time on the servers' clock.
+    """
 
     def __init__(
         self,
@@ -71,7 +73,7 @@ class Runner:
 
     @property
     def left(self) -> float:
-        return self.deadline - time.monotonic()
+        return self.deadline - self._servers.clock.now()
 
     def libraries(self, storage: Storage) -> Sequence[str | None]:
         """The storage libraries that are to read this storage, or [None] for local files."""
@@ -228,7 +230,7 @@ class Runner:
         try:
             server.wait_until_ready(min(self.left, self.settings.timeout))
             # One cell that hangs must not take the others' time.
-            share = self.settings.seconds / 3 + kind.compile_seconds
+            share = self.settings.seconds / 3
             return server.run(task, min(self.left, self.settings.timeout, share), watcher)
         except TimedOut:
             if self.left > 0.1:

@@ -18,6 +18,10 @@ from feedline.bench.measure.network_traffic import counted
 from feedline.bench.recipe import loaded
 from feedline.bench.subset import Subset
 from feedline.formats.registry import names_code
+from feedline.jit.loading import Kernel
+
+_EPOCHS = 100
+"""A kernel that training would load within so many epochs is verified, and is timed loaded."""
 
 
 def conversion_opener(subset: Subset, key: Key, conversion: Conversion) -> Callable[[], Dataset]:
@@ -33,5 +37,6 @@ def conversion_opener(subset: Subset, key: Key, conversion: Conversion) -> Calla
 def work_of(
     opener: Callable[[], Dataset], transform: Any, samples: int | None, fields: dict[str, Any]
 ) -> Work:
+    Kernel.epochs_expected = _EPOCHS
     work = first(Work(opener(), transform=loaded(transform), **fields), samples)
     return replace(work, data=counted(work.data, fields["scratch"])) if work.remote else work

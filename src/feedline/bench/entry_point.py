@@ -19,6 +19,7 @@ from feedline.bench.cells import Cell, Key
 from feedline.bench.conversions import Conversions, require_outside
 from feedline.bench.dsi_form.spec import imports_for
 from feedline.bench.early_imports import COMMON_IMPORTS
+from feedline.bench.measure.budget_clock import BudgetClock
 from feedline.bench.measure.fresh_processes import Servers
 from feedline.bench.object_store_conversions import RemoteConversions
 from feedline.bench.race import Race
@@ -31,6 +32,7 @@ from feedline.bench.subset import Subset
 from feedline.bench.synthetic import demo_photos
 from feedline.core.errors import StorageError, UsageError
 from feedline.formats.registry import names_code, writable_names
+from feedline.jit.loading import on_compiling
 from feedline.stores.objects import is_remote
 from feedline.stores.place import local_path
 from feedline.stores.staging import replace_file
@@ -55,20 +57,15 @@ def run(
     Without it, a synthetic set of photos is used. `settings` are the command's flags; see
     docs/benchmark.md. Files are only written if `out` names a folder.
     """
-    started, chosen = time.monotonic(), Settings.of(settings)
+    chosen = Settings.of(settings)
     spec = SourceSpec(source, open_options or {})
     if source is None:
         spec = SourceSpec(demo_photos(), spec.options, synthetic=True)
-    return measure(spec, chosen, progress, started)
+    return measure(spec, chosen, progress)
 
 
-def measure(
-    spec: SourceSpec,
-    settings: Settings,
-    progress: Progress | None = None,
-    started: float | None = None,
-) -> Results:
-    started = time.monotonic() if started is None else started
+def measure(spec: SourceSpec, settings: Settings, progress: Progress | None = None) -> Results:
+    started, clock = time.monotonic(), BudgetClock()
     report = progress or (lambda words: None)
     out = None if settings.out is None else Path(local_path(settings.out))
     earlier = _earlier_results(out, settings)
@@ -76,6 +73,8 @@ def measure(
     if (model := earlier or before) is not None and settings.samples is None:
         settings = replace(settings, samples=model["settings"].get("samples"))
     with contextlib.ExitStack() as stack:
+        on_compiling.append(clock.stand)
+        stack.callback(on_compiling.remove, clock.stand)
         report("opening the data")
         subset = Subset(spec, settings, stack.enter_context(_own_cache(spec)))
         if settings.storage_libraries and not subset.remote and not is_remote(settings.scratch):
@@ -88,13 +87,11 @@ def measure(
         conversions = _conversions(subset, settings)
         stack.callback(conversions.close)
         imports = (*imports_for(spec), *COMMON_IMPORTS)
-        servers = stack.enter_context(contextlib.closing(Servers(imports)))
+        servers = stack.enter_context(contextlib.closing(Servers(imports, clock)))
         closing = min(
             0.25 * settings.seconds, max(4.0, _CLOSING_SHARE * min(settings.seconds, 600))
         )
-        runner = Runner(
-            subset, settings, conversions, servers, started + settings.seconds - closing, report
-        )
+        runner = Runner(subset, settings, conversions, servers, settings.seconds - closing, report)
         writer = ResultsWriter(runner, out, started)
         if earlier is not None:
             _resume(runner, writer.head, earlier)

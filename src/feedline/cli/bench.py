@@ -158,7 +158,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    started = time.monotonic()
     names = [field.name for field in dataclasses.fields(Settings)]
     given: dict[str, Any] = {n: v for n in names if (v := getattr(arguments, n, None)) is not None}
     if arguments.ray is not None or arguments.readers:
@@ -174,14 +173,13 @@ def run(arguments: argparse.Namespace) -> int:
         spec = origin_of(arguments)
     else:
         spec = SourceSpec(demo_photos(), open_options(arguments), synthetic=True)
-    return exit_status(_measure_and_show(spec, settings, started))
+    return exit_status(_measure_and_show(spec, settings))
 
 
-def _measure_and_show(spec: SourceSpec, settings: Settings, started: float) -> Results:
+def _measure_and_show(spec: SourceSpec, settings: Settings) -> Results:
+    started = time.monotonic()
     with progress_bar(settings.seconds if math.isfinite(settings.seconds) else None) as update:
-        results = measure(
-            spec, settings, lambda words: update(time.monotonic() - started, words), started
-        )
+        results = measure(spec, settings, lambda words: update(time.monotonic() - started, words))
     print_results(results, Console(highlight=False))
     saved = Path(str(settings.out), NAME)
     print(f"\nMeasured in {results['wall_seconds']:.0f} s. Figures: {printable(str(saved))}.")

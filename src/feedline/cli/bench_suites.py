@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-import time
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -73,7 +72,7 @@ def wants_suites(arguments: argparse.Namespace) -> bool:
 def run_suites(
     arguments: argparse.Namespace,
     given: Mapping[str, Any],
-    bench: Callable[[SourceSpec, Settings, float], int],
+    bench: Callable[[SourceSpec, Settings], int],
 ) -> int:
     """`bench` measures and shows one suite. Returns the worst exit status."""
     suites = choose_suites(arguments.suites or (), arguments.configs)
@@ -99,7 +98,7 @@ def run_suites(
     for number, (suite, spec, chosen) in enumerate(ready):
         print("\n" * (number > 0) + printable(_heading(suite, spec)), flush=True)
         try:
-            statuses[suite.name] = bench(spec, chosen, time.monotonic())
+            statuses[suite.name] = bench(spec, chosen)
         except FeedlineError as error:
             _give_up(suite, error, arguments.debug)
             statuses[suite.name] = 2 if isinstance(error, UsageError) else 1

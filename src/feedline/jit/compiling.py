@@ -13,7 +13,7 @@ from numba.core import caching
 from numba.extending import register_jitable
 
 from feedline.cache_folder import cache_folder
-from feedline.jit.loading import warn_once
+from feedline.jit.loading import on_compiling, warn_once
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -58,6 +58,11 @@ def _told_if_uncached() -> Iterator[None]:
         )
 
 
+def _announce(compiling: bool) -> None:
+    for listener in on_compiling:
+        listener(compiling)
+
+
 def _version(package: Path) -> str:
     """Numba itself would notice changes only in the entry point's own file."""
     shared = [Path(__file__).with_name(f"{name}.py") for name in _SHARED]
@@ -93,14 +98,17 @@ def _cache(function: Callable[..., Any]) -> Any:
         def load_overload(self, signature: Any, context: Any) -> Any:
             try:
                 # The public method first imports all that compiling needs, which takes longer.
-                return self._load_overload(signature, context)
+                if (found := self._load_overload(signature, context)) is not None:
+                    return found
             except Exception:
                 with contextlib.suppress(OSError):
                     self.flush()
-                return None
+            _announce(True)
+            return None
 
         def save_overload(self, signature: Any, result: Any) -> None:
             with _told_if_uncached():
                 super().save_overload(signature, result)
+            _announce(False)
 
     return Cache(function)

@@ -6,10 +6,13 @@ import importlib
 import os
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from feedline.user_warnings import warn
 
+on_compiling: list[Callable[[bool], None]] = []
+"""Each is called with True before code is compiled that the cache lacks, and with False after."""
 _warned = threading.Lock()
 
 

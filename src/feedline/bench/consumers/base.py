@@ -85,8 +85,6 @@ class Consumer(ABC):
     then timed on the subset repeated, or on a part of it, as suits its speed."""
     default_for: ClassVar[tuple[str, ...]] = ()
     """For a rival of a few formats, those on which it takes part unasked if it is installed."""
-    compile_seconds: ClassVar[float] = 0
-    """Extra time before a task counts as hung, for code that is compiled on a new machine."""
 
     reader: str = ""
     """What reads the files, in a few words. It may be set in `__init__`."""

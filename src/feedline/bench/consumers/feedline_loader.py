@@ -10,15 +10,11 @@ from feedline.api.loader import Loader
 from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
 from feedline.bench.consumers.collate import densify
 from feedline.bench.consumers.pytorch import cuda_device
-from feedline.jit.loading import Kernel
-
-_EPOCHS = 100
 
 
 class Feedline(TorchConsumer):
     reads_urls = True
     plain = True
-    compile_seconds = 20
     reader = "Feedline"
 
     def __init__(self, work: Work) -> None:
@@ -48,11 +44,6 @@ class Feedline(TorchConsumer):
     @classmethod
     def worker_counts(cls, cores: int) -> list[int | None]:
         return [None, 1, 2 * cores]
-
-    @classmethod
-    def prepare(cls, work: Work) -> None:
-        """A kernel that training would load after some epochs is verified, and is timed loaded."""
-        Kernel.epochs_expected = _EPOCHS
 
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
         self._loader.set_epoch(number)

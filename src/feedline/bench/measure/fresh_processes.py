@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
+import threading
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
@@ -19,7 +19,9 @@ from typing import IO, Any
 
 import cloudpickle
 
+from feedline.bench.measure.budget_clock import BudgetClock
 from feedline.core.errors import FeedlineError, FeedlineWarning, explain
+from feedline.jit.loading import on_compiling
 
 Tell = Callable[[str], None]
 """Sends a message to the watching process, and waits until it has been received."""
@@ -59,7 +61,8 @@ class Watcher:
 
 
 class Server:
-    def __init__(self, imports: Sequence[str]) -> None:
+    def __init__(self, imports: Sequence[str], clock: BudgetClock | None = None) -> None:
+        self._clock = clock or BudgetClock()
         self._line, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         environment = {k: v for k, v in os.environ.items() if k not in ("RANK", "WORLD_SIZE")}
@@ -96,7 +99,7 @@ class Server:
         self, task: Callable[[Tell], Any], seconds: float, watcher: Watcher | None = None
     ) -> Any:
         """Run `task(tell)` in a new process, and afterwards kill whatever it started."""
-        deadline = time.monotonic() + seconds
+        deadline = self._clock.now() + seconds
         self.wait_until_ready(seconds)
         payload = cloudpickle.dumps(task, protocol=5)
         ours, theirs = socket.socketpair()
@@ -108,10 +111,11 @@ class Server:
                 line.send_bytes(payload)
                 watcher = watcher or Watcher()
                 watcher.attach(child, self._process.pid)
-                outcome = _await(line, child, deadline, seconds, watcher)
+                outcome = self._await(line, child, deadline, seconds, watcher)
             except (EOFError, ConnectionError):
                 outcome = None
             finally:
+                self._clock.stand(False)
                 self._line.send(b"k")
                 status = self._number(60)
             if outcome is None:
@@ -127,6 +131,29 @@ class Server:
             )
         return value
 
+    def _await(
+        self, line: Connection, child: int, deadline: float, seconds: float, watcher: Watcher
+    ) -> Any:
+        import psutil
+
+        process = psutil.Process(child)
+        while self._clock.now() < deadline:
+            if not line.poll(_TICK_SECONDS):
+                # Its own workers may hold the line open after it has died.
+                if process.status() == psutil.STATUS_ZOMBIE and not line.poll():
+                    return None
+                watcher.tick()
+                continue
+            match line.recv():
+                case bool(compiling):
+                    self._clock.stand(compiling)
+                case str(word):
+                    watcher.told(word)
+                case outcome:
+                    return outcome
+            line.send(None)
+        raise TimedOut(f"it did not end within {seconds:.0f} s")
+
     def close(self) -> None:
         self._line.close()  # The server then ends its child and itself.
         try:
@@ -135,25 +162,6 @@ class Server:
             self._process.kill()
             self._process.wait()
         self._log.close()
-
-
-def _await(line: Connection, child: int, deadline: float, seconds: float, watcher: Watcher) -> Any:
-    import psutil
-
-    process = psutil.Process(child)
-    while time.monotonic() < deadline:
-        if not line.poll(_TICK_SECONDS):
-            # Its own workers may hold the line open after it has died.
-            if process.status() == psutil.STATUS_ZOMBIE and not line.poll():
-                return None
-            watcher.tick()
-            continue
-        message = line.recv()
-        if not isinstance(message, str):
-            return message
-        watcher.told(message)
-        line.send(None)
-    raise TimedOut(f"it did not end within {seconds:.0f} s")
 
 
 def _last_words(log: IO[bytes]) -> str:
@@ -199,12 +207,15 @@ def _run_task(descriptor: int, log: int) -> None:
         os.dup2(log, 2)
         # The benchmark has opened the data already, and has shown what there is to say.
         warnings.simplefilter("ignore", FeedlineWarning)
-        line = Connection(descriptor)
+        line, turn, own = Connection(descriptor), threading.Lock(), os.getpid()
 
-        def tell(word: str) -> None:
-            line.send(word)
-            line.recv()
+        def tell(message: str | bool) -> None:
+            if os.getpid() == own:  # A forked worker could not take turns on the line.
+                with turn:
+                    line.send(message)
+                    line.recv()
 
+        on_compiling.append(tell)
         try:
             outcome = ("result", cloudpickle.loads(line.recv_bytes())(tell), "")
         except BaseException as error:
@@ -214,7 +225,8 @@ def _run_task(descriptor: int, log: int) -> None:
                 error if ours else ForeignError(explain(error)),
                 traceback.format_exc(),
             )
-        line.send(outcome)
+        with turn:
+            line.send(outcome)
     finally:
         os._exit(0)
 
@@ -226,15 +238,16 @@ class ForeignError(FeedlineError):
 class Servers:
     """One server for each set of imports, started on first use."""
 
-    def __init__(self, common: Sequence[str]) -> None:
+    def __init__(self, common: Sequence[str], clock: BudgetClock | None = None) -> None:
         self._common = common
+        self.clock = clock or BudgetClock()
         self._servers: dict[tuple[str, ...], Server] = {}
 
     def get(self, imports: Sequence[str] = ()) -> Server:
         # In a fixed order, so that the same modules share one server.
         key = tuple(sorted(set(imports), reverse=True))
         if key not in self._servers:
-            self._servers[key] = Server([*key, *self._common])
+            self._servers[key] = Server([*key, *self._common], self.clock)
         return self._servers[key]
 
     def close(self) -> None:
