@@ -4,6 +4,7 @@ import collections
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -150,6 +151,17 @@ def test_compiling_a_kernel_counts_against_no_time_limit(monkeypatch, tmp_path):
     (cell,) = run(consumers=[consumers.Compiles], timeout=15)["cells"]
     assert (cell["status"], cell["reason"]) == ("ok", None)
     assert list(tmp_path.glob("kernels/*/*"))
+
+
+def test_a_slow_first_sample_does_not_shrink_the_subset():
+    first = iter([3.5])
+
+    def transform(sample):
+        time.sleep(next(first, 0))
+        return sample
+
+    settings = Settings(transform=transform, batch_size=4)
+    assert len(Subset(SourceSpec(list(range(64)), {}), settings).data) == 64
 
 
 def test_a_full_disk_is_noticed_before_converting(monkeypatch):

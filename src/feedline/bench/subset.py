@@ -159,14 +159,16 @@ class Subset:
             0, min(blocks.count, 64)
         )
         timings: list[float] = []
-        started = time.perf_counter()
+        # The first may import and compile, so it stands alone only if a second would cost much.
+        stop = time.perf_counter() + (60 if plain.by_sample else 3)
         for block, size in zip(order.tolist(), blocks.sizes(order).tolist(), strict=True):
             before = time.perf_counter()
             with contextlib.suppress(BadSampleError):  # The reference reports it.
                 plain.sample(block, 0) if plain.by_sample else plain.block(block, 0)
-            timings.append((time.perf_counter() - before) / size)
-            if time.perf_counter() - started > (0.3 if len(timings) > 1 else 3):
+            timings.append(((now := time.perf_counter()) - before) / size)
+            if now > stop:
                 break
+            stop = min(stop, now + 0.3)
         self.whole._view.source.close()
         seconds = _PLAIN_EPOCH_SHARE * min(settings.seconds, 600 if settings.budget else 120)
         by_time = seconds / float(np.median(timings[1:] or timings))
