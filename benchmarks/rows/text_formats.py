@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import deque
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -66,14 +67,20 @@ def _arrays(table: Any) -> dict[str, Any]:
     return {name: flat[name].to_numpy() for name in flat.schema.names}
 
 
+def _parse_options() -> Any:
+    import pyarrow as pa
+    from pyarrow import json
+
+    meta = pa.struct({"url": pa.string(), "lang": pa.string(), "score": pa.float64()})
+    return json.ParseOptions(pa.schema({"id": pa.int64(), "text": pa.string(), "meta": meta}))
+
+
 def pyarrow_json(path: Path, way: str) -> Batches:
     """Arrow's threads on the whole file or on a stream of it, or our threads on its pieces."""
     import pyarrow as pa
     from pyarrow import json
 
-    meta = pa.struct({"url": pa.string(), "lang": pa.string(), "score": pa.float64()})
-    parsing = json.ParseOptions(pa.schema({"id": pa.int64(), "text": pa.string(), "meta": meta}))
-    reading = json.ReadOptions(block_size=_PIECE_BYTES)
+    parsing, reading = _parse_options(), json.ReadOptions(block_size=_PIECE_BYTES)
 
     def pieces() -> Iterable[bytes]:
         rest = b""
@@ -95,6 +102,32 @@ def pyarrow_json(path: Path, way: str) -> Batches:
         return in_order(parse, pieces(), CORES)
 
     return Epochs(lambda: in_batches(tables(), BATCH))
+
+
+def parsed_only(path: Path) -> None:
+    """pyarrow's parser and Python's strings at their best settings, with no check and no batch."""
+    import pyarrow as pa
+    from pyarrow import json
+
+    reading = json.ReadOptions(use_threads=False, block_size=384 << 10)
+
+    def pieces() -> Iterable[Any]:
+        rest = np.empty(0, np.uint8)
+        with pa.input_stream(path) as stream:
+            while True:
+                piece = np.frombuffer(pa.allocate_buffer(2 * _PIECE_BYTES), np.uint8)
+                piece[: len(rest)] = rest
+                if not (size := len(rest) + stream.readinto(piece[len(rest) :])):
+                    return
+                tail = max(0, size - (64 << 10))
+                end = tail + piece[tail:size].tobytes().rfind(b"\n") + 1
+                yield pa.py_buffer(piece[:end])
+                rest = piece[end:size]
+
+    def parse(piece: Any) -> dict[str, Any]:
+        return _arrays(json.read_json(pa.BufferReader(piece), reading, _parse_options()))
+
+    deque(in_order(parse, pieces(), CORES), maxlen=0)
 
 
 def polars_json(path: Path, rows: int | None) -> Batches:
@@ -134,7 +167,8 @@ def _json_row(name: str, work: str, file: str) -> Row:
         Peer("pyarrow", pyarrow_json, ["whole", "stream", "pieces"]),
         Peer("Polars", polars_json, [None, 10_000], ["polars"]),
     ]
-    return Row(name, work, partial(documents, file), feedline(BATCH), peers, same_table, 1, 1.5)
+    data, ours = partial(documents, file), feedline(BATCH)
+    return Row(name, work, data, ours, peers, same_table, 1, 1.5, parsed_only, ceiling_counts=True)
 
 
 ROWS = [

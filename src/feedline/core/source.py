@@ -38,6 +38,8 @@ class Hints:
     """How many times `READ_BYTES` a read from a local store should be."""
     cached_blocks: int = 4
     """How many decoded blocks to keep for access by index."""
+    extra_readers: int = 0
+    """Threads beyond one for each core, where each spends part of its time queueing for the GIL."""
 
     @classmethod
     def merged(cls, parts: Iterable[Hints]) -> Hints:

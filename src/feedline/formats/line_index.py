@@ -13,14 +13,13 @@ import numpy as np
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.storage_interface import File
-from feedline.core.text_decoding import as_utf8
 from feedline.formats.lines import (
     PIECE_BYTES,
     Piece,
     Window,
     file_window,
     plain_start,
-    stream_window,
+    text_window,
 )
 from feedline.stores.frames import FrameWriter, read_frame
 from feedline.stores.index_cache import Found, Index
@@ -73,8 +72,7 @@ class LineFile(ABC):
             yield from self.cut(file_window(self._file, self._start), size)
             return
         with self.stream.open(preview) as content:
-            read = as_utf8(content.read, self._encoding, self.stream.name)
-            yield from self.cut(stream_window(read), size)
+            yield from self.cut(text_window(content, self._encoding, self.stream.name), size)
 
     @cached_property
     def _start(self) -> int | None:

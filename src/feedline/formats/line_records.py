@@ -133,7 +133,8 @@ class RecordFile(LineFile):
         records = self.split(piece)
         if not len(records):
             return Rows.filler(self._reader.schema, 0)
-        rows = None if len(self.too_long(records)) else self._reader.read_fast(records)
+        fits = not piece.fault and len(piece.data) <= self._max_line_bytes
+        rows = self._reader.read_fast(records) if fits or not len(self.too_long(records)) else None
         return rows or self._read_each(records)
 
     def _read_each(self, records: Records) -> Rows:

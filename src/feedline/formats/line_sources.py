@@ -16,7 +16,7 @@ from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
-from feedline.core.source import Source, StreamingSource
+from feedline.core.source import Hints, Source, StreamingSource
 from feedline.formats.line_index import ROWS, LineFile
 from feedline.formats.lines import PASS_BYTES, PIECE_BYTES, Piece
 from feedline.stores.memory import MemoryFile
@@ -42,6 +42,7 @@ class LineReader(ABC):
     sample_bytes: int
     details: Mapping[str, str] = MappingProxyType({})
     plain_reader = "Python"
+    hints = Hints()
     pass_scale = 1
     """How many times `PASS_BYTES` a piece of a pass in stored order should be."""
     variant = ""
@@ -56,7 +57,7 @@ class LineReader(ABC):
 
 class _Lines(StreamingSource):
     def __init__(self, reader: LineReader) -> None:
-        self._reader, self.details = reader, dict(reader.details)
+        self._reader, self.details, self.hints = reader, dict(reader.details), reader.hints
         self.schema, self.sample_bytes = reader.schema, reader.sample_bytes
 
     def decode(self, fetched: Sequence[tuple[LineFile, Piece]]) -> Rows:

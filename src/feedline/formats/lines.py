@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.memory_pool import empty
+from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.storage_interface import File
-from feedline.core.text_decoding import codec_and_start
+from feedline.core.text_decoding import as_utf8, codec_and_start
 from feedline.jit.loading import Kernel
-from feedline.stores.compressed import HEAD_BYTES, compression_of
+from feedline.stores.compressed import HEAD_BYTES, Rejoined, compression_of
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -28,13 +30,14 @@ LF, CR = b"\n\r"
 PIECE_BYTES = 1 << 20
 PASS_BYTES = 4 << 20
 """The size of pieces for a pass in stored order. With smaller ones, more batches span two."""
+_PROBED_BYTES, _LONG_LINE_BYTES = 1 << 16, 256
 COUNTING_KERNEL = Kernel("feedline.jit.byte_count")
 """Not worth loading Numba for. A format that loads a kernel of its own loads this one too."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Piece:
-    """Whole records from byte `offset` and `line` (from 1) on, with `breaks` line ends among them.
+    """Whole records from byte `offset` and `line` (from 1) on. Their line ends may be `counted`.
 
     A piece with a `fault` has no data. It stands for one bad record whose end cannot be found,
     because it is too long or leaves a quote open.
@@ -43,10 +46,24 @@ class Piece:
     data: Bytes
     offset: int
     line: int
-    breaks: int
+    counted: int | None
     fault: Literal["long", "quote"] | None = None
-    spans: tuple[Indices, Indices] | None = None
-    """Its `line_spans`, if they are known."""
+
+    def __post_init__(self) -> None:
+        self._spans = Lazy(functools.partial(line_spans, self.data))
+
+    @property
+    def spans(self) -> tuple[Indices, Indices]:
+        """Its `line_spans`, which the first thread that asks finds for all."""
+        return self._spans.get()
+
+    @property
+    def breaks(self) -> int:
+        """How many line ends it holds."""
+        if self.counted is not None:
+            return self.counted
+        stops = self.spans[1]
+        return len(stops) - int(stops[-1] == len(self.data))
 
     @classmethod
     def of(cls, data: bytes | Bytes, offset: int = 0, line: int = 1) -> Piece:
@@ -86,18 +103,42 @@ def _count_breaks(data: Bytes) -> int:
     return int(np.count_nonzero(feeds) + np.count_nonzero(returns))
 
 
+def all_are(data: Bytes, places: Indices, byte: int) -> bool:
+    """Cheap beside other threads: after each step of NumPy's, a thread queues for the GIL."""
+    return data.take(places).tobytes().count(byte) == len(places)
+
+
 def line_breaks(data: Bytes) -> Indices:
     """The position of each CR and LF."""
-    low = np.flatnonzero(np.less_equal(data, CR, out=empty(data.shape, np.dtype(bool))))
+    return _breaks_among(data, _low_bytes(data))
+
+
+def _low_bytes(data: Bytes) -> Indices:
+    """The positions of bytes up to CR. Where they are rare, eight are passed over at a time."""
+    words = empty((-(-len(data) // 8),), np.dtype(np.uint64))
+    words[-1:] = 0
+    marks = np.less_equal(data, CR, out=words.view(bool)[: len(data)])
+    first = marks[:_PROBED_BYTES]
+    if np.count_nonzero(first) * _LONG_LINE_BYTES > len(first):
+        return np.flatnonzero(marks)
+    marked = np.flatnonzero(words.astype(bool))
+    rows, within = np.divmod(np.flatnonzero(words.take(marked).view(bool)), 8)
+    return 8 * marked[rows] + within
+
+
+def _breaks_among(data: Bytes, low: Indices) -> Indices:
     return low.compress((data[low] == LF) | (data[low] == CR))
 
 
 def line_spans(data: Bytes) -> tuple[Indices, Indices]:
     """Where each line starts, and where it stops before its line end."""
-    breaks = line_breaks(data)
-    second_half = (data[breaks] == LF) & (data[breaks - 1] == CR) & (breaks > 0)
-    stops = breaks[~second_half]
-    starts = np.append(0, breaks[np.append(~second_half[1:], True)[: len(breaks)]] + 1)
+    stops = lasts = _low_bytes(data)
+    if not all_are(data, stops, LF):
+        breaks = _breaks_among(data, stops)
+        second_half = (data[breaks] == LF) & (data[breaks - 1] == CR) & (breaks > 0)
+        stops = breaks[~second_half]
+        lasts = breaks[np.append(~second_half[1:], True)[: len(breaks)]]
+    starts = np.append(0, lasts + 1)
     return (starts, np.append(stops, len(data))) if starts[-1] < len(data) else (starts[:-1], stops)
 
 
@@ -106,20 +147,38 @@ def whole_lines(content: bytes) -> bytes:
     return content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1]
 
 
-def stream_window(read: Callable[[int], bytes]) -> Window:
-    """A window over a stream whose `read(n)` gives fewer than n bytes only at the end."""
+def stream_window(
+    read: Callable[[int], bytes], read_into: Callable[[Any], int] | None = None
+) -> Window:
+    """A window over a stream whose `read(n)` gives fewer than n bytes only at the end.
+
+    `read_into` spares a copy, once a first read has shown that the stream is not small.
+    """
     held, start, ended = np.empty(0, np.uint8), 0, False
 
     def window(offset: int, length: int) -> Bytes:
         nonlocal held, start, ended
         held, start = held[offset - start :], offset
-        if len(held) < length and not ended:
-            more = np.frombuffer(read(length - len(held)), np.uint8)
-            held = np.concatenate([held, more], out=empty((len(held) + len(more),), held.dtype))
+        if (size := len(held)) < length and not ended:
+            if read_into and offset:
+                both = empty((length,), held.dtype)
+                both[:size] = held
+                held = both[: size + read_into(both[size:].data)]
+            else:
+                more = np.frombuffer(read(length - size), np.uint8)
+                held = np.concatenate([held, more], out=empty((size + len(more),), held.dtype))
             ended = len(held) < length
         return held[:length]
 
     return window
+
+
+def text_window(content: Any, encoding: str | None, name: str) -> Window:
+    """A window over the content of an open `Stream`, as UTF-8."""
+    head = content.read(4)
+    as_it_is = codec_and_start(head, encoding)[0] == "utf-8"
+    read = as_utf8(Rejoined(head, content).read, encoding, name)
+    return stream_window(read, content.readinto if as_it_is else None)
 
 
 def plain_start(file: File, encoding: str | None) -> int | None:
@@ -170,21 +229,19 @@ def cut_lines(
         return find_end(data[:-1] if half_of_crlf else data, last)
 
     offset, line, wanted = 0, 1, size
+    before: Piece | None = None
     while len(data := window(offset, wanted)):
+        # Asked only now, when the worker that took the piece has had time to find its spans.
+        line, before = line + (before.breaks if before else 0), None
         last = len(data) < wanted
         end, opened = end_of(data, last)
-        if end and with_spans:
-            spans = line_spans(data[:end])
-            breaks = len(spans[1]) - int(spans[1][-1] == end)
-            yield Piece(data[:end], offset, line, breaks, None, spans)
-            offset += end
-        elif end:
-            breaks = _count_breaks(data[:end])
-            if breaks > most_lines:
+        if end:
+            breaks = None if with_spans else _count_breaks(data[:end])
+            if breaks and breaks > most_lines:
                 limit = min(end, line_breaks(data[:end])[most_lines] + 2)
                 end = end_of(data[:limit], False)[0] or end
                 breaks = _count_breaks(data[:end])
-            yield Piece(data[:end], offset, line, breaks)
+            yield (before := Piece(data[:end], offset, line, breaks))
             offset += end
         elif not last and wanted < max_line_bytes + 2:
             wanted = min(4 * wanted, max_line_bytes + 2)
@@ -194,9 +251,9 @@ def cut_lines(
                 np.empty(0, np.uint8), offset, line, 0, "long" if opened is None else "quote"
             )
             start = len(data) - 1 if opened is None else opened
-            breaks = 1 + _count_breaks(data[:start])
+            line += 1 + _count_breaks(data[:start])
             offset = _next_line(window, offset + start)
-        line, wanted = line + breaks, size
+        wanted = size
 
 
 def _next_line(window: Window, offset: int) -> int:

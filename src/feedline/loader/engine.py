@@ -68,6 +68,7 @@ class Engine:
     def use_cores(self, cores: int) -> None:
         self.cores, workers, pipeline = cores, self._workers, self.pipeline
         self.readers = TunedWorkers(cores) if workers is None else Workers(workers)
+        self.readers.count += self.view.base.hints.extra_readers * (workers is None)
         # Few short rows at a time: making each batch's objects is the work, and holds the GIL.
         light = self._batch_size * self.view.base.sample_bytes < _LIGHT_BATCH_BYTES and not (
             pipeline.per_sample or pipeline.per_batch

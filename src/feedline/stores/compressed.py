@@ -29,7 +29,7 @@ def compression_of(head: bytes) -> str:
     return next((kind for kind, magic in _MAGICS.items() if re.match(magic, head)), "none")
 
 
-class _Rejoined(io.RawIOBase):
+class Rejoined(io.RawIOBase):
     """A stream with the bytes that were already read from it put back in front."""
 
     def __init__(self, head: bytes, rest: BinaryIO) -> None:
@@ -46,6 +46,11 @@ class _Rejoined(io.RawIOBase):
         head, self._head = self._head[:size], self._head[size:]
         return head + self._rest.read(size - len(head))
 
+    def readinto(self, buffer: Any) -> int:
+        content = self.read(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
 
 class _Inflated(io.RawIOBase):
     def __init__(self, inflater: Any, kind: str, name: str) -> None:
@@ -57,11 +62,20 @@ class _Inflated(io.RawIOBase):
         return True
 
     def read(self, size: int | None = -1) -> bytes:
+        with self._explained():
+            return cast(bytes, self._inflater.read(None if size is None or size < 0 else size))
+
+    def readinto(self, buffer: Any) -> int:
+        with self._explained():
+            return int(self._inflater.readinto(buffer))
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
         import zipfile
         import zlib
 
         try:
-            return cast(bytes, self._inflater.read(None if size is None or size < 0 else size))
+            yield
         except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
             raise InflateError(
                 f"{self._name}: its {self._kind} stream is damaged or cut off ({explain(error)}). "
@@ -78,7 +92,7 @@ def decompressed(raw: BinaryIO, kind: str, name: str) -> Iterator[BinaryIO]:
         if raw.seekable():
             raw.seek(0)
         else:
-            raw = cast(BinaryIO, _Rejoined(head, raw))
+            raw = cast(BinaryIO, Rejoined(head, raw))
     if kind == "none":
         yield raw
         return

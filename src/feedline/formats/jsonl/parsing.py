@@ -19,8 +19,9 @@ from feedline.core.rows import Rows
 from feedline.core.schema import array_column
 from feedline.formats.jsonl.fields import EXACT_IN_FLOAT, Field, Path
 from feedline.formats.line_records import Decoding, Records
+from feedline.formats.lines import all_are
 from feedline.formats.stored import nested
-from feedline.formats.tables.arrow_columns import from_arrow, pick
+from feedline.formats.tables.arrow_columns import from_arrow
 
 _ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -87,7 +88,7 @@ class Parser:
             )
             if table.num_rows != len(records):
                 return None
-            columns = {n: _converted(pick(table, f.path), f, n) for n, f in self._fields.items()}
+            columns = {n: _converted(_at(table, f.path), f, n) for n, f in self._fields.items()}
         except (pa.ArrowException, ValueError, ArithmeticError, BadSampleError):
             return None
         return Rows(columns, len(records))
@@ -169,19 +170,32 @@ def _arrow_fields(tree: Mapping[str, Any]) -> list[tuple[str, Any]]:
 def _one_object_a_line(records: Records) -> bool:
     """pyarrow ignores line ends. No object goes on from a closing brace with an opening one."""
     data, last = records.data, records.stops - 1
-    for _ in range(4):
+    for _ in range(5):
+        if all_are(data, last, _CLOSE):
+            return all_are(data, records.starts, _OPEN)
         last = last - (data[last] <= ord(" "))
-    return bool((data[records.starts] == _OPEN).all() and (data[last] == _CLOSE).all())
+    return False
 
 
-def _converted(array: Any, field: Field, name: str) -> Any:
+def _at(table: Any, path: Path) -> Any:
+    chunks = table.column(path[0])
+    for key in path[1:]:
+        chunks = chunks.flatten()[chunks.type.get_field_index(key)]
+    return chunks
+
+
+def _converted(chunks: Any, field: Field, name: str) -> Any:
     import pyarrow as pa
 
     column = field.column
-    if field.null_is_empty and array.null_count:
-        array = array.fill_null(pa.scalar([], array.type))
-    if array.null_count and not column.nullable and (column.kind == "text" or column.shape):
+    if field.null_is_empty and chunks.null_count:
+        chunks = chunks.fill_null(pa.scalar([], chunks.type))
+    if chunks.null_count and not column.nullable and (column.kind == "text" or column.shape):
         raise ValueError
+    if column.kind == "text":
+        # Making the strings now checks their UTF-8, and spares a copy that joins the chunks.
+        return chunks.to_numpy()
+    array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     if column.form == "dense" and column.shape:
         for size in column.dims:
             if array.null_count or (np.diff(array.offsets.to_numpy()) != size).any():

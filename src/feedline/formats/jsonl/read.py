@@ -12,7 +12,7 @@ from feedline.core import arguments
 from feedline.core.errors import DataError, UsageError
 from feedline.core.rows import Rows
 from feedline.core.schema import choose
-from feedline.core.source import Source, StreamingSource
+from feedline.core.source import Hints, Source, StreamingSource
 from feedline.formats.base import Request
 from feedline.formats.jsonl import NAME
 from feedline.formats.jsonl.fields import Field, named_column
@@ -55,6 +55,7 @@ class Options:
 class _JsonReader(RecordReader):
     unit, plain_reader = "jsonl 1", "pyarrow.json"
     pass_scale = 2  # Each call of pyarrow or NumPy waits for the GIL, which is busy with text.
+    hints = Hints(extra_readers=1)
 
     def __init__(
         self, fields: Mapping[str, Field], decoding: Decoding, parser: Parser, sample_bytes: int

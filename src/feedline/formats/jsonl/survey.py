@@ -9,18 +9,18 @@ import numpy as np
 
 from feedline.core.errors import BadSampleError, DataError
 from feedline.core.source import spread
-from feedline.core.text_decoding import as_utf8
 from feedline.formats.jsonl.inference import Seen, fields_of
 from feedline.formats.jsonl.parsing import Parser, load_object
 from feedline.formats.line_records import Decoding, Records, blank
 from feedline.formats.line_sources import held_if_small
 from feedline.formats.lines import (
     Piece,
+    all_are,
     cut_lines,
     file_window,
     line_spans,
     plain_start,
-    stream_window,
+    text_window,
 )
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
@@ -36,7 +36,9 @@ _INDENTED = re.compile(rb'\s*\{[ \t]*[\r\n]\s*"')
 
 def split(piece: Piece, max_line_bytes: int) -> Records:
     """The lines that are not blank. A line over the limit counts whatever it holds."""
-    starts, stops = piece.spans or line_spans(piece.data)
+    starts, stops = piece.spans
+    if all_are(piece.data, starts, ord("{")):
+        return Records(piece.data, starts, stops, np.arange(piece.line, piece.line + len(starts)))
     kept = np.flatnonzero(~blank(piece.data, starts, stops) | (stops - starts > max_line_bytes))
     return Records(piece.data, starts[kept], stops[kept], piece.line + kept)
 
@@ -76,7 +78,7 @@ class Survey:
 
     def _pieces(self, stream: Stream) -> Iterator[Piece]:
         with stream.open(preview=True) as content:
-            window = stream_window(as_utf8(content.read, self._decoding.encoding, stream.name))
+            window = text_window(content, self._decoding.encoding, stream.name)
             _require_lines(window(0, _PIECE_BYTES).tobytes(), stream.name)
             yield from cut_lines(window, self._decoding.max_line_bytes, _PIECE_BYTES)
 

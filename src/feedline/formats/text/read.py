@@ -57,7 +57,7 @@ class Lines(RecordReader):
         self.details = {"a sample is": f"a{self.variant.removeprefix(' by')}"}
 
     def split(self, piece: Piece) -> Records:
-        starts, stops = piece.spans or line_spans(piece.data)
+        starts, stops = piece.spans
         return Records(piece.data, starts, stops, piece.line + np.arange(len(starts)))
 
     def read_fast(self, records: Records) -> Rows | None:
