@@ -109,7 +109,7 @@ def parsed_only(path: Path) -> None:
     import pyarrow as pa
     from pyarrow import json
 
-    reading = json.ReadOptions(use_threads=False, block_size=384 << 10)
+    reading = json.ReadOptions(use_threads=False, block_size=512 << 10)
 
     def pieces() -> Iterable[Any]:
         rest = np.empty(0, np.uint8)

@@ -26,7 +26,7 @@ from feedline.formats.tables.arrow_columns import from_arrow
 _ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _OPEN, _CLOSE = b"{}"
-_BLOCK_BYTES = 384 << 10
+_BLOCK_BYTES = 512 << 10
 """pyarrow makes several passes over a block, which should stay in the cache and hold any line."""
 
 
