@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.data import recordings
-from benchmarks.row import CORES, Batches, Peer, Row, torch_loader
+from benchmarks.row import CORES, Batches, Epochs, Peer, Row, on_all_cores, torch_loader
 
 SECONDS, FRAMES, SIDE = 2, 16, 224
 WORKERS = (CORES, CORES + 1)
@@ -92,10 +92,30 @@ def _same(column: str, levels: float, ours: Batches, theirs: Batches) -> int:
     return len(own)
 
 
+def _decoded_only(folder: Path) -> Epochs:
+    """libsndfile alone. Reading 16 bits, and FFmpeg's decoder, were both slower."""
+    import soundfile
+
+    class Forward(soundfile.SoundFile):
+        def seekable(self) -> bool:
+            """Otherwise soundfile seeks again after a read."""
+            return False
+
+    def decode(path: str) -> None:
+        with Forward(path) as file:
+            length = SECONDS * file.samplerate
+            file.seek(random.randint(0, max(0, file.frames - length)))
+            file.read(length, "float32")
+
+    paths = sorted(map(str, folder.glob("*/*")))
+    return Epochs(lambda: on_all_cores(decode, paths) or ())
+
+
 def _sounds(draws: bool) -> Row:
     peer = Peer("torch + soundfile", partial(_peer, _Sounds, 64, draws), WORKERS, ["torch"])
     ours, check = partial(_ours, _Sounds, 64, draws), partial(_same, "audio", 0)
-    return Row("M4", "FLAC: random clips of 2 s", recordings.speech, ours, [peer], check, 1, 1.5)
+    row = Row("M4", "FLAC: random clips of 2 s", recordings.speech, ours, [peer], check, 1, 1.5)
+    return replace(row, ceiling=_decoded_only, ceiling_counts=True)
 
 
 def _videos(draws: bool) -> Row:

@@ -39,7 +39,9 @@ class Sound:
         self.rate: int = file.samplerate
         self.channels: int = file.channels
         self.length: int = file.frames
-        self.may_overshoot = not file.subtype.startswith("PCM")
+        self._format, subtype = file.format, file.subtype  # soundfile searches for each name.
+        self._by_sample = subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"))
+        self.may_overshoot = not subtype.startswith("PCM")
         if not self.length:
             raise BadSampleError("the sound has no samples")
         if self.length > _UNKNOWN_LENGTH:
@@ -59,23 +61,19 @@ class Sound:
         samples: Samples = file.read(count, "float32", always_2d=True)
         if len(samples) < count and (self._stated or not len(samples)):
             raise containers.cut_off()
-        if file.format == "FLAC" and stop < self.length:
+        if self._format == "FLAC" and stop < self.length:
             # Only the last frame shows that the file is whole, wherever the clip lies.
             file.seek(self.length - 1)
         return samples
 
     def _landing(self, start: int) -> int:
-        file = self._file
-        near = file.format == "MP3" and start < _MP3_SECONDS_WITHOUT_SEEK * self.rate
-        if near or not self._seek or not (file.format in ("MP3", "OGG") or self._by_sample()):
+        near = self._format == "MP3" and start < _MP3_SECONDS_WITHOUT_SEEK * self.rate
+        if near or not self._seek or not (self._format in ("MP3", "OGG") or self._by_sample):
             return 0
-        if self._by_sample():
+        if self._by_sample:
             return start
         # A lossy codec builds on what came before, and has caught up after a second.
         return max(0, min(start, int(self._latest_seek * self.length)) - self.rate)
-
-    def _by_sample(self) -> bool:
-        return bool(self._file.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")))
 
 
 def require_within_limit(values: int) -> None:
