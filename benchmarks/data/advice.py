@@ -39,7 +39,7 @@ def table(files: int = 13, rows: int = 1 << 19) -> Path:
     return cached(f"benchmark-advice-table-{files}", write)
 
 
-def hdf5(count: int = 6656) -> Path:
+def hdf5(count: int = 13_312) -> Path:
     """Synthetic planes, one in each gzip chunk. 256 different ones are repeated."""
 
     def write(folder: Path) -> None:
@@ -56,7 +56,7 @@ def hdf5(count: int = 6656) -> Path:
     return cached(f"benchmark-advice-hdf5-{count}", write) / "data.h5"
 
 
-def tokens(parts: int = 52) -> Path:
+def tokens(parts: int = 104) -> Path:
     """A synthetic flat file of 16-bit tokens."""
 
     def write(folder: Path) -> None:

@@ -44,8 +44,11 @@ from feedline.vision.crops import (
 from feedline.vision.decode_step import image_columns
 from feedline.vision.shrink import photo_column
 
-_BYTES = (32 << 20, 256 << 20)
-"""A subset is a 200th of the data within these limits, if the time allows it."""
+_BYTES = (64 << 20, 256 << 20)
+"""A subset is a 200th of the data within these limits, if the time allows it.
+
+Less would stay in the processor's caches, which flatters data that is only copied by a quarter.
+"""
 _RUN_BYTES = 16 << 20
 _MOST_BATCHES = 8192
 _MOST_SINGLE_SAMPLES = 16_384
@@ -173,7 +176,9 @@ class Subset:
         seconds = _PLAIN_EPOCH_SHARE * min(settings.seconds, 600 if settings.budget else 120)
         by_time = seconds / float(np.median(timings[1:] or timings))
         most = min(max(_BYTES[0], self.sample_bytes * len(self.whole) / 200), _BYTES[1])
-        samples = min(by_time, most / self.sample_bytes, _MOST_SINGLE_SAMPLES)
+        decoded = any(column.encoded for column in self.whole.schema.values())
+        past_caches = 0 if decoded else min(_BYTES[0] / self.sample_bytes, 4 * by_time)
+        samples = min(max(by_time, past_caches), most / self.sample_bytes, _MOST_SINGLE_SAMPLES)
         # A few blocks and batches for the workers to share, where the time and memory allow it.
         shareable = max(2 * blocks.largest, 4 * settings.batch_size)
         limits = (
