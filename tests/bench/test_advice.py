@@ -62,6 +62,11 @@ def test_a_copy_that_changes_the_data_is_offered_and_never_the_pick():
     assert (choice.pick.cell["format"], choice.offer.cell["format"]) == ("raw", "hdf5")
 
 
+@pytest.mark.parametrize("seconds", [[0.1], times(0.95), [0.2, 1.4, 0.5]])
+def test_a_copy_that_changes_the_data_is_not_offered_for_an_unsure_gain(seconds):
+    assert pick([make_cell("raw", "x"), make_cell("hdf5", "x", seconds, apart=True)]).offer is None
+
+
 def test_a_copy_too_large_for_memory_loses_by_its_cold_rounds():
     large = {"cached_share": 0.2}
     cells = [make_cell("raw", "x"), make_cell("npy", "x", times(0.1), **large)]

@@ -83,6 +83,11 @@ def _best(options: list[Option]) -> Option | None:
     return next((o for o in close if o.cell["consumer"] == "feedline"), next(iter(options), None))
 
 
+def _surely_faster(option: Option, than: Option) -> bool:
+    gains = than.epoch > LEAST_GAIN * option.epoch
+    return gains and option.repeated and not tied(option.seconds, than.seconds)
+
+
 def choose(cells: list[Entry], samples: int, settings: Settings) -> Choice | None:
     options = options_of(cells, samples)
     if (best := _best(options)) is None:
@@ -100,7 +105,7 @@ def choose(cells: list[Entry], samples: int, settings: Settings) -> Choice | Non
             why = "noisy"
     pick = raw if raw is not None and (why or best.raw) else best
     offer = _best(options_of(cells, samples, apart=True))
-    if offer and not (offer.repeated and pick.epoch > LEAST_GAIN * offer.epoch and why != "fed"):
+    if offer and (why == "fed" or not _surely_faster(offer, pick)):
         offer = None
     if not options[0].repeated and pick.epoch > LEAST_GAIN * options[0].epoch and why != "fed":
         best, why = options[0], "once"
