@@ -1,4 +1,4 @@
-"""Reading Zarr's chunks. zarr-python costs a millisecond a call, so numcodecs decodes them."""
+"""Reading Zarr's chunks. zarr-python costs a millisecond a call, so they are read directly."""
 
 from __future__ import annotations
 
@@ -7,13 +7,11 @@ import functools
 import itertools
 import math
 import posixpath
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import zstandard
 
 from feedline.core.errors import BadSampleError, DataError, StorageError, listing
 from feedline.core.per_process_value import Lazy
@@ -22,16 +20,14 @@ from feedline.core.schema import Column
 from feedline.core.source import spread
 from feedline.core.storage_interface import File, Store
 from feedline.formats.arrays.base import Array, LibraryArray
-from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, inflate
+from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid
+from feedline.formats.zarr.codecs import Decoder, crc32c, decoder_of, zstd
 from feedline.jit import native
 from feedline.jit.loading import GATHER, GATHER_BYTES
 from feedline.stores.local import LocalStore, read_pieces
 from feedline.stores.ranged import each
 
-Decoder = Callable[[Any, int], Any]
-"""From stored bytes, and the size of a whole chunk, to the bytes of the layer beneath."""
 _ABSENT = 2**64 - 1
-_this_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -168,7 +164,7 @@ class _Chunks(ChunkedArray):
         return [None if chunk is None or len(chunk) == room else chunk for chunk in found]
 
     def decompress_into(self, chunks: Sequence[Any], out: Any) -> bool:
-        only_zstd = [getattr(decoder, "func", None) for decoder in self._decoders] == [_zstd]
+        only_zstd = [getattr(decoder, "func", None) for decoder in self._decoders] == [zstd]
         if not (only_zstd and all(chunks) and (kernel := self._kernel()) and all(native.zstd())):
             return False
         table = np.empty((len(chunks), 4), np.int64)
@@ -206,7 +202,7 @@ def _shard_index(
         return None
     file, size = keys.store.file(path), 16 * math.prod(inner) + 4
     try:
-        index = _crc32c(file.read(max(0, file.size - size) if at_end else 0, size), 0)
+        index = crc32c(file.read(max(0, file.size - size) if at_end else 0, size), 0)
     except ValueError:
         raise BadSampleError("the shard is cut off, or its index is damaged", path) from None
     return file, np.frombuffer(index, "<u8").reshape(*inner, 2)
@@ -255,65 +251,6 @@ def _cached(function: Callable[[str], Any], entries: int) -> Callable[[str], Any
     return functools.lru_cache(max(4, entries))(function)
 
 
-def _crc32c(data: Any, size: int) -> bytes:
-    import google_crc32c
-
-    body = bytes(data[:-4])
-    if google_crc32c.value(body) != int.from_bytes(data[-4:], "little"):
-        raise ValueError("its checksum is wrong")
-    return body
-
-
-def _blosc(data: Any, size: int) -> Any:
-    import numcodecs
-
-    # Blosc trusts its header, and would read past the end of a chunk that is cut off.
-    if len(data) < 16 or int.from_bytes(data[12:16], "little") != len(data):
-        raise ValueError("it is cut off")
-    _require_at_most(data[4:8], size)
-    return numcodecs.Blosc().decode(data)
-
-
-def _lz4(codec: Any, data: Any, size: int) -> Any:
-    _require_at_most(data[:4], size)
-    return codec.decode(data)
-
-
-def _zstd(codec: Any, data: Any, size: int) -> Any:
-    flags = data[4]
-    single = flags >> 5 & 1
-    start, width = 6 - single + (0, 1, 2, 4)[flags & 3], (single, 2, 4, 8)[flags >> 6]
-    if not width:  # The frame does not say how much it holds.
-        return codec.decode(data, np.empty(size, np.uint8))
-    _require_at_most(data[start : start + width], size)
-    if not hasattr(_this_thread, "zstd"):
-        _this_thread.zstd = zstandard.ZstdDecompressor()
-    try:  # A sixth faster than numcodecs, which has the last word on anything unusual.
-        return _this_thread.zstd.decompress(data, allow_extra_data=False) or codec.decode(data)
-    except zstandard.ZstdError:
-        return codec.decode(data)
-
-
-def _require_at_most(field: Any, size: int) -> None:
-    """numcodecs allocates what a header claims."""
-    if (claimed := int.from_bytes(field, "little")) > size:
-        raise ValueError(f"it claims {claimed:,} bytes, and a chunk has {size:,}")
-
-
-def _decoder(name: str) -> Decoder | None:
-    import numcodecs
-
-    known: dict[str, Decoder] = {
-        "gzip": functools.partial(inflate, gzip=True),
-        "zlib": inflate,
-        "blosc": _blosc,
-        "crc32c": _crc32c,
-        "zstd": functools.partial(_zstd, numcodecs.Zstd()),
-        "lz4": functools.partial(_lz4, numcodecs.LZ4()),
-    }
-    return known.get(name)
-
-
 def fast_array(keys: Keys, node: Any, handle: Lazy[Any]) -> Array | None:
     """None for codecs that only zarr-python knows."""
     meta, dtype, sharding = node.metadata.to_dict(), np.dtype(node.dtype), None
@@ -339,7 +276,7 @@ def fast_array(keys: Keys, node: Any, handle: Lazy[Any]) -> Array | None:
             ">" if codecs[0].get("configuration", {}).get("endian") == "big" else "<"
         )
         names = [codec["name"] for codec in codecs[:0:-1]]
-    decoders = [decoder for name in names if (decoder := _decoder(name))]
+    decoders = [decoder for name in names if (decoder := decoder_of(name))]
     # Inflating needs the size of its output, which is only known for the innermost layer.
     if len(decoders) < len(names) or set(names[:-1]) - {"crc32c"}:
         return None
