@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import inspect
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
+from feedline.bench.consumers.ordinary import printed_code
 from feedline.bench.consumers.other_sizes import Repeated
 from feedline.core.ragged import Indices
 from feedline.core.source import Source
@@ -36,6 +37,24 @@ class Ordinary(Consumer):
     @abstractmethod
     def code(cls, work: Work, target: str | None) -> list[str]:
         """The lines that read all of `work.data`, or its conversion in `target`."""
+
+
+class ByParts(Ordinary):
+    """Reads parts in threads, and shuffles the parts and then the rows of each."""
+
+    _parts: list[Any]
+    _read: Callable[[Any], dict[str, Any]]
+
+    def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
+        work = self.work
+        size, workers = work.batch_size, work.workers or 1
+        return printed_code.shuffled(self._read, self._parts, size, workers, work.seed + number)
+
+    @staticmethod
+    def loop(work: Work) -> str:
+        return (
+            f"for batch in shuffled(read, parts, {work.batch_size}, {work.workers or 1}, seed=0):"
+        )
 
 
 def require_simple(work: Work, arrays: bool = False) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.consumers.ordinary import printed_code
 from feedline.bench.consumers.ordinary.base import (
-    Ordinary,
+    ByParts,
     printed,
     require_dtypes,
     require_simple,
@@ -41,7 +41,7 @@ def _parts(work: Work) -> list[Any]:
         raise CannotRun("its usual code reads whole row groups, and the subset has parts") from None
 
 
-class _RowGroups(Ordinary):
+class _RowGroups(ByParts):
     reads = default_for = ("parquet",)
     shuffle = "row groups, then within each"
     read: ClassVar[Callable[..., dict[str, Any]]]
@@ -63,11 +63,6 @@ class _RowGroups(Ordinary):
     def worker_counts(cls, cores: int) -> list[int | None]:
         return [cores, 1]
 
-    def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
-        work = self.work
-        size, workers = work.batch_size, work.workers or 1
-        return printed_code.shuffled(self._read, self._parts, size, workers, work.seed + number)
-
     @classmethod
     def code(cls, work: Work, target: str | None) -> list[str]:
         if target is None:
@@ -82,7 +77,7 @@ class _RowGroups(Ordinary):
             f"parts = list(row_groups({files}))",
             f"read = functools.partial({cls.read.__name__}, "
             f"columns={list(work.data.schema)!r}, zeros={zeros!r})",
-            f"for batch in shuffled(read, parts, {work.batch_size}, {work.workers or 1}, seed=0):",
+            cls.loop(work),
         ]
 
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.consumers.ordinary import printed_code
 from feedline.bench.consumers.ordinary.base import (
-    Ordinary,
+    ByParts,
     printed,
     require_dtypes,
     require_simple,
@@ -35,7 +33,7 @@ def _folders(work: Work) -> dict[str, tuple[str, str]]:
     return found
 
 
-class TensorStore(Ordinary):
+class TensorStore(ByParts):
     imports = ("tensorstore",)
     extra = "peers"
     reads = default_for = ("zarr",)
@@ -63,11 +61,6 @@ class TensorStore(Ordinary):
     def worker_counts(cls, cores: int) -> list[int | None]:
         return [4 * cores, cores]
 
-    def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
-        work = self.work
-        size, workers = work.batch_size, work.workers or 1
-        return printed_code.shuffled(self._read, self._parts, size, workers, work.seed + number)
-
     @classmethod
     def code(cls, work: Work, target: str | None) -> list[str]:
         if target is None:
@@ -83,5 +76,5 @@ class TensorStore(Ordinary):
             f"total = {len(work.data)}",
             "parts = [(start, min(total, start + rows)) for start in range(0, total, rows)]",
             "read = functools.partial(read_tensorstore, arrays=arrays)",
-            f"for batch in shuffled(read, parts, {work.batch_size}, {work.workers or 1}, seed=0):",
+            cls.loop(work),
         ]
