@@ -20,7 +20,7 @@ import feedline as fl
 from feedline.bench.consumers import CONSUMERS
 from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.consumers.native.image_kinds import centered
-from feedline.bench.measure import rounds, verify
+from feedline.bench.measure import untimed_checks, verify
 from feedline.core.source import Source
 from feedline.vision import CenterCrop, RandomResizedCrop, Resize
 from feedline.vision.decode_step import image_columns
@@ -103,7 +103,7 @@ def verified(name, work):
     """Checks two epochs against the source, and returns the reader."""
     images = image_columns(work.data.schema, work.crop)
     plain = replace(work, return_type=None)
-    expected = rounds.reference(lambda: plain, images, None)
+    expected = untimed_checks.reference(lambda: plain, images, None)
     with running(name, work) as consumer:
         for number in range(1 if work.crop and work.crop.random else 2):
             found = verify.digest(consumer.epoch(number), work.schema, images, work.batch_size)

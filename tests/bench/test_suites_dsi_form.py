@@ -17,7 +17,7 @@ from feedline.bench.dsi_form import conversion
 from feedline.bench.dsi_form.choose_consumer import for_dataset_file, named_consumer
 from feedline.bench.dsi_form.source import DatasetFile
 from feedline.bench.dsi_form.spec import FileSpec, imports_for
-from feedline.bench.measure import rounds
+from feedline.bench.measure import untimed_checks
 from feedline.bench.measure.verify import Mismatch
 from feedline.bench.suites.catalog import choose_suites
 from feedline.cli import bench
@@ -98,12 +98,12 @@ def run(flags, suite="Mine"):
 def check(consumer, converter="mine", keys=KEYS, file="mine.py", return_type="python", workers=0):
     """Verify one cell in this process. Returns what it says that its reader is."""
     spec = FileSpec(DatasetFile(Path(file).absolute(), keys))
-    expected = rounds.reference(lambda: Work(spec.open(), 4), [], id)
+    expected = untimed_checks.reference(lambda: Work(spec.open(), 4), [], id)
     kind = for_dataset_file(consumer, named_consumer(consumer), spec.source, bool(converter))
     if converter:
         spec = spec.converted(converter, Path(converter).absolute(), return_type=return_type)
     work = functools.partial(Work, spec.open(), 4, workers, return_type=return_type)
-    return rounds.check(kind, work, expected, [], 600, id)[0]
+    return untimed_checks.check(kind, work, expected, [], 600, id)[0]
 
 
 def test_the_example_adds_a_data_set_a_format_and_a_consumer_whose_cells_verify():
@@ -333,7 +333,7 @@ class Loop:
     kind = named_consumer("loops.py:Loop")
     assert kind.imports == ("torch.utils.data",)
     work = functools.partial(Work, fl.open({"a": np.arange(10), "b": np.arange(5, 15)}), 4, 1)
-    rounds.check(kind, work, rounds.reference(work, [], id), [], 600, id)
+    untimed_checks.check(kind, work, untimed_checks.reference(work, [], id), [], 600, id)
     with pytest.raises(fl.UsageError, match="hands out no batches"):
         fl.bench.rival("loops.py:Loop", {"a": [1]}, 1)
 

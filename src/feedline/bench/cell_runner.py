@@ -15,11 +15,11 @@ from feedline.api.opening import open as open_data
 from feedline.bench import prediction
 from feedline.bench.cell_work import conversion_opener, work_of
 from feedline.bench.cells import RAW, Cell, Key, Parallelism, Storage, imports_of, refusal
-from feedline.bench.consumers.base import CannotRun, Consumer
+from feedline.bench.consumers.base import CannotRun, Consumer, MakeWork
 from feedline.bench.conversions import Conversion, Conversions
 from feedline.bench.dsi_form.choose_consumer import for_dataset_file
 from feedline.bench.dsi_form.spec import FileSpec, is_own
-from feedline.bench.measure import rounds
+from feedline.bench.measure import rounds, untimed_checks
 from feedline.bench.measure.fresh_processes import Servers, TaskFailed, TimedOut, Watcher
 from feedline.bench.measure.resources import Monitor
 from feedline.bench.measure.verify import Digest, Mismatch
@@ -135,9 +135,7 @@ class Runner:
             ways.insert(1, Parallelism(ways[0].workers, processes=True))
         return ways
 
-    def _make_work(
-        self, cell: Cell, way: Parallelism, conversion: Conversion | None
-    ) -> rounds.MakeWork:
+    def _make_work(self, cell: Cell, way: Parallelism, conversion: Conversion | None) -> MakeWork:
         key = cell.key
         opener: Callable[[], Dataset]
         format = key.storage.format
@@ -177,7 +175,7 @@ class Runner:
             key = Key(storage, "", library=self.libraries(storage)[0] if storage.shrinks else None)
             way = Parallelism(0)
             make = self._make_work(Cell(key, way), way, self._conversion(storage, math.inf))
-            task = functools.partial(rounds.reference, make, self.subset.images)
+            task = functools.partial(untimed_checks.reference, make, self.subset.images)
             try:
                 found = self._servers.get().run(task, min(self.settings.timeout, max(self.left, 5)))
             except TimedOut as failure:
@@ -260,7 +258,7 @@ class Runner:
         finally:
             self.save()
 
-    def _verify(self, cell: Cell, way: Parallelism, allowance: float) -> rounds.MakeWork:
+    def _verify(self, cell: Cell, way: Parallelism, allowance: float) -> MakeWork:
         key = cell.key
         conversion = self._conversion(key.storage, allowance)
         for twin in (self.cells.get(replace(key, cache=cache)) for cache in self.settings.cache):
@@ -274,10 +272,10 @@ class Runner:
             try:
                 self._check(cell, way, conversion, slow if cuts else allowance / 2)
             except TaskFailed as failure:
-                if not (cuts and isinstance(failure.error, rounds.TooSlow)):
+                if not (cuts and isinstance(failure.error, untimed_checks.TooSlow)):
                     raise
                 make, rate = self._make_work(cell, way, conversion), failure.error.args[1]
-                task = functools.partial(rounds.affordable, make, rate, slow / 3)
+                task = functools.partial(untimed_checks.affordable, make, rate, slow / 3)
                 cell.samples = self._run(key, task)
                 self._check(cell, way, conversion, math.inf)
             cell.verified.append(way)
@@ -288,9 +286,9 @@ class Runner:
     ) -> None:
         key, make = cell.key, self._make_work(cell, way, conversion)
         given = (self._kind(key), make, self.expected(key.storage), self.subset.images, seconds)
-        cell.reader, cell.shuffle = self._run(key, functools.partial(rounds.check, *given))
+        cell.reader, cell.shuffle = self._run(key, functools.partial(untimed_checks.check, *given))
 
-    def _round(self, cell: Cell, make: rounds.MakeWork) -> rounds.Round:
+    def _round(self, cell: Cell, make: MakeWork) -> rounds.Round:
         key, monitor = cell.key, Monitor()
         function = rounds.warm_round if key.cache == "warm" else rounds.cold_round
         kind, cache = self._kind(key), self.subset.cache if key.library else None

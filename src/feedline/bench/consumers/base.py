@@ -56,6 +56,14 @@ class Work:
         ).decoded
 
 
+MakeWork = Callable[[], Work]
+"""Called in the process that measures, so that the data is opened there."""
+
+
+def samples_in(batch: Mapping[str, Any]) -> int:
+    return len(next(iter(batch.values())))
+
+
 class CannotRun(Exception):
     """The consumer cannot do this work. The message is the skipped cell's reason."""
 
