@@ -23,6 +23,21 @@ def test_pieces_hold_whole_lines_and_know_their_place_wherever_they_are_cut():
             assert piece.line == 1 + len(content[: piece.offset].splitlines())
 
 
+@pytest.mark.parametrize("ends", [[b"\n"], [b"\n", b"\r\n", b"\r", b"\t", b"\n\n"]])
+def test_long_lines_read_in_place_are_those_of_splitlines(ends):
+    rng = random.Random(0)
+    for _ in range(100):
+        content = b"".join(b"a" * rng.randint(0, 3000) + rng.choice(ends) for _ in range(20))
+        stream = io.BytesIO(content := content + b"a" * rng.randint(0, 9))
+        window = stream_window(stream.read, stream.readinto)
+        found = [
+            piece.data[start:stop].tobytes()
+            for piece in cut_lines(window, 1 << 20, size=rng.randint(1000, 20_000))
+            for start, stop in zip(*lines.line_spans(piece.data), strict=True)
+        ]
+        assert found == content.splitlines()
+
+
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
 def test_a_line_over_the_limit_is_one_fault_and_the_next_line_is_read(end):
     found = pieces(end.join([b"a", b"x" * 500, b"b"]), max_line_bytes=20, size=8)
