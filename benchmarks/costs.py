@@ -19,10 +19,12 @@ import psutil
 import feedline as fl
 from benchmarks.compare import Finding
 from benchmarks.data import arrays, tables
+from benchmarks.data.corpora import three_corpora
 from benchmarks.kernels import kernel_gains
 from benchmarks.mlio import mlio_share
 from benchmarks.planning import planning
 from benchmarks.row import read_only
+from benchmarks.rows.mixed_tokens import mixed
 from benchmarks.rows.tables import CHOSEN
 from benchmarks.small_files import small_files
 from benchmarks.timing import TIMEOUT
@@ -89,12 +91,15 @@ class _PrivateMemory(Watcher):
         self.peak = max(self.peak, memory.rss - memory.shared)
 
 
-def _epoch(path: Path, open_options: dict[str, Any], options: dict[str, Any], tell: Tell) -> float:
+def _epochs(
+    path: Path, count: int, opened: Callable[[Path], Any], options: dict[str, Any], tell: Tell
+) -> float:
     started = time.perf_counter()
-    loader = fl.Loader(fl.open(path, **open_options), shuffle=True, **options)
-    for step, _ in enumerate(loader):
-        if step == len(loader) // 2:
-            tell("look")
+    loader = fl.Loader(opened(path), shuffle=True, **options)
+    for _ in range(count):
+        for step, _ in enumerate(loader):
+            if step == len(loader) // 2:
+                tell("look")
     return time.perf_counter() - started
 
 
@@ -113,28 +118,26 @@ def _many_files(count: int) -> Path:
 
 
 def scale(servers: Servers, rounds: int) -> Iterator[Finding]:
-    cases: list[tuple[str, Callable[[int], Path], int, dict[str, Any], dict[str, Any]]] = [
-        ("HDF5 rows", arrays.hdf5_rows, 1_000_000, {}, {"batch_size": 32}),
-        (
-            "Parquet row groups",
-            tables.floats,
-            32,
-            {},
-            {"batch_size": 1024, "shuffle_memory": "32MiB"},
-        ),
-        ("image files, undecoded", _many_files, 200_000, {"decode": False}, {"batch_size": 256}),
+    small_window = {"batch_size": 1024, "shuffle_memory": "32MiB"}
+    undecoded = functools.partial(fl.open, decode=False)
+    cases: list[tuple[str, Callable[[int], Path], int, Callable[[Path], Any], dict[str, Any]]] = [
+        ("HDF5 rows", arrays.hdf5_rows, 1_000_000, fl.open, {"batch_size": 32}),
+        ("Parquet row groups", tables.floats, 32, fl.open, small_window),
+        ("image files, undecoded", _many_files, 200_000, undecoded, {"batch_size": 256}),
+        ("documents a corpus, mixed and packed", three_corpora, 30_000, mixed, {"batch_size": 32}),
     ]
-    for name, make, count, open_options, options in cases:
-        paths = [make(count), make(10 * count)]
-        found: list[list[tuple[float, int]]] = [[], []]
+    for name, make, count, opened, options in cases:
+        # Spare buffers gather with time, so the third run tells length of run from size of data.
+        runs = [(make(count), 1), (make(10 * count), 1), (make(count), 10)]
+        found: list[list[tuple[float, int]]] = [[], [], []]
         for _ in range(min(rounds, 3)):
-            for path, results in zip(paths, found, strict=True):
+            for (path, epochs), results in zip(runs, found, strict=True):
                 if path.is_file():
                     read_only(path)  # Or only the larger one would meet a cold cache.
                 memory = _PrivateMemory()
-                task = functools.partial(_epoch, path, open_options, options)
+                task = functools.partial(_epochs, path, epochs, opened, options)
                 results.append((servers.get().run(task, TIMEOUT, memory), memory.peak))
-        (short, small), (long, large) = (
+        (short, small), (long, large), (_, repeated) = (
             map(statistics.median, zip(*each, strict=True)) for each in found
         )
         yield {
@@ -142,7 +145,8 @@ def scale(servers: Servers, rounds: int) -> Iterator[Finding]:
             "holds": long <= 11 * short and large <= 1.2 * small,
             "text": (
                 f"{count:,} to {10 * count:,} {name}: {long / short:.1f}x the time ({long:.1f} s), "
-                f"{large / small:.2f}x the memory ({large / 2**20:.0f} MiB); at most 11x and 1.2x"
+                f"{large / small:.2f}x the memory ({large / 2**20:.0f} MiB); at most 11x and 1.2x; "
+                f"{large / repeated:.2f}x the memory of ten epochs of the smaller"
             ),
         }
 

@@ -26,17 +26,17 @@ def lengths_in(index: Path) -> Any:
     return np.memmap(index, "<i4", "r", _HEADER_BYTES, count)
 
 
-def three_corpora() -> Path:
-    """10,000 documents each. No token is 0, which pads, or `EOS`."""
+def three_corpora(count: int = 10_000) -> Path:
+    """`count` documents each. No token is 0, which pads, or `EOS`."""
 
     def write(folder: Path) -> None:
         for seed, (name, median) in enumerate(MEDIANS.items()):
-            limits = offsets(rng := np.random.default_rng(seed), 10_000, median, 50_000, 0.9)
+            limits = offsets(rng := np.random.default_rng(seed), count, median, 50_000, 0.9)
             (1 + skewed(rng, limits[-1], EOS - 1)).astype("<u2").tofile(folder / f"{name}.bin")
             tables = np.diff(limits), 2 * limits[:-1].astype("<i8"), np.arange(len(limits))
-            (folder / f"{name}.idx").write_bytes(b"".join([_header(10_000), *map(bytes, tables)]))
+            (folder / f"{name}.idx").write_bytes(b"".join([_header(count), *map(bytes, tables)]))
 
-    return cached("benchmark-three-corpora", write)
+    return cached(f"benchmark-three-corpora-{count}", write)
 
 
 def trillion_tokens() -> Path:
