@@ -30,10 +30,14 @@ def findings(names: list[str], rounds: int, measure: Callable[..., Finding]) -> 
 
 def main() -> int:
     rows = list(ROWS)
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "rows", nargs="*", metavar="ROW", help=f"of {' '.join([*rows, *COSTS])} (default: all)"
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="\n".join(f"{name:>5}  {row.work}" for name, row in ROWS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    words = f"a workload from the list below, or a cost: {' '.join(COSTS)} (default: all)"
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=words)
     parser.add_argument("--rounds", type=int, default=5)
     parser.set_defaults(measure=compare)
     for flag, measure, words in (

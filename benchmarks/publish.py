@@ -22,15 +22,10 @@ def _times(ratio: float) -> str:
     return f"{ratio:.{2 if ratio < 10 else 0}f}x"
 
 
-def _target(ratio: float, holds: bool) -> str:
-    return "" if not ratio else f"{ratio:g}x " + ("yes" if holds else "no")
-
-
 def speeds(rows: Sequence[Finding]) -> str:
-    titles = ["Row", "Work", "Peer", "Samples/s", "Ratio", "Rounds"]
+    titles = ["Workload", "Fastest peer", "Samples/s", "Ratio", "Rounds"]
     lines = [
         [
-            row["name"].split()[1],
             row["work"],
             row["peer"],
             f"{float(format(row['samples_per_second'], '.3g')):,.0f}",
@@ -38,19 +33,17 @@ def speeds(rows: Sequence[Finding]) -> str:
             " to ".join(_times(end)[:-1] for end in row["interval"]),
             " / ".join(f"{seconds:.1f}" for seconds in row["first_batch_seconds"]),
             f"{row['ceiling_share']:.0%}" if row["ceiling_share"] else "",
-            _target(row["must_reach"], row["holds"]),
-            _target(row["goal"], row["goal_holds"]),
         ]
         for row in rows
     ]
-    return _table([*titles, "First batch, s", "Of ceiling", "Must reach", "Goal"], lines)
+    return _table([*titles, "First batch, s", "Of ceiling"], lines)
 
 
 def resources(rows: Sequence[Finding], gil: dict[str, float]) -> str:
-    titles = ["Row", "CPU seconds", "The peer's", "Peak MiB", "The peer's", "Over one core"]
+    titles = ["Workload", "CPU seconds", "The peer's", "Peak MiB", "The peer's", "Over one core"]
     lines = [
         [
-            row["name"].split()[1],
+            row["work"],
             *(f"{seconds:.2f}" for seconds in row["cpu_seconds"]),
             *(f"{size >> 20:,}" for size in row["peak_memory_bytes"]),
             _times(row["over_one_core"]),

@@ -1,4 +1,4 @@
-"""Row A1 with RandAugment and MixUp.
+"""Row JPEG photos with RandAugment and MixUp.
 
 In the fixed recipe, whose outputs are compared, each photo gets one operation that its label
 chooses, and nothing is mixed.
@@ -121,7 +121,7 @@ def ours(recipe: Recipe, folder: Path, **options: Any) -> Batches:
 
 def _row(recipe: Recipe) -> Row:
     peer = Peer("torch + Pillow", partial(torch_pillow, recipe), THREADS, ["torch"])
-    work = "A1 with RandAugment and MixUp"
+    work = "JPEG photos with RandAugment and MixUp"
     return Row("M3", work, photos.jpegs, partial(ours, recipe), [peer], same_pictures, 1.5, 3)
 
 

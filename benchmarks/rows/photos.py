@@ -76,7 +76,7 @@ def row(
 ROWS = [
     row(
         "A1",
-        "JPEG: crop, flip, normalise",
+        "JPEG photos",
         photos.jpegs,
         50,
         [SPDL, DALI, TF_DATA, PILLOW],
@@ -84,7 +84,7 @@ ROWS = [
         2.5,
     ),
     row("A2", "JPEG in tar shards", photos.tars, 50, [DALI, PILLOW], 2, 3),
-    row("A3", "JPEG, progressive", photos.progressive, 20, [SPDL, DALI], 1, 1.5),
+    row("A3", "Progressive JPEG", photos.progressive, 20, [SPDL, DALI], 1, 1.5),
     row("A4", "JPEG, 12 megapixels", photos.mosaics, 2, [SPDL, DALI, PILLOW], 1.7, 2.5),
     row("A5", "PNG", photos.pngs, 15, [SPDL, DALI], 1, 1.5),
 ]

@@ -38,12 +38,12 @@ def parquet(
 
 
 ROWS = [
-    parquet("D1", "Parquet: nulls, times, categories", tables.events, 1024, GROUP, 1.1, 2),
+    parquet("D1", "Parquet events: nulls, times, categories", tables.events, 1024, GROUP, 1.1, 2),
     parquet("D2", "Parquet: free text", tables.documents, 250, 10_000, 1, 1.5),
     parquet("D3", "Parquet: token lists, embeddings", tables.vectors, 250, 5000, 1, 1.5),
     Row(
         "D4",
-        "Parquet: D1's table, shuffled",
+        "Parquet events, shuffled",
         tables.events,
         feedline(1024, FILLED, shuffle=True),
         [
@@ -59,7 +59,7 @@ ROWS = [
     ),
     parquet(
         "D5",
-        "Parquet: D1's table as Spark lays it out",
+        "Parquet events, as Spark lays them out",
         tables.events_like_spark,
         1024,
         GROUP,
@@ -83,7 +83,7 @@ ROWS = [
     parquet("9", "Parquet: random floats, the best case", tables.floats, 1024, GROUP, 0, 0),
     Row(
         "16",
-        "Parquet on S3 with 20 ms a request, 3 of D1's 12 columns",
+        "Parquet events on S3, 3 of 12 columns",
         tables.events,
         feedline(1024, {"columns": CHOSEN, "fill": -1}),
         [

@@ -173,7 +173,7 @@ def _json_row(name: str, work: str, file: str) -> Row:
 
 ROWS = [
     _json_row("T1", "JSON Lines with text and metadata", "data.jsonl"),
-    _json_row("T1z", "The same with zstd", "data.jsonl.zst"),
+    _json_row("T1z", "JSON Lines with zstd", "data.jsonl.zst"),
     Row(
         "T4",
         "Windows of a flat token file, shuffled",

@@ -81,7 +81,7 @@ def same_ids(ours: Batches, theirs: Batches) -> int:
 ROWS = [
     Row(
         "T2",
-        "tokenize with GPT-2's tokenizer, first run",
+        "Tokenizing for GPT-2, first run",
         documents,
         ours,
         [Peer("the tokenizer's batch call", batch_call, [256, DOCUMENTS], ["tokenizers"])],
