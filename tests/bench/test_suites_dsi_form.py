@@ -436,7 +436,7 @@ def test_own_converters_stand_beside_feedlines_in_their_suite_alone(monkeypatch,
     write(MINE.replace('{"mine": convert}', '{"npz": convert, "mine": convert}'))
     formats = {}
 
-    def note(spec, settings, started):
+    def note(spec, settings):
         formats[settings.name] = settings.formats
         return {"cells": [{"status": "ok"}]}
 

@@ -37,7 +37,7 @@ def jobs(monkeypatch):
     """What the command would measure."""
     found = []
 
-    def note(origin, settings, started):
+    def note(origin, settings):
         found.append((origin, settings))
         return {"cells": [{"status": "ok"}]}
 

@@ -8,7 +8,6 @@ import sys
 import textwrap
 import threading
 import time
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -24,7 +23,8 @@ WAYS = [{"workers": 3}, {"workers": 2, "processes": True}]
 
 def holdings():
     me = psutil.Process()
-    shared = set(Path("/dev/shm").glob("*"))
+    # The folder itself also holds what tests in other processes are using.
+    shared = {each.path for each in me.memory_maps() if each.path.startswith("/dev/shm/")}
     return (
         set(threading.enumerate()),
         {p.pid for p in me.children(recursive=True)},
