@@ -196,8 +196,5 @@ def _sure(choice: Choice, advice: Advice, subset: Subset) -> list[str]:
         if measured * subset.sample_bytes < _FEW_BYTES < len(subset.whole) * subset.sample_bytes:
             lines.append("So few fit in the CPU's caches, which may flatter them. Raise --samples.")
         elif pick.rate * subset.sample_bytes > _MEMORY_SPEED:
-            lines.append(
-                "At this speed the CPU's caches flatter a subset: all samples may take over twice "
-                "as long. Go by --check."
-            )
+            lines.append("At this speed it mostly copies memory, and the prediction is rough.")
     return lines

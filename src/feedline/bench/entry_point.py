@@ -158,6 +158,9 @@ def _checked(
     # An epoch of all samples may take far longer than the rounds for which the timeout is meant.
     longest = max((cell["epoch_seconds"] or 0 for cell in results["cells"]), default=0)
     settings = replace(settings, timeout=settings.timeout + 10 * longest)
+    # A process's first epoch faults a mapped file in, which doubles a quick one. The prediction
+    # is of later epochs, and a round leaves out a first one that is shorter than this.
+    settings = replace(settings, round_seconds=5 * settings.round_seconds)
     with contextlib.closing(_conversions(whole, settings)) as conversions:
         full = Runner(whole, settings, conversions, servers, math.inf, report)
         return full_size.check(results, full, report)
