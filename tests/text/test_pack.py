@@ -132,12 +132,57 @@ def test_columns_of_the_same_lengths_are_packed_alike():
         fl.text.pack({"input_ids": ids, "labels": [[1], [2, 3]]}, 8)
 
 
-def test_labels_that_do_not_fit_later_make_a_bad_sample():
-    ids = [[5, 6]] * 99 + [[7]]
-    labels = [*ids[:50], [5], *ids[51:]]
-    loader = fl.Loader(fl.text.pack({"input_ids": ids, "labels": labels}, 4), 50, on_error="skip")
-    assert [batch.size for batch in loader] == [49]
-    assert "'labels' has another length" in loader.errors[0].cause
+def lines(folder, rows):
+    (path := folder / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+@pytest.mark.parametrize("place", [0, 1, 50])
+@pytest.mark.parametrize("name", ["labels", "loss_mask"])
+def test_a_document_whose_columns_differ_in_length_costs_no_other(tmp_path, name, place):
+    rows = [{"input_ids": [2 * n, 2 * n + 1], name: [0, 1]} for n in range(101)]
+    rows[place][name] = [1]
+    loader = fl.Loader(fl.text.pack(lines(tmp_path, rows), 8), 99, on_error="skip")
+    (batch,) = loader
+    assert batch["input_ids"].ravel().tolist() == [n for n in range(202) if n // 2 != place]
+    assert batch[name].ravel().tolist() == [0, 1] * 100
+    assert [error.cause for error in loader.errors] == [
+        f"{name!r} has another length than 'input_ids'"
+    ]
+
+
+@pytest.mark.parametrize("name", ["labels", "loss_mask"])
+def test_a_column_that_one_line_lacks_is_not_left_out(tmp_path, name):
+    rows = [{"input_ids": [3, 4], name: [0, 1], "words": ["a", "b"]}, {"input_ids": [5]}]
+    with pytest.raises(fl.UsageError, match=f"fill={{'{name}': "):
+        fl.text.pack(path := lines(tmp_path, rows), 2)
+    loader = fl.Loader(fl.text.pack(fl.open(path, fill={name: []}), 2), 9, on_error="skip")
+    assert [batch[name].tolist() for batch in loader] == [[[0, 1]]]
+    assert len(loader.errors) == 1
+
+
+def test_an_attention_mask_is_left_out_and_padded_ids_are_refused():
+    ids = [[5, 6], [7, 0]]
+    packed = fl.text.pack({"input_ids": ids, "attention_mask": [[1, 1], [1, 1]]}, 4)
+    assert list(packed.schema) == ["input_ids", "position_ids", "segment_ids"]
+    with pytest.raises(fl.UsageError, match="padded already"):
+        fl.text.pack({"input_ids": ids, "attention_mask": [[1, 1], [1, 0]]}, 4)
+
+
+@pytest.mark.parametrize("format", ["parquet", "hdf5", "npy_single", "jsonl", "webdataset", "zarr"])
+def test_the_labels_of_filler_count_in_no_loss(tmp_path, format):
+    packed = fl.text.pack({"input_ids": [[5, 6], [7]], "labels": [[5, 6], [7]]}, 4)
+    fl.write(packed, tmp_path / "copy", format)
+    for data in (packed, tmp_path / "copy"):
+        (batch,) = fl.Loader(data, 2, last="pad")
+        assert batch["labels"].tolist() == [[5, 6, 7, -100], [-100] * 4]
+
+
+def test_the_datas_own_labels_are_packed_beside_tokenized_text():
+    rows = [{"text": "ab", "labels": [1, 2]}, {"text": "c", "labels": [3]}]
+    data = fl.text.tokenize(rows, lambda texts: [list(text.encode()) for text in texts])
+    assert fl.text.pack(data, 4)[0]["labels"].tolist() == [1, 2, 3, -100]
+    assert fl.text.pack(data.subset([1, 0]), 4)[0]["labels"].tolist() == [3, 1, 2, -100]
 
 
 @pytest.mark.parametrize("split", [True, False])

@@ -1,5 +1,7 @@
 """`fl.text.Pad` and `fl.text.LengthSampler`."""
 
+import json
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,6 +25,22 @@ def test_pad_fills_ids_labels_and_filler_each_with_their_own_value():
         "labels": [[-100, 98, 99, -100], [100, -100, -100, -100], [-100] * 4],
         "attention_mask": [[1, 1, 1, 0], [1, 0, 0, 0], [0] * 4],
     }
+
+
+def test_filler_among_ids_of_one_length_is_masked():
+    data = {"input_ids": np.array([[5, 6]]), "labels": np.array([[5, 6]])}
+    (batch,) = fl.Loader(data, 2, last="pad", batch_transform=Pad())
+    assert batch["attention_mask"].tolist() == [[1, 1], [0, 0]]
+    assert batch["labels"].tolist() == [[5, 6], [-100, -100]]
+
+
+@pytest.mark.parametrize("names", [("chosen", "rejected"), ("input_ids", "labels")])
+def test_a_second_pad_keeps_the_first_ones_mask(names):
+    data = dict(zip(names, ([[1, 2, 3], [4]], [[5], [6, 7, 8]]), strict=True))
+    (batch,) = fl.Loader(data, 2, batch_transform=[Pad(name) for name in names])
+    assert batch["attention_mask"].tolist() == [[1, 1, 1], [1, 0, 0]]
+    if "rejected" in names:
+        assert batch["rejected_attention_mask"].tolist() == [[1, 0, 0], [1, 1, 1]]
 
 
 def test_padded_uint16_ids_suit_torch_and_class_labels_stay():
@@ -75,6 +93,25 @@ def test_batches_are_tight_and_differ_from_epoch_to_epoch():
 def test_the_order_is_that_of_saved_states():
     data = tokenize([{"text": "x" * n} for n in (1, 2, 2, 2, 1, 4, 1)], bytes_of)
     assert list(map(list, LengthSampler(4)(data, 9, 3, 1))) == [[2, 1], [3, 6], [5], [0, 4]]
+
+
+@pytest.mark.parametrize("steps", [None, 3])
+def test_an_epoch_resumes_only_with_its_samplers_settings(steps):
+    data = fl.open({"input_ids": [[1] * (1 + n % 30) for n in range(60)]})
+
+    def loader(tokens):
+        return fl.Loader(data, 16, sampler=LengthSampler(tokens), steps=steps)
+
+    first, same = loader(64), loader(64)
+    loader(32).load_state_dict(first.state_dict())
+    loop = iter(first)
+    for _ in range(3):
+        next(loop)
+    state = json.loads(json.dumps(first.state_dict()))
+    with pytest.raises(fl.UsageError, match=r"LengthSampler\(64, "):
+        loader(32).load_state_dict(state)
+    same.load_state_dict(state)
+    assert next(iter(same)).indices.tolist() == LengthSampler(64)(data, 16, 0, 0)[3].tolist()
 
 
 def test_a_sample_beyond_the_budget_is_named():

@@ -35,10 +35,15 @@ from feedline.loader.framework_handover import Handover
 from feedline.loader.rank_detection import RankFinder, own_cores
 from feedline.loader.stats import Stats
 from feedline.order.choice import order_for, view_to_read
+from feedline.order.from_sampler import KnownSampler
 from feedline.order.global_sequence import window_samples
-from feedline.order.mixing import LEAST_SAMPLE_BYTES, warn_of_poor_mixing, warn_of_shared_blocks
 from feedline.order.plan import Epoch
 from feedline.order.sharding import LAST, EpochSegment
+from feedline.order.shuffle_warnings import (
+    LEAST_SAMPLE_BYTES,
+    warn_of_poor_mixing,
+    warn_of_shared_blocks,
+)
 from feedline.steps.pipeline import Pipeline
 from feedline.steps.step import Transform
 
@@ -128,8 +133,9 @@ class Loader(AsDataLoader):
         batches = sampler and functools.partial(_batches, sampler, self.data, self.batch_size)
         chosen = order_for(view, self._engine.read_samples, batches, self._global, self._steps)
         segment = EpochSegment(1, self.batch_size, self._last)
+        sampled = sampler._settings() if isinstance(sampler, KnownSampler) else self._sampled
         self._epochs = Epochs(
-            self._engine, chosen, self._first, segment, 0, self._sampled, self._global, view
+            self._engine, chosen, self._first, segment, 0, sampled, self._global, view
         )
         self._place: tuple[int, int] | None = None
         try:

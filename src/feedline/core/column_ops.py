@@ -51,10 +51,12 @@ def concatenate(parts: Sequence[Any]) -> Any:
 
 
 def filler(column: Column, count: int) -> Any:
-    """`count` samples of zeros, or empty ones."""
+    """`count` samples of the column's `fill`, which is mostly 0, or empty ones."""
     if column.form == "dense":
-        zeros = np.zeros((count, *column.dims), column.dtype)
-        return np.ma.MaskedArray(zeros, np.zeros(zeros.shape, bool)) if column.nullable else zeros
+        dense = np.zeros((count, *column.dims), column.dtype)
+        if column.fill:
+            dense.fill(column.fill)
+        return np.ma.MaskedArray(dense, np.zeros(dense.shape, bool)) if column.nullable else dense
     if column.form == "ragged":
         return Ragged(np.empty(0, column.dtype), np.tile(column.dims, (count, 1)))
     if column.form == "sparse":

@@ -33,7 +33,7 @@ class Column:
     `shape` is one sample's, with None where it varies. `nullable` marks integers and booleans
     that come as masked arrays, and text or bytes that may be None. `encoded` marks images that
     are stored as JPEG, PNG or the like. `mode_given` says that the user chose what to keep of
-    them, and changes no value. A mask is padded with `fill`, and its files may be in `colors`.
+    them, and changes no value. Padding and filler hold `fill`. A mask's files may be in `colors`.
     """
 
     kind: Kind

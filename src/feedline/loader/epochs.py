@@ -61,7 +61,7 @@ class Epochs:
         first: Epoch,
         segment: EpochSegment,
         rank: int,
-        sampler: bool,
+        sampler: bool | str,
         is_global: bool = False,
         data: View | None = None,
     ) -> None:

@@ -14,16 +14,19 @@ from feedline.order.plan import Cursor, Epoch
 from feedline.order.sharding import LAST, EpochSegment
 
 VERSIONS = (1, 2)
-"""The second adds the global order and `steps`, and is written only for these."""
+"""The second adds the global order, `steps` and a sampler's settings, and is only for these."""
 
 
 @dataclass(frozen=True)
 class State:
-    """`segments` is what was delivered of `epoch`. `data` is the data's fingerprint."""
+    """`segments` is what was delivered of `epoch`. `data` is the data's fingerprint.
+
+    `sampler` says whether there is one, or is its settings if they are known.
+    """
 
     data: str
     samples: int
-    sampler: bool
+    sampler: bool | str
     epoch: Epoch
     segments: tuple[EpochSegment, ...]
     is_global: bool = False
@@ -42,7 +45,7 @@ class State:
             "delivered": [asdict(segment) for segment in self.segments],
         }
         origin = self.epoch.origin
-        if not self.is_global and origin is None:
+        if not self.is_global and origin is None and not isinstance(self.sampler, str):
             return stored
         start = origin and {"epoch": origin.epoch, "dealt": list(map(list, origin.dealt))}
         return stored | {"version": 2, "global": self.is_global, "origin": start}
@@ -87,9 +90,9 @@ class State:
         )
         samples = integer("samples", stored["samples"])
         is_global = stored["version"] > 1 and bool(stored["global"])
-        return cls(
-            str(stored["data"]), samples, bool(stored["sampler"]), epoch, segments, is_global
-        )
+        sampler = stored["sampler"]
+        sampler = sampler if isinstance(sampler, str) else bool(sampler)
+        return cls(str(stored["data"]), samples, sampler, epoch, segments, is_global)
 
     def require_fits(self, own: State, segment: EpochSegment) -> None:
         """Raises unless a loader with this segment, whose `own` state is given, can continue it."""
@@ -100,7 +103,7 @@ class State:
                 f"the same data, or start afresh with set_epoch({self.epoch.number})."
             )
         for what, saved, given in (
-            ("a sampler", self.sampler, own.sampler),
+            ("a sampler", bool(self.sampler), bool(own.sampler)),
             ("steps=", self.epoch.origin is not None, own.epoch.origin is not None),
             ('order="global"', self.is_global, own.is_global),
         ):
@@ -110,6 +113,12 @@ class State:
         if self.epoch.shuffle != own.epoch.shuffle:
             raise UsageError(
                 f"The state was saved with shuffle={self.epoch.shuffle}. Pass the same."
+            )
+        begun = self.segments or (self.epoch.origin is not None and self.epoch.origin.dealt)
+        if begun and isinstance(self.sampler, str) and self.sampler != own.sampler:
+            raise UsageError(
+                f"The state was saved in mid-epoch with {self.sampler}, and another sampler would "
+                "lose and repeat samples. Pass the same, and change it between epochs."
             )
         sizes = {each.batch_size for each in self.segments} - {segment.batch_size}
         if self.sampler and sizes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -21,6 +22,14 @@ from feedline.sources.view import View
 
 Batches: TypeAlias = Callable[[int, int], Sequence[Indices]]
 """From a seed and an epoch to each batch's positions."""
+
+
+class KnownSampler(ABC):
+    """A sampler that a saved state can tell from others."""
+
+    @abstractmethod
+    def _settings(self) -> str:
+        """All that its batches depend on, beside the arguments of its call."""
 
 
 class SamplerOrder:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,8 +76,11 @@ class Documents:
     def error(self, document: int) -> BadSampleError:
         """For one of the `bad`."""
         rows = read(self.source, self.source.blocks.read_of(np.array([document])))
-        error = rows.bad.get(0) or BadSampleError("it was bad when the data was packed")
-        return located(error, self.source, document)
+        first, cause = self.columns[0], "it was bad when the data was packed"
+        for name in self.columns:
+            if _counts(rows.columns[name])[0] != _counts(rows.columns[first])[0]:
+                cause = f"{name!r} has another length than {first!r}"
+        return located(rows.bad.get(0) or BadSampleError(cause), self.source, document)
 
     def require_total(self, tokens: int) -> None:
         """Raises if the lengths, which add up to this, cannot be right."""
@@ -133,18 +137,36 @@ def documents_of(data: Dataset, column: str) -> Documents:
     if corpus is not None and not own.shape:
         return _FlatFiles(corpus, [column], corpus.lengths())
     if not _is_run(own) or own.dtype.kind not in "iu":
-        cure = "Tokenize it first" if own.kind == "text" else "Name a column of ids with column="
+        cure = _cure(column, own)
         raise UsageError(f"pack takes runs of integers, and {column!r} is {own}. {cure}.")
     columns = _packed_alike(source, column)
-    if corpus is not None and {*columns} <= {"input_ids", "labels"}:
+    if corpus is not None and _holds(corpus, columns):
         return _Corpus(corpus, columns, corpus.lengths(), getattr(corpus, "bad_indices", ()))
-    if isinstance(source, Selected) and (corpus := _corpus_under(source.inner, column)):
+    if isinstance(source, Selected) and _holds(
+        corpus := _corpus_under(source.inner, column), columns
+    ):
         bad = np.flatnonzero(np.isin(source.indices, getattr(corpus, "bad_indices", ())))
         return Documents(source, columns, corpus.lengths()[source.indices], bad)
-    fewer = data._only(columns)._view.source_ordered_like()
-    lengths = _lengths(data._only([column]), column)
-    bad = np.flatnonzero(lengths < 0)
-    return Documents(in_memory_if_small(fewer), columns, lengths.clip(0), bad)
+    fewer = data._only(columns)
+    lengths = _lengths(fewer, columns)
+    source = in_memory_if_small(fewer._view.source_ordered_like())
+    return Documents(source, columns, lengths.clip(0), np.flatnonzero(lengths < 0))
+
+
+def _cure(name: str, column: Column) -> str:
+    if column.kind == "text":
+        return "Tokenize it first"
+    if column.kind == "nested":
+        return f"If some samples lack it, open the data with fill={{{name!r}: []}}"
+    flat = "For a flat token file, pack it as it was opened, and then take subsets or join. "
+    return (
+        flat * (column.kind == "array" and not column.shape) + "Name a column of ids with column="
+    )
+
+
+def _holds(corpus: Any, columns: Sequence[str]) -> bool:
+    """Whether these are all the corpus's own, and so have its lengths."""
+    return corpus is not None and {*columns} <= {*getattr(corpus, "token_columns", ["input_ids"])}
 
 
 def _corpus_under(source: Source, column: str) -> Any:
@@ -165,27 +187,55 @@ def _as_ragged(values: Any) -> Ragged:
     return Ragged(values.reshape(-1), np.full((len(values), 1), values.shape[1]))
 
 
+def _counts(values: Any) -> Indices:
+    """How many numbers each sample has. A nested value that is no list of numbers has -1."""
+    if isinstance(values, Ragged) or values.dtype != object:
+        return np.diff(_as_ragged(values).offsets)
+    numbers = {int, float, bool}.issuperset
+    return np.array([len(v) if type(v) is list and numbers(map(type, v)) else -1 for v in values])
+
+
 def _packed_alike(source: Source, column: str) -> list[str]:
-    """By the first block, or some samples. `labels` that do not fit are never just left out."""
+    """The columns with a number for each token, in most of some samples of the first block."""
     made = (column, "position_ids", "segment_ids")
-    others = [name for name, own in source.schema.items() if _is_run(own) and name not in made]
+    others = [
+        name
+        for name, own in source.schema.items()
+        if name not in made and (own.kind == "nested" or _is_run(replace(own, nullable=False)))
+    ]
     if not others or not len(source):
-        return [column, *others]
+        return [column, *(name for name in others if _is_run(source.schema[name]))]
     probed = spread(
         len(source) if source.blocks.single else source.blocks.sizes(np.array([0]))[0], _PROBED
     )
-    rows = read(source, source.blocks.read_of(np.array(probed)))
-    lengths = {name: _as_ragged(rows.columns[name]).offsets for name in (column, *others)}
-    alike = [name for name in others if np.array_equal(lengths[name], lengths[column])]
-    if "labels" in others and "labels" not in alike:
-        raise UsageError(
-            f"pack needs a label for each token, and 'labels' differs from {column!r}."
-        )
+    rows = read(source, source.blocks.read_of(np.array(probed))).finished()
+    lengths, alike = _counts(rows.columns[column]), []
+    for name in others:
+        counts, own = _counts(rows.columns[name]), source.schema[name]
+        fitting = (counts == lengths)[(counts > 0) & (lengths > 0)]
+        untold = name == "labels" or (_is_run(own) and not lengths.any())
+        fits = 2 * fitting.sum() > len(fitting) if len(fitting) else untold
+        if fits and _is_run(own):
+            alike.append(name)
+        elif fits or name == "labels":
+            cure = "" if _is_run(own) else f"fill=, as in fill={{{name!r}: []}}, or "
+            raise UsageError(
+                f"pack needs a label for each token, and {name!r} is missing in places or differs "
+                f"from {column!r}. Open the data with {cure}columns= that leaves it out."
+            )
+    if "attention_mask" in alike:
+        if not _as_ragged(rows.columns["attention_mask"]).values.all():
+            raise UsageError(
+                f"{column!r} is padded already, as 'attention_mask' shows, and pack would take the "
+                "padding for tokens. Tokenize without padding, or leave pack out."
+            )
+        # With it, transformers lets the documents of a sample attend to each other.
+        alike.remove("attention_mask")
     return [column, *alike]
 
 
-def _lengths(data: Dataset, column: str) -> Indices:
-    """By one pass, which is kept for large files. A bad document has -1."""
+def _lengths(data: Dataset, columns: Sequence[str]) -> Indices:
+    """By one pass, which is kept for large files. A bad or uneven document has -1."""
 
     def count() -> Indices:
         lengths, view = np.full(len(data), -1), data._view
@@ -194,10 +244,11 @@ def _lengths(data: Dataset, column: str) -> Indices:
         with progress_bar(len(data)) as update, contextlib.closing(found):
             for step, batch in enumerate(found, 1):
                 good = batch.size - batch.padding
-                lengths[batch.indices[:good]] = np.diff(_as_ragged(batch[column]).offsets)[:good]
+                own = np.array([_counts(batch[name])[:good] for name in columns])
+                lengths[batch.indices[:good]] = np.where((own == own[0]).all(0), own[0], -1)
                 update(step * size, f"counting tokens: {step * size:,} of {len(data):,} documents")
         return lengths
 
     large = len(data) * data._view.source.sample_bytes >= _LEAST_REMEMBERED_BYTES
-    key = identity(data._view, "lengths", column) if large else None
+    key = identity(data._view, "lengths", *columns) if large else None
     return remembered(key, count) if key else count()

@@ -12,6 +12,7 @@ from feedline.core.arguments import integer
 from feedline.core.errors import UsageError, unknown
 from feedline.core.ragged import Indices
 from feedline.core.source import READ_BYTES, Source, read_whole_blocks
+from feedline.order.from_sampler import KnownSampler
 from feedline.order.permutation import derive, shuffled
 from feedline.sources.subset import Selected
 
@@ -21,7 +22,7 @@ _known: weakref.WeakKeyDictionary[Dataset, dict[str, Indices]] = weakref.WeakKey
 
 
 @dataclass(frozen=True)
-class LengthSampler:
+class LengthSampler(KnownSampler):
     """Each sample once, in shuffled batches of similar lengths.
 
     Padded to a `multiple`, a batch has at most `max_tokens`. It has at most `batch_size` samples.
@@ -34,6 +35,9 @@ class LengthSampler:
     def __post_init__(self) -> None:
         integer("max_tokens", self.max_tokens, 1)
         integer("multiple", self.multiple, 1)
+
+    def _settings(self) -> str:
+        return f"LengthSampler({self.max_tokens}, '{self.column}', {self.multiple})"
 
     def __call__(self, data: Dataset, batch_size: int, seed: int, epoch: int) -> list[Indices]:
         widths = -(-_lengths(data, self.column).clip(1) // self.multiple) * self.multiple

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,8 @@ class Packed(Derived):
         dtypes = {n: np.dtype(np.int64) if own.kind in "iu" else own for n, own in stored.items()}
         dtypes |= {"position_ids": np.dtype(np.int64), "segment_ids": np.dtype(np.int32)}
         self.schema = {name: array_column(dtype, [size]) for name, dtype in dtypes.items()}
+        if "labels" in documents.columns[1:]:
+            self.schema["labels"] = replace(self.schema["labels"], fill=IGNORED)
         self.sample_bytes = sum(column.nbytes for column in self.schema.values())
         self.classes, self.vocabulary = None, {}
 

@@ -22,7 +22,8 @@ class Pad(Step):
     """A batch transform that pads `column` on the right, and adds `attention_mask`.
 
     The width is the longest sample's, rounded up to a `multiple`. Ragged `labels` are padded with
-    -100. All come as int64, which torch's embeddings and losses take.
+    -100. All come as int64, which torch's embeddings and losses take. If another column has the
+    `attention_mask` already, this one gets `COLUMN_attention_mask`.
     """
 
     loader_argument = "batch_transform"
@@ -40,20 +41,28 @@ class Pad(Step):
                 f"Pad takes lists of ids that are not packed, and column {self.column!r} holds "
                 "other values. Tokenize the data, name another column, or leave Pad out"
             )
-        out = dict(batch)
-        out[self.column], mask = self._padded(ids, self.value)
+        out, real = dict(batch), len(ids) - getattr(batch, "padding", 0)
+        out[self.column], mask = self._padded(ids, self.value, real)
+        if self._is_second(batch):
+            return out | {f"{self.column}_attention_mask": mask.astype(np.int64)}
         out["attention_mask"] = mask.astype(np.int64)
         for name, fill in _COMPANIONS.items():
             own = None if name == self.column else _sequences(batch.get(name))
             # Dense labels beside ragged ids are classes, not tokens.
             if own is not None and type(batch[name]) is type(batch[self.column]):
-                out[name] = self._padded(own, fill)[0]
+                out[name] = self._padded(own, fill, real)[0]
         return out
 
-    def _padded(self, ids: Ragged, fill: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _is_second(self, batch: Mapping[str, Any]) -> bool:
+        masked = self.column != "input_ids" and type(batch.get("attention_mask")) is np.ndarray
+        return masked and ("input_ids" in batch or isinstance(batch[self.column], Ragged))
+
+    def _padded(self, ids: Ragged, fill: int, real: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The samples from `real` on are filler."""
         width = -(-int(ids.shapes.max(initial=0)) // self.multiple) * self.multiple
         mask, dense = np.arange(width) < ids.shapes, np.full((len(ids), width), fill, np.int64)
         dense[mask] = ids.values
+        dense[real:], mask[real:] = fill, False
         return dense, mask
 
 

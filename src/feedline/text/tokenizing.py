@@ -83,7 +83,7 @@ class Tokenized(Derived):
     def __init__(self, cache: TokenCache, names: Sequence[str], texts: Source) -> None:
         self._columns = {name: cache.column(name) for name in names}
         super().__init__(*self._columns.values())
-        self._texts, self._causes = texts, cache.bad()
+        self.token_columns, self._texts, self._causes = names, texts, cache.bad()
         self.bad_indices = np.array(sorted(self._causes), np.int64)
         self.schema = {name: part.schema[COLUMN] for name, part in self._columns.items()}
         self.blocks, self.classes = self.parts[0].blocks, texts.classes
@@ -139,4 +139,4 @@ class WithOtherColumns(Zipped):
     def __init__(self, tokens: Tokenized, others: Source) -> None:
         super().__init__([tokens, others], ["the tokens", "the data"])
         self.lengths, self.token_runs = tokens.lengths, tokens.token_runs
-        self.bad_indices = tokens.bad_indices
+        self.bad_indices, self.token_columns = tokens.bad_indices, tokens.token_columns

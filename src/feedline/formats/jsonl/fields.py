@@ -86,9 +86,10 @@ class Field:
         if value is None and not column.shape:
             cure = "string?" if column.kind == "text" else f"{column.dtype}?"
             return f"{name!r} is missing. Pass types={{{name!r}: {cure!r}}}"
-        with contextlib.suppress(ValueError):
-            replace(self, column=array_column("f8", column.shape)).convert([value])
-            cure = "nested" if column.kind == "text" else "float64" + "[]" * len(column.shape)
+        for wider in ("float64", "int64") if column.dtype.kind in "iu" else ("float64",):
+            with contextlib.suppress(ValueError):
+                replace(self, column=array_column(wider, column.shape)).convert([value])
+                cure = "nested" if column.kind == "text" else wider + "[]" * len(column.shape)
         shown = json.dumps(value)
         shown = shown if len(shown) <= 40 else f"{shown[:37]}..."
         return f"{name!r} is {shown}, and the column is {column}. Pass types={{{name!r}: {cure!r}}}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from feedline.core.collate import Collator
@@ -93,7 +93,12 @@ def plan_layouts(schema: Schema, holds: Callable[[Column], bool], format: str) -
 
 
 def stored_schema(layouts: Mapping[str, Layout]) -> dict[str, Column]:
-    return {leaf.name: leaf.column for layout in layouts.values() for leaf in layout.leaves()}
+    """No format stores an array's `fill`, which the manifest holds."""
+    leaves = (leaf for layout in layouts.values() for leaf in layout.leaves())
+    return {
+        leaf.name: replace(leaf.column, fill=0) if leaf.column.kind == "array" else leaf.column
+        for leaf in leaves
+    }
 
 
 class Restored(ColumnMap):

@@ -46,7 +46,8 @@ class Manifest:
     def to_json(self) -> str:
         columns = {n: v.column.to_json() | {"stored": v.to_json()} for n, v in self.layouts.items()}
         newer = any(
-            v.column.kind in MEDIA[1:] or v.column.mode_given for v in self.layouts.values()
+            v.column.kind in MEDIA[1:] or v.column.mode_given or v.column.fill
+            for v in self.layouts.values()
         )
         fields = {
             "version": VERSIONS[newer],
