@@ -55,7 +55,7 @@ class DecodeAudio:
     def __call__(self, sample: Sample, rng: Any = None, places: Places = NOWHERE) -> Sample:
         from feedline.audio.sound_file import opened
 
-        # One draw for all columns keeps a noisy sound and its clean twin aligned.
+        # One draw for all columns keeps twins of one length, noisy and clean, aligned.
         out, draw = dict(sample), rng.random() if self.clip.random else 0.0
         for name in self.columns:
             with opened(sample[name], self.seek) as sound:

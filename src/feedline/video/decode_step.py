@@ -85,8 +85,10 @@ def video_decoder(schema: Schema, option: tuple[Clip | None, Crop | None] | None
     if not isinstance(crop, Crop | None):
         raise UsageError(f"A video takes one crop, such as CenterCrop(224), not {crop!r}.")
     names = [name for name, column in schema.items() if column.kind == "video" and column.encoded]
-    if crop is not None and "boxes" in schema:
-        raise UsageError(
-            "A crop does not move column 'boxes' with a video. Rename it, or leave it out."
-        )
+    for name, column in schema.items() if crop is not None else ():
+        if name in ("boxes", "keypoints") or column.kind == "mask":
+            raise UsageError(
+                f"A crop does not move column {name!r} with a video. Leave it out, or rename it "
+                "and do not declare it a mask."
+            )
     return DecodeVideo(clip, crop, names)

@@ -16,7 +16,7 @@ from feedline.core.rows import Sample
 from feedline.core.schema import Schema
 from feedline.steps.step import Step
 from feedline.vision.boxes import boxes_of, per_box, with_boxes
-from feedline.vision.image_column import ImageColumn, masks_on
+from feedline.vision.image_column import ANNOTATIONS, ImageColumn, masks_on, warn_of_doubtful_boxes
 from feedline.vision.opencv import opencv
 from feedline.vision.transforms import require_channels_last
 
@@ -41,6 +41,7 @@ class Augmented(Step):
 
     def bound(self, schema: Schema) -> Augmented:
         """albumentations knows a mask only by the name "mask", unless it is told."""
+        warn_of_doubtful_boxes("augment", self.column, schema)
         pipelines = self._pipelines
         if masks := masks_on(self.column, schema).keys() - {"mask"}:
             pipelines = copy.deepcopy(pipelines)
@@ -53,7 +54,9 @@ class Augmented(Step):
         require_channels_last("augment", name, np.shape(sample[name]))
         if name == "image":
             return self._run(sample, rng)
-        rest = {other: value for other, value in sample.items() if other != name}
+        # Beside a column `image`, the boxes and the mask lie on that one.
+        apart = (name, *ANNOTATIONS) if getattr(sample.get("image"), "ndim", 0) > 1 else (name,)
+        rest = {other: value for other, value in sample.items() if other not in apart}
         made = self._run(rest | {"image": sample[name]}, rng)
         made[name] = made.pop("image")
         return sample | made

@@ -201,7 +201,11 @@ def image_decoder(schema: Schema, crop: Crop | Mapping[str, Crop] | None) -> Dec
 def single_decoder(schema: Schema, crop: Crop | None) -> Decode:
     masks = masks_in(schema)
     # An image that needs no decoding still has a size, which its mask must have.
-    images = _images(schema) if masks else image_columns(schema, crop)
+    images = _images(schema) if masks else []
+    others = (own for name, own in schema.items() if name not in (*masks, "boxes", "keypoints"))
+    # Masks alone may be cropped, but not away from pixels that a crop cannot take.
+    if not images and (not masks or any(len(own.shape) > 1 for own in others)):
+        images = image_columns(schema, crop)
     keypoints = has_keypoints(schema)
     if crop is not None:
         _require_crop(crop)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.errors import UsageError, listing, unknown
+from feedline.core.errors import UsageError, listing, unknown, warn
 from feedline.core.ragged import Ragged
 from feedline.core.schema import Column
 
-_ANNOTATIONS = ("boxes", "mask", "masks", "keypoints")
+ANNOTATIONS = ("boxes", "mask", "masks", "keypoints")
 
 
 def main_image(images: Sequence[str]) -> str:
@@ -22,10 +22,29 @@ def main_image(images: Sequence[str]) -> str:
 def masks_on(column: str, schema: Mapping[str, Column]) -> dict[str, Column]:
     """The masks that a transform with this `column=` moves. A view's start with its name."""
     masks = {name: own for name, own in schema.items() if own.kind == "mask" and name != column}
-    if of_view := {name: own for name, own in masks.items() if name.startswith(f"{column}_")}:
-        return of_view if column != "image" else masks
-    images = [name for name, own in schema.items() if own.kind == "image"]
-    return masks if column == "image" or (images and column == main_image(images)) else {}
+    images = _images(schema)
+    if column == "image" and column not in images:
+        return masks
+
+    def image_of(mask: str) -> str | None:
+        named = [name for name in (column, *images) if mask.startswith(f"{name}_")]
+        return max(named, key=len, default=main_image(images) if images else None)
+
+    return {name: own for name, own in masks.items() if image_of(name) == column}
+
+
+def _images(schema: Mapping[str, Column]) -> list[str]:
+    return [name for name, own in schema.items() if own.kind == "image"]
+
+
+def warn_of_doubtful_boxes(step: str, column: str, schema: Mapping[str, Column]) -> None:
+    """Without a column `image`, boxes and keypoints follow every image that a transform moves."""
+    moved = [repr(name) for name in ("boxes", "keypoints") if name in schema]
+    if moved and "image" not in schema and column in _images(schema)[1:]:
+        warn(
+            f"{step}(column={column!r}) also moves {listing(moved)}, which a crop takes to lie on "
+            f"{_images(schema)[0]!r}. Open the data with rename=, and call their image 'image'."
+        )
 
 
 class ImageColumn:
@@ -64,7 +83,7 @@ class ImageColumn:
 
     def _likeness(self, name: str, value: Any) -> float:
         """As for a crop, images come first, and then arrays that look like RGB. 0 is no image."""
-        if name in _ANNOTATIONS:
+        if name in ANNOTATIONS:
             return 0
         shape: tuple[int | None, ...]
         if isinstance(value, Column):

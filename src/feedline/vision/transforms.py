@@ -19,7 +19,7 @@ from feedline.steps.step import Fusion, InPlace, Step, Transform
 from feedline.vision import fast_path
 from feedline.vision.boxes import boxes_of, mirrored, moved_schema
 from feedline.vision.crops import share
-from feedline.vision.image_column import ImageColumn, masks_on
+from feedline.vision.image_column import ImageColumn, masks_on, warn_of_doubtful_boxes
 from feedline.vision.keypoints import (
     has_keypoints,
     keypoint_pairs,
@@ -82,6 +82,7 @@ class Flip(Step):
         self._pairs = keypoint_pairs(pairs)
 
     def bound(self, schema: Schema) -> Flip:
+        warn_of_doubtful_boxes("Flip", self.column, schema)
         twin = copy.copy(self)
         twin._masks = list(masks_on(self.column, schema))
         return twin
@@ -121,14 +122,14 @@ class Flip(Step):
         name = self._image.find(self.column, sample)
         pixels = np.asarray(sample[name])
         require_channels_last("Flip", name, pixels.shape[-3:])
-        flips = rng.random() < self.p
+        flips, size = rng.random() < self.p, pixels.shape[pixels.ndim == 4 :][:2]
         if flips:  # After the user's own transform, no schema has told of the columns.
             warn_of_unmoved("Flip", sample, self._moved(name, sample))
-            sample = self._with_annotations(sample, name, pixels.shape[:2])
+            sample = self._with_annotations(sample, name, size)
         elif self._has_keypoints(sample):
             sample = {**sample, "keypoints": sample["keypoints"].astype(np.float32)}
         if self._has_boxes(sample):
-            boxes = mirrored(boxes_of(sample), pixels.shape[1]) if flips else boxes_of(sample)
+            boxes = mirrored(boxes_of(sample), size[1]) if flips else boxes_of(sample)
             sample = {**sample, "boxes": boxes.astype(np.float32)}
         return {**sample, name: np.flip(pixels, 2 if pixels.ndim == 4 else 1)} if flips else sample
 

@@ -24,7 +24,7 @@ def warn_of_unmoved(step: str, columns: Mapping[str, Any], moved: Collection[str
         if nested or len(getattr(value, "shape", ())) >= least:
             cure = f'Declare it with media={{"{name}": "mask"}}'
             if name == "keypoints":
-                cure = "Give it the shape (points, 2) or (points, 3)"
+                cure = "Store it as arrays of (points, 2) or (points, 3), and not as nested lists"
             elif name in masks:
                 cure = "Name the mask's own image with column="
             warnings.warn(

@@ -39,8 +39,10 @@ def lying_on(
 
     def lies(name: str, value: Any) -> bool:
         shape = getattr(value, "shape", ())[batched:]
-        if name in ("boxes", "masks", "keypoints"):
+        if name.removeprefix(f"{image}_") in ("boxes", "masks", "keypoints"):
             return True
+        if shape[2:] in ((1,), (2,)):  # Depth or optical flow. Three channels are another photo.
+            shape = shape[:2]
         # With fewer axes, a `mask` is a class or belongs to a text.
         return shape == size or (name == "mask" and len(shape) >= 2)
 

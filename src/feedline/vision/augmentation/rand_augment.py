@@ -17,7 +17,7 @@ from feedline.vision.augmentation import affine, colors
 from feedline.vision.augmentation.inputs import grey_or_rgb, lying_on, per_channel, require_bytes
 from feedline.vision.boxes import boxes_of, moved_schema
 from feedline.vision.crops import is_number
-from feedline.vision.image_column import ImageColumn, masks_on
+from feedline.vision.image_column import ImageColumn, masks_on, warn_of_doubtful_boxes
 from feedline.vision.regions import Pixels
 
 if TYPE_CHECKING:
@@ -87,6 +87,8 @@ class RandAugment(Step):
         self._declared: dict[str, Column] = {}
 
     def bound(self, schema: Schema) -> RandAugment:
+        if self._moves:
+            warn_of_doubtful_boxes("RandAugment", self.column, schema)
         twin = copy.copy(self)
         twin._declared = masks_on(self.column, schema)
         return twin
