@@ -11,12 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import soundfile
 import zarr
 from PIL import Image
 
 import feedline as fl
 from feedline.api.source_spec import SourceSpec
 from feedline.bench import Work, baseline, prediction
+from feedline.bench.clips import given_clips
 from feedline.bench.consumers import CONSUMERS
 from feedline.bench.consumers.other_sizes import repeated
 from feedline.bench.recipe import loaded, recipe_for
@@ -293,6 +295,39 @@ def test_stats_print_a_command_that_measures_that_very_loader(photos, tmp_path):
         "RandomResizedCrop(32, scale=(0.5, 1))",
         f"{__name__}:slowly; Flip(0.25); Normalize([0.5], [0.25])",
     ]
+
+
+def test_the_command_of_stats_has_the_clip_and_names_what_it_lacks(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.zeros(800), 8000)
+    clip = fl.audio.Clip(1, rate=4000, random=True)
+    loader = fl.Loader(tmp_path / "a.wav", 1, clip=clip, transform=slowly, on_error="skip")
+    list(loader)
+    words = shlex.split(loader.stats().command)
+    assert given_clips(words[words.index("--clip") + 1]) == [clip]
+    assert "on_error=" in str(loader.stats())
+
+
+def test_the_command_of_stats_names_a_numpy_type(tmp_path):
+    np.uint16([5, 6, 7]).tofile(tmp_path / "a.bin")
+    loader = fl.Loader(fl.open(tmp_path / "a.bin", dtype=np.uint16), 1, transform=slowly)
+    list(loader)
+    assert "dtype='uint16'" in shlex.split(loader.stats().command)
+
+
+def test_a_run_is_not_resumed_for_another_framework(table, tmp_path):
+    run = {"formats": ["raw"], "consumers": ["feedline"], "out": tmp_path / "out", **QUICK}
+    fl.bench.run(table, open_options={"columns": ["id"]}, **run)
+    with pytest.raises(fl.UsageError, match="because to changed"):
+        fl.bench.run(table, open_options={"columns": ["id"]}, resume=True, to="torch", **run)
+
+
+def test_a_rival_is_not_recommended_for_files_that_its_code_cannot_read(tmp_path):
+    for number in range(8):
+        columns = {"id": np.arange(100)} | {"v": np.ones(100)} if number else {"id": np.arange(100)}
+        pq.write_table(pa.table(columns), tmp_path / f"{number}.parquet")
+    cells = {"formats": ["raw"], "consumers": ["pyarrow"], "open_options": {"union": True}}
+    (cell,) = fl.bench.run(tmp_path, samples=100, **cells, **QUICK)["cells"]
+    assert "finds no column 'v'" in cell["reason"]
 
 
 def test_a_transform_on_the_command_line_runs_no_code():

@@ -7,6 +7,9 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from feedline.api.clips import by_kind
 from feedline.api.dataset import Dataset
 from feedline.api.source_spec import SourceSpec
 from feedline.loader.stats import Stats
@@ -22,11 +25,20 @@ def open_flags(options: Mapping[str, Any], storage: Mapping[str, Any]) -> list[s
         if flag and plain and not any(v.startswith("-") for v in plain):
             words += [f"--{name}", *plain]
         elif name != "storage_options":
-            words += ["--option", f"{name}={value!r}"]
+            words += ["--option", f"{name}={_literal(value)!r}"]
     for name, value in public(storage).items():
         for each in value if isinstance(value, list | tuple) else [value]:
             words += ["--storage-option", f"{name}={each}"]
     return words
+
+
+def _literal(value: Any) -> Any:
+    """With NumPy's types by their names."""
+    if isinstance(value, Mapping):
+        return {name: _literal(own) for name, own in value.items()}
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return str(np.dtype(value))
+    return value
 
 
 def _spelled(step: Any) -> str | None:
@@ -59,6 +71,8 @@ def bench_command(data: Dataset, given: Mapping[str, Any], stats: Stats) -> tupl
         lacks.append(f"the crop {type(crop).__name__}")
     elif crop is not None or any(column.kind == "image" for column in data.schema.values()):
         words += ["--crop", "none" if crop is None else spell_crop(crop)]
+    if clips := by_kind(given["clip"]):
+        words += ["--clip", ", ".join(f"{kind}.{clip!r}" for kind, clip in clips.items())]
     steps = given["transform"] or []
     steps = steps if isinstance(steps, list | tuple) else [steps]
     spelled = list(map(_spelled, steps))
@@ -71,6 +85,7 @@ def bench_command(data: Dataset, given: Mapping[str, Any], stats: Stats) -> tupl
         if text is None
     ]
     lacks += [f"{name}=" for name in ("batch_transform", "sampler", "device") if given[name]]
+    lacks += ["on_error=, so a bad sample stops it"] * (given["on_error"] != "raise")
     words += ["--to", given["to"]] * (given["to"] != "numpy")
     words += ["--workers", str(given["workers"])] * (given["workers"] is not None)
     if not stats.idle:

@@ -86,6 +86,8 @@ def _wait(choice: Choice, advice: Advice, settings: Settings) -> list[str]:
             start = words or f"{'Yes' if share > _WAITS else 'No'}. With a step of {{}} s, "
             line = f"{start.format(format(step['seconds'], 'g'))}it waits {share:.0%} of the time"
             feeds = f", and this machine can feed {answer['accelerators']:,}"
+            if share > _WAITS:
+                feeds = f", though the throughput alone would feed {answer['accelerators']:,}"
             lines.append(f"{line} ({how}){feeds * (answer['accelerators'] > 1)}.")
     return lines
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -74,12 +75,14 @@ class Datasets(Ordinary):
     @classmethod
     def code(cls, work: Work, target: str | None) -> list[str]:
         source = stored(work)[0]
-        files = list(dict.fromkeys(source.paths(np.arange(source.blocks.count))))
+        files = list(map(glob.escape, dict.fromkeys(source.paths(np.arange(source.blocks.count)))))
         return [
             "import datasets",
             "",
             *printed(printed_code.shuffled_dataset),
-            "# This copies the data into the cache of `datasets`, once.",
+            "# This copies the data into the cache of `datasets`, once. It was not measured.",
+            "# It finds the types itself: text that looks like a date may become a timestamp, and",
+            "# all files need the same columns, those that are not used too.",
             f"dataset = datasets.load_dataset({_BUILDERS[work.data.format]!r}, "
             f"data_files={files!r}, split='train')",
             f"dataset = dataset.select_columns({list(work.data.schema)!r})",

@@ -17,23 +17,29 @@ from feedline.bench.consumers.ordinary.base import (
     require_simple,
     stored,
 )
-from feedline.core.source import Source
+from feedline.core.source import Source, spread
 
 
 def _files(source: Source) -> list[str]:
     return list(dict.fromkeys(source.paths(np.arange(source.blocks.count))))
 
 
-def _parts(work: Work) -> list[Any]:
+def _require_columns(work: Work) -> None:
+    """In files beyond the subset too, since the printed code reads all."""
     import pyarrow.parquet as pq
 
+    files = _files(stored(work)[0])
+    for file in {files[n] for n in spread(len(files), 256)} | {part[0] for part in _parts(work)}:
+        if lacking := set(work.data.schema) - set(pq.read_schema(file).names):
+            raise CannotRun(f"its usual code finds no column {min(lacking)!r} in {file}")
+
+
+def _parts(work: Work) -> list[Any]:
     source, starts, sizes, _ = stored(work)
     firsts = source.first_of_each_file()
     groups: dict[tuple[int, int], Any] = {}
     for first in np.unique(firsts[np.searchsorted(firsts, starts, "right") - 1]).tolist():
         file = source.locate(first)[0]
-        if lacking := set(work.data.schema) - set(pq.read_schema(file).names):
-            raise CannotRun(f"its usual code finds no column {min(lacking)!r} in {file}")
         groups |= {(first + part[2], part[3]): part for part in printed_code.row_groups([file])}
     try:
         return [groups[block] for block in zip(starts.tolist(), sizes.tolist(), strict=True)]
@@ -57,6 +63,7 @@ class _RowGroups(ByParts):
     @classmethod
     def prepare(cls, work: Work) -> None:
         require_simple(work)
+        _require_columns(work)
         require_dtypes(work, cls._reading(work)(_parts(work)[0]))
 
     @classmethod
