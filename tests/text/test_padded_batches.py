@@ -90,6 +90,16 @@ def test_batches_are_tight_and_differ_from_epoch_to_epoch():
     assert len({*map(frozenset, first)} & {*map(frozenset, second)}) < len(first) / 4
 
 
+def test_every_epoch_has_as_many_batches_and_each_sample_once():
+    lengths = np.random.default_rng(0).geometric(0.02, 3001).clip(max=300)
+    data = fl.open({"input_ids": [[1] * n for n in lengths]})
+    epochs = [LengthSampler(300)(data, 256, 2, epoch) for epoch in range(5)]
+    assert len(set(map(len, epochs))) == 1
+    for batches in epochs:
+        assert sorted(np.concatenate(batches)) == list(range(3001))
+        assert max(len(batch) * lengths[batch].max() for batch in batches) <= 300
+
+
 def test_the_order_is_that_of_saved_states():
     data = tokenize([{"text": "x" * n} for n in (1, 2, 2, 2, 1, 4, 1)], bytes_of)
     assert list(map(list, LengthSampler(4)(data, 9, 3, 1))) == [[2, 1], [3, 6], [5], [0, 4]]

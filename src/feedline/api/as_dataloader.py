@@ -26,6 +26,9 @@ class AsDataLoader(ABC):
     @abstractmethod
     def set_epoch(self, epoch: int) -> None: ...
 
+    def _trainer_sets_epoch(self, epoch: int) -> None:
+        self.set_epoch(epoch)
+
     @abstractmethod
     def _loop(self, skip: int = 0) -> Iterator[Any]:
         """The next loop, from its step `skip` on."""
@@ -53,7 +56,7 @@ class Steps:
 
     def set_epoch(self, epoch: int) -> None:
         """Lightning calls this, and gives a loader no state when it resumes at an epoch's end."""
-        self._loader.set_epoch(epoch)
+        self._loader._trainer_sets_epoch(epoch)
 
     def __len__(self) -> int:
         return len(self._loader)

@@ -23,11 +23,13 @@ from feedline.core.errors import (
     TransformError,
     UsageError,
     explain,
+    warn,
 )
 from feedline.core.ragged import Indices
 from feedline.core.schema import choose
 from feedline.frameworks import handover_to
 from feedline.frameworks.for_accelerate import watched
+from feedline.frameworks.for_lightning import fit_progress
 from feedline.loader.engine import Engine
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ON_ERROR, ErrorPolicy
@@ -123,7 +125,7 @@ class Loader(AsDataLoader):
         read, handover = view_to_read(view, sampler is not None), handover_to(to, device)
         self._engine = Engine(read, pipeline, policy, handover, count, self.batch_size, processes)
         self._pads = "pad" in (last, on_error)
-        self._sampled = sampler is not None
+        self._sampled, self._warned_of_stop = sampler is not None, False
         self._tuples = tuples if isinstance(tuples, bool) else names("tuples", tuples)
         if tuples and self._pads:
             raise UsageError('A tuple cannot mark filler. Leave out tuples=, or use no "pad".')
@@ -237,6 +239,20 @@ class Loader(AsDataLoader):
         """Make the next loop this epoch. For a loaded state's epoch, the position is kept."""
         self._epochs.set_epoch(epoch)
 
+    def _trainer_sets_epoch(self, epoch: int) -> None:
+        if (fit := fit_progress()) is None:
+            self.set_epoch(epoch)
+            return
+        epochs = self._placed()
+        if fit.drops_a_state and not self._warned_of_stop and fit.steps == len(self):
+            self._warned_of_stop = True
+            warn(
+                "The checkpoint was saved by a stop in mid-epoch, and Lightning goes on with the "
+                "next epoch. To continue this one, set max_steps, or resume from a checkpoint of "
+                "ModelCheckpoint(every_n_train_steps=)."
+            )
+        epochs.follow_trainer(integer("epoch", epoch), fit.steps, fit.steps_left)
+
     def peek(self) -> Batch:
         """The next batch, without changing anything."""
         batch = self._placed().peek()
@@ -266,7 +282,7 @@ class Loader(AsDataLoader):
         """
         from feedline.frameworks.to_torch import gathered
 
-        own = values[: batch.size - batch.padding]
+        own = values if self._tuples else values[: batch.size - batch.padding]
         return own if self.world_size == 1 else gathered(own, self._group)
 
     def _in_stored_order(self, **changes: Any) -> Loader:

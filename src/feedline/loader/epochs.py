@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import sys
 import time
 import weakref
 from collections.abc import Generator, Mapping, Sequence
@@ -76,6 +77,8 @@ class Epochs:
         self._at = _Position(first)
         self._loop: weakref.ref[Generator[Batch, None, None]] | None = None
         self._told: object = None
+        self._trainers_epoch: int | None = None
+        self._just_loaded = self._just_resumed = self._counts_itself = False
         self._tally = Tally()
         self.errors: list[BadSampleError] = []
 
@@ -174,7 +177,7 @@ class Epochs:
         deliver = engine.handover.deliver
         work = Pass(engine, plan, at.epoch, (len(at.earlier), self._rank, at.steps), tally.times)
         engine.handover.begin()
-        asked = clock()
+        asked, exiting = clock(), sys.is_finalizing
         try:
             for result in work:
                 for number, batch in enumerate(result.hand_out()):
@@ -202,7 +205,8 @@ class Epochs:
                     raise result.failure
             at.total = at.steps
         finally:
-            work.close(finished=at.steps == at.total)
+            if not exiting():  # By then, modules may have lost their names.
+                work.close(finished=at.steps == at.total)
 
     def _is_over(self, at: _Position) -> bool:
         if at.total is None and at.steps and not self._engine.view.pipe:
@@ -232,6 +236,44 @@ class Epochs:
             goes_on = number == at.epoch.number + 1 and at.steps == at.total
             self._at = self._following(at) if goes_on else self._start_of(number)
 
+    def follow_trainer(self, number: int, steps: float, steps_left: float) -> None:
+        """`set_epoch` for a trainer whose count may be ahead of a loaded state's, or behind.
+
+        Its epochs have `steps`, and it will take `steps_left` of this one.
+        """
+        at, last, self._trainers_epoch = self._at, self._trainers_epoch, number
+        loaded, resumed = self._just_loaded, self._just_resumed
+        self._just_loaded, self._just_resumed = False, loaded
+        if self._engine.view.pipe and self.running:
+            return  # Where there is no length, it fetches a batch before it names the epoch.
+        if loaded and not at.begun:
+            self._counts_itself = True
+            if at.steps or at.earlier:
+                self._fit_the_rest(steps, steps_left)
+        elif last is None or number <= last:
+            self._counts_itself = False
+            self.set_epoch(number)
+        elif resumed and at.begun and steps == len(self) and not self.is_over():
+            # After a resume it may end an epoch early, even after one step. The rest comes next.
+            self._end_loop()
+            self._at = self._after(at.epoch, self._segments(at))
+        else:
+            # The shorter of two loaders has had several epochs in one of the trainer's.
+            following = at.epoch.number + at.begun
+            self.set_epoch(following if self._counts_itself else max(following, number))
+
+    def _fit_the_rest(self, steps: float, steps_left: float) -> None:
+        rest = (self._plan(self._at).steps or 0) - self._at.steps
+        whole = steps == len(self)
+        if whole and self._at.earlier and steps_left < rest:
+            warn(
+                f"The resumed epoch has {rest} steps left, and the trainer will take "
+                f"{max(0, steps_left)}. The others use up its next epoch. Keep batch_size * "
+                "world_size, or change it at an epoch's end, or train with steps=."
+            )
+        if steps_left <= 0 and not whole:
+            self.set_epoch(self._at.epoch.number + 1)
+
     @functools.cached_property
     def _fingerprint(self) -> str:
         return self._data.fingerprint()
@@ -255,6 +297,7 @@ class Epochs:
         state = State.from_dict(stored)
         state.require_fits(self._state(self._start_of(0)), self._segment)
         self._end_loop()
+        self._just_loaded = True
         # The saved run's seed holds for the later epochs too, as it would have without a break.
         self._first = replace(self._first, seed=state.epoch.seed)
         if state.epoch.origin is not None:  # A window may reach into the next loop.

@@ -47,15 +47,19 @@ class LengthSampler(KnownSampler):
                 f"{self.max_tokens:,}. Raise it, or leave out long samples with data.filter()."
             )
         order = shuffled(len(widths), derive(seed, epoch, "samples by length"))
+        order = order[np.argsort(-widths[order], kind="stable")]
         full = min(batch_size, self.max_tokens * len(widths) // max(1, int(widths.sum())))
-        step, batches = _POOL_BATCHES * max(1, full), []
-        for first in range(0, len(order), step):
-            pool = order[first : first + step]
-            pool = pool[np.argsort(-widths[pool], kind="stable")]
-            while len(pool):
-                size = min(batch_size, self.max_tokens // int(widths[pool[0]]))
-                batches.append(pool[:size])
-                pool = pool[size:]
+        pools = max(1, -(-len(order) // (_POOL_BATCHES * max(1, full))))
+        # Neighbours in length go to the pools at random, and all count as the longest of them.
+        # So every epoch has as many batches, which trainers ask for only once.
+        limits, batches = self.max_tokens // widths[order[::pools]], []
+        lots = shuffled(len(order), derive(seed, epoch, "pools"))
+        order = order[np.lexsort((lots, np.arange(len(order)) // pools))]
+        for pool in (order[number::pools] for number in range(pools)):
+            start = 0
+            while start < len(pool):
+                batches.append(pool[start : start + min(batch_size, int(limits[start]))])
+                start += len(batches[-1])
         return [batches[n] for n in shuffled(len(batches), derive(seed, epoch, "batches"))]
 
 
