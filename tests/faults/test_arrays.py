@@ -541,3 +541,9 @@ def test_columns_that_merely_sound_like_splits_give_no_warning(suffix, tmp_path)
         assert sorted(fl.open(path).schema) == sorted(names)
     with pytest.raises(fl.UsageError, match="shows no splits"):
         fl.open(container(tmp_path / f"d.{suffix}", {"interval": np.arange(3)}), split="val")
+
+
+def test_a_netcdf_file_with_strings_opens(tmp_path):
+    xr.Dataset({"s": ("t", ["ab", "c"]), "x": ("t", [1, 2])}).to_netcdf(tmp_path / "a.nc")
+    (batch,) = fl.Loader(tmp_path / "a.nc", 2)
+    assert (batch["s"].tolist(), batch["x"].tolist()) == (["ab", "c"], [1, 2])

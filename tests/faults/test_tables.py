@@ -3,6 +3,7 @@
 import datetime
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
@@ -56,3 +57,15 @@ def test_missing_lists_are_filled_as_empty_rows(tmp_path, monkeypatch, write, ke
 def test_missing_lists_of_text_are_filled_too(tmp_path):
     pq.write_table(pa.table({"tags": [["a"], None]}), tmp_path / "a")
     assert list(fl.open(tmp_path / "a", fill={"tags": []}).take([0, 1])["tags"]) == [["a"], []]
+
+
+def test_a_series_is_read_by_position_whatever_its_index():
+    (batch,) = fl.Loader(pd.Series([10, 20, 30], index=[2, 0, 1]), 3)
+    assert batch["data"].tolist() == [10, 20, 30]
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, pa.table])
+def test_a_table_in_memory_gives_rows_and_rounds_no_id(convert):
+    frame = pd.DataFrame({"a": [1, 2], "b": [3, 4], "id": pd.array([2**53 + 1, None], "Int64")})
+    (batch,) = fl.Loader(convert(frame), 2)
+    assert [own.tolist() for own in batch.values()] == [[1, 2], [3, 4], [2**53 + 1, None]]

@@ -14,6 +14,7 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 import webdataset
+import yaml
 import zarr
 
 import feedline as fl
@@ -286,6 +287,51 @@ def test_a_hub_snapshot_has_the_splits_of_its_card(tmp_path):
     assert column(fl.open(folder, split="de/train")) == list(german["train"]["x"])
     assert column(fl.open(folder, split="train")) == [0]
     assert column(told("de/train, train_sft, test", folder)) == [3, 0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("configs", "files"),
+    [
+        (
+            "- {config_name: default, data_files: [{split: train, path: data/*.parquet}, "
+            "{split: test, path: data/test/*.parquet}]}",
+            ["data/a", "data/test/b", "data/old/c"],
+        ),
+        (
+            "- {config_name: en, data_files: en/train*}\n"
+            "- {config_name: all, data_files: '*/train*'}",
+            ["en/train", "fr/train"],
+        ),
+        (
+            "- {config_name: en, data_dir: en, default: true}\n- {config_name: fr, data_dir: fr}",
+            ["en/train", "en/test", "fr/a"],
+        ),
+    ],
+)
+def test_each_configuration_has_the_rows_that_datasets_gives_it(tmp_path, configs, files):
+    folder = tmp_path / "snapshot"
+    for number, name in enumerate(files):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        parquet(folder / f"{name}.parquet", [number])
+    (folder / "README.md").write_text(f"---\nconfigs:\n{configs}\n---\n")
+    for config in yaml.safe_load(configs):
+        name = config["config_name"]
+        prefix = "" if name == "default" or config.get("default") else f"{name}/"
+        for split, rows in hub.load(folder, tmp_path / "cache", name).items():
+            assert column(fl.open(folder, split=prefix + split)) == list(rows["x"])
+
+
+def test_one_folder_around_the_classes_gets_a_warning(tmp_path):
+    for number, name in enumerate("ab"):
+        for split in ("train", "test"):
+            hub.save_png(tmp_path / split / "images" / name / "0.png", number)
+    told("every label is 0", tmp_path, split="test")
+
+
+def test_masks_of_splits_are_not_taken_for_the_splits(tmp_path):
+    np.savez(tmp_path / "a.npz", x=[1, 2], train_mask=[True, False], test_mask=[False, True])
+    with pytest.raises(fl.UsageError, match="train_mask only says which samples"):
+        fl.open(tmp_path / "a.npz", split="train")
 
 
 @pytest.mark.parametrize(

@@ -220,6 +220,11 @@ def _open_object(
         data = {"data": data}
     elif hasattr(data, "columns") and hasattr(data, "iloc"):  # A pandas DataFrame.
         data = dict(data.items())
+    elif hasattr(data, "iloc"):  # A Series, whose items go by its index.
+        data = data.reset_index(drop=True)
+    elif type(data).__module__ == "pyarrow.lib" and hasattr(data, "column_names"):
+        columns = zip(data.column_names, data.columns, strict=True)
+        data = {name: own.to_pylist() if own.null_count else own for name, own in columns}
     if is_iterable_dataset(data):
         arguments.check_options(Iterated, given, type(data).__name__, GENERAL)
         return "python", Iterated(data, wanted, **given)

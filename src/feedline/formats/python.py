@@ -96,6 +96,10 @@ def _adopt(name: str, values: Any, ragged: bool) -> tuple[Column, Any]:
             masked = np.ma.MaskedArray(values.data, np.ma.getmaskarray(values))
             return replace(array_column(values.dtype, values.shape[1:]), nullable=True), masked
         values = values.filled(np.nan) if values.dtype.kind in "fc" else values.tolist()
+    if getattr(values, "hasnans", False) and values.dtype.kind in "iu":
+        known = values.fillna(0).to_numpy(values.dtype.type)
+        if np.abs(known.astype(float)).max() >= 1 << 53:  # pandas would round them, to hold NaN.
+            return _adopt(name, np.ma.MaskedArray(known, values.isna().to_numpy()), ragged)
     if hasattr(values, "__array__"):
         values = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
     if (

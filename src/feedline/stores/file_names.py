@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
 import functools
 import hashlib
 import io
@@ -12,7 +13,7 @@ import re
 import shutil
 import struct
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -135,3 +136,13 @@ def _index_folder() -> Path | None:
         return None
     remove_unused(folder)
     return folder if os.access(folder, os.W_OK) else None
+
+
+def fits_glob(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Both are split at slashes. Only `**` stands for several parts."""
+    if not pattern or not parts:
+        return not pattern and not parts
+    if pattern[0] == "**":
+        rest = pattern[1:] or ["*"]
+        return any(fits_glob(parts[skip:], rest) for skip in range(len(parts)))
+    return fnmatch.fnmatchcase(parts[0], pattern[0]) and fits_glob(parts[1:], pattern[1:])

@@ -44,6 +44,11 @@ def names_in_split(names: Iterable[str], split: str | None, place: str) -> dict[
     alike = [word] if word in splits else [s for s in splits if meaning_of(s) == meaning_of(word)]
     if len(alike) != 1:
         raise unknown("split", split, splits, place)
+    if splits[alike[0]].keys() <= {"mask", "idx", "index", "indices"}:
+        raise UsageError(
+            f"{place}: {listing(splits[alike[0]].values())} only says which samples are in the "
+            "split. Leave split= out, and choose them with data.filter() or data.subset()."
+        )
     return splits[alike[0]]
 
 

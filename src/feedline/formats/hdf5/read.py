@@ -52,7 +52,7 @@ def open_hdf5(
 def _open_one(
     file: File, request: Request, split: str | None, transpose: bool | Sequence[str] | None
 ) -> container.Container:
-    with understood(file), open_file(file) as root:
+    with understood(file), open_file(file) as root, contextlib.ExitStack() as own_handles:
         stored, notes = _array_paths(root, request.columns, walk=splits.chooses(split))
         from_matlab = matlab.is_matlab(file, root)
         if from_matlab and transpose:
@@ -65,8 +65,10 @@ def _open_one(
             if from_matlab and transpose:
                 matlab.require_numbers(file, dataset, paths[name])
             arrays[name] = _array(file, root, dataset, paths[name], name in turned)
+            # So that the user may open the file for writing. HDF5 crashes on NetCDF's attributes
+            # after a second handle has read strings and been closed, so this waits for the end.
+            own_handles.callback(arrays[name].close)
             packings[name] = _packing(dataset, paths[name], arrays[name].column)
-            arrays[name].close()  # So that the user may open the file for writing.
         unequal = len({array.length for array in arrays.values()}) > 1
         if from_matlab and (transpose is None or unequal):
             notes.append(matlab.NOTE)

@@ -47,6 +47,8 @@ class ImageFiles(Source):
         if request.columns is None or list(request.columns) != [name]:
             given = request.classes if classes is None else arguments.names("classes", classes)
             self._find_classes(label, given)
+            if classes is None:
+                self._warn_of_one_class(label, self.classes or ())
         if self.classes is not None:
             found["label"] = array_column(np.int64)
         self.schema = {name: found[name] for name in choose(found, request.columns, label)}
@@ -77,6 +79,15 @@ class ImageFiles(Source):
         self.classes = tuple(numbers)
         self._run_starts = edges([count for _, count in runs])
         self._run_labels = np.array([numbers[top] for top, _ in runs], np.int64)
+
+    def _warn_of_one_class(self, label: str, folders: Sequence[str]) -> None:
+        names = self._files.names if len(folders) == 1 else ()
+        if len(inner := {name.split("/")[1] for name in names if name.count("/") > 1}) > 1:
+            warn(
+                f"{label} has the one class {folders[0]!r}, so every label is 0. If its folders "
+                f"{listing(sorted(inner))} are the classes, open it instead. Otherwise pass "
+                f"classes={list(folders)}."
+            )
 
     def _refuse_splits(self, label: str, folders: Sequence[str]) -> None:
         """In train/cat and val/cat, the upper folders are no classes."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import functools
 import json
 import posixpath
@@ -12,7 +11,8 @@ from typing import Any
 
 from feedline.core.errors import DataError, listing
 from feedline.core.storage_interface import read_sidecar
-from feedline.formats.selection.splits import Splits
+from feedline.formats.selection.splits import Splits, meaning_of_path
+from feedline.stores.file_names import fits_glob
 from feedline.stores.place import Files, Place
 
 _DERIVED = re.compile(r"(^|/)cache-[0-9a-f]{16}[^/]*\.arrow$")
@@ -61,7 +61,7 @@ def declared_splits(place: Place, data: Files) -> tuple[str, Splits] | None:
     """A manifest's name and its splits, if it names any of the `data` files."""
     for manifest, read in (("dataset_dict.json", _saved_dict), ("README.md", _dataset_card)):
         if place.folder and manifest in place.files.names and (found := read(place.files)):
-            splits = Splits.counted(functools.partial(_first_match, found), data.names)
+            splits = Splits.counted(functools.partial(_matches, found), data.names)
             if splits.counts:
                 return manifest, splits
     return None
@@ -70,8 +70,9 @@ def declared_splits(place: Place, data: Files) -> tuple[str, Splits] | None:
 Matchers = list[tuple[str, Callable[[str], Any]]]
 
 
-def _first_match(matchers: Matchers, name: str) -> str | None:
-    return next((split for split, matches in matchers if matches(name)), None)
+def _matches(matchers: Matchers, name: str) -> list[str]:
+    """Configurations often share files, as "all" does with each language."""
+    return list(dict.fromkeys(split for split, matches in matchers if matches(name)))
 
 
 def _saved_dict(files: Files) -> Matchers:
@@ -96,13 +97,25 @@ def _dataset_card(files: Files) -> Matchers:
         matchers: Matchers = []
         for config in sorted(configs, key=lambda config: not _is_default(config)):
             own = "" if len(configs) == 1 or _is_default(config) else f"{config['config_name']}/"
+            folder = config.get("data_dir", "")
             for split, pattern in _patterns(config.get("data_files") or []):
-                pattern = posixpath.normpath(posixpath.join(config.get("data_dir", ""), pattern))
-                forms = map(fnmatch.translate, {pattern, pattern.replace("**/", "")})
-                matchers.append((own + split, re.compile("|".join(forms)).match))
+                parts = posixpath.normpath(posixpath.join(folder, pattern)).split("/")
+                matchers.append((own + split, functools.partial(_fits, parts)))
+            if folder and not config.get("data_files"):
+                start = f"{posixpath.normpath(folder)}/"
+                for split in ("train", "validation", "test"):
+                    matchers.append((own + split, functools.partial(_named_for, split, start)))
         return matchers
     except (yaml.YAMLError, *_MALFORMED):
         return []  # Any folder may have a README, and the files' names still show the splits.
+
+
+def _fits(pattern: list[str], name: str) -> bool:
+    return fits_glob(name.split("/"), pattern)
+
+
+def _named_for(split: str, folder: str, name: str) -> bool:
+    return name.startswith(folder) and (meaning_of_path(name[len(folder) :]) or "train") == split
 
 
 def _is_default(config: dict[str, Any]) -> bool:

@@ -21,17 +21,17 @@ class Listing:
     splits: Splits
 
     def files_of(self, split: str) -> Place:
-        return self.place.keeping(lambda name: self.splits.of(name) == split)
+        return self.place.keeping(lambda name: split in self.splits.of(name))
 
     def of_split(self, split: str) -> Place:
         """It starts at the split's own folder, if there is one."""
         return self.files_of(split).below(self.splits.folder(split, self._names(split)))
 
     def in_no_split(self) -> Names:
-        return self._names(None)
+        return self.data.where(lambda name: not self.splits.of(name)).names
 
-    def _names(self, split: str | None) -> Names:
-        return self.data.where(lambda name: self.splits.of(name) == split).names
+    def _names(self, split: str) -> Names:
+        return self.data.where(lambda name: split in self.splits.of(name)).names
 
     def classes(self, split: str) -> list[str] | None:
         """Its class folders, numbered as in the split that has most, for it may lack some.

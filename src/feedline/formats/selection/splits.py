@@ -28,14 +28,14 @@ _HUB_SHARD = re.compile(r"([A-Za-z]\w*)-\d{5}-of-\d{5}\b")
 
 @dataclass(frozen=True)
 class Splits:
-    """`of` gives the split of a file's relative name, if it has one. `counts` has their files."""
+    """`of` gives the splits of a file's relative name, mostly one. `counts` has their files."""
 
-    of: Callable[[str], str | None]
+    of: Callable[[str], Collection[str]]
     counts: dict[str, int]
 
     @classmethod
-    def counted(cls, of: Callable[[str], str | None], names: Iterable[str]) -> Splits:
-        return cls(of, {split: n for split, n in Counter(map(of, names)).items() if split})
+    def counted(cls, of: Callable[[str], Collection[str]], names: Iterable[str]) -> Splits:
+        return cls(of, dict(Counter(split for name in names for split in of(name))))
 
     def folder(self, split: str, names: Iterable[str]) -> str:
         """The folder that is named for the split and holds all of `names`, or ""."""
@@ -51,16 +51,17 @@ class Splits:
 def named_splits(data: Files) -> Splits:
     """Splits that most files or folders are named for. One class called "train" makes none."""
     if not any(map(SPLIT_WORD.search, data.names)):
-        return Splits(lambda name: None, {})
+        return Splits(lambda name: (), {})
     folders = list({posixpath.dirname(name) for name in data.names})
     common = posixpath.commonpath(folders)
     shared, above = len(common), _outermost(map(_word_in, common.split("/")))
 
-    def of(name: str) -> str | None:
+    def of(name: str) -> list[str]:
         *outer, file = name[shared:].split("/")
         hub = _HUB_SHARD.match(file)
         own = hub[1] if hub else _word_in(file)
-        return _outermost([*map(_word_in, outer), own]) or above
+        split = _outermost([*map(_word_in, outer), own]) or above
+        return [split] if split else []
 
     splits = Splits.counted(of, data.names)
     if 2 * sum(splits.counts.values()) < len(data):
@@ -100,6 +101,11 @@ def choose_split(wanted: str, names: Collection[str], place: str) -> str:
 def meaning_of(word: str) -> str | None:
     """The split that a word means, under one name for all its spellings."""
     return _MEANINGS.get(word.lower())
+
+
+def meaning_of_path(name: str) -> str | None:
+    """The split that a relative path is named for, under the name that all its spellings share."""
+    return meaning_of(_outermost(map(_word_in, name.split("/"))) or "")
 
 
 def splits_named(paths: Iterable[str]) -> list[str]:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Literal, TypeVar
 
 from feedline.core.per_process_value import Lazy
 from feedline.core.storage_interface import RefusedError, is_hidden
+from feedline.stores.file_names import fits_glob
 from feedline.stores.ranged import each
 from feedline.stores.remote.block_cache import BlockCache
 from feedline.stores.remote.client import Entry
@@ -177,7 +178,7 @@ class RemoteStore:
         """Match one level at a time, so that no more than is needed is listed."""
         first, _, rest = pattern.partition("/")
         if first == "**":
-            names = (n for n in self.walk(folder) if _fits(n.split("/"), pattern.split("/")))
+            names = (n for n in self.walk(folder) if fits_glob(n.split("/"), pattern.split("/")))
             yield from (posixpath.join(folder, name) for name in names)
             return
         for name, is_folder in list(self.children(folder)):
@@ -223,12 +224,3 @@ class RemoteStore:
     def remove(self, paths: Iterable[str]) -> None:
         each(self._requests.delete, paths, remote=True)
         self.forget()
-
-
-def _fits(parts: Sequence[str], pattern: Sequence[str]) -> bool:
-    if not pattern or not parts:
-        return not pattern and not parts
-    if pattern[0] == "**":
-        rest = pattern[1:] or ["*"]
-        return any(_fits(parts[skip:], rest) for skip in range(len(parts)))
-    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _fits(parts[1:], pattern[1:])
