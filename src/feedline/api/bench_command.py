@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.api.clips import by_kind
+from feedline.api.clips import by_kind, spell_clips
 from feedline.api.dataset import Dataset
 from feedline.api.source_spec import SourceSpec
 from feedline.loader.stats import Stats
@@ -71,8 +71,8 @@ def bench_command(data: Dataset, given: Mapping[str, Any], stats: Stats) -> tupl
         lacks.append(f"the crop {type(crop).__name__}")
     elif crop is not None or any(column.kind == "image" for column in data.schema.values()):
         words += ["--crop", "none" if crop is None else spell_crop(crop)]
-    if clips := by_kind(given["clip"]):
-        words += ["--clip", ", ".join(f"{kind}.{clip!r}" for kind, clip in clips.items())]
+    if clips := spell_clips(by_kind(given["clip"]).values()):
+        words += ["--clip", clips]
     steps = given["transform"] or []
     steps = steps if isinstance(steps, list | tuple) else [steps]
     spelled = list(map(_spelled, steps))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, fields
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -37,6 +37,18 @@ def by_kind(given: Clips) -> dict[str, Clip]:
             f"and is {given!r}."
         )
     return found
+
+
+def spell_clips(clips: Iterable[Clip], prefix: str = "") -> str | None:
+    """The text that the benchmark's `--clip` turns back into these."""
+
+    def spelled(clip: Clip) -> str:
+        settings = fields(audio.Clip if clip.kind == "audio" else video.Clip)
+        own = {f.name: v for f in settings if (v := getattr(clip, f.name)) != f.default}
+        arguments = ", ".join(f"{key}={value!r}" for key, value in own.items())
+        return f"{prefix}{clip.kind}.Clip({arguments})"
+
+    return ", ".join(map(spelled, clips)) or None
 
 
 def encoded_columns(schema: Schema, kind: str) -> list[str]:

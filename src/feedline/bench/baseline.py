@@ -23,10 +23,15 @@ def watched(earlier: Results) -> list[Entry]:
     return picked[:1] if advice["format"] == "raw" else picked[:1] + raw[:1]
 
 
+def delivers_otherwise(earlier: Results, head: Results) -> bool:
+    """Results that do not state `to` were measured with NumPy."""
+    return bool(earlier["settings"].get("to", "numpy") != head["settings"]["to"])
+
+
 def require_same_work(earlier: Results, head: Results) -> None:
     names = {"settings": ("batch_size", "crop", "transform"), "data": ("format", "schema")}
     changed = [n for part in names for n in names[part] if earlier[part][n] != head[part][n]]
-    changed += ["to"] * (earlier["settings"].get("to", "numpy") != head["settings"]["to"])
+    changed += ["to"] * delivers_otherwise(earlier, head)
     if changed:
         raise UsageError(
             f"The baseline measured other work: it differs in {listing(changed)}. "

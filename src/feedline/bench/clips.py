@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,17 +45,6 @@ def _called(call: ast.Call) -> Any:
 def with_defaults(schema: Schema, given: Sequence[Clip]) -> list[Clip]:
     usual = [clip for clip in _DEFAULTS if encoded_columns(schema, clip.kind)]
     return list((by_kind(usual) | by_kind(given)).values())
-
-
-def spell_clips(clips: Sequence[Clip], prefix: str = "") -> str | None:
-    """The text that `given_clips` turns back into these."""
-
-    def spelled(clip: Clip) -> str:
-        name = f"{clip.kind}.Clip"
-        own = {f.name: v for f in fields(_KINDS[name]) if (v := getattr(clip, f.name)) != f.default}
-        return f"{prefix}{name}({', '.join(f'{key}={value!r}' for key, value in own.items())})"
-
-    return ", ".join(map(spelled, clips)) or None
 
 
 def clip_decoders(schema: Schema, crop: Any, clips: Clips, seek: bool) -> list[Any]:

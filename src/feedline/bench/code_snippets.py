@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.bench_command import open_flags
+from feedline.api.clips import spell_clips
 from feedline.api.dataset import Dataset
 from feedline.api.source_spec import is_reference, load_reference, needs_call
-from feedline.bench.clips import spell_clips
 from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.ordinary.base import Ordinary
 from feedline.bench.dsi_form.called_consumer import Called

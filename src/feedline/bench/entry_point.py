@@ -204,7 +204,7 @@ def _earlier_results(out: Path | None, settings: Settings) -> Results | None:
 
 def _resume(runner: Runner, head: Results, earlier: Results) -> None:
     changed = [name for name in _SAME_WORK if head["settings"][name] != earlier["settings"][name]]
-    changed += ["to"] * (head["settings"]["to"] != earlier["settings"].get("to", "numpy"))
+    changed += ["to"] * baseline.delivers_otherwise(earlier, head)
     changed += ["the scratch"] * (
         head["settings"]["remote_scratch"] != earlier["settings"].get("remote_scratch")
     )

@@ -7,10 +7,10 @@ import os
 import time
 from pathlib import Path
 
+from feedline.api.clips import spell_clips
 from feedline.bench.advice_words import recommendation
 from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell
-from feedline.bench.clips import spell_clips
 from feedline.bench.dsi_form.called_consumer import Called
 from feedline.bench.machine import describe_machine, library_versions
 from feedline.bench.measure.verify import THUMBNAIL, TOLERANCE

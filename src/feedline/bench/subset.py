@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline.api.clips import decoder_options, media_for, prepared
+from feedline.api.clips import decoder_options, media_for, prepared, spell_clips
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.api.source_spec import SourceSpec, is_reference
-from feedline.bench.clips import given_clips, spell_clips, with_defaults
+from feedline.bench.clips import given_clips, with_defaults
 from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.recipe import loaded, recipe_for

@@ -140,13 +140,13 @@ def documents_of(data: Dataset, column: str) -> Documents:
         cure = _cure(column, own)
         raise UsageError(f"pack takes runs of integers, and {column!r} is {own}. {cure}.")
     columns = _packed_alike(source, column)
-    if corpus is not None and _holds(corpus, columns):
+    if _holds(corpus, columns):
         return _Corpus(corpus, columns, corpus.lengths(), getattr(corpus, "bad_indices", ()))
-    if isinstance(source, Selected) and _holds(
-        corpus := _corpus_under(source.inner, column), columns
-    ):
-        bad = np.flatnonzero(np.isin(source.indices, getattr(corpus, "bad_indices", ())))
-        return Documents(source, columns, corpus.lengths()[source.indices], bad)
+    if isinstance(source, Selected):
+        whole = _corpus_under(source.inner, column)
+        if _holds(whole, columns):
+            bad = np.flatnonzero(np.isin(source.indices, getattr(whole, "bad_indices", ())))
+            return Documents(source, columns, whole.lengths()[source.indices], bad)
     fewer = data._only(columns)
     lengths = _lengths(fewer, columns)
     source = in_memory_if_small(fewer._view.source_ordered_like())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from feedline.vision.boxes import boxes_of, moved, moved_schema, with_boxes
 from feedline.vision.crops import Crop, height_and_width
 from feedline.vision.decode import choose_region, decode_cropped
 from feedline.vision.discarded import Watch
-from feedline.vision.image_column import main_image
+from feedline.vision.image_column import declared_images, main_image
 from feedline.vision.keypoints import has_keypoints, keypoints_schema, moved_keypoints
 from feedline.vision.masks import cropped_mask, decode_mask, masks_in
 from feedline.vision.modes import MODES, mode_of
@@ -177,7 +177,7 @@ def _require_crop(crop: object) -> None:
 
 
 def _images(schema: Schema) -> list[str]:
-    names = [name for name, column in schema.items() if column.kind == "image"]
+    names = declared_images(schema)
     names = names or [name for name, column in schema.items() if _looks_like_rgb(column)]
     return names or ["image"] * ("image" in schema and schema["image"].kind == "bytes")
 
@@ -198,14 +198,18 @@ def image_decoder(schema: Schema, crop: Crop | Mapping[str, Crop] | None) -> Dec
     return Views(schema, crop, single_decoder(schema, next(iter(crop.values()))))
 
 
+def _beside_masks(schema: Schema, masks: Collection[str], crop: Crop | None) -> list[str]:
+    """An image that needs no decoding counts too, since its mask must have its size."""
+    if images := _images(schema):
+        return images
+    # Masks alone may be cropped, but not away from pixels that a crop cannot take.
+    others = (own for name, own in schema.items() if name not in (*masks, "boxes", "keypoints"))
+    return image_columns(schema, crop) if any(len(own.shape) > 1 for own in others) else []
+
+
 def single_decoder(schema: Schema, crop: Crop | None) -> Decode:
     masks = masks_in(schema)
-    # An image that needs no decoding still has a size, which its mask must have.
-    images = _images(schema) if masks else []
-    others = (own for name, own in schema.items() if name not in (*masks, "boxes", "keypoints"))
-    # Masks alone may be cropped, but not away from pixels that a crop cannot take.
-    if not images and (not masks or any(len(own.shape) > 1 for own in others)):
-        images = image_columns(schema, crop)
+    images = _beside_masks(schema, masks, crop) if masks else image_columns(schema, crop)
     keypoints = has_keypoints(schema)
     if crop is not None:
         _require_crop(crop)

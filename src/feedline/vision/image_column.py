@@ -22,7 +22,7 @@ def main_image(images: Sequence[str]) -> str:
 def masks_on(column: str, schema: Mapping[str, Column]) -> dict[str, Column]:
     """The masks that a transform with this `column=` moves. A view's start with its name."""
     masks = {name: own for name, own in schema.items() if own.kind == "mask" and name != column}
-    images = _images(schema)
+    images = declared_images(schema)
     if column == "image" and column not in images:
         return masks
 
@@ -33,17 +33,18 @@ def masks_on(column: str, schema: Mapping[str, Column]) -> dict[str, Column]:
     return {name: own for name, own in masks.items() if image_of(name) == column}
 
 
-def _images(schema: Mapping[str, Column]) -> list[str]:
+def declared_images(schema: Mapping[str, Column]) -> list[str]:
     return [name for name, own in schema.items() if own.kind == "image"]
 
 
 def warn_of_doubtful_boxes(step: str, column: str, schema: Mapping[str, Column]) -> None:
     """Without a column `image`, boxes and keypoints follow every image that a transform moves."""
     moved = [repr(name) for name in ("boxes", "keypoints") if name in schema]
-    if moved and "image" not in schema and column in _images(schema)[1:]:
+    images = declared_images(schema)
+    if moved and "image" not in schema and column in images[1:]:
         warn(
             f"{step}(column={column!r}) also moves {listing(moved)}, which a crop takes to lie on "
-            f"{_images(schema)[0]!r}. Open the data with rename=, and call their image 'image'."
+            f"{images[0]!r}. Open the data with rename=, and call their image 'image'."
         )
 
 

@@ -96,6 +96,10 @@ def stored(work: Work) -> tuple[Source, Indices, Indices, list[str]]:
     return source, starts, sizes, zeros
 
 
+def files_of(source: Source) -> list[str]:
+    return list(dict.fromkeys(source.paths(np.arange(source.blocks.count))))
+
+
 def _keeps_values(change: ColumnMap) -> bool:
     """Zeros for missing integers are the one change that these rivals make too."""
     if isinstance(change, Filled):

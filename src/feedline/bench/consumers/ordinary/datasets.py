@@ -12,7 +12,13 @@ import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.consumers.ordinary import printed_code
-from feedline.bench.consumers.ordinary.base import Ordinary, printed, require_simple, stored
+from feedline.bench.consumers.ordinary.base import (
+    Ordinary,
+    files_of,
+    printed,
+    require_simple,
+    stored,
+)
 
 _BUILDERS = {"jsonl": "json", "text": "text", "parquet": "parquet"}
 _CACHED_ROWS = 1000
@@ -74,8 +80,7 @@ class Datasets(Ordinary):
 
     @classmethod
     def code(cls, work: Work, target: str | None) -> list[str]:
-        source = stored(work)[0]
-        files = list(map(glob.escape, dict.fromkeys(source.paths(np.arange(source.blocks.count)))))
+        files = list(map(glob.escape, files_of(stored(work)[0])))
         return [
             "import datasets",
             "",

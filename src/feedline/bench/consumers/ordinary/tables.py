@@ -12,24 +12,21 @@ from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.consumers.ordinary import printed_code
 from feedline.bench.consumers.ordinary.base import (
     ByParts,
+    files_of,
     printed,
     require_dtypes,
     require_simple,
     stored,
 )
-from feedline.core.source import Source, spread
+from feedline.core.source import spread
 
 
-def _files(source: Source) -> list[str]:
-    return list(dict.fromkeys(source.paths(np.arange(source.blocks.count))))
-
-
-def _require_columns(work: Work) -> None:
+def _require_columns(work: Work, parts: list[Any]) -> None:
     """In files beyond the subset too, since the printed code reads all."""
     import pyarrow.parquet as pq
 
-    files = _files(stored(work)[0])
-    for file in {files[n] for n in spread(len(files), 256)} | {part[0] for part in _parts(work)}:
+    files = files_of(stored(work)[0])
+    for file in {files[n] for n in spread(len(files), 256)} | {part[0] for part in parts}:
         if lacking := set(work.data.schema) - set(pq.read_schema(file).names):
             raise CannotRun(f"its usual code finds no column {min(lacking)!r} in {file}")
 
@@ -63,8 +60,9 @@ class _RowGroups(ByParts):
     @classmethod
     def prepare(cls, work: Work) -> None:
         require_simple(work)
-        _require_columns(work)
-        require_dtypes(work, cls._reading(work)(_parts(work)[0]))
+        parts = _parts(work)
+        _require_columns(work, parts)
+        require_dtypes(work, cls._reading(work)(parts[0]))
 
     @classmethod
     def worker_counts(cls, cores: int) -> list[int | None]:
@@ -74,7 +72,7 @@ class _RowGroups(ByParts):
     def code(cls, work: Work, target: str | None) -> list[str]:
         if target is None:
             source, _, _, zeros = stored(work)
-            files = repr(_files(source))
+            files = repr(files_of(source))
         else:
             files, zeros = f"sorted(map(str, pathlib.Path({target!r}).rglob('*.parquet')))", []
         return [
