@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import feedline as fl
 from tests.support.s3 import free_port
 
 
@@ -61,3 +62,10 @@ def test_a_resumed_run_equals_an_unbroken_one_and_23_samples_give_23_results(tmp
 def test_the_rank_comes_from_jax_where_that_runs_distributed(tmp_path):
     first, second = (report["steps"] for report in run("jax", tmp_path, 2, [{}, {}]))
     assert [x for a, b in zip(first, second, strict=True) for x in a + b] == list(range(23))
+
+
+def test_gathering_refuses_tuples_which_cannot_mark_filler():
+    loader = fl.Loader({"x": [1, 2]}, 2, tuples=True, to="torch")
+    batch = loader.peek()
+    with pytest.raises(fl.UsageError, match="Leave out tuples="):
+        loader.gather(batch, batch[0])

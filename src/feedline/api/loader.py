@@ -282,7 +282,9 @@ class Loader(AsDataLoader):
         """
         from feedline.frameworks.to_torch import gathered
 
-        own = values if self._tuples else values[: batch.size - batch.padding]
+        if self._tuples:
+            raise UsageError("gather must know the filler, which tuples lose. Leave out tuples=.")
+        own = values[: batch.size - batch.padding]
         return own if self.world_size == 1 else gathered(own, self._group)
 
     def _in_stored_order(self, **changes: Any) -> Loader:
