@@ -144,8 +144,12 @@ def test_a_loader_in_ray_train_finds_its_rank(table, tmp_path):
 
 
 def feedline(*words, **environment):
-    """In a process of its own, which has to join the cluster."""
-    command = [sys.executable, "-m", "feedline", *map(str, words)]
+    """In a process of its own, which has to join the cluster, however long that takes."""
+    code = (
+        "import runpy; from feedline.core import progress_bar; "
+        "progress_bar._LOG_SECONDS = float('inf'); runpy.run_module('feedline')"
+    )
+    command = [sys.executable, "-c", code, *map(str, words)]
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
