@@ -1,6 +1,7 @@
 """`fl.text.Pad` and `fl.text.LengthSampler`."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -122,6 +123,15 @@ def test_an_epoch_resumes_only_with_its_samplers_settings(steps):
         loader(32).load_state_dict(state)
     same.load_state_dict(state)
     assert next(iter(same)).indices.tolist() == LengthSampler(64)(data, 16, 0, 0)[3].tolist()
+
+
+def test_a_stored_state_with_the_samplers_settings_continues_as_it_did():
+    path = Path(__file__).parents[1] / "fixtures" / "length-sampler-state-2.json"
+    stored = json.loads(path.read_text())
+    data = {"input_ids": [[1] * (1 + n * 7 % 30) for n in range(1200)]}
+    loader = fl.Loader(data, 4, sampler=LengthSampler(64))
+    loader.load_state_dict(stored["state"])
+    assert [batch.indices.tolist() for batch in loader][:6] == stored["next"]
 
 
 def test_a_sample_beyond_the_budget_is_named():
