@@ -80,7 +80,7 @@ def _plan_tokens(folder: Path, rank: int, tell: Tell) -> tuple[float, float, int
     loader = fl.Loader(data, 8, shuffle=True, order="global", rank=rank, world_size=RANKS)
     assert loader.peek()["input_ids"].shape == (8, 2048)
     first, epochs = time.perf_counter() - started, loader._epochs
-    count = sum(window.size for window in epochs._plan(epochs._at).windows)
+    count = sum(window.size for window in epochs._plan(epochs.at).windows)
     assert count == len(data) // RANKS + (rank < len(data) % RANKS) > 10**12 // 2048 // RANKS
     return first, time.perf_counter() - started, _peak()
 

@@ -17,19 +17,12 @@ from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.core.arguments import byte_count, choice, integer, names
 from feedline.core.batch import Batch
-from feedline.core.errors import (
-    BadSampleError,
-    FeedlineError,
-    TransformError,
-    UsageError,
-    explain,
-    warn,
-)
+from feedline.core.errors import BadSampleError, FeedlineError, TransformError, UsageError, explain
 from feedline.core.ragged import Indices
 from feedline.core.schema import choose
 from feedline.frameworks import handover_to
 from feedline.frameworks.for_accelerate import watched
-from feedline.frameworks.for_lightning import fit_progress
+from feedline.frameworks.for_lightning import LightningEpochs, fit_loop
 from feedline.loader.engine import Engine
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ON_ERROR, ErrorPolicy
@@ -125,7 +118,7 @@ class Loader(AsDataLoader):
         read, handover = view_to_read(view, sampler is not None), handover_to(to, device)
         self._engine = Engine(read, pipeline, policy, handover, count, self.batch_size, processes)
         self._pads = "pad" in (last, on_error)
-        self._sampled, self._warned_of_stop = sampler is not None, False
+        self._sampled, self._lightning = sampler is not None, LightningEpochs(view.pipe)
         self._tuples = tuples if isinstance(tuples, bool) else names("tuples", tuples)
         if tuples and self._pads:
             raise UsageError('A tuple cannot mark filler. Leave out tuples=, or use no "pad".')
@@ -240,18 +233,10 @@ class Loader(AsDataLoader):
         self._epochs.set_epoch(epoch)
 
     def _trainer_sets_epoch(self, epoch: int) -> None:
-        if (fit := fit_progress()) is None:
+        if (loop := fit_loop()) is None:
             self.set_epoch(epoch)
-            return
-        epochs = self._placed()
-        if fit.drops_a_state and not self._warned_of_stop and fit.steps == len(self):
-            self._warned_of_stop = True
-            warn(
-                "The checkpoint was saved by a stop in mid-epoch, and Lightning goes on with the "
-                "next epoch. To continue this one, set max_steps, or resume from a checkpoint of "
-                "ModelCheckpoint(every_n_train_steps=)."
-            )
-        epochs.follow_trainer(integer("epoch", epoch), fit.steps, fit.steps_left)
+        else:
+            self._lightning.set_epoch(self._placed(), integer("epoch", epoch), loop)
 
     def peek(self) -> Batch:
         """The next batch, without changing anything."""
@@ -273,6 +258,7 @@ class Loader(AsDataLoader):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop continue there, with any world size and batch size."""
         self._epochs.load_state_dict(state)
+        self._lightning.just_loaded = True
 
     def gather(self, batch: Batch, values: Any) -> Any:
         """All ranks' `values` for this step's samples, without filler. Every rank must call it.

@@ -27,10 +27,10 @@ from feedline.sources.view import View
 
 
 @dataclass
-class _Position:
-    """`earlier` legs of `epoch` are done, and `steps` of the current leg's `total`.
+class Position:
+    """The `earlier` segments of `epoch` are done, and `steps` of the current one's `total`.
 
-    A flow's total is known only at its end.
+    A stream's total is known only at its end.
     """
 
     epoch: Epoch
@@ -44,7 +44,7 @@ class _Position:
 
 
 def _loud_if_superseded(
-    loop: Generator[Batch, None, None], at: _Position
+    loop: Generator[Batch, None, None], at: Position
 ) -> Generator[Batch, None, None]:
     yield from loop
     if at.superseded and at.steps != at.total:
@@ -74,49 +74,47 @@ class Epochs:
         self._segment = segment
         self._rank = rank
         self._sampler, self._global = sampler, is_global
-        self._at = _Position(first)
+        self.at = Position(first)
         self._loop: weakref.ref[Generator[Batch, None, None]] | None = None
         self._told: object = None
-        self._trainers_epoch: int | None = None
-        self._just_loaded = self._just_resumed = self._counts_itself = False
         self._tally = Tally()
         self.errors: list[BadSampleError] = []
 
-    def _start_of(self, number: int) -> _Position:
-        return _Position(replace(self._first, number=number))
+    def _start_of(self, number: int) -> Position:
+        return Position(replace(self._first, number=number))
 
-    def _following(self, at: _Position) -> _Position:
+    def _following(self, at: Position) -> Position:
         epoch = replace(self._first, number=at.epoch.number + 1)
-        return _Position(replace(epoch, origin=self._reached(at.epoch, self._segments(at))))
+        return Position(replace(epoch, origin=self._reached(at.epoch, self._segments(at))))
 
     def _reached(self, epoch: Epoch, segments: Sequence[EpochSegment]) -> Cursor | None:
         return self._order.reached(epoch, segments) if isinstance(self._order, Endless) else None
 
-    def _upcoming(self) -> _Position:
-        return self._following(self._at) if self._at.begun else self._at
+    def _upcoming(self) -> Position:
+        return self._following(self.at) if self.at.begun else self.at
 
-    def _after(self, epoch: Epoch, segments: Sequence[EpochSegment]) -> _Position:
+    def _after(self, epoch: Epoch, segments: Sequence[EpochSegment]) -> Position:
         """Where a loop continues that has delivered these segments."""
         done = tuple(segment for segment in segments if segment.steps)
         if done and replace(done[-1], steps=0) == self._segment:
-            return _Position(epoch, done[:-1], done[-1].steps)
-        return _Position(epoch, done)
+            return Position(epoch, done[:-1], done[-1].steps)
+        return Position(epoch, done)
 
-    def _unless_over(self, at: _Position) -> _Position:
+    def _unless_over(self, at: Position) -> Position:
         started = at.steps or at.earlier
         return self._following(at) if started and at.steps >= (self._plan(at).steps or 0) else at
 
     def move_to(self, rank: int, world_size: int) -> None:
         """Go on as another rank, as after a resume. No loop may be running."""
-        at, segments = self._at, self._segments(self._at)
+        at, segments = self.at, self._segments(self.at)
         following = self._following(at) if at.begun else None
         self._rank, self._segment = rank, replace(self._segment, world_size=world_size)
-        self._at = following or self._unless_over(self._after(at.epoch, segments))
+        self.at = following or self._unless_over(self._after(at.epoch, segments))
 
     def skip_to(self, step: int) -> None:
         """Make the next loop start at this step of its epoch, unless it starts later."""
         self._end_loop()
-        at = self._at = self._upcoming()
+        at = self.at = self._upcoming()
         at.steps = max(at.steps, step - sum(segment.steps for segment in at.earlier))
 
     @property
@@ -125,16 +123,19 @@ class Epochs:
 
     def is_over(self) -> bool:
         """Whether the latest loop has given its last batch."""
-        return self._is_over(self._at)
+        at = self.at
+        if at.total is None and at.steps and not self._engine.view.pipe:
+            at.total = self._plan(at).steps
+        return at.steps == at.total
 
-    def _segments(self, at: _Position) -> tuple[EpochSegment, ...]:
+    def _segments(self, at: Position) -> tuple[EpochSegment, ...]:
         return (*at.earlier, replace(self._segment, steps=at.steps))
 
-    def _plan(self, at: _Position) -> Plan | StreamPlan:
+    def _plan(self, at: Position) -> Plan | StreamPlan:
         return self._order.plan(at.epoch, self._segments(at), self._rank)
 
-    def _current(self) -> _Position:
-        return self._at if self._live_loop() is not None else self._upcoming()
+    def _current(self) -> Position:
+        return self.at if self.running else self._upcoming()
 
     @property
     def number(self) -> int:
@@ -147,7 +148,7 @@ class Epochs:
         """Raises or warns as the next loop would, and changes nothing."""
         self._checked_plan(self._upcoming())
 
-    def _checked_plan(self, at: _Position) -> Plan | StreamPlan:
+    def _checked_plan(self, at: Position) -> Plan | StreamPlan:
         plan, told = self._plan(at), (at.epoch, self._segments(at))
         if plan.forced_filler and told != self._told:
             self._told = told
@@ -161,7 +162,7 @@ class Epochs:
     def __iter__(self) -> Generator[Batch, None, None]:
         self._end_loop()
         plan = self._checked_plan(at := self._upcoming())
-        self._at, at.begun, at.total = at, True, plan.steps
+        self.at, at.begun, at.total = at, True, plan.steps
         self._tally, self.errors = Tally(), []
         loop = self._run(plan, at, self._tally, self.errors)
         self._loop = weakref.ref(loop)
@@ -171,7 +172,7 @@ class Epochs:
         return self.__dict__ | {"_loop": None}
 
     def _run(
-        self, plan: Plan | StreamPlan, at: _Position, tally: Tally, errors: list[BadSampleError]
+        self, plan: Plan | StreamPlan, at: Position, tally: Tally, errors: list[BadSampleError]
     ) -> Generator[Batch, None, None]:
         engine, clock = self._engine, time.perf_counter
         deliver = engine.handover.deliver
@@ -208,15 +209,10 @@ class Epochs:
             if not exiting():  # By then, modules may have lost their names.
                 work.close(finished=at.steps == at.total)
 
-    def _is_over(self, at: _Position) -> bool:
-        if at.total is None and at.steps and not self._engine.view.pipe:
-            at.total = self._plan(at).steps
-        return at.steps == at.total
-
     def peek(self) -> Batch:
         """The batch that the running loop, or else the next loop, gives next."""
-        running = self._live_loop() is not None and not self._is_over(self._at)
-        at = replace(self._at if running else self._upcoming())
+        running = self.running and not self.is_over()
+        at = replace(self.at if running else self._upcoming())
         plan = self._plan(at)
         at.total = plan.steps
         if isinstance(plan, StreamPlan):
@@ -230,55 +226,25 @@ class Epochs:
 
     def set_epoch(self, number: int) -> None:
         number = integer("epoch", number)
-        at = self._at
+        at = self.at
         if at.begun or number != at.epoch.number:
             self._end_loop()
             goes_on = number == at.epoch.number + 1 and at.steps == at.total
-            self._at = self._following(at) if goes_on else self._start_of(number)
+            self.at = self._following(at) if goes_on else self._start_of(number)
 
-    def follow_trainer(self, number: int, steps: float, steps_left: float) -> None:
-        """`set_epoch` for a trainer whose count may be ahead of a loaded state's, or behind.
+    def take_up_again(self) -> None:
+        """Make the next loop continue where the latest one stands."""
+        self._end_loop()
+        self.at = self._after(self.at.epoch, self._segments(self.at))
 
-        Its epochs have `steps`, and it will take `steps_left` of this one.
-        """
-        at, last, self._trainers_epoch = self._at, self._trainers_epoch, number
-        loaded, resumed = self._just_loaded, self._just_resumed
-        self._just_loaded, self._just_resumed = False, loaded
-        if self._engine.view.pipe and self.running:
-            return  # Where there is no length, it fetches a batch before it names the epoch.
-        if loaded and not at.begun:
-            self._counts_itself = True
-            if at.steps or at.earlier:
-                self._fit_the_rest(steps, steps_left)
-        elif last is None or number <= last:
-            self._counts_itself = False
-            self.set_epoch(number)
-        elif resumed and at.begun and steps == len(self) and not self.is_over():
-            # After a resume it may end an epoch early, even after one step. The rest comes next.
-            self._end_loop()
-            self._at = self._after(at.epoch, self._segments(at))
-        else:
-            # The shorter of two loaders has had several epochs in one of the trainer's.
-            following = at.epoch.number + at.begun
-            self.set_epoch(following if self._counts_itself else max(following, number))
-
-    def _fit_the_rest(self, steps: float, steps_left: float) -> None:
-        rest = (self._plan(self._at).steps or 0) - self._at.steps
-        whole = steps == len(self)
-        if whole and self._at.earlier and steps_left < rest:
-            warn(
-                f"The resumed epoch has {rest} steps left, and the trainer will take "
-                f"{max(0, steps_left)}. The others use up its next epoch. Keep batch_size * "
-                "world_size, or change it at an epoch's end, or train with steps=."
-            )
-        if steps_left <= 0 and not whole:
-            self.set_epoch(self._at.epoch.number + 1)
+    def steps_left(self) -> int:
+        return (self._plan(self.at).steps or 0) - self.at.steps
 
     @functools.cached_property
     def _fingerprint(self) -> str:
         return self._data.fingerprint()
 
-    def _state(self, at: _Position) -> State:
+    def _state(self, at: Position) -> State:
         segments = self._segments(at)
         origin = self._reached(at.epoch, [replace(segments[0], steps=0)])
         return State(
@@ -291,33 +257,30 @@ class Epochs:
         )
 
     def state_dict(self) -> dict[str, Any]:
-        return self._state(self._following(self._at) if self.is_over() else self._at).to_dict()
+        return self._state(self._following(self.at) if self.is_over() else self.at).to_dict()
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
         state = State.from_dict(stored)
         state.require_fits(self._state(self._start_of(0)), self._segment)
         self._end_loop()
-        self._just_loaded = True
         # The saved run's seed holds for the later epochs too, as it would have without a break.
         self._first = replace(self._first, seed=state.epoch.seed)
         if state.epoch.origin is not None:  # A window may reach into the next loop.
             self._first = replace(self._first, capacity=state.epoch.capacity)
         elif not state.segments:
-            self._at = self._start_of(state.epoch.number)
+            self.at = self._start_of(state.epoch.number)
             return
-        self._at = self._unless_over(self._after(state.epoch, state.segments))
+        self.at = self._unless_over(self._after(state.epoch, state.segments))
 
     def stats(self) -> Stats:
         engine = self._engine
-        workers = engine.batchers.count
-        if engine.view.streams or not engine.view.source.blocks.single:
+        view, workers = engine.view, engine.batchers.count
+        if view.streams or not view.source.blocks.single:
             workers = max(workers, engine.readers.count)
-        own_code = engine.view.base.hints.user_code
+        own_code = view.base.hints.user_code
         stats = summarise(self._tally, workers, engine.processes, engine.cores, own_code)
-        view, recent = engine.view, list(self._tally.recent)
-        if not recent or view.pipe or view is not self._data:
-            return stats
-        if not (self._first.shuffle or self._sampler):
+        recent, shuffled = list(self._tally.recent), self._first.shuffle or self._sampler
+        if not (recent and shuffled) or view.pipe or view is not self._data:
             return stats
         blocks = [view.source.blocks.holding(view.indices(own[own >= 0])) for own in recent]
         return replace(stats, blocks_per_batch=sum(len(set(b)) for b in blocks) / len(blocks))
@@ -328,7 +291,7 @@ class Epochs:
 
     def _end_loop(self, superseded: bool = True) -> None:
         if (loop := self._live_loop()) is not None:
-            self._at.closed, self._at.superseded = True, superseded
+            self.at.closed, self.at.superseded = True, superseded
             with contextlib.suppress(ValueError):  # Another thread is in it, and will see `closed`.
                 loop.close()
 
