@@ -26,18 +26,16 @@ class Deal(NamedTuple):
 
         def before(place: int) -> Any:
             steps, rest = divmod(place, self.step)
-            return steps * self.batch_size + np.clip(
-                rest - rank * self.batch_size, 0, self.batch_size
-            )
+            begun = np.clip(rest - rank * self.batch_size, 0, self.batch_size)
+            return steps * self.batch_size + begun
 
         return before(self.offset + stop) - before(self.offset)
 
     def places(self, rank: int, start: int, stop: int) -> Indices:
         """Those from `start` to `stop` that are this rank's."""
         passed = Deal(self.world_size, self.batch_size).share(rank, self.offset)
-        return self.place_of(
-            rank, np.arange(self.share(rank, start), self.share(rank, stop)) + passed
-        )
+        turns = np.arange(self.share(rank, start), self.share(rank, stop))
+        return self.place_of(rank, passed + turns)
 
     def place_of(self, rank: int, turns: Indices) -> Indices:
         """Where the samples stand that a rank takes in these turns, from the first step's start."""

@@ -11,16 +11,10 @@ import numpy as np
 from feedline.core.ragged import Indices, edges
 from feedline.order import sharding
 from feedline.order.dealing import Deal, Dealt
-from feedline.order.permutation import derive
+from feedline.order.permutation import Permutation, derive
 from feedline.order.plan import Epoch, Plan
 from feedline.order.sharding import EpochSegment, Slots, Span
-from feedline.order.shuffle_windows import (
-    BlockWindows,
-    Window,
-    single_windows,
-    stretches,
-    window_of,
-)
+from feedline.order.shuffle_windows import BlockWindows, Window, stretches, window_of
 from feedline.sources.view import View
 
 
@@ -36,15 +30,20 @@ class EachOnce:
     span: Span | None = None
     repeats = False
 
+    @property
     def _slots(self) -> Slots:
         start, stop = self.span or (0, len(self.view.source))
         return Slots([(start, stop)] if start < stop else [])
 
+    @property
+    def total(self) -> int:
+        return self._slots.total
+
     def length(self, epoch: Epoch, segment: EpochSegment) -> int:
-        return sharding.step_count(self._slots().total, segment)
+        return sharding.step_count(self.total, segment)
 
     def plan(self, epoch: Epoch, segments: Sequence[EpochSegment], rank: int) -> Plan:
-        slots, segment = self._slots(), segments[-1]
+        slots, segment = self._slots, segments[-1]
         for earlier in segments[:-1]:
             slots = slots.left_after(earlier)
         forced = sharding.needs_filler(slots.total, segment)
@@ -62,10 +61,6 @@ class EachOnce:
         windows = self._windows(epoch, borders, slots.between(start, stop))
         return Plan(sharding.step_count(slots.total, segment), runs, windows, forced)
 
-    @property
-    def total(self) -> int:
-        return self._slots().total
-
     def dealt_windows(
         self, epoch: Epoch, earlier: Sequence[Dealt], deal: Deal, rank: int, span: Span
     ) -> Iterator[Window]:
@@ -74,7 +69,7 @@ class EachOnce:
         def shares(own: Deal, samples: int) -> Any:
             return own.share(np.arange(own.world_size), samples)
 
-        slots = self._slots()
+        slots = self._slots
         first = edges(shares(earlier[0].deal if earlier else deal, slots.total))
         for each in earlier:
             slots = slots.without(
@@ -91,8 +86,10 @@ class EachOnce:
         if self.view.reordered and key is None:
             for span in stretches(spans, epoch.capacity):
                 yield window_of(blocks, self.view.indices(np.arange(*span)), self.read_samples)
-        elif blocks.single:
-            yield from single_windows(blocks.samples, key, spans)
+        elif blocks.single:  # Any sample is cheap to read, so the shuffle is a full one.
+            between = np.arange if key is None else Permutation(blocks.samples, key).between
+            for start, stop in stretches(spans):
+                yield Window(stop - start, singles=between(start, stop))
         else:
             layout = BlockWindows(blocks, key, epoch.capacity, borders, self.read_samples)
             yield from layout.covering(spans)

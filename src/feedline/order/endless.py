@@ -115,8 +115,6 @@ class EndlessSamples(Endless):
             stop = min(left, start + wanted)
             epoch = replace(loop, number=number)
             yield from self.dealer.dealt_windows(epoch, earlier, deal, rank, (start, stop))
-            wanted, deal = (
-                wanted - (stop - start),
-                deal._replace(offset=(deal.offset + left) % deal.step),
-            )
+            wanted -= stop - start
+            deal = deal._replace(offset=(deal.offset + left) % deal.step)
             number, earlier, start = number + 1, (), 0

@@ -64,14 +64,8 @@ class SamplerOrder:
         forced = segment.last == "short" and any(start == stop for start, stop in dealt)
         if forced and len(segments) == 1:
             raise sharding.uneven(f"The sampler's {len(batches)} batches", segment)
-        mine = np.array(dealt[rank :: segment.world_size][segment.steps :], np.int64).reshape(-1, 2)
-        sizes = mine[:, 1] - mine[:, 0]
-        least = segment.batch_size if segment.last == "pad" else 1
-        runs = [
-            BatchRun(len(list(equal)), size, max(0, least - size))
-            for size, equal in itertools.groupby(sizes.tolist())
-        ]
-        draws = ranges(mine[:, 0], sizes)
+        mine = dealt[rank :: segment.world_size][segment.steps :]
+        runs, draws = _runs(mine, segment.batch_size if segment.last == "pad" else 1)
         windows = self.windows(positions[draws], epoch.capacity)
         return Plan(len(dealt) // segment.world_size, runs, windows, forced, draws)
 
@@ -104,9 +98,8 @@ class EndlessBatches(Endless):
         while left:
             number, done, _, batches = next(epochs)
             done, left = done + left, max(0, done + left - len(batches))
-            cursor = (
-                Cursor(number, (Dealt(1, 1, done),)) if done < len(batches) else Cursor(number + 1)
-            )
+            within = done < len(batches)
+            cursor = Cursor(number, (Dealt(1, 1, done),)) if within else Cursor(number + 1)
         return cursor
 
     def _plan(self, cursor: Cursor, segment: EpochSegment, loop: Epoch, rank: int) -> Plan:
@@ -115,22 +108,21 @@ class EndlessBatches(Endless):
             for number, done, positions, batches in self._epochs(cursor, loop)
             for batch in batches[done:]
         )
-        mine = list(
-            itertools.islice(every, rank, segment.steps * segment.world_size, segment.world_size)
-        )
-        spans = np.array([batch for _, _, batch in mine], np.int64).reshape(-1, 2)
-        sizes = spans[:, 1] - spans[:, 0]
-        runs = [
-            BatchRun(len(list(equal)), size) for size, equal in itertools.groupby(sizes.tolist())
-        ]
-        chosen = np.concatenate([sizes[:0], *(own[slice(*batch)] for _, own, batch in mine)])
-        return Plan(
-            segment.steps,
-            runs,
-            self.sampler.windows(chosen, loop.capacity),
-            draws=ranges(spans[:, 0], sizes),
-            epochs=np.repeat([number for number, _, _ in mine], sizes).take,
-        )
+        ranks = segment.world_size
+        mine = list(itertools.islice(every, rank, segment.steps * ranks, ranks))
+        runs, draws = _runs([batch for _, _, batch in mine], 0)
+        chosen = [own[slice(*batch)] for _, own, batch in mine]
+        windows = self.sampler.windows(np.concatenate([draws[:0], *chosen]), loop.capacity)
+        epochs = np.repeat([number for number, _, _ in mine], list(map(len, chosen)))
+        return Plan(segment.steps, runs, windows, draws=draws, epochs=epochs.take)
+
+
+def _runs(batches: Sequence[Span], least: int) -> tuple[list[BatchRun], Indices]:
+    """The batches, filled up to `least` samples, and their places in the sampler's output."""
+    starts, stops = np.array(batches, np.int64).reshape(-1, 2).T
+    equal = itertools.groupby((stops - starts).tolist())
+    runs = [BatchRun(len(list(own)), size, max(0, least - size)) for size, own in equal]
+    return runs, ranges(starts, stops - starts)
 
 
 def _deal(batches: list[Span], segment: EpochSegment) -> list[Span]:

@@ -56,11 +56,12 @@ class GlobalSequence:
         if not epoch.shuffle:
             ends = _ends(edges(blocks.sizes(np.arange(blocks.count))), self.read_samples * ranks)
             return ((each, self.view.indices) for each in _spans(ends, span))
-        lined_up = _Lanes(blocks, key, lanes)
+        lined_up = ShuffledBlocks(blocks, key)
         ends = _ends(lined_up.edges, window_samples(self.view.source, epoch.capacity, lanes))
         # The samples of a last, short step are a window by themselves, since any rank may get them.
         ends = np.unique([*np.minimum(ends, self.total - self.total % lanes), self.total])
-        return ((each, functools.partial(lined_up.at, each)) for each in _spans(ends, span))
+        in_lanes = functools.partial(_in_lanes, lined_up, key, lanes)
+        return ((each, functools.partial(in_lanes, each)) for each in _spans(ends, span))
 
 
 def window_samples(source: Source, capacity: int, lanes: int) -> int:
@@ -95,20 +96,18 @@ class ShuffledBlocks:
         return found
 
 
-class _Lanes:
-    def __init__(self, blocks: Blocks, key: int, lanes: int) -> None:
-        self._blocks, self._key, self._lanes = ShuffledBlocks(blocks, key), key, lanes
-        self.edges = self._blocks.edges
-
-    def at(self, window: Span, places: Indices) -> Indices:
-        (start, stop), lanes = window, self._lanes
-        key, lane = derive(self._key, "lanes", start), places % lanes
-        lengths = Deal(lanes, 1, start % lanes).share(np.arange(lanes), stop - start)
-        # Each lane goes through one permutation, from a point of its own.
-        shifts = shuffled(lanes, key) * int(lengths.max()) // lanes + key % (1 << 32)
-        turns = ((places - start) // lanes + shifts[lane]) % lengths[lane]
-        for length in np.unique(lengths).tolist():
-            own = lengths[lane] == length
-            turns[own] = Permutation(length, derive(key, length)).at(turns[own])
-        rotated = (edges(lengths)[lane] + turns + (key >> 32)) % (stop - start)
-        return self._blocks.at(start + rotated)
+def _in_lanes(
+    blocks: ShuffledBlocks, key: int, lanes: int, window: Span, places: Indices
+) -> Indices:
+    """The samples at these places of a window."""
+    start, stop = window
+    key, lane = derive(key, "lanes", start), places % lanes
+    lengths = Deal(lanes, 1, start % lanes).share(np.arange(lanes), stop - start)
+    # Each lane goes through one permutation, from a point of its own.
+    shifts = shuffled(lanes, key) * int(lengths.max()) // lanes + key % (1 << 32)
+    turns = ((places - start) // lanes + shifts[lane]) % lengths[lane]
+    for length in np.unique(lengths).tolist():
+        own = lengths[lane] == length
+        turns[own] = Permutation(length, derive(key, length)).at(turns[own])
+    rotated = (edges(lengths)[lane] + turns + (key >> 32)) % (stop - start)
+    return blocks.at(start + rotated)

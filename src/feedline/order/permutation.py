@@ -64,9 +64,8 @@ class Permutation:
             # Rounds take the low and the high half in turn, and a table may be longer than needed.
             keys = np.array([derive(key, number) for number in range(_ROUNDS)], np.uint64)
             shifts = np.array([64 - high_bits, 64 - self._low_bits] * (_ROUNDS // 2), np.uint64)
-            self._rounds = (_hashes(1 << high_bits, keys[:, None]) >> shifts[:, None]).view(
-                np.int64
-            )
+            tables = _hashes(1 << high_bits, keys[:, None]) >> shifts[:, None]
+            self._rounds = tables.view(np.int64)
 
     def between(self, start: int, stop: int) -> Indices:
         if self._whole is not None:

@@ -19,7 +19,7 @@ from feedline.order.shuffle_windows import Window
 class Plan:
     """Cut the samples of `windows` into the batches of `runs`.
 
-    `steps` counts all steps of the current leg, the delivered ones too. `draws` numbers each
+    `steps` counts all steps of the current segment, the delivered ones too. `draws` numbers each
     sample's random draws where samples may repeat; without it, their positions do.
     """
 

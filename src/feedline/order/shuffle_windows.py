@@ -73,13 +73,6 @@ def stretches(spans: Iterable[Span], length: int = STRETCH) -> Iterator[Span]:
             yield first, min(stop, first + length)
 
 
-def single_windows(count: int, key: int | None, spans: Iterable[Span]) -> Iterator[Window]:
-    """Where single samples are cheap to read: a full shuffle, or without a key none."""
-    between = np.arange if key is None else Permutation(count, key).between
-    for start, stop in stretches(spans):
-        yield Window(stop - start, singles=between(start, stop))
-
-
 class BlockWindows:
     """Blocks in shuffled order, cut at the ranks' borders and then into windows.
 
@@ -143,11 +136,9 @@ class BlockWindows:
     def _window(self, start: int, stop: int, wanted: Sequence[Span]) -> Window:
         first, end = self._block_at(start), self._block_at(stop - 1) + 1
         size = sum(b - a for a, b in wanted)
-        turns = (
-            None
-            if self._key is None
-            else Permutation(stop - start, derive(self._key, "window", start))
-        )
+        turns = None
+        if self._key is not None:
+            turns = Permutation(stop - start, derive(self._key, "window", start))
         if size < stop - start:
             base = int(self._edges[first])
             members = self._blocks.members(self._ids[first:end])[start - base : stop - base]
