@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,7 +22,7 @@ from feedline.core.schema import Schema
 from feedline.core.source import Source, Times, read
 from feedline.loader.error_policy import ErrorPolicy
 from feedline.order.sharding import BatchRun
-from feedline.steps.pipeline import Pipeline, Streams
+from feedline.steps.pipeline import Pipeline
 from feedline.steps.schema_inference import SchemaInference
 
 Outcome: TypeAlias = Sample | FeedlineError
@@ -50,27 +49,8 @@ class Task:
     samples: Sequence[Outcome] | None = None
     epochs: Indices | None = None
     """Each sample's epoch, where that is not the one in `key`."""
-
-
-@dataclass(frozen=True)
-class SchemaTask:
-    """Asks for the task's samples after their transforms, and for no batches."""
-
-    task: Task
-
-
-@dataclass
-class Transformed:
-    """The answer to a `SchemaTask`. If a transform `failed`, the samples end with its error."""
-
-    samples: list[Outcome]
-    schema: Schema | None
-    failed: bool
-    times: Times
-
-    def __getstate__(self) -> dict[str, Any]:
-        _note_cause(self.samples[-1] if self.failed else None)
-        return self.__dict__
+    learn: bool = False
+    """Asks for the samples after their transforms and for their schema, and for no batches."""
 
 
 @dataclass
@@ -83,6 +63,9 @@ class JobResult:
     nbytes: int = 0
     samples_each: int = 0
     times: Times = field(default_factory=Times)
+    samples: list[Outcome] = field(default_factory=list)
+    """With `schema`, the answer to a task that learns. They end with any `failure`."""
+    schema: Schema | None = None
 
     def hand_out(self) -> Iterator[Any]:
         """The batches, once. None is held here after it has gone."""
@@ -101,15 +84,11 @@ class JobResult:
             yield JobResult(failure=self.failure)
 
     def __getstate__(self) -> dict[str, Any]:
-        _note_cause(self.failure)
+        """Pickles lose causes and tracebacks, and the user's own are what they need to see."""
+        if self.failure is not None and self.failure.__cause__ is not None:
+            lines = traceback.format_exception(self.failure.__cause__)
+            self.failure.add_note("In the worker process:\n" + "".join(lines))
         return self.__dict__
-
-
-def _note_cause(failure: Any) -> None:
-    """Pickles lose causes and tracebacks, and the user's own are what they need to see."""
-    if failure is not None and failure.__cause__ is not None:
-        lines = traceback.format_exception(failure.__cause__)
-        failure.add_note("In the worker process:\n" + "".join(lines))
 
 
 def _nbytes(values: Any) -> int:
@@ -124,29 +103,26 @@ class Batcher:
     pipeline: Pipeline
     policy: ErrorPolicy
 
-    def __call__(self, task: Task | SchemaTask) -> JobResult | Transformed:
-        return self._transformed(task.task) if isinstance(task, SchemaTask) else self._batches(task)
-
-    def _rows(self, task: Task, times: Times) -> Rows:
-        if task.samples is not None:
-            return Rows({}, len(task.indices))
-        if task.rows is not None:
-            return task.rows
-        assert self.source is not None
-        return read(self.source, Read(task.indices, None, len(task.indices)), times)
-
-    def _transformed(self, task: Task) -> Transformed:
-        times, inference = Times(), SchemaInference(self.pipeline)
-        outcome_of = self._outcomes(task, self._rows(task, times).finished(), times)
-        samples, failed = list[Outcome](), False
-        while len(samples) < len(task.indices) and not failed:
-            samples.append(last := outcome_of(len(samples), NOWHERE, inference))
-            failed = isinstance(last, FeedlineError) and not isinstance(last, BadSampleError)
-        return Transformed(samples, inference.schema(), failed, times)
-
-    def _batches(self, task: Task) -> JobResult:
+    def __call__(self, task: Task) -> JobResult:
         result = JobResult(samples_each=task.run.samples)
-        rows = self._rows(task, result.times)
+        rows = task.rows if task.samples is None else Rows({}, len(task.indices))
+        if rows is None:
+            assert self.source is not None
+            rows = read(self.source, Read(task.indices, None, len(task.indices)), result.times)
+        return self._learn(task, rows, result) if task.learn else self._batches(task, rows, result)
+
+    def _learn(self, task: Task, rows: Rows, result: JobResult) -> JobResult:
+        inference = SchemaInference(self.pipeline)
+        outcome_of = self._outcomes(task, rows.finished(), result.times)
+        for row in range(len(task.indices)):
+            result.samples.append(outcome := outcome_of(row, NOWHERE, inference))
+            if isinstance(outcome, FeedlineError) and not isinstance(outcome, BadSampleError):
+                result.failure = outcome
+                break
+        result.schema = inference.schema()
+        return result
+
+    def _batches(self, task: Task, rows: Rows, result: JobResult) -> JobResult:
         batches: Iterable[Batch]
         if self.pipeline.per_sample or rows.bad or task.run.filler:
             batches = self._one_by_one(task, rows.finished(), result)
@@ -206,29 +182,23 @@ class Batcher:
         streams = [
             self.pipeline.streams(task.key[0], *own) for own in zip(epochs, draws, strict=False)
         ]
-        return functools.partial(self._outcome, task, rows, streams, times)
 
-    def _outcome(
-        self,
-        task: Task,
-        rows: Rows,
-        streams: Sequence[Streams],
-        times: Times,
-        row: int,
-        places: Places,
-        inference: SchemaInference | None = None,
-    ) -> Outcome:
-        check_cancelled()
-        if row in rows.bad:
-            return rows.bad[row]
-        position, own = task.positions.item(row), streams[row]
-        try:
-            decoded = self.pipeline.decode(rows.sample(row), own.decoders, times, places)
-            shapes = inference.shapes(decoded) if inference else {}
-            sample = self.pipeline.transform(decoded, position, own.steps, times, places)
-            return inference.add(shapes, sample) if inference else sample
-        except FeedlineError as error:
-            return error
+        def outcome_of(
+            row: int, places: Places, inference: SchemaInference | None = None
+        ) -> Outcome:
+            check_cancelled()
+            if row in rows.bad:
+                return rows.bad[row]
+            position, own = task.positions.item(row), streams[row]
+            try:
+                decoded = self.pipeline.decode(rows.sample(row), own.decoders, times, places)
+                shapes = inference.shapes(decoded) if inference else {}
+                sample = self.pipeline.transform(decoded, position, own.steps, times, places)
+                return inference.add(shapes, sample) if inference else sample
+            except FeedlineError as error:
+                return error
+
+        return outcome_of
 
     def _collate(
         self,

@@ -12,7 +12,7 @@ from feedline.core.per_process_value import Lazy
 from feedline.core.source import READ_BYTES
 from feedline.core.thread_pool import Threads
 from feedline.core.worker_count import TunedWorkers, Workers, available_cores
-from feedline.loader.batcher import Batcher
+from feedline.loader.batcher import Batcher, JobResult, Task
 from feedline.loader.error_policy import ErrorPolicy
 from feedline.loader.framework_handover import Handover
 from feedline.loader.jobs import Grouping
@@ -77,14 +77,14 @@ class Engine:
         if self.processes:
             self.batchers = Workers(workers or cores)
         if workers is None and self.view.base.hints.remote:
-            self._hide_latency(cores, self._batch_size)
+            self._hide_latency(cores)
         self.grouping = Grouping(0.02 if self.processes else 0.004, self.batchers.count)
 
-    def _hide_latency(self, cores: int, batch_size: int) -> None:
+    def _hide_latency(self, cores: int) -> None:
         """Tuning would take many round trips to find what is known: waiting threads are cheap."""
         view, sample_bytes = self.view, max(1, self.view.base.sample_bytes)
         if not view.streams and view.source.blocks.single:
-            fit = _REMOTE_BYTES // (batch_size * sample_bytes)
+            fit = _REMOTE_BYTES // (self._batch_size * sample_bytes)
             count = max(cores + 1, min(cores + _REMOTE_BATCHES, fit))
             self.batchers = self.batchers if self.processes else Workers(count)
         else:
@@ -106,7 +106,7 @@ class Engine:
         """Whether worker processes read single samples themselves."""
         return self.processes and self.view.base.hints.holds_gil
 
-    def batcher(self) -> Callable[[Any], Any]:
+    def batcher(self) -> Callable[[Task], JobResult]:
         """A `Batcher`, or the worker processes that each run one."""
         source = self.view.source if self.processes_read else None
         batcher = Batcher(source, self.pipeline, self.policy)

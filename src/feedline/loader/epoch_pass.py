@@ -18,7 +18,7 @@ from feedline.core.rows import Rows
 from feedline.core.schema import Schema
 from feedline.core.source import Times, spread
 from feedline.core.worker_count import Workers
-from feedline.loader.batcher import JobResult, SchemaTask, Task, Transformed
+from feedline.loader.batcher import JobResult, Task
 from feedline.loader.engine import Engine
 from feedline.loader.framework_handover import Handover
 from feedline.loader.jobs import Job
@@ -89,17 +89,16 @@ class Pass:
         engine, started = self._engine, time.perf_counter()
         indices, rows = job.contents()
         times = Times(decode=time.perf_counter() - started)
-        draws = None if self._plan.draws is None else self._plan.draws[job.offset :][: job.samples]
-        if draws is not None and rows is not None:  # A sampler may deliver a row again.
-            rows = rows.detached()
-        task = self._task(job.run, indices, rows, draws, job.step, times)
-        plan = self._plan
+        plan, task = self._plan, self._task(job.run, indices, rows, job.step, times)
+        if plan.draws is not None:  # A sampler may deliver a row again.
+            own_rows = task.rows if rows is None else rows.detached()
+            task = replace(task, rows=own_rows, draws=plan.draws[job.offset :][: job.samples])
         if plan.epochs is not None and engine.pipeline.per_sample:
             task = replace(task, epochs=plan.epochs(job.offset + np.arange(job.samples)))
         if plan.positions is not None:
             positions = plan.positions(job.offset + np.arange(job.samples))
             task = replace(task, positions=positions, draws=positions)
-        result: JobResult = self._batcher(self._with_schema(task, times) if learn else task)
+        result = self._batcher(self._with_schema(task, times) if learn else task)
         result.times.add(times)
         for number, errors in result.errors.items():
             own = slice(number * job.run.samples, (number + 1) * job.run.samples)
@@ -124,13 +123,7 @@ class Pass:
         return result
 
     def _task(
-        self,
-        run: BatchRun,
-        indices: Indices,
-        rows: Rows | None,
-        draws: Indices | None,
-        step: int,
-        times: Times,
+        self, run: BatchRun, indices: Indices, rows: Rows | None, step: int, times: Times
     ) -> Task:
         engine = self._engine
         if rows is None and not (engine.processes_read and engine.view.source.blocks.single):
@@ -142,30 +135,30 @@ class Pass:
             positions=positions,
             rows=rows if len(indices) else Rows.filler(engine.view.base.schema, 0),
             key=(self._epoch.seed, self._epoch.number),
-            draws=positions if draws is None else draws,
+            draws=positions,
             batch_key=(*self._batch_key[:2], step),
             schema=engine.schema,
         )
 
     def _with_schema(self, task: Task, times: Times) -> Task:
         """Learns what the transforms return from the task's samples, which are made only once."""
-        engine, made = self._engine, None
+        engine = self._engine
         if not engine.view.pipe and len(task.indices) < min(SAMPLES, len(engine.view.source)):
             engine.schema = self._probed_schema()  # Too few are left to learn from.
         if engine.schema is None:
-            made = self._batcher(SchemaTask(task))
+            made = self._batcher(replace(task, learn=True))
             times.add(made.times)
-            engine.schema = made.schema or (None if made.failed else self._probed_schema())
-        return replace(task, schema=engine.schema, samples=made and made.samples)
+            engine.schema = made.schema or (None if made.failure else self._probed_schema())
+            task = replace(task, samples=made.samples)
+        return replace(task, schema=engine.schema)
 
     def _probed_schema(self) -> Schema | None:
         """From samples all over the data. Filler and empty batches need a schema too."""
         if self._engine.view.pipe:
             return None
         indices = np.array(spread(len(self._engine.view.source), SAMPLES), np.int64)
-        task = self._task(BatchRun(1, len(indices)), indices, None, None, 0, Times())
-        made: Transformed = self._batcher(SchemaTask(task))
-        return made.schema
+        task = self._task(BatchRun(1, len(indices)), indices, None, 0, Times())
+        return self._batcher(replace(task, learn=True)).schema
 
     def close(self, finished: bool) -> None:
         """Workers are kept for the next pass only after a finished one."""

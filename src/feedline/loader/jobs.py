@@ -46,7 +46,7 @@ class LoadedWindow:
 
 @dataclass(frozen=True)
 class Job:
-    """The batches of `run`, from this leg's `step` and this plan's `offset`-th sample on."""
+    """The batches of `run`, from this segment's `step` and this plan's `offset`-th sample on."""
 
     run: BatchRun
     step: int
@@ -144,8 +144,6 @@ def cut_stream(
             steps, count = divmod(count, size)
             yield from cut([BatchRun(steps, size)], iter(held), step, grouping)
             rest = stretch.take(slice(stretch.rows.size - count, None))
-            held, step = (
-                [LoadedWindow(rest.indices, count, rows=rest.rows)] * bool(count),
-                step + steps,
-            )
+            held = [LoadedWindow(rest.indices, count, rows=rest.rows)] if count else []
+            step += steps
     yield from cut(runs_of(count, count, segment), iter(held), step, grouping)

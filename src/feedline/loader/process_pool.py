@@ -27,9 +27,10 @@ from typing import Any
 import numpy as np
 
 from feedline.core import column_ops
-from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError, WorkerError, explain
+from feedline.core.errors import FeedlineError, UsageError, WorkerError, explain
 from feedline.core.parallel_map import Cancelled
 from feedline.stores.local import read_into
+from feedline.user_warnings import FeedlineWarning, warn
 
 _START = (
     "import sys; sys.path[:] = sys.argv[4:]; "
@@ -87,7 +88,7 @@ class _Worker:
         memory = _shared_file()
         lifeline, self._alive = os.pipe()
         self._channel = _Channel(ours.detach(), memory)
-        self.setup: bytes | None = None
+        self._setup: bytes | None = None
         passed = (theirs.fileno(), memory, lifeline)
         try:
             self.process = subprocess.Popen(
@@ -104,9 +105,11 @@ class _Worker:
             theirs.close()
             os.close(lifeline)
 
-    def ask(self, request: object, warn: Callable[[str], None]) -> Any:
+    def ask(self, setup: bytes, argument: object, tell: Callable[[str], None]) -> Any:
+        """`setup` is the pickled function, which is sent only when it is new."""
+        known, self._setup = setup is self._setup, setup
         try:
-            self._channel.send(request)
+            self._channel.send((None if known else setup, argument))
             answer, error, trace, warned = self._channel.receive()()
         except (EOFError, ConnectionError):
             status = self.process.wait()
@@ -120,7 +123,7 @@ class _Worker:
                 "or smaller batches. To see a crash in a transform, run with workers=0."
             ) from None
         for message in warned:
-            warn(message)
+            tell(message)
         if error is not None:
             error.__cause__ = WorkerTracebackError(trace)
             raise error
@@ -158,11 +161,9 @@ def _dumps_with_warning(value: object) -> bytes:
     pickler = Pickler(out, protocol=5)
     pickler.dump(value)
     if pickler.draws:
-        warnings.warn(
+        warn(
             "A transform or data set holds a random generator. Each worker process gets the same "
-            "copy in every epoch, so its draws repeat. Give the transform a parameter named rng.",
-            FeedlineWarning,
-            stacklevel=2,
+            "copy in every epoch, so its draws repeat. Give the transform a parameter named rng."
         )
     return out.getvalue()
 
@@ -192,23 +193,21 @@ class ProcessPool:
             ) from error
         with self._lock:
             while len(self._workers) < count:
-                self._workers.append(_Worker())
-                self._idle.append(self._workers[-1])
+                self._start_one()
+
+    def _start_one(self) -> None:
+        self._workers.append(_Worker())
+        self._idle.append(self._workers[-1])
 
     def __call__(self, argument: object) -> Any:
         with self._lock:
             if not self._finalizer.alive:
                 raise Cancelled
             if not self._idle:
-                self._workers.append(_Worker())
-                self._idle.append(self._workers[-1])
+                self._start_one()
             worker = self._idle.pop()
         try:
-            setup, worker.setup = (
-                (None if worker.setup is self._setup else self._setup),
-                self._setup,
-            )
-            return worker.ask((setup, argument), self._warn_once)
+            return worker.ask(self._setup, argument, self._warn_once)
         finally:
             with self._lock:
                 if self._finalizer.alive:

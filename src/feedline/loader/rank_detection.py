@@ -117,11 +117,9 @@ class RankFinder:
             found = found or _from_environment()
             if found is None and (size is not None or rank):
                 raise UsageError("Pass rank= and world_size= together, or start with torchrun.")
-            launched = found or (0, 1)
-            rank, size = (
-                launched[0] if rank is None else rank,
-                launched[1] if size is None else size,
-            )
+            found = found or (0, 1)
+            rank = found[0] if rank is None else rank
+            size = found[1] if size is None else size
         size = integer("world_size", size, 1)
         if rank >= size:
             raise UsageError(f"rank is {rank}, and must be below world_size, which is {size}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from feedline.core.ragged import Indices
 from feedline.core.source import Times
@@ -96,8 +96,7 @@ def summarise(tally: Tally, workers: int, processes: bool, cores: int, own_code:
         bottleneck = None
     elif (not workers or fed) and tally.consumer > max(stages.values()) / max(1, workers):
         bottleneck = "consumer"
-    idle = bool(tally.batches) and tally.consumer < _IDLE_SHARE * tally.waited
-    return Stats(
+    stats = Stats(
         batches=tally.batches,
         samples=tally.samples,
         workers=workers,
@@ -108,8 +107,9 @@ def summarise(tally: Tally, workers: int, processes: bool, cores: int, own_code:
         decode_seconds=times.decode,
         transform_seconds=times.transform,
         bottleneck=bottleneck,
-        advice=idle * _IDLE + _advice(bottleneck, workers, processes, cores, own_code),
+        advice=_advice(bottleneck, workers, processes, cores, own_code),
     )
+    return replace(stats, advice=_IDLE + stats.advice) if stats.idle else stats
 
 
 def _advice(

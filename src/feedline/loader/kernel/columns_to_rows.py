@@ -116,9 +116,9 @@ def _ask_for(start: int, stop: int) -> None:
 
 
 @inlined
-def _place(tank: Any, turns: Any, tile: int, first: int, start: int, stop: int) -> None:
+def _place(held: Any, turns: Any, tile: int, first: int, start: int, stop: int) -> None:
     """Samples `start` to `stop` go to their turns, from the tile that begins at `first`."""
-    base, size = at.address(tank), tank.shape[1]
+    base, size = at.address(held), held.shape[1]
     for sample in range(start, stop):
         to, source = base + turns[sample] * size, tile + (sample - first) * size
         if (base | size) % _LINE:
@@ -134,9 +134,9 @@ def _place(tank: Any, turns: Any, tile: int, first: int, start: int, stop: int) 
                 at.stream_line(to + line, source + line)
 
 
-def scatter(columns: Any, table: Any, moves: Any, turns: Any, tank: Any, scratch: Any) -> None:
-    """Sample n of the columns becomes row `turns[n]` of the tank. `scratch` has two tiles."""
-    size, count = tank.shape[1], len(turns)
+def scatter(columns: Any, table: Any, moves: Any, turns: Any, held: Any, scratch: Any) -> None:
+    """Sample n of the columns becomes row `turns[n]` of `held`. `scratch` has two tiles."""
+    size, count = held.shape[1], len(turns)
     tile, before = at.address(scratch), at.address(scratch) + TILE * size
     share, placed = (TILE - 1) // len(moves) + 1, 0
     for first in range(0, count, TILE):
@@ -156,16 +156,16 @@ def scatter(columns: Any, table: Any, moves: Any, turns: Any, tank: Any, scratch
                 _wide_in(addresses, offset, to, size)
             # The tile before leaves a little at a time, so that memory works while we do.
             stop = min(first, placed + share)
-            _place(tank, turns, before, first - TILE, placed, stop)
+            _place(held, turns, before, first - TILE, placed, stop)
             placed = stop
         tile, before = before, tile
-    _place(tank, turns, before, placed, placed, count)
+    _place(held, turns, before, placed, placed, count)
     at.fence()
 
 
-def gather(columns: Any, table: Any, moves: Any, tank: Any) -> None:
-    """All rows of the tank become the columns, which start at whole cache lines."""
-    base, count, size = at.address(tank), tank.shape[0], tank.shape[1]
+def gather(columns: Any, table: Any, moves: Any, held: Any) -> None:
+    """All rows of `held` become the columns, which start at whole cache lines."""
+    base, count, size = at.address(held), held.shape[0], held.shape[1]
     share = (TILE * size // len(moves) | _LINE - 1) + 1
     for first in range(0, count, TILE):
         rows, tile = min(TILE, count - first), base + first * size
