@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import operator
-import warnings
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,12 +14,12 @@ from feedline.core import arguments
 from feedline.core.arguments import integer
 from feedline.core.batch import Batch, make_batch
 from feedline.core.collate import Collator
-from feedline.core.errors import BadSampleError, FeedlineWarning, PositionError, UsageError
+from feedline.core.errors import BadSampleError, PositionError, UsageError, warn
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Column, choose
-from feedline.core.source import READ_BYTES, Times, read, read_whole_blocks
+from feedline.core.source import Times, read, read_all, read_whole_blocks
 from feedline.formats.media.columns import declared_media, with_media
 from feedline.formats.media.files import MediaRoot
 from feedline.order.permutation import Permutation, derive
@@ -152,12 +152,7 @@ class Dataset:
             view, rows = self._view, held_annotations(self._view.source)
             if rows is None:
                 view = self._only(names)._view
-                source, blocks = view.source, view.source.blocks
-                step = max(1, READ_BYTES // max(1, source.sample_bytes * blocks.largest))
-                parts = [
-                    read_whole_blocks(source, n, n + step) for n in range(0, blocks.count, step)
-                ]
-                rows = Rows.join([Rows.filler(source.schema, 0), *parts]).finished()
+                rows = read_all(view.source).finished()
             self._held = rows.take(view.indices(np.arange(len(self)))) if view.reordered else rows
         return self._held
 
@@ -196,11 +191,9 @@ class Dataset:
         stride = length if stride is None else integer("stride", stride, 1)
         source = SlidingWindows(self._view.source_ordered_like(), length, stride)
         if len(self) and not len(source):
-            warnings.warn(
+            warn(
                 f"There is no window of {length:,} samples, since none crosses from one file to "
-                f"the next, and the longest file has {source.longest_file:,}.",
-                FeedlineWarning,
-                stacklevel=2,
+                f"the next, and the longest file has {source.longest_file:,}."
             )
         return Dataset(View(source), "windows", self._roots)
 
@@ -216,16 +209,10 @@ class Dataset:
                 f"shares must be fractions that sum to 1, or counts that sum to {len(self)}, "
                 f"not {shares!r}."
             )
-        stops = (
-            np.rint(np.cumsum(given) * (1 if counts else len(self) / given.sum()))
-            .astype(int)
-            .tolist()
-        )
+        scale = 1 if counts else len(self) / given.sum()
+        stops = np.rint(np.cumsum(given) * scale).astype(int).tolist()
         order = Permutation(len(self), derive(integer("seed", seed), "split"))
-        return [
-            self.subset(np.sort(order.between(a, b)))
-            for a, b in zip([0, *stops], stops, strict=False)
-        ]
+        return [self.subset(np.sort(order.between(*own))) for own in pairwise([0, *stops])]
 
     def to_ray(self, *, crop: Crop | None = None) -> Any:
         """A `ray.data.Dataset` that reads the blocks in parallel. docs/ray.md gives its columns."""

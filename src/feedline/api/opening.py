@@ -77,15 +77,9 @@ def open(
     wanted = None if columns is None else arguments.names("columns", columns)
     if wanted == []:
         raise UsageError("columns is empty. Name at least one column, or pass None for all.")
-    general: dict[str, Any] = {
-        "split": split,
-        "partitions": partitions,
-        "media": media,
-        "media_root": media_root,
-    }
-    general |= {"rename": rename, "fill": fill, "categories": categories, "mode": mode}
-    general |= {"colors": colors, "mask_fill": mask_fill}
-    general = {name: value for name, value in general.items() if value is not None}
+    general = _given(split=split, partitions=partitions, media=media, media_root=media_root)
+    general |= _given(rename=rename, fill=fill, categories=categories, mode=mode)
+    general |= _given(colors=colors, mask_fill=mask_fill)
     listed = isinstance(source, list | tuple) and any(isinstance(s, Dataset) for s in source)
     if listed or isinstance(source, Dataset):
         if any((format, wanted, storage_options, cache_dir, not decode, format_options, general)):
@@ -98,10 +92,8 @@ def open(
     if isinstance(found, Place):
         data = _dataset_of_files(found, wanted, Opener(format, format_options, general), decode)
         if not isinstance(found.store, MemoryStore):
-            named: dict[str, Any] = {"format": format, "columns": wanted}
-            named["storage_options"] = storage_options
-            named |= {"cache_dir": cache_dir and os.fspath(cache_dir), "decode": decode and None}
-            given = {name: value for name, value in named.items() if value is not None}
+            given = _given(format=format, columns=wanted, storage_options=storage_options)
+            given |= _given(cache_dir=cache_dir and os.fspath(cache_dir), decode=decode and None)
             data._opened_with = source, given | general | format_options
         return data
     if split not in (None, ALL) and not found and isinstance(source, Mapping):
@@ -118,6 +110,10 @@ def open(
         name, opened = _open_object(source, format, wanted, format_options, stores)
     options = ColumnOptions.of(general, decode, None, stores)
     return Dataset(View(options.apply(opened, label, lambda names: None)), name)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _dataset_of_files(

@@ -61,9 +61,14 @@ class BadSampleError(DataError):
         self.position = position
         self.index = index
 
-    def at(self, index: int) -> BadSampleError:
-        """A copy for one sample. One error may stand for all samples of a damaged block."""
-        copy = BadSampleError(self.cause, self.file, self.position, index)
+    def at(
+        self, index: int | None, file: str | None = None, position: str | None = None
+    ) -> BadSampleError:
+        """A copy for one sample, with the place filled in where this one lacks it.
+
+        One error may stand for all samples of a damaged block.
+        """
+        copy = BadSampleError(self.cause, self.file or file, self.position or position, index)
         copy.__cause__ = self.__cause__
         return copy
 

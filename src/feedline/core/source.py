@@ -182,6 +182,18 @@ def read_whole_blocks(source: Source, first: int, stop: int) -> Rows:
     return _read_around_damage(source, np.arange(first, min(stop, source.blocks.count)), Times())
 
 
+def block_runs(source: Source, nbytes: int = READ_BYTES) -> list[tuple[int, int]]:
+    """All blocks in stored order, as the first and the stop of runs of about `nbytes`."""
+    step = max(1, nbytes // max(1, source.sample_bytes * source.blocks.largest))
+    return [(first, first + step) for first in range(0, source.blocks.count, step)]
+
+
+def read_all(source: Source, nbytes: int = READ_BYTES) -> Rows:
+    """In parts, so that the stored bytes are not all held as well."""
+    parts = [read_whole_blocks(source, *run) for run in block_runs(source, nbytes)]
+    return Rows.join(parts) if parts else Rows.filler(source.schema, 0)
+
+
 def _read_around_damage(source: Source, blocks: Indices, times: Times) -> Rows:
     try:
         return source.read_blocks(blocks, times)

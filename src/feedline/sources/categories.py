@@ -17,7 +17,7 @@ from feedline.core.parallel_map import OrderedMap
 from feedline.core.per_process_value import Lazy
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema, array_column, choose
-from feedline.core.source import READ_BYTES, BaseSource, Source, read_whole_blocks
+from feedline.core.source import BaseSource, Source, block_runs, read_whole_blocks
 from feedline.core.worker_count import Workers, available_cores
 from feedline.sources.mapped import ColumnMap, mapped
 
@@ -106,10 +106,8 @@ def coded(source: S, categories: Any, place: str, only: Callable[[list[str]], An
 
 
 def _checked(name: str, values: Any) -> tuple[str, ...]:
-    listed = isinstance(values, Iterable) and not isinstance(
-        values, str | set | frozenset | Mapping
-    )
-    found = tuple(values) if listed else (None,)
+    unordered = isinstance(values, str | set | frozenset | Mapping)
+    found = tuple(values) if isinstance(values, Iterable) and not unordered else (None,)
     if not all(isinstance(value, str) for value in found) or len(set(found)) < len(found):
         raise UsageError(
             f"categories[{name!r}] must be a list of different texts, in the order of their codes, "
@@ -120,20 +118,16 @@ def _checked(name: str, values: Any) -> tuple[str, ...]:
 
 def _learn(source: Source, names: Sequence[str]) -> dict[str, tuple[str, ...]]:
     """The sorted values of all samples that can be read."""
-    blocks = source.blocks
-    step = max(1, READ_BYTES // max(1, source.sample_bytes * blocks.largest))
 
-    def values_from(first: int) -> list[Any]:
-        rows = read_whole_blocks(source, first, first + step)
+    def values_from(run: tuple[int, int]) -> list[Any]:
+        rows = read_whole_blocks(source, *run)
         good = np.delete(np.arange(rows.size), list(rows.bad)) if rows.bad else slice(None)
         return [_distinct(rows.columns[name][good]) for name in names]
 
-    count = (
-        0 if source.hints.user_code else _REMOTE_READS if source.hints.remote else available_cores()
-    )
+    count = _REMOTE_READS if source.hints.remote else available_cores()
+    workers = Workers(0 if source.hints.user_code else count)
     found: list[set[Any]] = [set() for _ in names]
-    reads = OrderedMap(values_from, range(0, blocks.count, step), Workers(count))
-    with contextlib.closing(reads):
+    with contextlib.closing(OrderedMap(values_from, block_runs(source), workers)) as reads:
         for parts in reads:
             for values, part in zip(found, parts, strict=True):
                 values.update(part)

@@ -75,13 +75,8 @@ def walk(source: BaseSource) -> Iterator[BaseSource]:
 
 def located(error: BadSampleError, source: BaseSource, index: int) -> BadSampleError:
     """A copy of the error of the source's sample `index`, with its file and position filled in."""
-    file, position = error.file, error.position
-    if not (file and position):  # Asking may cost a pass over the data.
-        found = source.locate(index)
-        file, position = file or found[0], position or found[1]
-    copy = BadSampleError(error.cause, file, position, error.index)
-    copy.__cause__ = error.__cause__
-    return copy
+    known = error.file and error.position  # Asking may cost a pass over the data.
+    return error.at(error.index) if known else error.at(error.index, *source.locate(index))
 
 
 def digest(indices: Indices) -> str:

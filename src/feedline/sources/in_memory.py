@@ -11,7 +11,7 @@ from feedline.core.block_layout import Blocks
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
-from feedline.core.source import Source, Times, read_whole_blocks
+from feedline.core.source import Source, Times, read_all
 from feedline.sources.derived import Derived, file_changes
 
 _MOST_BYTES = 64 << 20
@@ -24,7 +24,7 @@ class InMemory(Derived):
     def __init__(self, inner: Source) -> None:
         super().__init__(inner)
         self.inner, self.blocks = inner, Blocks(len(inner))
-        self._rows = Lazy(functools.partial(_read_all, inner))
+        self._rows = Lazy(functools.partial(read_all, inner, _MOST_BYTES))
 
     def read_blocks(self, blocks: Indices, times: Times) -> Rows:
         return self._rows.get().take(blocks).detached()
@@ -50,13 +50,6 @@ class InMemory(Derived):
     def close(self) -> None:
         self._rows.drop()
         super().close()
-
-
-def _read_all(source: Source) -> Rows:
-    """In parts, so that the stored bytes are not all held as well."""
-    step = max(1, _MOST_BYTES // max(1, source.sample_bytes * source.blocks.largest))
-    firsts = range(0, source.blocks.count, step)
-    return Rows.join([read_whole_blocks(source, first, first + step) for first in firsts])
 
 
 def in_memory_if_small(source: Source) -> Source:
