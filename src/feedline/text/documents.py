@@ -16,7 +16,7 @@ from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.progress_bar import progress_bar
 from feedline.core.ragged import Indices, Ragged, copy_runs, edges
 from feedline.core.rows import Sample
-from feedline.core.schema import Column, choose
+from feedline.core.schema import Column, Schema, choose
 from feedline.core.source import READ_BYTES, Source, read, spread
 from feedline.loader.error_policy import ErrorPolicy
 from feedline.sources.derived import located
@@ -30,6 +30,7 @@ from feedline.text.pack_plans import Pieces
 
 Values = tuple[dict[str, Any], dict[int, BadSampleError]]
 """Each column's pieces joined, and the pieces that are bad."""
+_MADE = ("position_ids", "segment_ids")
 _PROBED = 16
 _LEAST_REMEMBERED_BYTES = 16 << 20
 
@@ -139,7 +140,9 @@ def documents_of(data: Dataset, column: str) -> Documents:
     if not _is_run(own) or own.dtype.kind not in "iu":
         cure = _cure(column, own)
         raise UsageError(f"pack takes runs of integers, and {column!r} is {own}. {cure}.")
-    columns = _packed_alike(source, column)
+    probed = _probe(source, column)
+    _require_packable(source.schema, column, probed)
+    columns = [column, *_packed_alike(source.schema, column, probed)]
     if _holds(corpus, columns):
         return _Corpus(corpus, columns, corpus.lengths(), getattr(corpus, "bad_indices", ()))
     if isinstance(source, Selected):
@@ -195,43 +198,58 @@ def _counts(values: Any) -> Indices:
     return np.array([len(v) if type(v) is list and numbers(map(type, v)) else -1 for v in values])
 
 
-def _packed_alike(source: Source, column: str) -> list[str]:
-    """The columns with a number for each token, in most of some samples of the first block."""
-    made = (column, "position_ids", "segment_ids")
+def _probe(source: Source, column: str) -> dict[str, Any]:
+    """Some samples of the first block: the ids, and the columns that may have a value per token.
+
+    It is empty if there is no such column or no sample.
+    """
     others = [
         name
         for name, own in source.schema.items()
-        if name not in made and (own.kind == "nested" or _is_run(replace(own, nullable=False)))
+        if name not in (column, *_MADE)
+        and (own.kind == "nested" or _is_run(replace(own, nullable=False)))
     ]
     if not others or not len(source):
-        return [column, *(name for name in others if _is_run(source.schema[name]))]
-    probed = spread(
-        len(source) if source.blocks.single else source.blocks.sizes(np.array([0]))[0], _PROBED
-    )
-    rows = read(source, source.blocks.read_of(np.array(probed))).finished()
-    lengths, alike = _counts(rows.columns[column]), []
-    for name in others:
-        counts, own = _counts(rows.columns[name]), source.schema[name]
+        return {}
+    count = len(source) if source.blocks.single else source.blocks.sizes(np.array([0]))[0]
+    rows = read(source, source.blocks.read_of(np.array(spread(count, _PROBED)))).finished()
+    return {name: rows.columns[name] for name in (column, *others)}
+
+
+def _per_token(schema: Schema, column: str, probed: dict[str, Any]) -> Iterator[str]:
+    """The other columns that are as long as the ids in most of the probed samples."""
+    for name in list(probed)[1:]:
+        counts, lengths = _counts(probed[name]), _counts(probed[column])
         fitting = (counts == lengths)[(counts > 0) & (lengths > 0)]
-        untold = name == "labels" or (_is_run(own) and not lengths.any())
-        fits = 2 * fitting.sum() > len(fitting) if len(fitting) else untold
-        if fits and _is_run(own):
-            alike.append(name)
-        elif fits or name == "labels":
-            cure = "" if _is_run(own) else f"fill=, as in fill={{{name!r}: []}}, or "
+        presumed = name == "labels" or (_is_run(schema[name]) and not lengths.any())
+        if 2 * fitting.sum() > len(fitting) or (presumed and not len(fitting)):
+            yield name
+
+
+def _require_packable(schema: Schema, column: str, probed: dict[str, Any]) -> None:
+    """Refuses labels and other values per token that cannot follow the ids, and padded ids."""
+    per_token = list(_per_token(schema, column, probed))
+    for name in list(probed)[1:]:
+        is_run, fits = _is_run(schema[name]), name in per_token
+        if (fits and not is_run) or (name == "labels" and not fits):
+            cure = "" if is_run else f"fill=, as in fill={{{name!r}: []}}, or "
             raise UsageError(
                 f"pack needs a label for each token, and {name!r} is missing in places or differs "
                 f"from {column!r}. Open the data with {cure}columns= that leaves it out."
             )
-    if "attention_mask" in alike:
-        if not _as_ragged(rows.columns["attention_mask"]).values.all():
-            raise UsageError(
-                f"{column!r} is padded already, as 'attention_mask' shows, and pack would take the "
-                "padding for tokens. Tokenize without padding, or leave pack out."
-            )
-        # With it, transformers lets the documents of a sample attend to each other.
-        alike.remove("attention_mask")
-    return [column, *alike]
+    if "attention_mask" in per_token and not _as_ragged(probed["attention_mask"]).values.all():
+        raise UsageError(
+            f"{column!r} is padded already, as 'attention_mask' shows, and pack would take the "
+            "padding for tokens. Tokenize without padding, or leave pack out."
+        )
+
+
+def _packed_alike(schema: Schema, column: str, probed: dict[str, Any]) -> list[str]:
+    """The other columns that are packed with the ids."""
+    if not probed:
+        return [n for n, own in schema.items() if n not in (column, *_MADE) and _is_run(own)]
+    # With an attention mask, transformers lets the documents of a sample attend to each other.
+    return [name for name in _per_token(schema, column, probed) if name != "attention_mask"]
 
 
 def _lengths(data: Dataset, columns: Sequence[str]) -> Indices:
