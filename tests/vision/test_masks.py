@@ -259,3 +259,31 @@ def test_a_flip_swaps_paired_keypoints_and_leaves_shares_alone():
         assert flipped([[0.25, 0.5]]) == [[0.25, 0.5]]
     with pytest.raises(fl.FeedlineError, match="pairs="):
         flipped([[5, 1]], pairs=[(0, 1)])
+
+
+@pytest.mark.parametrize("between", [[], [lambda sample: sample], [Flip(0)], [Flip(1), Flip(1)]])
+@pytest.mark.parametrize("counts", [(1, 1), (1, 2)])
+def test_keypoints_that_a_crop_moves_below_one_stay_pixels(between, counts):
+    points = [np.array([[2.0, 3.0]] * count) for count in counts]
+    data = {"image": np.zeros((2, 40, 40, 3), np.uint8), "keypoints": points}
+    batch = fl.Loader(data, 2, crop=Resize(10), transform=[*between, Flip(1)]).peek()
+    assert [own.tolist() for own in batch["keypoints"]] == [[[9.5, 0.75]] * n for n in counts]
+    for own in fl.Loader(data, 2, crop=Resize(10)).peek()["keypoints"]:
+        assert (type(own), own[0].tolist()) == (np.ndarray, [0.5, 0.75])
+
+
+def test_keypoints_of_a_dropped_box_still_tell_pixels_from_shares():
+    one = {
+        "image": np.zeros((10, 40, 3), np.uint8),
+        "boxes": np.array([[0, 0, 20, 10], [30, 0, 10, 10]]),
+        "keypoints": np.array([[[0.5, 0.5]], [[35, 5]]]),
+    }
+    batch = fl.Loader({name: [value] for name, value in one.items()}, 1, crop=CenterCrop(10)).peek()
+    assert batch["keypoints"][0].tolist() == [[[-14.5, 0.5]]]
+
+
+def test_a_crop_and_then_a_flip_leave_shares_alone():
+    data = {"image": np.zeros((1, 40, 40, 3), np.uint8), "keypoints": np.array([[[0.25, 0.5]]])}
+    with pytest.warns(fl.FeedlineWarning, match="between 0 and 1"):
+        batch = fl.Loader(data, 1, crop=Resize(10), transform=Flip(1)).peek()
+    assert batch["keypoints"].tolist() == [[[0.25, 0.5]]]

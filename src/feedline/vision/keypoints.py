@@ -13,13 +13,17 @@ from feedline.core.schema import Column, Schema, any_count
 from feedline.vision.crops import Region
 
 
+class _NearOrigin(np.ndarray[Any, Any]):
+    """Keypoints in pixels that a crop or a flip has moved to where they would pass for shares."""
+
+
 def has_keypoints(columns: Schema | Sample) -> bool:
     """Whether there are any in a shape that crops and flips can move."""
     points: Any = columns.get("keypoints")
     if isinstance(points, Column):
         plain = points.form in ("dense", "ragged") and not points.nullable
     else:
-        plain = type(points) is np.ndarray
+        plain = type(points) in (np.ndarray, _NearOrigin)
     return plain and points.dtype.kind in "iuf" and points.shape[1:][-1:] in ((2,), (3,))
 
 
@@ -31,10 +35,19 @@ def keypoints_schema(schema: Schema, drops_boxes: bool) -> dict[str, Column]:
     return {**schema, "keypoints": any_count(column) if by_box else column}
 
 
+def _look_like_shares(points: Any) -> bool:
+    places = points[..., :2]
+    return bool(places.size and 1 >= places.max() >= places.min() >= 0 and (places % 1).any())
+
+
+def _marked(points: Any) -> Any:
+    """Keypoints that are known to be in pixels, in a form that the next flip takes for such."""
+    return points.view(_NearOrigin) if _look_like_shares(points) else np.asarray(points)
+
+
 def _in_pixels(points: Any) -> bool:
     """Shares of the image's size would be moved to nonsense."""
-    places = points[..., :2]
-    if not places.size or not 0 <= places.min() <= places.max() <= 1 or not (places % 1).any():
+    if type(points) is _NearOrigin or not _look_like_shares(points):
         return True
     warn(
         "Column 'keypoints' holds numbers between 0 and 1, which crops and flips leave as they "
@@ -45,31 +58,33 @@ def _in_pixels(points: Any) -> bool:
 
 def moved_keypoints(sample: Sample, region: Region, kept: Any) -> Any:
     """In the region's output. `kept` has the numbers of the sample's boxes that stay, if any."""
-    points = np.array(sample["keypoints"], np.float64)
+    points = given = np.array(sample["keypoints"], np.float64)
     if kept is not None and points.ndim == 3:
         count = 0 if sample["boxes"] is None else len(sample["boxes"])
         if len(points) != count:
             raise BadSampleError(f"it has {count} boxes, and {len(points)} entries in 'keypoints'")
         points = points[kept]
-    if _in_pixels(points):
-        places, (rows, cols) = points[..., :2], region.size
-        places -= region.x, region.y
-        places *= cols / region.width, rows / region.height
-        points[((places < 0) | (places > (cols, rows))).any(axis=-1), 2:] = 0
-    return points.astype(np.float32)
+    if not points.size or not _in_pixels(given):
+        return points.astype(np.float32)
+    places, (rows, cols) = points[..., :2], region.size
+    places -= region.x, region.y
+    places *= cols / region.width, rows / region.height
+    points[((places < 0) | (places > (cols, rows))).any(axis=-1), 2:] = 0
+    return _marked(points.astype(np.float32))
 
 
 def mirrored_keypoints(given: Any, width: int, pairs: Any) -> Any:
     points = given.astype(np.float32)
-    if points.size and _in_pixels(points):
-        points[..., 0] = width - points[..., 0]
-        if pairs.max(initial=0) >= points.shape[-2]:
-            raise UsageError(
-                f"pairs= names the keypoint {pairs.max()}, and there are {points.shape[-2]}. "
-                "Count them from 0."
-            )
-        points[..., pairs.ravel(), :] = points[..., pairs[:, ::-1].ravel(), :]
-    return points
+    if not points.size or not _in_pixels(points):
+        return points
+    points[..., 0] = width - points[..., 0]
+    if pairs.max(initial=0) >= points.shape[-2]:
+        raise UsageError(
+            f"pairs= names the keypoint {pairs.max()}, and there are {points.shape[-2]}. "
+            "Count them from 0."
+        )
+    points[..., pairs.ravel(), :] = points[..., pairs[:, ::-1].ravel(), :]
+    return _marked(points)
 
 
 def keypoint_pairs(given: Any) -> Any:
