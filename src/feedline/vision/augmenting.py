@@ -7,50 +7,48 @@ import random
 import sys
 import threading
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from feedline.core.errors import UsageError
+from feedline.core.per_process_value import Lazy
 from feedline.core.rows import Sample
 from feedline.core.schema import Schema
 from feedline.steps.step import Step
 from feedline.vision.boxes import boxes_of, per_box, with_boxes
-from feedline.vision.image_column import ANNOTATIONS, ImageColumn, masks_on, warn_of_doubtful_boxes
+from feedline.vision.image_column import (
+    ANNOTATIONS,
+    ImageTransform,
+    masks_on,
+    warn_of_doubtful_boxes,
+)
 from feedline.vision.opencv import opencv
 from feedline.vision.transforms import require_channels_last
 
-if TYPE_CHECKING:
-    from numpy.random import Generator
 
-
-class Augmented(Step):
+class Augmented(ImageTransform, Step):
     """A pipeline keeps its generators and its latest draws in itself, so each thread has a copy."""
 
     __name__ = "augment"
 
-    def __init__(self, plain: Any, boxed: Any, column: str = "image") -> None:
-        self.column = column
-        self._image = ImageColumn("augment")
+    def __init__(self, plain: Any, boxed: Any, column: str) -> None:
+        super().__init__("augment", column)
         self._pipelines = plain, boxed
-        self._local = threading.local()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        state = {name: value for name, value in vars(self).items() if name[0] != "_"}
-        return Augmented, self._pipelines, state
+        self._threads = Lazy(threading.local)
 
     def bound(self, schema: Schema) -> Augmented:
         """albumentations knows a mask only by the name "mask", unless it is told."""
         warn_of_doubtful_boxes("augment", self.column, schema)
-        pipelines = self._pipelines
-        if masks := masks_on(self.column, schema).keys() - {"mask"}:
-            pipelines = copy.deepcopy(pipelines)
-            for each in pipelines:
-                each.add_targets(dict.fromkeys(masks, "mask"))
-        return Augmented(*pipelines, self.column) if masks else self
+        if not (masks := masks_on(self.column, schema).keys() - {"mask"}):
+            return self
+        pipelines = copy.deepcopy(self._pipelines)
+        for each in pipelines:
+            each.add_targets(dict.fromkeys(masks, "mask"))
+        return Augmented(*pipelines, self.column)
 
-    def __call__(self, sample: Sample, rng: Generator) -> Sample:
-        name = self._image.find(self.column, sample)
+    def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        name = self._find(sample)
         require_channels_last("augment", name, np.shape(sample[name]))
         if name == "image":
             return self._run(sample, rng)
@@ -61,11 +59,12 @@ class Augmented(Step):
         made[name] = made.pop("image")
         return sample | made
 
-    def _run(self, sample: Sample, rng: Generator) -> Sample:
-        if not hasattr(self._local, "pipelines"):
+    def _run(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        local = self._threads.get()
+        if not hasattr(local, "pipelines"):
             opencv()
-            self._local.pipelines = [copy.deepcopy(each) for each in self._pipelines]
-        pipeline = self._local.pipelines["boxes" in sample]
+            local.pipelines = [copy.deepcopy(each) for each in self._pipelines]
+        pipeline = local.pipelines["boxes" in sample]
         # `set_random_seed` would give all steps the same draws.
         pipeline.set_random_state(rng, random.Random(rng.random()))
         ours = {"bboxes", "labels", *per_box(sample)}

@@ -98,9 +98,3 @@ def moved(boxes: Boxes, region: Region, image_size: tuple[int, int]) -> tuple[Bo
             shown.append((x_cut, y_cut, w_cut, h_cut))
             kept.append(number)
     return np.array(shown).reshape(-1, 4), np.array(kept, np.int64)
-
-
-def mirrored(boxes: Boxes, width: int) -> Boxes:
-    """In place."""
-    boxes[:, 0] = width - boxes[:, 0] - boxes[:, 2]
-    return boxes

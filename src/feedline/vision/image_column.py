@@ -1,15 +1,17 @@
-"""Finding the column that a transform works on."""
+"""Finding the image that a transform works on, and the masks and boxes that lie on it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import copy
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Self
 
 import numpy as np
 
 from feedline.core.errors import UsageError, listing, unknown, warn
 from feedline.core.ragged import Ragged
-from feedline.core.schema import Column
+from feedline.core.schema import Column, Schema
 
 ANNOTATIONS = ("boxes", "mask", "masks", "keypoints")
 
@@ -19,7 +21,7 @@ def main_image(images: Sequence[str]) -> str:
     return "image" if "image" in images else images[0]
 
 
-def masks_on(column: str, schema: Mapping[str, Column]) -> dict[str, Column]:
+def masks_on(column: str, schema: Schema) -> dict[str, Column]:
     """The masks that a transform with this `column=` moves. A view's start with its name."""
     masks = {name: own for name, own in schema.items() if own.kind == "mask" and name != column}
     images = declared_images(schema)
@@ -33,11 +35,11 @@ def masks_on(column: str, schema: Mapping[str, Column]) -> dict[str, Column]:
     return {name: own for name, own in masks.items() if image_of(name) == column}
 
 
-def declared_images(schema: Mapping[str, Column]) -> list[str]:
+def declared_images(schema: Schema) -> list[str]:
     return [name for name, own in schema.items() if own.kind == "image"]
 
 
-def warn_of_doubtful_boxes(step: str, column: str, schema: Mapping[str, Column]) -> None:
+def warn_of_doubtful_boxes(step: str, column: str, schema: Schema) -> None:
     """Without a column `image`, boxes and keypoints follow every image that a transform moves."""
     moved = [repr(name) for name in ("boxes", "keypoints") if name in schema]
     images = declared_images(schema)
@@ -48,19 +50,23 @@ def warn_of_doubtful_boxes(step: str, column: str, schema: Mapping[str, Column])
         )
 
 
-class ImageColumn:
-    """The column of this name. The default, "image", stands for the only image of any name."""
+class ImageTransform:
+    """A transform of the image in `column`, where "image" stands for the only one of any name."""
 
-    def __init__(self, step: str, batched: bool = False, videos: bool = False) -> None:
-        self._step, self._batched, self._videos = step, batched, videos
+    _batched = False
+    _takes_videos = False
+
+    def __init__(self, name: str, column: str) -> None:
+        self._name, self.column = name, column
         self._known: dict[tuple[str, ...], str] = {}
-        """What schemas have told, by their names. A sample does not say what kind a value is."""
+        """The image found in each schema, by its names. A sample does not tell a value's kind."""
 
-    def find(self, wanted: str, columns: Mapping[str, Any]) -> str:
-        """`columns` is a schema, a sample or a batch."""
+    def _find(self, columns: Mapping[str, Any]) -> str:
+        """The image's name in a schema, a sample or a batch."""
+        wanted = self.column
         if wanted in columns:
             return wanted
-        place, names = f"{self._step}(column=...)", tuple(columns)
+        place, names = f"{self._name}(column=...)", tuple(columns)
         is_schema = any(isinstance(value, Column) for value in columns.values())
         if wanted == "image" and not is_schema and names in self._known:
             return self._known[names]
@@ -71,16 +77,12 @@ class ImageColumn:
         found = [name for name in names if ranks[name] == best]
         if len(found) > 1:
             raise UsageError(
-                f"{self._step} works on one image, and the columns {listing(found)} all hold one. "
-                f"Name it, as in {self._step}(..., column={found[0]!r})."
+                f"{self._name} works on one image, and the columns {listing(found)} all hold one. "
+                f"Name it, as in {self._name}(..., column={found[0]!r})."
             )
         if is_schema:
             self._known[names] = found[0]
         return found[0]
-
-    def known(self) -> list[str]:
-        """The names that it has found in schemas."""
-        return list(self._known.values())
 
     def _likeness(self, name: str, value: Any) -> float:
         """As for a crop, images come first, and then arrays that look like RGB. 0 is no image."""
@@ -88,7 +90,7 @@ class ImageColumn:
             return 0
         shape: tuple[int | None, ...]
         if isinstance(value, Column):
-            if value.kind == "image" or (self._videos and value.kind == "video"):
+            if value.kind == "image" or (self._takes_videos and value.kind == "video"):
                 return 4
             shape = () if value.kind == "sparse" else value.shape
         elif isinstance(value, Ragged):
@@ -98,7 +100,28 @@ class ImageColumn:
         else:
             return 0
         if len(shape) == 4:
-            return 0.5 * (self._videos and (value.dtype, shape[3]) == (np.uint8, 3))
+            return 0.5 * (self._takes_videos and (value.dtype, shape[3]) == (np.uint8, 3))
         if len(shape) == 3:
             return 3 if (value.dtype, shape[2]) == (np.uint8, 3) else 2
         return int(len(shape) == 2 and value.dtype in (np.uint8, np.uint16))
+
+
+class MaskedImageTransform(ImageTransform):
+    """One that also changes the image's masks. If it `_moves` pixels, boxes follow too."""
+
+    _moves = True
+    _masks: Schema = MappingProxyType({})
+
+    def bound(self, schema: Schema) -> Self:
+        if self._moves:
+            warn_of_doubtful_boxes(self._name, self.column, schema)
+        twin = copy.copy(self)
+        twin._masks = masks_on(self.column, schema)
+        return twin
+
+    def _is_annotated(self, columns: Collection[str]) -> bool:
+        """Boxes and keypoints belong to the column `image`, if there is one."""
+        return self.column == "image" or "image" not in columns
+
+    def _has_boxes(self, columns: Collection[str]) -> bool:
+        return "boxes" in columns and self._is_annotated(columns)

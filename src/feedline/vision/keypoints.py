@@ -28,8 +28,6 @@ def has_keypoints(columns: Schema | Sample) -> bool:
 
 
 def keypoints_schema(schema: Schema, drops_boxes: bool) -> dict[str, Column]:
-    if not has_keypoints(schema):
-        return dict(schema)
     column = replace(schema["keypoints"], dtype=np.dtype(np.float32))
     by_box = drops_boxes and "boxes" in schema and len(column.shape) == 3
     return {**schema, "keypoints": any_count(column) if by_box else column}
@@ -73,8 +71,8 @@ def moved_keypoints(sample: Sample, region: Region, kept: Any) -> Any:
     return _marked(points.astype(np.float32))
 
 
-def mirrored_keypoints(given: Any, width: int, pairs: Any) -> Any:
-    points = given.astype(np.float32)
+def mirrored_keypoints(points: Any, width: int, pairs: Any) -> Any:
+    """It overwrites `points`."""
     if not points.size or not _in_pixels(points):
         return points
     points[..., 0] = width - points[..., 0]

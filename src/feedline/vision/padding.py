@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -16,11 +14,11 @@ from feedline.core.memory_pool import empty
 from feedline.core.ragged import Ragged
 from feedline.core.schema import Schema
 from feedline.steps.step import Fusion, Step, Transform
-from feedline.vision.image_column import ImageColumn, masks_on
+from feedline.vision.image_column import MaskedImageTransform
 from feedline.vision.transforms import Normalize
 
 
-class Pad(Step):
+class Pad(MaskedImageTransform, Step):
     """A batch transform that puts each image at the top left of one array, with zeros around.
 
     Height and width are the batch's largest, rounded up to a `multiple`. The new column
@@ -28,23 +26,18 @@ class Pad(Step):
     """
 
     loader_argument = "batch_transform"
-    _fills: Mapping[str, int] = MappingProxyType({})
+    _batched = True
+    _moves = False
 
     def __init__(self, multiple: int = 1, *, column: str = "image") -> None:
+        super().__init__("Pad", column)
         self.multiple = integer("multiple", multiple, 1)
-        self.column = column
-        self._image = ImageColumn("Pad", batched=True)
-
-    def bound(self, schema: Schema) -> Pad:
-        twin = copy.copy(self)
-        twin._fills = {name: mask.fill for name, mask in masks_on(self.column, schema).items()}
-        return twin
 
     def fuse(self, before: Transform, schema: Schema | None) -> Fusion | None:
         """Images then join their batch as bytes, and their floats are written only once."""
         if type(before) is not Normalize or before.column != self.column or schema is None:
             return None
-        name = self._image.find(self.column, schema)
+        name = self._find(schema)
         if before.channels_first and schema[name].shape == (None, None, 3):
             return Fusion(None, functools.partial(self._padded, normalize=before))
         return None
@@ -54,7 +47,7 @@ class Pad(Step):
 
     def _padded(self, batch: Mapping[str, Any], normalize: Normalize | None) -> dict[str, Any]:
         """With `normalize`, the images are Ragged pixels, which it writes channels first."""
-        name = self._image.find(self.column, batch)
+        name = self._find(batch)
         images = batch[name]
         if isinstance(images, Ragged):
             shapes, largest = images.shapes, images.shapes.max(axis=0, initial=0).tolist()
@@ -83,8 +76,8 @@ class Pad(Step):
                 place[*channels, :rows, cols:] = 0
                 place[*channels, rows:] = 0
         masks = {
-            own: _padded_masks(own, batch[own], shapes[:, axes], largest[axes], fill)
-            for own, fill in self._fills.items()
+            own: _padded_masks(own, batch[own], shapes[:, axes], largest[axes], mask.fill)
+            for own, mask in self._masks.items()
             if own in batch
         }
         return {**batch, name: out, **masks, f"{name}_size": shapes[:, axes].copy()}

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +16,9 @@ from feedline.core.rows import Sample
 from feedline.core.schema import Column, Schema
 from feedline.steps.step import Fusion, InPlace, Step, Transform
 from feedline.vision import fast_path
-from feedline.vision.boxes import boxes_of, mirrored, moved_schema
+from feedline.vision.boxes import boxes_of, moved_schema
 from feedline.vision.crops import share
-from feedline.vision.image_column import ImageColumn, masks_on, warn_of_doubtful_boxes
+from feedline.vision.image_column import ImageTransform, MaskedImageTransform
 from feedline.vision.keypoints import (
     has_keypoints,
     keypoint_pairs,
@@ -31,9 +30,6 @@ from feedline.vision.opencv import opencv
 from feedline.vision.regions import Pixels
 from feedline.vision.unmoved_columns import warn_of_unmoved
 
-if TYPE_CHECKING:
-    from numpy.random import Generator
-
 
 def require_channels_last(transform: str, name: str, shape: tuple[int | None, ...]) -> None:
     if len(shape) == 3 and shape[0] in (1, 3, 4) and (shape[2] is None or shape[2] > 4):
@@ -44,7 +40,7 @@ def require_channels_last(transform: str, name: str, shape: tuple[int | None, ..
 
 
 def _pixels_column(transform: str, schema: Schema, name: str) -> Column:
-    if schema[name].kind == "video" and transform in ("Flip", "Normalize"):
+    if schema[name].kind == "video":
         return replace(schema[name], shape=schema[name].shape[1:])
     if len(schema[name].shape) not in (2, 3):
         raise UsageError(
@@ -64,87 +60,76 @@ def _packed(pixels: Pixels) -> Pixels:
     return pixels.copy()
 
 
-class Flip(Step):
+class Flip(MaskedImageTransform, Step):
     """Mirrors the image with its masks, boxes and keypoints, with probability `p`.
 
     The keypoints in `pairs`, such as the left and the right eye, also change places.
     """
 
-    _masks: Collection[str] = ()
+    _takes_videos = True
 
     def __init__(
         self, p: float = 0.5, *, column: str = "image", pairs: Sequence[tuple[int, int]] = ()
     ) -> None:
+        super().__init__("Flip", column)
         share("p", p)
         self.p = p
-        self.column = column
-        self._image = ImageColumn("Flip", videos=True)
         self._pairs = keypoint_pairs(pairs)
 
-    def bound(self, schema: Schema) -> Flip:
-        warn_of_doubtful_boxes("Flip", self.column, schema)
-        twin = copy.copy(self)
-        twin._masks = list(masks_on(self.column, schema))
-        return twin
-
     def output_schema(self, schema: Schema) -> Schema:
-        name = self._image.find(self.column, schema)
+        name = self._find(schema)
         _pixels_column("Flip", schema, name)
         if self.p:
             warn_of_unmoved("Flip", schema, self._moved(name, schema))
         if self._has_keypoints(schema):
             schema = keypoints_schema(schema, drops_boxes=False)
-        return (
-            {**schema, "boxes": moved_schema(schema)["boxes"]}
-            if self._has_boxes(schema)
-            else schema
-        )
-
-    def _has_boxes(self, names: Collection[str]) -> bool:
-        return "boxes" in names and (self.column == "image" or "image" not in names)
+        if self._has_boxes(schema):
+            schema = {**schema, "boxes": moved_schema(schema)["boxes"]}
+        return schema
 
     def _has_keypoints(self, columns: Schema | Sample) -> bool:
-        return has_keypoints(columns) and (self.column == "image" or "image" not in columns)
+        return has_keypoints(columns) and self._is_annotated(columns)
 
     def _moved(self, image: str, columns: Schema | Sample) -> list[str]:
         return [image, *self._masks, *["keypoints"] * self._has_keypoints(columns)]
 
-    def _with_annotations(self, sample: Sample, image: str, size: tuple[int, ...]) -> Sample:
-        """With mirrored masks and keypoints."""
-        masks = (name for name in self._masks if name in sample and name != image)
-        made = {name: mirrored_mask(name, sample[name], size) for name in masks}
-        if self._has_keypoints(sample):
-            made["keypoints"] = mirrored_keypoints(sample["keypoints"], size[1], self._pairs)
-        return {**sample, **made}
-
-    def _view(self, sample: Sample, rng: Generator) -> Sample:
-        """With the mirrored pixels as a view."""
-        name = self._image.find(self.column, sample)
+    def _view(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        """Flips the sample, and leaves the mirrored pixels as a view."""
+        name = self._find(sample)
         pixels = np.asarray(sample[name])
         require_channels_last("Flip", name, pixels.shape[-3:])
         flips, size = rng.random() < self.p, pixels.shape[pixels.ndim == 4 :][:2]
+        out = dict(sample)
         if flips:  # After the user's own transform, no schema has told of the columns.
             warn_of_unmoved("Flip", sample, self._moved(name, sample))
-            sample = self._with_annotations(sample, name, size)
-        elif self._has_keypoints(sample):
-            sample = {**sample, "keypoints": sample["keypoints"].astype(np.float32)}
+            for mask in self._masks:
+                if mask in sample and mask != name:
+                    out[mask] = mirrored_mask(mask, sample[mask], size)
+            out[name] = np.flip(pixels, 2 if pixels.ndim == 4 else 1)
+        if self._has_keypoints(sample):
+            points = sample["keypoints"].astype(np.float32)
+            out["keypoints"] = mirrored_keypoints(points, size[1], self._pairs) if flips else points
         if self._has_boxes(sample):
-            boxes = mirrored(boxes_of(sample), size[1]) if flips else boxes_of(sample)
-            sample = {**sample, "boxes": boxes.astype(np.float32)}
-        return {**sample, name: np.flip(pixels, 2 if pixels.ndim == 4 else 1)} if flips else sample
+            boxes = boxes_of(sample)
+            if flips:
+                boxes[:, 0] = size[1] - boxes[:, 0] - boxes[:, 2]
+            out["boxes"] = boxes.astype(np.float32)
+        return out
 
-    def __call__(self, sample: Sample, rng: Generator) -> Sample:
-        name, made = self._image.find(self.column, sample), self._view(sample, rng)
-        if made[name] is sample[name]:
-            return made
-        return {**made, name: _packed(made[name])}
+    def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        name, made = self._find(sample), self._view(sample, rng)
+        if made[name] is not sample[name]:
+            made[name] = _packed(made[name])
+        return made
 
 
-class Normalize(Step):
+class Normalize(ImageTransform, Step):
     """float32 `(pixel / 255 - mean) / std`, as (channels, height, width) by default.
 
     Pixels that are not uint8 are not divided by 255.
     """
+
+    _takes_videos = True
 
     def __init__(
         self,
@@ -154,6 +139,7 @@ class Normalize(Step):
         *,
         column: str = "image",
     ) -> None:
+        super().__init__("Normalize", column)
         try:
             pair = np.broadcast_arrays(
                 np.array(mean, float, ndmin=1), np.array(std, float, ndmin=1)
@@ -167,8 +153,6 @@ class Normalize(Step):
                 f"above 0. They are {mean!r} and {std!r}."
             )
         self.channels_first = channels_first
-        self.column = column
-        self._image = ImageColumn("Normalize", videos=True)
         levels = np.arange(256) / 255
         self._tables = ((levels - self.mean[:, None]) / self.std[:, None]).astype(np.float32)
         lines = np.column_stack([1 / 255 / self.std, -self.mean / self.std])
@@ -184,7 +168,7 @@ class Normalize(Step):
             )
 
     def output_schema(self, schema: Schema) -> Schema:
-        name = self._image.find(self.column, schema)
+        name = self._find(schema)
         column = _pixels_column("Normalize", schema, name)
         self._check(name, column.shape)
         tall, wide, channels = (*column.shape, 1)[:3]
@@ -201,44 +185,38 @@ class Normalize(Step):
         return None
 
     def in_place(self) -> InPlace:
-        return InPlace(self._into, [self.column, *self._image.known()])
+        return InPlace(self._into, [self.column, *self._known.values()])
 
     def __call__(self, sample: Sample) -> Sample:
         return self._into(sample, NOWHERE)
 
     def _into(self, sample: Sample, places: Places) -> Sample:
-        name = self._image.find(self.column, sample)
+        name = self._find(sample)
         given = np.asarray(sample[name])
-        if given.ndim == 4:
-            return {**sample, name: self._frames(name, given, places.get(name))}
-        self._check(name, given.shape)
-        pixels = np.atleast_3d(given)
-        shape = (pixels.shape[2], *pixels.shape[:2])
+        is_video, pixels = given.ndim == 4, np.atleast_3d(given)
+        self._check(name, given.shape[is_video:])
+        shape = pixels.transpose((0, 3, 1, 2) if is_video else (2, 0, 1)).shape
         out = places.get(name) if self.channels_first else None
         if out is None or out.shape != shape or out.dtype != np.float32:
             out = empty(shape, np.dtype(np.float32))
-        self._write(pixels, out)
+        if is_video:
+            for frame, planes in zip(pixels, out, strict=True):
+                self._write(frame, planes)
+        else:
+            self._write(pixels, out)
         if not self.channels_first:
-            out = np.ascontiguousarray(out.transpose(1, 2, 0).reshape(given.shape))
+            last = out.transpose((0, 2, 3, 1) if is_video else (1, 2, 0))
+            out = np.ascontiguousarray(last.reshape(given.shape))
         return {**sample, name: out}
 
-    def _frames(self, name: str, frames: Pixels, out: Pixels | None) -> Pixels:
-        self._check(name, frames.shape[1:])
-        shape = frames.transpose(0, 3, 1, 2).shape
-        if out is None or out.shape != shape or out.dtype != np.float32 or not self.channels_first:
-            out = empty(shape, np.dtype(np.float32))
-        for pixels, planes in zip(frames, out, strict=True):
-            self._write(pixels, planes)
-        return out if self.channels_first else np.ascontiguousarray(out.transpose(0, 2, 3, 1))
-
     def _write(self, pixels: Pixels, planes: Pixels) -> None:
+        """Normalises (height, width, channels) into `planes`, which have the channels first."""
         if fast_path.normalize(pixels, self._lines, planes):
             return
         if pixels.dtype == np.uint8 and pixels.shape[2] <= 4 and pixels.size:
             cv2 = opencv()
-            for number, plane in enumerate(
-                cv2.split(_packed(pixels) if pixels.strides[1] < 0 else pixels)
-            ):
+            channels = cv2.split(_packed(pixels) if pixels.strides[1] < 0 else pixels)
+            for number, plane in enumerate(channels):
                 table, place = self._tables[number % len(self._tables)], planes[number]
                 place[:] = cv2.LUT(plane, table, place if place.flags.c_contiguous else None)
         else:

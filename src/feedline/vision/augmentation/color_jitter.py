@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,32 +14,28 @@ from feedline.steps.step import Step
 from feedline.vision.augmentation import colors
 from feedline.vision.augmentation.inputs import grey_or_rgb, require_bytes
 from feedline.vision.crops import is_number
-from feedline.vision.image_column import ImageColumn
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
+from feedline.vision.image_column import ImageTransform
 
 Spread: TypeAlias = float | tuple[float, float] | None
 
 
 def _range(name: str, given: Any) -> tuple[float, float] | None:
-    """None if it changes nothing."""
+    """The argument as (low, high), or None if it changes nothing."""
     centre, least, most = (0, -0.5, 0.5) if name == "hue" else (1, 0, math.inf)
     pair: Any = 0 if given is None else given
     if is_number(pair):
         pair = max(least, centre - pair), centre + pair
     sound = isinstance(pair, tuple | list) and len(pair) == 2 and all(map(is_number, pair))
     if not sound or not least <= pair[0] <= pair[1] <= most:
-        spread, limits = (
-            ("from 0 to 0.5", "within -0.5 and 0.5") if centre == 0 else ("from 0",) * 2
-        )
+        spread = "from 0 to 0.5" if name == "hue" else "from 0"
+        limits = "within -0.5 and 0.5" if name == "hue" else "from 0"
         raise UsageError(
             f"{name} must be a number {spread}, or (low, high) {limits}, not {given!r}."
         )
     return None if pair[0] == pair[1] == centre else (pair[0], pair[1])
 
 
-class ColorJitter(Step):
+class ColorJitter(ImageTransform, Step):
     """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
 
     A number x stands for factors from 1 - x to 1 + x, and for the hue from -x to x turns.
@@ -54,6 +50,7 @@ class ColorJitter(Step):
         *,
         column: str = "image",
     ) -> None:
+        super().__init__("ColorJitter", column)
         ranges = [
             (colors.brightness, _range("brightness", brightness)),
             (colors.contrast, _range("contrast", contrast)),
@@ -61,16 +58,14 @@ class ColorJitter(Step):
             (colors.hue, _range("hue", hue)),
         ]
         self._changes = [(change, pair) for change, pair in ranges if pair]
-        self.column = column
-        self._image = ImageColumn("ColorJitter")
 
     def output_schema(self, schema: Schema) -> Schema:
-        name = self._image.find(self.column, schema)
+        name = self._find(schema)
         require_bytes("ColorJitter", name, schema[name])
         return schema
 
-    def __call__(self, sample: Sample, rng: Generator) -> Sample:
-        name = self._image.find(self.column, sample)
+    def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        name = self._find(sample)
         pixels = grey_or_rgb("ColorJitter", name, sample[name])
         for number in rng.permutation(len(self._changes)) if pixels.size else ():
             change, pair = self._changes[number]

@@ -19,7 +19,7 @@ from feedline.core.schema import Schema
 from feedline.steps.step import Fusion, Step, Transform
 from feedline.vision.augmentation.inputs import height_axis, lying_on
 from feedline.vision.crops import is_number
-from feedline.vision.image_column import ImageColumn
+from feedline.vision.image_column import ImageTransform
 from feedline.vision.opencv import opencv
 from feedline.vision.regions import Pixels
 from feedline.vision.transforms import Normalize
@@ -43,10 +43,11 @@ def _normalized(
         yield buffer
 
 
-class _Mixing(Step, abc.ABC):
+class _Mixing(ImageTransform, Step, abc.ABC):
     """Mixes each sample with the one before it, and the first with the last that is no filler."""
 
     loader_argument = "batch_transform"
+    _batched = True
 
     def __init__(
         self,
@@ -57,19 +58,18 @@ class _Mixing(Step, abc.ABC):
         channels_first: bool | None = None,
         column: str = "image",
     ) -> None:
+        super().__init__(type(self).__name__, column)
         if not is_number(alpha) or alpha <= 0:
             raise UsageError(f"alpha must be a number above 0, not {alpha!r}.")
         self.alpha, self.labels_getter = alpha, labels_getter
         self.num_classes = None if num_classes is None else integer("num_classes", num_classes, 1)
-        self.channels_first, self.column = channels_first, column
-        self._name = type(self).__name__
-        self._image = ImageColumn(self._name, batched=True)
+        self.channels_first = channels_first
 
     def fuse(self, before: Transform, schema: Schema | None) -> Fusion | None:
         """Images then join their batch as bytes, and their floats are written only once."""
         if type(before) is not Normalize or before.column != self.column or schema is None:
             return None
-        column = schema[self._image.find(self.column, schema)]
+        column = schema[self._find(schema)]
         if before.channels_first and column.form == "dense" and column.shape[2:] == (3,):
             return Fusion(None, functools.partial(self._mixed, normalize=before))
         return None
@@ -80,7 +80,7 @@ class _Mixing(Step, abc.ABC):
     def _mixed(
         self, batch: Mapping[str, Any], rng: Generator, normalize: Normalize | None
     ) -> dict[str, Any]:
-        name = self._image.find(self.column, batch)
+        name = self._find(batch)
         images = self._images(name, batch)
         real = len(images) - getattr(batch, "padding", 0)
         label = self._label_column(batch)

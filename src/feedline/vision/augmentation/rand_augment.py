@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from feedline.core.arguments import choice, integer
 from feedline.core.errors import BadSampleError, UsageError, listing, warn
 from feedline.core.rows import Sample
-from feedline.core.schema import Column, Schema
+from feedline.core.schema import Schema
 from feedline.steps.step import Step
 from feedline.vision.augmentation import affine, colors
 from feedline.vision.augmentation.inputs import grey_or_rgb, lying_on, per_channel, require_bytes
 from feedline.vision.boxes import boxes_of, moved_schema
 from feedline.vision.crops import is_number
-from feedline.vision.image_column import ImageColumn, masks_on, warn_of_doubtful_boxes
+from feedline.vision.image_column import MaskedImageTransform
 from feedline.vision.regions import Pixels
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
 
 # Each takes a level from -1 to 1: the magnitude's share of its range, with a random sign.
 MOVES: dict[str, Callable[[float, int, int], affine.Map]] = {
@@ -45,7 +41,7 @@ RECOLORINGS: dict[str, Callable[[Pixels, float], Pixels]] = {
 _OPERATIONS = (*MOVES, *RECOLORINGS)
 
 
-class RandAugment(Step):
+class RandAugment(MaskedImageTransform, Step):
     """Applies `num_ops` random operations of fourteen, all at one `magnitude`.
 
     Boxes and masks move with the image. What moves into view is `fill`, and in masks `mask_fill`,
@@ -64,6 +60,7 @@ class RandAugment(Step):
         operations: Sequence[str] = _OPERATIONS,
         column: str = "image",
     ) -> None:
+        super().__init__("RandAugment", column)
         self.num_ops = integer("num_ops", num_ops)
         self.magnitude = integer("magnitude", magnitude)
         self.num_magnitude_bins = integer("num_magnitude_bins", num_magnitude_bins, 2)
@@ -81,34 +78,15 @@ class RandAugment(Step):
         if not isinstance(operations, tuple | list) or not operations:
             raise UsageError(f'operations must be a list such as ["Rotate"], not {operations!r}.')
         self.operations = [choice("operation", name, _OPERATIONS) for name in operations]
-        self.column = column
-        self._image = ImageColumn("RandAugment")
         self._moves = bool(self.num_ops and MOVES.keys() & self.operations)
-        self._declared: dict[str, Column] = {}
-
-    def bound(self, schema: Schema) -> RandAugment:
-        if self._moves:
-            warn_of_doubtful_boxes("RandAugment", self.column, schema)
-        twin = copy.copy(self)
-        twin._declared = masks_on(self.column, schema)
-        return twin
 
     def output_schema(self, schema: Schema) -> Schema:
-        name = self._image.find(self.column, schema)
+        name = self._find(schema)
         require_bytes("RandAugment", name, schema[name])
-        if not self._moves:
-            return schema
-        return moved_schema(schema) if self._has_boxes(schema) else schema
+        return moved_schema(schema) if self._moves and self._has_boxes(schema) else schema
 
-    def _is_annotated(self, columns: Collection[str]) -> bool:
-        """Boxes and masks belong to the column `image`, if there is one."""
-        return self.column == "image" or "image" not in columns
-
-    def _has_boxes(self, columns: Collection[str]) -> bool:
-        return "boxes" in columns and self._is_annotated(columns)
-
-    def __call__(self, sample: Sample, rng: Generator) -> Sample:
-        name = self._image.find(self.column, sample)
+    def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        name = self._find(sample)
         pixels = grey_or_rgb("RandAugment", name, sample[name])
         height, width = pixels.shape[:2]
         fill = per_channel("fill", self.fill, name, np.atleast_3d(pixels).shape[2]).tolist()
@@ -134,7 +112,7 @@ class RandAugment(Step):
         """The columns that move as masks, and their fill. It warns of others on the image."""
         lying = lying_on(image, size, sample) if self._is_annotated(sample) else []
         masks = {"mask": 0} if "mask" in lying else {}
-        masks |= {name: own.fill for name, own in self._declared.items() if name in sample}
+        masks |= {name: own.fill for name, own in self._masks.items() if name in sample}
         masks = masks if self.mask_fill is None else dict.fromkeys(masks, self.mask_fill)
         for name, fill in masks.items():
             mask = np.asarray(sample[name])

@@ -15,7 +15,7 @@ from feedline.core.schema import Schema
 from feedline.steps.step import Step
 from feedline.vision.augmentation.inputs import height_axis, per_channel
 from feedline.vision.crops import interval, is_number, share
-from feedline.vision.image_column import ImageColumn
+from feedline.vision.image_column import ImageTransform
 from feedline.vision.regions import Pixels
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _ATTEMPTS = 10
 
 
-class RandomErasing(Step):
+class RandomErasing(ImageTransform, Step):
     """With probability `p`, paints a random rectangle in `value`, or with "random" in noise.
 
     `scale` bounds its share of the area, and `ratio` its height over its width. `inplace` is
@@ -42,6 +42,7 @@ class RandomErasing(Step):
         channels_first: bool | None = None,
         column: str = "image",
     ) -> None:
+        super().__init__("RandomErasing", column)
         share("p", p)
         self.p, self.scale, self.ratio = p, interval("scale", scale), interval("ratio", ratio)
         share("scale", self.scale[1])
@@ -50,15 +51,14 @@ class RandomErasing(Step):
             raise UsageError(
                 f'value must be a number, one for each channel, or "random", not {value!r}.'
             )
-        self.channels_first, self.column = channels_first, column
-        self._image = ImageColumn("RandomErasing")
+        self.channels_first = channels_first
 
     def output_schema(self, schema: Schema) -> Schema:
-        self._image.find(self.column, schema)
+        self._find(schema)
         return schema
 
     def __call__(self, sample: Sample, rng: Generator) -> Sample:
-        name = self._image.find(self.column, sample)
+        name = self._find(sample)
         pixels = np.asarray(sample[name])
         axis = height_axis("RandomErasing", name, pixels, self.channels_first)
         height, width = pixels.shape[axis : axis + 2]

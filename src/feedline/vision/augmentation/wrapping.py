@@ -7,7 +7,7 @@ import random
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +16,14 @@ from feedline.core.errors import UsageError, listing, warn
 from feedline.core.rows import Sample
 from feedline.core.schema import Schema
 from feedline.vision.augmentation.inputs import height_axis, lying_on
-from feedline.vision.image_column import ImageColumn
+from feedline.vision.image_column import ImageTransform
 from feedline.vision.regions import Pixels
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
 
 _GLOBAL_GENERATORS = threading.RLock()
 
 
 @contextlib.contextmanager
-def _seeded(rng: Generator) -> Iterator[None]:
+def _seeded(rng: np.random.Generator) -> Iterator[None]:
     """Seeds the global generators of Python, NumPy and torch, and then puts their states back."""
     generators: list[tuple[Any, Any, Any]] = [
         (random.getstate, random.seed, random.setstate),
@@ -42,22 +39,21 @@ def _seeded(rng: Generator) -> Iterator[None]:
         yield
 
 
-class Wrapped:
+class Wrapped(ImageTransform):
     __name__ = "wrap"
 
     def __init__(
         self, function: Callable[[Any], Any], takes: str, seeded: bool, moves: bool, column: str
     ) -> None:
-        self.function, self.takes, self.column = function, takes, column
-        self.seeded, self.moves = seeded, moves
-        self._image = ImageColumn("wrap")
+        super().__init__("wrap", column)
+        self.function, self.takes, self.seeded, self.moves = function, takes, seeded, moves
 
     def output_schema(self, schema: Schema) -> None:
         """Only running the function tells. The schema still says which column is the image."""
-        self._image.find(self.column, schema)
+        self._find(schema)
 
-    def __call__(self, sample: Sample, rng: Generator) -> Sample:
-        name = self._image.find(self.column, sample)
+    def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        name = self._find(sample)
         pixels = np.asarray(sample[name])
         axis = height_axis("wrap", name, pixels, None)
         if self.moves and (lying := lying_on(name, pixels.shape[axis : axis + 2], sample)):
