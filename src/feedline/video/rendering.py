@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from av.video.reformatter import VideoReformatter
 from feedline.core.errors import BadSampleError
 from feedline.core.memory_pool import empty
 from feedline.vision.crops import Crop, Region
-from feedline.vision.decode import decode_cropped
+from feedline.vision.decode import choose_region, render
 from feedline.vision.orientation import turned
 from feedline.vision.regions import Pixels
 
@@ -31,15 +30,6 @@ _TURNS = {
 """EXIF's orientation, by the signs of a display matrix. PyAV's `rotation` misses mirroring."""
 
 
-@dataclass(frozen=True)
-class _Same(Crop):
-    region: Region
-    antialias: bool = True
-
-    def choose(self, image_size: object, boxes: object, rng: object) -> Region:
-        return self.region
-
-
 def _turn(frame: Any) -> int:
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
@@ -51,8 +41,9 @@ def _turn(frame: Any) -> int:
 def rendered(
     frames: Iterable[Any], count: int, crop: Crop | None, rng: Any, out: Pixels | None
 ) -> tuple[Pixels, int]:
-    """Room for `count` frames, which is `out` if that fits, and how many of them there were."""
+    """An array for `count` frames, which is `out` if that fits, and how many were written."""
     converter, size, turn, made = VideoReformatter(), None, 1, 0
+    region: Region | None = None
     for frame in frames:
         if size is None:
             size, turn = (frame.width, frame.height), _turn(frame)
@@ -63,9 +54,8 @@ def rendered(
         pixels = turned(converter.reformat(frame, format="rgb24", threads=1).to_ndarray(), turn)
         place = out[made] if made and out is not None else None
         if crop is not None:
-            pixels, region, _ = decode_cropped(pixels, crop, rng, out=place)
-            assert region is not None
-            crop = _Same(region, crop.antialias)
+            region = region or choose_region(crop, pixels.shape[:2], None, rng)
+            pixels = render(pixels, region, crop.antialias, place)
         if out is None or out.shape[1:] != pixels.shape:
             out = _room((count, *pixels.shape))
         if pixels is not place:

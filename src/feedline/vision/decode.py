@@ -57,7 +57,7 @@ def decode_cropped(
     mode: str = "RGB",
     watch: Watch | None = None,
 ) -> Cropped:
-    """The pixels are written to `out` if they fit it. `watch` is told of what they lack."""
+    """Decodes and crops, into `out` if the result fits it. `watch` warns of what is discarded."""
     if mode == "L" and crop and isinstance(value, bytes) and value.startswith(jpeg_damage.START):
         # Decoding only the region saves more than its colours cost.
         made = decode_cropped(value, crop, rng, boxes, upright=upright)
@@ -68,25 +68,30 @@ def decode_cropped(
         image = image or _decode_whole(value, bgr, upright, mode, watch)
     elif value is None:
         raise BadSampleError("its image is missing")
-    is_jpeg = isinstance(image, _Jpeg)
     if crop is None:
-        pixels = turned(_jpeg_pixels(image), image.turn) if is_jpeg else image
+        pixels = turned(_jpeg_pixels(image), image.turn) if isinstance(image, _Jpeg) else image
         return whole(np.require(pixels, requirements="W"))
     size = image.shape[:2]
     region = choose_region(crop, size, boxes, rng)
+    return Cropped(render(image, region, crop.antialias, out), region, size)
+
+
+def render(image: Any, region: Region, antialias: bool, out: Pixels | None) -> Pixels:
+    """The region of an array or a JPEG, black outside the image, and in `out` if it fits that."""
+    is_jpeg = isinstance(image, _Jpeg)
     shape, dtype = (*region.size, *image.shape[2:]), _BYTE if is_jpeg else image.dtype
     if out is None or (out.shape, out.dtype) != (shape, dtype):
         out = empty(shape, dtype)
-    found = inside(region, *size)
+    found = inside(region, *image.shape[:2])
     if found is None or found[0].size != shape[:2]:
         out.fill(0)
     if found is not None:
         part, place = found
         if is_jpeg:
-            _render_jpeg(image, part, crop.antialias, out[place])
+            _render_jpeg(image, part, antialias, out[place])
         else:
-            resample(image, part, crop.antialias, out[place])
-    return Cropped(out, region, size)
+            resample(image, part, antialias, out[place])
+    return out
 
 
 def _decode_whole(
@@ -107,6 +112,7 @@ def _decode_whole(
 
 
 def choose_region(crop: Crop, size: Any, boxes: Any, rng: Any) -> Region:
+    """Calls the crop, which may be the user's own, and checks its result."""
     name = type(crop).__name__
     if not min(size):
         raise BadSampleError("the image has no pixels")
@@ -116,12 +122,7 @@ def choose_region(crop: Crop, size: Any, boxes: Any, rng: Any) -> Region:
         raise TransformError(f"The crop {name} failed: {explain(error)}.") from error
     try:
         rows, cols = map(operator.index, region.size)
-        x, y, width, height = (
-            float(region.x),
-            float(region.y),
-            float(region.width),
-            float(region.height),
-        )
+        x, y, width, height = map(float, (region.x, region.y, region.width, region.height))
         if min(width, height, rows, cols) > 1e-9 and math.isfinite(x + y + width + height):
             return Region(x, y, width, height, (rows, cols))
     except (AttributeError, TypeError, ValueError):
