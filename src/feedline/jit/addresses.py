@@ -52,6 +52,12 @@ def store(builder: Any, value: Any, at: Any, offset: int = 0) -> Any:
     return builder.store(value, pointer, align=1)
 
 
+def call_by_name(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Writes a call of a C function or an LLVM intrinsic."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
 def _getter(kind: Any) -> Any:
     return instruction(INT, INT)(lambda b, at: b.zext(load(b, kind, at), I64))
 
@@ -124,7 +130,7 @@ def stream(b: Any, vectors: Any, to: Any) -> None:
 
 @instruction(NONE, INT, INT)
 def stream_line(b: Any, to: Any, at: Any) -> Any:
-    """Copies 64 bytes in that way."""
+    """Copies 64 bytes with non-temporal stores, as `stream` does."""
     stream(b, [load(b, ir.VectorType(I64, 4), at, offset) for offset in (0, 32)], to)
 
 
@@ -214,11 +220,10 @@ part: Callable[[Bytes, int, int], Bytes] = intrinsic(_part)
 
 
 def ask_for(b: Any, at: Any, once: bool = False) -> Any:
-    """Any address will do, valid or not. What is read only `once` displaces little in the cache."""
+    """Prefetches any address, valid or not. What is read `once` displaces little in the cache."""
+    hints = I32(int(not once)), I32(0 if once else 3), I32(1)
     pointer = b.inttoptr(at, I8.as_pointer())
-    kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
-    function = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
-    return b.call(function, [pointer, I32(int(not once)), I32(0 if once else 3), I32(1)])
+    return call_by_name(b, "llvm.prefetch.p0", ir.VoidType(), pointer, *hints)
 
 
 prefetch = instruction(NONE, INT)(lambda b, at: ask_for(b, at))

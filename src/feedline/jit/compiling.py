@@ -31,7 +31,7 @@ def compiled(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """The same, for the body of a hot loop."""
+    """Like `compiled`, and always inlined: for the body of a hot loop."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
@@ -64,7 +64,7 @@ def _announce(compiling: bool) -> None:
 
 
 def _version(package: Path) -> str:
-    """Numba itself would notice changes only in the entry point's own file."""
+    """A hash of the kernel's sources. Numba would notice changes only in the entry point's file."""
     shared = [Path(__file__).with_name(f"{name}.py") for name in _SHARED]
     sources = [path.read_bytes() for path in [*shared, *sorted(package.glob("*.py"))]]
     settings = numba.__version__, numba.config.BOUNDSCHECK

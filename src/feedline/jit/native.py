@@ -18,7 +18,7 @@ def addresses_of(module: str, *names: str) -> tuple[int, ...]:
 
 
 def zstd() -> tuple[int, ...]:
-    """What makes a context, decompresses with it, and frees it."""
+    """The functions that create a context, decompress with it, and free it."""
     return addresses_of("numcodecs.zstd", "ZSTD_createDCtx", "ZSTD_decompressDCtx", "ZSTD_freeDCtx")
 
 

@@ -6,7 +6,6 @@ import os
 import time
 from typing import Any
 
-from llvmlite import ir
 from numba.core import cgutils
 
 from feedline.jit import addresses as at
@@ -14,32 +13,27 @@ from feedline.jit.addresses import I32, I64, INT, NONE, instruction
 from feedline.jit.compiling import compiled
 
 
-def _call(b: Any, name: str, result: Any, *arguments: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return b.call(cgutils.get_or_insert_function(b.module, kind, name), arguments)
-
-
 @instruction(INT, INT, INT, INT, INT)
 def _pread(b: Any, descriptor: Any, to: Any, length: Any, offset: Any) -> Any:
-    return _call(b, "pread", I64, b.trunc(descriptor, I32), to, length, offset)
+    return at.call_by_name(b, "pread", I64, b.trunc(descriptor, I32), to, length, offset)
 
 
 @instruction(INT)
 def nanoseconds(b: Any) -> Any:
     found = b.ptrtoint(cgutils.alloca_once(b, I64, 2), I64)
-    _call(b, "clock_gettime", I32, I32(time.CLOCK_MONOTONIC), found)
+    at.call_by_name(b, "clock_gettime", I32, I32(time.CLOCK_MONOTONIC), found)
     return b.add(b.mul(at.load(b, I64, found), I64(10**9)), at.load(b, I64, found, 8))
 
 
 @instruction(INT, INT)
 def open_file(b: Any, path: Any) -> Any:
     """A descriptor for reading, or -1."""
-    return b.sext(_call(b, "open", I32, path, I32(os.O_RDONLY | os.O_CLOEXEC)), I64)
+    return b.sext(at.call_by_name(b, "open", I32, path, I32(os.O_RDONLY | os.O_CLOEXEC)), I64)
 
 
 @instruction(NONE, INT)
 def close_file(b: Any, descriptor: Any) -> Any:
-    return _call(b, "close", I32, b.trunc(descriptor, I32))
+    return at.call_by_name(b, "close", I32, b.trunc(descriptor, I32))
 
 
 @compiled

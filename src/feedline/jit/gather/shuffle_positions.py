@@ -1,4 +1,4 @@
-"""`Permutation.between`, which is the plain way."""
+"""The compiled version of `Permutation.between`."""
 
 from __future__ import annotations
 
