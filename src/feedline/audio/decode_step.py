@@ -25,7 +25,7 @@ _FILTER_SAMPLES = 512
 
 @dataclass(frozen=True)
 class DecodeAudio:
-    """Without `seek` it decodes from the start, which is the oracle."""
+    """Decodes a clip of each column. Without `seek` it reads from the start, as a reference."""
 
     clip: Clip
     columns: Sequence[str]

@@ -32,7 +32,7 @@ class _Forward(soundfile.SoundFile):  # type: ignore[misc]
 
 
 class Sound:
-    """It serves one `read`. Without `seek`, that decodes from the start."""
+    """An open sound file, good for one `read`. Without `seek`, that decodes from the start."""
 
     def __init__(self, file: _Forward, latest_seek: float, stated: bool, seek: bool) -> None:
         self._file, self._latest_seek, self._stated, self._seek = file, latest_seek, stated, seek
@@ -67,6 +67,7 @@ class Sound:
         return samples
 
     def _landing(self, start: int) -> int:
+        """Where to seek to, so that decoding is exact from `start` on."""
         near = self._format == "MP3" and start < _MP3_SECONDS_WITHOUT_SEEK * self.rate
         if near or not self._seek or not (self._format in ("MP3", "OGG") or self._by_sample):
             return 0

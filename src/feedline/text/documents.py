@@ -14,7 +14,7 @@ from feedline.api.dataset import Dataset
 from feedline.api.stored_order import batches
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.progress_bar import progress_bar
-from feedline.core.ragged import Indices, Ragged, copy_runs, edges
+from feedline.core.ragged import Indices, Ragged, copy_runs, edges, run_starts
 from feedline.core.rows import Sample
 from feedline.core.schema import Column, Schema, choose
 from feedline.core.source import READ_BYTES, Source, read, spread
@@ -75,7 +75,7 @@ class Documents:
         return {name: sample[name][offset : offset + count] for name in self.columns}
 
     def error(self, document: int) -> BadSampleError:
-        """For one of the `bad`."""
+        """Why this document is among the `bad`."""
         rows = read(self.source, self.source.blocks.read_of(np.array([document])))
         first, cause = self.columns[0], "it was bad when the data was packed"
         for name in self.columns:
@@ -87,7 +87,7 @@ class Documents:
         """Raises if the lengths, which add up to this, cannot be right."""
 
     def samples_of(self, documents: Indices) -> Indices:
-        """Where they start in `source`."""
+        """The index in `source` at which each document starts."""
         return documents
 
     def locate(self, document: int) -> tuple[str, str | None]:
@@ -108,7 +108,7 @@ class _Corpus(Documents):
 
     def read(self, pieces: Pieces, counts: Indices) -> Values:
         starts = pieces.start + pieces.offset
-        joined = np.flatnonzero(np.append(True, starts[1:] != (starts + counts)[:-1]))
+        joined = run_starts(starts, counts)
         runs = starts[joined], np.add.reduceat(counts, joined)
         return {name: self.source.token_runs(name, *runs) for name in self.columns}, {}
 
@@ -162,13 +162,12 @@ def _cure(name: str, column: Column) -> str:
     if column.kind == "nested":
         return f"If some samples lack it, open the data with fill={{{name!r}: []}}"
     flat = "For a flat token file, pack it as it was opened, and then take subsets or join. "
-    return (
-        flat * (column.kind == "array" and not column.shape) + "Name a column of ids with column="
-    )
+    is_scalar = column.kind == "array" and not column.shape
+    return flat * is_scalar + "Name a column of ids with column="
 
 
 def _holds(corpus: Any, columns: Sequence[str]) -> bool:
-    """Whether these are all the corpus's own, and so have its lengths."""
+    """Whether the corpus stores all these columns as tokens, and so knows their lengths."""
     return corpus is not None and {*columns} <= {*getattr(corpus, "token_columns", ["input_ids"])}
 
 
@@ -253,7 +252,7 @@ def _packed_alike(schema: Schema, column: str, probed: dict[str, Any]) -> list[s
 
 
 def _lengths(data: Dataset, columns: Sequence[str]) -> Indices:
-    """By one pass, which is kept for large files. A bad or uneven document has -1."""
+    """Counted in one pass, and cached for large files. A bad or uneven document has -1."""
 
     def count() -> Indices:
         lengths, view = np.full(len(data), -1), data._view

@@ -64,7 +64,7 @@ class LengthSampler(KnownSampler):
 
 
 def _lengths(data: Dataset, column: str) -> Indices:
-    """By position. A bad sample counts as empty."""
+    """Each sample's number of tokens, by its position. A bad sample counts as empty."""
     known = _known.setdefault(data, {})
     if column not in known:
         if column not in data.schema:

@@ -5,7 +5,6 @@ Saved loader states depend on every detail here.
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import itertools
 from collections.abc import Iterator
@@ -77,9 +76,8 @@ class CutStream:
         first = samples * self._size
         stop = np.minimum(first + self._size, self._starts[-1])
         groups = self._starts.searchsorted(first, "right") - 1
-        counts = (
-            np.minimum(self._starts.searchsorted(stop) * _GROUP, len(lengths)) - groups * _GROUP
-        )
+        ends = np.minimum(self._starts.searchsorted(stop) * _GROUP, len(lengths))
+        counts = ends - groups * _GROUP
         documents, rows = ranges(groups * _GROUP, counts), np.arange(len(samples)).repeat(counts)
         own = np.asarray(lengths[documents], np.int64)
         limits = edges(sizes := own + self._marks.of(documents))
@@ -102,10 +100,10 @@ class WholeDocuments:
         for part in _in_parts(lengths):
             digest.update(part.data)
             self.tokens += int(part.sum())
-        find = functools.partial(self._table, lengths)
-        table = (
-            remembered(digest.hexdigest(), find) if len(lengths) >= _LEAST_REMEMBERED else find()
-        )
+        if len(lengths) >= _LEAST_REMEMBERED:
+            table = remembered(digest.hexdigest(), lambda: self._table(lengths))
+        else:
+            table = self._table(lengths)
         self._run_firsts, self.samples = table[: len(limits)], int(table[len(limits) - 1])
         self._edges = table[len(limits) :][: self.samples + 1]
         self._pieces = table[len(limits) + self.samples + 1 :].reshape(-1, 3)
@@ -140,9 +138,8 @@ class WholeDocuments:
         documents, starts, offsets = self._pieces[ranges(self._edges[samples], counts)].T
         own = np.asarray(lengths[documents], np.int64)
         count = np.minimum(self._size, own + self._marks.each - offsets)
-        return Pieces(
-            np.arange(len(samples)).repeat(counts), documents, starts, own, offsets, count
-        )
+        rows = np.arange(len(samples)).repeat(counts)
+        return Pieces(rows, documents, starts, own, offsets, count)
 
 
 def _in_parts(lengths: Any) -> Iterator[Indices]:

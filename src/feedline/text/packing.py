@@ -44,26 +44,17 @@ def pack(
     """
     dataset = open_data(data)
     end = None if eos is None else integer("eos", eos)
-    source = Packed(
-        documents_of(dataset, column),
-        integer("length", length, 1),
-        end,
-        integer("pad", pad, IGNORED),
-        bool(split),
-    )
+    documents = documents_of(dataset, column)
+    size, filler = integer("length", length, 1), integer("pad", pad, IGNORED)
+    source = Packed(documents, size, end, filler, bool(split))
     return Dataset(View(source), "pack", dataset._roots)
 
 
 class Packed(Derived):
-    """Each bad document is one more sample at the end, so that it is told and spoils no other."""
+    """The packed samples, and after them a bad sample for each bad document, which reports it."""
 
     def __init__(
-        self,
-        documents: Documents,
-        size: int,
-        eos: int | None,
-        pad: int,
-        split: bool,
+        self, documents: Documents, size: int, eos: int | None, pad: int, split: bool
     ) -> None:
         super().__init__(inner := documents.source)
         self._documents, self._size, self._eos, self._pad = documents, size, eos, pad
@@ -74,12 +65,9 @@ class Packed(Derived):
         if split:
             self._plan = CutStream(lengths, marks, size)
         else:
-            every = np.arange(0, len(lengths), _RUN_DOCUMENTS)
-            runs = (
-                every
-                if firsts is None
-                else np.unique(firsts[firsts.searchsorted(every, "right") - 1])
-            )
+            runs = np.arange(0, len(lengths), _RUN_DOCUMENTS)
+            if firsts is not None:
+                runs = np.unique(firsts[firsts.searchsorted(runs, "right") - 1])
             self._plan = WholeDocuments(lengths, marks, size, np.append(runs, len(lengths)))
         documents.require_total(self._plan.tokens)
         self.blocks = Blocks(self._plan.samples + len(documents.bad))
@@ -124,10 +112,8 @@ class Packed(Derived):
         firsts, before = pieces.row.searchsorted(np.arange(count + 1)), edges(pieces.size)
         places = before[:-1] + (np.arange(count) * self._size - before[firsts[:-1]])[pieces.row]
         padding = self._size - np.diff(before[firsts])
-        ids, repeats = (
-            np.zeros(len(tokens) + count, np.int32),
-            np.empty(len(tokens) + count, np.int64),
-        )
+        ids = np.zeros(len(tokens) + count, np.int32)
+        repeats = np.empty(len(tokens) + count, np.int64)
         own = np.arange(len(tokens)) + pieces.row
         ids[own], repeats[own] = own - pieces.row - firsts[pieces.row] + 1, pieces.size
         repeats[firsts[1:] + np.arange(count)] = padding

@@ -45,7 +45,7 @@ _LEAST_CHUNKS, _MOST_PARTS = 16, 32
 
 
 class TokenCache:
-    """`fill()` makes the parts that are missing."""
+    """The cached tokens of one source. `fill()` tokenizes the parts that are missing."""
 
     def __init__(self, source: Source, columns: TokenColumns) -> None:
         self._source, self._columns = source, columns
@@ -85,7 +85,7 @@ class TokenCache:
         return {int(index): cause for own in found for index, cause in own.items()}
 
     def _folder(self) -> Path:
-        """Named by the texts themselves, which are read only if their files are new or changed."""
+        """Named by a hash of the texts, which are read only if their files are new or changed."""
         if self._columns.encoder.digest is None:
             folder = Path(tempfile.mkdtemp(prefix="unkept-", dir=self._root))
             atexit.register(_remove, folder, os.getpid())
@@ -198,7 +198,7 @@ def _remove(folder: Path, owner: int) -> None:
 
 
 def _digest(texts: Rows) -> Indices:
-    """Two numbers."""
+    """A hash of the texts and of the bad samples' causes, as two int64."""
     digest = hashlib.sha256(ascii(sorted((n, e.cause) for n, e in texts.bad.items())).encode())
     for role, own in texts.columns.items():
         digest.update(role.encode() + np.fromiter(map(len, own), "<i8").tobytes())

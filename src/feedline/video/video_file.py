@@ -76,7 +76,7 @@ class Video:
         return self._decoded(self._packets)
 
     def at(self, numbers: Sequence[int]) -> Iterator[Any]:
-        """These frames, which rise, decoded from the key frame before each."""
+        """The frames of these ascending numbers, each decoded from the key frame before it."""
         assert self.times is not None
         packets, runs = self._packets, dict[int, list[int]]()
         places = {packet.pts: place for place, packet in enumerate(packets)}

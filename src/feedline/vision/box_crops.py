@@ -28,6 +28,7 @@ def _whole(draw: float, one: float, other: float) -> int:
 
 
 def _target(boxes: Any, draw: float) -> list[float] | None:
+    """A random box that has an area."""
     usable = [] if boxes is None else [box for box in boxes.tolist() if box[2] > 0 and box[3] > 0]
     return usable[int(draw * len(usable))] if usable else None
 

@@ -69,7 +69,7 @@ def boxes_of(sample: Sample) -> Boxes:
 
 
 def with_boxes(sample: Sample, boxes: Any, kept: Any) -> Sample:
-    """The sample with these boxes, which come from its boxes of the numbers `kept`."""
+    """The sample with new boxes, and of each per-box column only the entries `kept`."""
     out = {**sample, "boxes": boxes.astype(np.float32)}
     for name in per_box(sample):
         values = sample[name]
@@ -81,7 +81,7 @@ def with_boxes(sample: Sample, boxes: Any, kept: Any) -> Sample:
 
 
 def moved(boxes: Boxes, region: Region, image_size: tuple[int, int]) -> tuple[Boxes, Any]:
-    """The boxes in the region's output, clipped to what shows of the image, and their numbers."""
+    """The boxes in the region's output, clipped to what shows of the image, and their indices."""
     rows, cols = region.size
     across, down = cols / region.width, rows / region.height
     left, top = region.x * across, region.y * down

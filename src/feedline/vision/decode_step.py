@@ -19,13 +19,12 @@ from feedline.vision.boxes import boxes_of, moved, moved_schema, with_boxes
 from feedline.vision.crops import Crop, height_and_width
 from feedline.vision.decode import choose_region, decode_cropped
 from feedline.vision.discarded import Watch
-from feedline.vision.image_column import declared_images, main_image
+from feedline.vision.image_column import declared_images, main_image, warn_of_unmoved
 from feedline.vision.keypoints import has_keypoints, keypoints_schema, moved_keypoints
 from feedline.vision.masks import cropped_mask, decode_mask, masks_in
 from feedline.vision.modes import MODES, mode_of
 from feedline.vision.pillow import opened, plain_cropped
 from feedline.vision.regions import Cropped, Pixels
-from feedline.vision.unmoved_columns import warn_of_unmoved
 from feedline.vision.views import Views
 
 
@@ -139,7 +138,7 @@ class Decode(Step):
 
 @dataclass(frozen=True)
 class PlainDecode(Decode):
-    """The same through Pillow alone, and upright: the oracle, and the rivals' step."""
+    """`Decode` through Pillow alone: the reference in tests, and the benchmark's rivals' step."""
 
     draft: bool = False
 
@@ -155,9 +154,7 @@ class PlainDecode(Decode):
 def image_columns(schema: Schema, crop: Crop | Mapping[str, Crop] | None) -> list[str]:
     """The images that have to be decoded or cropped."""
     if crop is None:
-        return [
-            name for name, column in schema.items() if column.encoded and column.kind == "image"
-        ]
+        return [name for name in declared_images(schema) if schema[name].encoded]
     if not isinstance(crop, Mapping):
         _require_crop(crop)
     if not (names := _images(schema)):
@@ -199,7 +196,7 @@ def image_decoder(schema: Schema, crop: Crop | Mapping[str, Crop] | None) -> Dec
 
 
 def _beside_masks(schema: Schema, masks: Collection[str], crop: Crop | None) -> list[str]:
-    """An image that needs no decoding counts too, since its mask must have its size."""
+    """The images of data with masks. Arrays count too, since a mask must have their size."""
     if images := _images(schema):
         return images
     # Masks alone may be cropped, but not away from pixels that a crop cannot take.
@@ -215,5 +212,5 @@ def single_decoder(schema: Schema, crop: Crop | None) -> Decode:
         _require_crop(crop)
         warn_of_unmoved("The crop", schema, [*images, *masks, *["keypoints"] * keypoints])
     watches = {n: Watch(n, len(images) > 1) for n in images if not schema[n].mode_given}
-    modes = {name: mode_of(column) for name, column in schema.items() if column.kind == "image"}
+    modes = {name: mode_of(schema[name]) for name in declared_images(schema)}
     return Decode(crop, images, modes=modes, watches=watches, masks=masks, keypoints=keypoints)

@@ -28,15 +28,17 @@ _SUBFILE_TYPE = 254
 
 
 class Watch:
-    """Warns once of one column's images, from any thread. After that they need no more looks."""
+    """Warns once per column of what decoding discards. After that, no image is inspected."""
 
     def __init__(self, column: str, beside_image: bool = False) -> None:
         self._column = column
         self.looks = _LOOKS * beside_image
         """How many more files to `suspect`. A grey picture alone, such as a letter, is no mask."""
         self.untold = [True]
+        """Empty after the warning. Popping from a list is atomic, so only one thread warns."""
 
     def suspect(self, image: Image) -> None:
+        """Warns if this image is probably a mask that was not declared."""
         self.looks = max(0, self.looks - 1)
         grey = image.mode in ("1", "L", "I;16") or (image.mode, image.format) == ("P", "GIF")
         if _MASK_NAME.search(self._column) or (
@@ -71,7 +73,7 @@ def is_deep(image: Image) -> bool:
 
 
 def discarded(image: Image) -> str | None:
-    """For an image that is not loaded yet. Grey, CMYK and opaque alpha lose nothing."""
+    """What RGB would lose of an image not yet loaded. Grey, CMYK and opaque alpha lose nothing."""
     if image.format in ("JPEG", "MPO"):  # A phone's further frames are previews and the like.
         return None
     if _has_more_frames(image):

@@ -51,7 +51,7 @@ def scale_region(pixels: Pixels, region: Region, out: Pixels) -> bool:
 
 
 def _with_scratch(function: Callable[..., int], source: Pixels, *rest: object) -> int:
-    """Calls it with this thread's memory, and again with more while it asks for more."""
+    """Calls a kernel with this thread's scratch memory, which grows while it returns a size."""
     scratch = getattr(_local, "scratch", None)
     if scratch is None:
         scratch = _local.scratch = empty([2 << 20], _BYTE)

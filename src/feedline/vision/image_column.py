@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
-from feedline.core.errors import UsageError, listing, unknown, warn
+from feedline.core.errors import FeedlineWarning, UsageError, listing, unknown, warn
 from feedline.core.ragged import Ragged
 from feedline.core.schema import Column, Schema
 
 ANNOTATIONS = ("boxes", "mask", "masks", "keypoints")
+# With fewer axes, a `mask` is a class or belongs to a text.
+_LEAST_AXES = {"mask": 2, "masks": 2, "keypoints": 1}
 
 
 def main_image(images: Sequence[str]) -> str:
@@ -48,6 +51,28 @@ def warn_of_doubtful_boxes(step: str, column: str, schema: Schema) -> None:
             f"{step}(column={column!r}) also moves {listing(moved)}, which a crop takes to lie on "
             f"{images[0]!r}. Open the data with rename=, and call their image 'image'."
         )
+
+
+def warn_of_unmoved(step: str, columns: Mapping[str, Any], moved: Collection[str]) -> None:
+    """Warns of masks and keypoints in a schema or a sample that are not among those `moved`."""
+    masks = {n: 2 for n, own in columns.items() if isinstance(own, Column) and own.kind == "mask"}
+    for name, least in (_LEAST_AXES | masks).items():
+        if name not in columns or name in moved:
+            continue
+        value = columns[name]
+        nested = value.kind == "nested" if isinstance(value, Column) else isinstance(value, list)
+        if nested or len(getattr(value, "shape", ())) >= least:
+            cure = f'Declare it with media={{"{name}": "mask"}}'
+            if name == "keypoints":
+                cure = "Store it as arrays of (points, 2) or (points, 3), and not as nested lists"
+            elif name in masks:
+                cure = "Name the mask's own image with column="
+            warnings.warn(
+                f"{step} moves the image, and leaves column {name!r} as it is. {cure}, or use "
+                "augment(), which moves both, or rename the column, or leave it out with columns=.",
+                FeedlineWarning,
+                stacklevel=1,
+            )
 
 
 class ImageTransform:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -56,9 +57,7 @@ def color_table(given: Any) -> Colors:
             for n in range(256)
         ]
     with contextlib.suppress(TypeError, ValueError):
-        pairs: Any = (
-            given.items() if isinstance(given, Mapping) else map(reversed, enumerate(given))
-        )
+        pairs = given.items() if isinstance(given, Mapping) else zip(given, itertools.count())
         table = np.array([(*color, number) for color, number in pairs])
         sound = table.dtype.kind in "iu" and table.shape[1:] == (4,) and table.min() >= 0
         distinct = sound and len(np.unique(table[:, :3], axis=0)) == len(table)
@@ -131,7 +130,7 @@ def _numbers_of(pixels: Pixels, colors: Colors) -> Pixels:
 
 
 def cropped_mask(mask: Pixels, region: Region | None, fill: int, out: Pixels | None) -> Pixels:
-    """It is written to `out` if it fits that."""
+    """The mask's region, with `fill` outside the image, and in `out` if it fits that."""
     if region is None:
         return np.require(mask, requirements="W")
     if out is None or (out.shape, out.dtype) != (region.size, mask.dtype):

@@ -11,6 +11,7 @@ import numpy as np
 from feedline.core.arguments import choice
 from feedline.core.errors import UsageError, listing, unknown
 from feedline.core.schema import Column, Kind, Schema
+from feedline.vision.image_column import declared_images
 
 _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.uint16)
 MODES: dict[str, tuple[np.dtype[Any], tuple[int, ...]]] = {
@@ -40,7 +41,7 @@ def with_modes(schema: Schema, mode: Any, place: str) -> dict[str, Column]:
     if isinstance(mode, Mapping):
         modes = dict(mode)
     else:
-        names = [name for name, column in schema.items() if column.kind == "image"]
+        names = declared_images(schema)
         if not names and "image" in schema and schema["image"].kind == "bytes":
             names = ["image"]
         if not names:
@@ -58,15 +59,11 @@ def with_modes(schema: Schema, mode: Any, place: str) -> dict[str, Column]:
         dtype, pixel = MODES[choice("mode", own, MODES)]
         kind: Kind = "mask" if own == "P" or (own, column.kind) == ("I;16", "mask") else "image"
         if column.kind == kind == "mask" and column.encoded:
-            column = replace(
-                column, dtype=dtype if own != "P" or not column.colors else column.dtype
-            )
+            if own != "P" or not column.colors:
+                column = replace(column, dtype=dtype)
         elif column.encoded or column.kind == "bytes":
             column = Column(kind, dtype, (None, None, *pixel), column.nullable, encoded=True)
-        elif column.kind not in ("image", kind) or (column.dtype, column.shape[2:]) != (
-            dtype,
-            pixel,
-        ):
+        elif column.kind not in ("image", kind) or (column.dtype, column.shape[2:]) != MODES[own]:
             raise UsageError(
                 f"{place}: mode={own!r} is for encoded images, and column {name!r} is {column}, "
                 "which needs no decoding. Leave it out, or open the image files themselves."

@@ -1,4 +1,4 @@
-"""Images through Pillow alone: the oracle, the rivals' decoder, and ours for all but JPEG."""
+"""Decoding with Pillow: the reference in tests, the rivals' decoder, and our fallback."""
 
 from __future__ import annotations
 
@@ -100,7 +100,7 @@ def _stored_numbers(image: Image, mode: str) -> Pixels:
 
 
 def _deep_colours(data: bytes, image: Image) -> Pixels:
-    """Pillow has no mode for these."""
+    """RGB of 16 bits a channel, for which Pillow has no mode."""
     if not is_deep(image):
         return np.asarray(_converted(image, "RGB")).astype(np.uint16)
     image.load()  # It names any damage.
@@ -132,13 +132,11 @@ def plain_cropped(
     """Decode and crop. With `draft`, a large JPEG is decoded at a fraction of its size."""
     from PIL import Image
 
-    if isinstance(value, bytes) and (crop is None or mode != "RGB"):
-        value = decode_plain(value, mode=mode)
-    if not isinstance(value, bytes) and crop is None:
-        return whole(value)
-    assert crop is not None
-    if not isinstance(value, bytes) and mode != "RGB":
-        return _cropped_by_channel(value, crop, crop.choose(value.shape[:2], boxes, rng), mode)
+    if crop is None or mode != "RGB":
+        pixels = decode_plain(value, mode=mode) if isinstance(value, bytes) else value
+        if crop is None:
+            return whole(pixels)
+        return _cropped_by_channel(pixels, crop, crop.choose(pixels.shape[:2], boxes, rng), mode)
     with opened(value) if isinstance(value, bytes) else Image.fromarray(value) as image:
         if image.format == "TIFF":
             image.load()
@@ -150,12 +148,10 @@ def plain_cropped(
             return Cropped(out, region, size)
         part, place = found
         step = min(part.width / part.size[1], part.height / part.size[0])
-        if (
-            draft
-            and step >= 2
-            and (made := image.draft("RGB", (int(wide / step) + 1, int(tall / step) + 1)))
-        ):
-            part = shrunken(part, size, orientation(image), round(wide / made[1][2]))
+        if draft and step >= 2:
+            drafted = image.draft("RGB", (int(wide / step) + 1, int(tall / step) + 1))
+            if drafted:
+                part = shrunken(part, size, orientation(image), round(wide / drafted[1][2]))
         out[place] = _scaled(_converted(image, "RGB"), part, crop.antialias)
         return Cropped(out, region, size)
 

@@ -22,6 +22,7 @@ _GIVES = {"RGB": (0, 2, 6), "L": (0,), "P": (0, 3), "RGBA": (6,)}
 _MATTERS = re.compile(rb"eXIf|acTL|tRNS|..Xt(Raw profile|XML|exif)")
 """The chunks that may turn an image, or make it an animation or transparent."""
 _MOST_SHRINKING = 1032
+"""Deflate's highest ratio of compression."""
 
 
 def decode_png(data: bytes, mode: str = "RGB", watch: Watch | None = None) -> Pixels | None:
@@ -45,9 +46,8 @@ def decode_png(data: bytes, mode: str = "RGB", watch: Watch | None = None) -> Pi
         return pixels[..., 0] if channels == 1 else pixels
     if watch and channels == 4 and cv2.extractChannel(pixels, 3).min() < 255:
         watch.tell(ALPHA)
-    converted: Pixels = cv2.cvtColor(
-        pixels, cv2.COLOR_GRAY2RGB if channels == 1 else cv2.COLOR_RGBA2RGB
-    )
+    to_rgb = cv2.COLOR_GRAY2RGB if channels == 1 else cv2.COLOR_RGBA2RGB
+    converted: Pixels = cv2.cvtColor(pixels, to_rgb)
     return converted
 
 

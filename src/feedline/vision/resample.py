@@ -66,7 +66,7 @@ def _shrink(pixels: Pixels, region: Region, out: Pixels) -> None:
 
 
 def nearest(pixels: Pixels, region: Region, out: Pixels) -> None:
-    """The same for values that must not be mixed: each is the one under its centre."""
+    """Nearest-neighbour scaling, for values that must not be interpolated."""
 
     def under(start: float, length: float, count: int, side: int) -> Pixels:
         centres = start + (np.arange(count) + 0.5) * (length / count)
@@ -76,8 +76,7 @@ def nearest(pixels: Pixels, region: Region, out: Pixels) -> None:
     cols = under(region.x, region.width, region.size[1], pixels.shape[1])
     # Whole rows are copied much faster than single values are picked, so few rows are picked from.
     if rows[-1] - rows[0] < len(rows):
-        pixels[rows[0] : rows[-1] + 1].take(cols, 1, mode="clip").take(
-            rows - rows[0], 0, out, "clip"
-        )
+        narrowed = pixels[rows[0] : rows[-1] + 1].take(cols, 1, mode="clip")
+        narrowed.take(rows - rows[0], 0, out, "clip")
     else:
         pixels[rows].take(cols, 1, out, "clip")

@@ -70,9 +70,8 @@ class AspectSampler:
     def _batches(self, tall: Any, batch_size: int, seed: int, epoch: int) -> list[Indices]:
         batches = []
         for number, group in enumerate((np.flatnonzero(tall), np.flatnonzero(~tall))):
-            spare = np.resize(
-                _mixed(group, True, seed, "repeats", number), -len(group) % batch_size
-            )
+            repeats = _mixed(group, True, seed, "repeats", number)
+            spare = np.resize(repeats, -len(group) % batch_size)
             order = _mixed(np.concatenate([group, spare]), self.shuffle, seed, epoch, number)
             batches += _cut(order, batch_size, False)
         turns = _mixed(np.arange(len(batches)), self.shuffle, seed, epoch, "batches")

@@ -18,7 +18,7 @@ from feedline.steps.step import Fusion, InPlace, Step, Transform
 from feedline.vision import fast_path
 from feedline.vision.boxes import boxes_of, moved_schema
 from feedline.vision.crops import share
-from feedline.vision.image_column import ImageTransform, MaskedImageTransform
+from feedline.vision.image_column import ImageTransform, MaskedImageTransform, warn_of_unmoved
 from feedline.vision.keypoints import (
     has_keypoints,
     keypoint_pairs,
@@ -28,7 +28,6 @@ from feedline.vision.keypoints import (
 from feedline.vision.masks import mirrored_mask
 from feedline.vision.opencv import opencv
 from feedline.vision.regions import Pixels
-from feedline.vision.unmoved_columns import warn_of_unmoved
 
 
 def require_channels_last(transform: str, name: str, shape: tuple[int | None, ...]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,7 +16,6 @@ from feedline.steps.pipeline import Pipeline
 from feedline.steps.step import InPlace, Step
 from feedline.vision import jpeg_damage
 from feedline.vision.boxes import per_box
-from feedline.vision.keypoints import has_keypoints
 
 if TYPE_CHECKING:
     from feedline.vision.crops import Crop
@@ -25,11 +24,11 @@ T = TypeVar("T")
 _MOST_REGIONS = 3
 """Decoding so many regions of a JPEG, each by itself, takes less time than decoding all of it."""
 Names = Mapping[str, Mapping[str, str]]
-"""For each view: the columns that it has its own of, and what they are called in the batch."""
+"""For each view: the columns of which it gets its own version, and their names in the batch."""
 
 
 class Views:
-    """The decoder. `single` is the `Decode` step that would decode the same data for one crop."""
+    """The decoder for a dict of crops. `single` is the `Decode` step for just one crop."""
 
     random_stream = "crop"
 
@@ -40,7 +39,7 @@ class Views:
                 f"{listing(single.columns)}. Choose with columns=, or declare masks with media=."
             )
         (self.image,) = single.images
-        following = [*single.masks, *["keypoints"] * has_keypoints(schema)]
+        following = [*single.masks, *["keypoints"] * single.keypoints]
         following += ["boxes", *per_box(schema)] * ("boxes" in schema)
         self._replaced = {self.image, *following}
         self.names = {v: {self.image: v} | {n: f"{v}_{n}" for n in following} for v in crops}
@@ -98,7 +97,7 @@ class ViewTransforms(Step):
         return shared | _renamed(columns, self._names[view])
 
     def _merged(self, view: str, before: Mapping[str, T], made: Mapping[str, T]) -> dict[str, T]:
-        """A column that the transforms add is the view's own."""
+        """`before` with what a view's transforms `made`. A new column gets the view's prefix."""
         names, out = self._names[view], dict(before)
         for name in self._seen(view, before).keys() - made.keys():
             del out[names.get(name, name)]
@@ -144,7 +143,7 @@ class ViewTransforms(Step):
 
 
 def view_transforms(views: Any, transform: Any) -> list[Any]:
-    """The Loader's `transform`, with all that goes view by view as `ViewTransforms`."""
+    """The Loader's `transform`, with the steps that run once per view in `ViewTransforms`."""
     names = {
         view: {"image" if inner == views.image else inner: outer for inner, outer in own.items()}
         for view, own in views.names.items()
@@ -162,15 +161,14 @@ def view_transforms(views: Any, transform: Any) -> list[Any]:
         twin.column = "image"
         return {view: [twin] for view in names if column in ("image", view)}
 
-    def steps() -> Iterator[Any]:
-        found = [(step, by_view(step)) for step in _listed(transform) if step != {}]
-        # Neighbours share a step, in which they can fuse.
-        for goes_by_view, run in itertools.groupby(found, lambda pair: bool(pair[1])):
-            given, parts = zip(*run, strict=True)
-            lists = {v: [step for part in parts for step in part.get(v, ())] for v in names}
-            yield from [ViewTransforms(names, lists)] if goes_by_view else given
-
-    return list(steps())
+    steps: list[Any] = []
+    found = [(step, by_view(step)) for step in _listed(transform) if step != {}]
+    # Neighbours share a step, in which they can fuse.
+    for goes_by_view, run in itertools.groupby(found, lambda pair: bool(pair[1])):
+        given, parts = zip(*run, strict=True)
+        lists = {v: [step for part in parts for step in part.get(v, ())] for v in names}
+        steps += [ViewTransforms(names, lists)] if goes_by_view else given
+    return steps
 
 
 def _listed(given: Any) -> Sequence[Any]:

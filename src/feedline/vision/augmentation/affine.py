@@ -49,7 +49,7 @@ def warped(pixels: Pixels, by: Map, interpolation: str, fill: Any) -> Pixels:
 
 
 def warped_mask(mask: Pixels, by: Map, fill: int) -> Pixels:
-    """Through the pixels' numbers, since OpenCV takes neither int64 nor booleans."""
+    """It warps the pixels' indices, since OpenCV takes neither int64 nor booleans."""
     rows, cols, *rest = mask.shape
     sources = warped(np.arange(rows * cols, dtype=np.int32).reshape(rows, cols), by, "nearest", -1)
     outside = np.full((1, *rest), fill, mask.dtype)

@@ -25,7 +25,7 @@ def _looked_up(pixels: Pixels, tables: list[Any]) -> Pixels:
 
 
 def _scaled(pixels: Pixels, factor: float, around: int) -> Pixels:
-    """Several times as fast as a table."""
+    """Scales each level's distance from `around`, several times as fast as a lookup table."""
     made: Pixels = opencv().addWeighted(pixels, factor, pixels, 0, around * (1 - factor) + _DOWN)
     return made
 

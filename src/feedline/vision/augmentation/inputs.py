@@ -50,7 +50,7 @@ def lying_on(
 
 
 def height_axis(step: str, name: str, pixels: Any, channels_first: bool | None) -> int:
-    """Of one image, whose channels are the axis of at most four, unless the user has said."""
+    """0 or 1, for one image. By default, its channels are the axis of at most four entries."""
     shape = pixels.shape
     if len(shape) not in (2, 3):
         raise UsageError(

@@ -36,7 +36,7 @@ _BLENDED = (np.uint8, np.uint16, np.int16, np.float32, np.float64)
 def _normalized(
     images: Iterable[Pixels], normalize: Normalize, shape: tuple[int, ...]
 ) -> Iterator[Pixels]:
-    """In two buffers by turns, which stay in the processor's cache."""
+    """Normalises into two alternating buffers, which stay in the processor's cache."""
     buffers = empty((2, *shape), np.dtype(np.float32))
     for image, buffer in zip(images, itertools.cycle(buffers)):
         normalize._write(image, buffer)
