@@ -38,7 +38,7 @@ from feedline.stores.streams import FileStream
 
 _SURVEYED_BYTES = 8 << 20
 _MOST_FIELDS = 1 << 21
-"""In one piece, where many short rows would take the room of as many wide ones."""
+"""The limit for one piece. Each row takes the memory of a full-width one, however short it is."""
 
 
 class _Text(Instances):
@@ -57,7 +57,7 @@ class _Text(Instances):
             yield from cut_rows(stream_window(read), self.dialect, most_lines=most_lines)
 
     def _in_place(self, stream: Any) -> Window | None:
-        """For a large local file of plain UTF-8."""
+        """Direct reads for a large local file of uncompressed UTF-8. None for any other stream."""
         if not isinstance(stream, FileStream) or stream.compression not in ("infer", "none"):
             return None
         if stream.file.remote or min(stream.file.size, self.dialect.max_line_bytes) < PASS_BYTES:
@@ -88,9 +88,7 @@ class _Text(Instances):
 
 
 class _Lines(_Text):
-    def features(self) -> Schema | None:
-        with contextlib.closing(self.pieces(preview=True)) as pieces:
-            return {"value": TEXT} if next(pieces, None) else None
+    value = TEXT
 
     def part(self, store: int, piece: Any) -> Part:
         rows = Records(piece, self.dialect)
@@ -125,7 +123,7 @@ class _Table(_Text):
         self._header_store = len(dataset)
 
     def _fields(self, store: int, rows: Records, row: int) -> list[str]:
-        """Of a row that the schema depends on."""
+        """The fields of a row that the schema depends on, so that any fault in it is an error."""
         fault, text = rows.faults.get(row), rows.text(row)
         if fault and fault.kind == "long":
             raise self.too_long(store, fault)
@@ -218,7 +216,7 @@ class _Table(_Text):
 
 
 def _start(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """A failure here is met again in the pass, after the sound instances before it."""
+    """The pieces to infer types from. An error ends them, and is raised by the pass proper."""
     size = 0
     with contextlib.suppress(FeedlineError):
         while size < _SURVEYED_BYTES and (piece := next(pieces, None)):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from feedline.compat.mlio.tensors import DataType, Tensor, row_major, tensor_of
+from feedline.compat.mlio.tensors import DataType, Tensor, row_major
 from feedline.core.errors import UsageError
 
 
@@ -62,12 +62,6 @@ class Example:
                 f"The schema has {len(schema._attributes)} attributes, and there are "
                 f"{len(self._features)} features."
             )
-
-    @classmethod
-    def _of(cls, schema: Schema, columns: list[Any], padding: int) -> Example:
-        example = cls(schema, list(map(tensor_of, columns)))
-        example.padding = padding
-        return example
 
     def _index(self, key: str | int) -> int | None:
         if isinstance(key, str):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from feedline.compat.mlio.instances import SIZE, Instances, Part
 from feedline.compat.mlio.params import DataReaderParams, ImageFrame, ImageReaderParams
 from feedline.compat.mlio.protobuf import payload_sizes, sound_pieces
 from feedline.compat.mlio.reader import EngineReader, checked
-from feedline.compat.mlio.stores import DataStore
 from feedline.core.arguments import integer
 from feedline.core.column_ops import objects
 from feedline.core.errors import BadSampleError, UsageError
@@ -81,13 +80,7 @@ def _content(stream: Stream) -> bytes:
 class _Images(Instances):
     """The instances stay encoded, so that only those that are delivered get decoded."""
 
-    def __init__(self, dataset: Sequence[DataStore], decode: _Decode) -> None:
-        super().__init__(dataset)
-        self.transform = decode
-
-    def features(self) -> Schema | None:
-        with contextlib.closing(self.pieces(preview=True)) as pieces:
-            return {"value": BYTES} if next(pieces, None) else None
+    value = BYTES
 
     def cut(self, store: int, preview: bool) -> Generator[Any, None, None]:
         if self.transform.framed:

@@ -13,7 +13,7 @@ import numpy as np
 
 from feedline.compat.mlio.stores import DataStore
 from feedline.core.rows import Rows
-from feedline.core.schema import Schema, array_column
+from feedline.core.schema import Column, Schema, array_column
 from feedline.core.source import Hints, StreamingSource
 from feedline.order.plan import IndexedRows
 from feedline.stores.streams import OneWay, Stream
@@ -34,27 +34,29 @@ class Instances(StreamingSource):
     """Like a pipe, it is only read from start to end. `learn` comes before the first pass."""
 
     sample_bytes = 1024
-    transform: Any = None
-    """What is done only to the instances that are delivered, with its `output_schema`."""
+    value: Column
+    """The one column, unless `features` is overridden."""
 
-    def __init__(self, dataset: Sequence[DataStore]) -> None:
-        self.dataset = dataset
+    def __init__(self, dataset: Sequence[DataStore], transform: Any = None) -> None:
+        """`transform` has an `output_schema`, and runs only on the instances that are delivered."""
+        self.dataset, self.transform = dataset, transform
         self.hints = Hints(remote=any(store._remote for store in dataset))
         self._previewed: dict[int, OneWay] = {}
         self._firsts: list[int] = []
         self._stores: list[int] = []
 
-    @abstractmethod
     def features(self) -> Schema | None:
         """The columns, or None if there are no instances. It reads only previews."""
+        with contextlib.closing(self.pieces(preview=True)) as pieces:
+            return {"value": self.value} if next(pieces, None) else None
 
     @abstractmethod
     def cut(self, store: int, preview: bool) -> Generator[Any, None, None]:
-        """One store's pieces."""
+        """Read one store, in pieces that `part` decodes."""
 
     @abstractmethod
     def part(self, store: int, piece: Any) -> Part:
-        """A piece's features, and then SIZE."""
+        """Decode a piece into the columns of `features`, followed by SIZE."""
 
     def learn(self) -> bool:
         if (features := self.features()) is not None:
@@ -81,7 +83,7 @@ class Instances(StreamingSource):
         return part
 
     def followed(self, stretches: Iterator[IndexedRows]) -> Iterator[IndexedRows]:
-        """The same, while noting where each store starts."""
+        """Pass the rows on, note where each store starts for `locate`, and raise any failure."""
         self._firsts, self._stores = [], []
         for stretch in stretches:
             part = stretch.rows

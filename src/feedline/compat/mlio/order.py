@@ -22,7 +22,7 @@ _BLOCK = 100
 
 
 class InstanceOrder:
-    """`first` sees all instances before the order does."""
+    """The engine's `Order` for a reader. Instances pass through `first` before any is skipped."""
 
     def __init__(self, params: DataReaderParams, first: Callable[[Stretches], Stretches]) -> None:
         self._params = params

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from typing import Self
+from abc import abstractmethod
+from collections.abc import Iterator
 
 from feedline.compat.mlio.enums import Numbered
 from feedline.compat.mlio.errors import CorruptFooterError, CorruptHeaderError
@@ -24,7 +24,7 @@ class Record(bytes):
     kind = RecordKind.COMPLETE
 
 
-class RecordReader(ABC):
+class RecordReader(Iterator[Record]):
     @abstractmethod
     def read_record(self) -> Record | None:
         """None at the end."""
@@ -32,9 +32,6 @@ class RecordReader(ABC):
     @abstractmethod
     def peek_record(self) -> Record | None:
         """What `read_record` returns next."""
-
-    def __iter__(self) -> Self:
-        return self
 
     def __next__(self) -> Record:
         if (record := self.read_record()) is None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import copy
 import numbers
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from feedline.compat.mlio.errors import described, of_reader
 from feedline.compat.mlio.example import Attribute, Example, Schema
@@ -16,10 +16,11 @@ from feedline.compat.mlio.log import logger
 from feedline.compat.mlio.order import InstanceOrder
 from feedline.compat.mlio.params import BadExampleHandling, DataReaderParams, LastExampleHandling
 from feedline.compat.mlio.stores import DataStore
-from feedline.compat.mlio.tensors import data_type_of
+from feedline.compat.mlio.tensors import data_type_of, tensor_of
 from feedline.core.arguments import integer
 from feedline.core.batch import Batch
 from feedline.core.errors import BadSampleError, UsageError
+from feedline.core.schema import Column
 from feedline.core.worker_count import available_cores
 from feedline.loader.engine import Engine
 from feedline.loader.epochs import Epochs
@@ -33,7 +34,7 @@ from feedline.steps.pipeline import Pipeline
 T = TypeVar("T")
 
 
-class DataReader(ABC):
+class DataReader(Iterator[Example]):
     """Iterating never rewinds. `reset` does."""
 
     @abstractmethod
@@ -57,9 +58,6 @@ class DataReader(ABC):
     def num_bytes_read(self) -> int:
         """The stored bytes of the instances that this pass has delivered."""
 
-    def __iter__(self) -> Self:
-        return self
-
     def __next__(self) -> Example:
         if (example := self.read_example()) is None:
             raise StopIteration
@@ -67,7 +65,7 @@ class DataReader(ABC):
 
 
 def checked(given: DataReaderParams) -> DataReaderParams:
-    """A copy, so that the caller may change theirs."""
+    """A validated copy, so that later changes to the caller's object do not reach the reader."""
     if not isinstance(given, DataReaderParams):
         raise UsageError(f"data_reader_params must be a DataReaderParams, not {given!r}.")
     params = copy.copy(given)
@@ -92,7 +90,7 @@ def checked(given: DataReaderParams) -> DataReaderParams:
 
 @dataclass(frozen=True)
 class _Policy(ErrorPolicy):
-    """`seen` gets only the errors of a batch that is to be skipped whole."""
+    """`BadExampleHandling` for the engine. An error in `seen` makes the reader skip the batch."""
 
     handling: BadExampleHandling = BadExampleHandling.ERROR
     warns_of_each: bool = False
@@ -109,6 +107,15 @@ class _Policy(ErrorPolicy):
             logger.warning(words, len(errors), fated, described(errors[0]))
         if fate == "SKIP":
             seen.extend(errors)
+
+
+def _schema_of(columns: Mapping[str, Column], batch_size: int) -> Schema:
+    attributes = []
+    for name, column in columns.items():
+        if name != SIZE:
+            data_type, shape = data_type_of(column.dtype), (batch_size, *(column.dims or [1]))
+            attributes.append(Attribute(name, data_type, shape, sparse=column.form == "sparse"))
+    return Schema(attributes)
 
 
 class EngineReader(DataReader):
@@ -146,18 +153,7 @@ class EngineReader(DataReader):
         params, source = self._params, self._source
         if source.learn():
             pipeline, size = Pipeline(source.schema, transform=source.transform), params.batch_size
-            self._schema = Schema(
-                [
-                    Attribute(
-                        name,
-                        data_type_of(column.dtype),
-                        (size, *(column.dims or [1])),
-                        sparse=column.form == "sparse",
-                    )
-                    for name, column in (pipeline.output or {}).items()
-                    if name != SIZE
-                ]
-            )
+            self._schema = _schema_of(pipeline.output or {}, size)
             policy = _Policy("pad", None, params.bad_example_handling, params.warn_bad_instances)
             threads = params.num_parallel_reads or params.num_prefetched_examples
             workers = min(threads, 2 * available_cores()) or None
@@ -181,7 +177,9 @@ class EngineReader(DataReader):
                 continue
             *columns, sizes = batch.values()
             self._bytes += int(sizes.sum())
-            return Example._of(schema, columns, batch.padding)
+            example = Example(schema, list(map(tensor_of, columns)))
+            example.padding = batch.padding
+            return example
         return None
 
     def peek_example(self) -> Example | None:

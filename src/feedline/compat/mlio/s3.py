@@ -9,7 +9,6 @@ from feedline.compat.mlio.errors import NotSupportedError
 from feedline.compat.mlio.stores import BuiltIn, Compression, chosen, compression_kind
 from feedline.compat.mlio.streams import as_stream_errors
 from feedline.core.errors import UsageError
-from feedline.stores.file_names import natural_sort
 from feedline.stores.place import path_of
 from feedline.stores.streams import FileStream, Stream
 
@@ -94,7 +93,7 @@ def list_s3_objects(
         found = [
             S3Object(client, name, compression=compression)
             for prefix in ([given] if isinstance(given, str) else given)
-            for name in chosen(natural_sort(_starting(client._store, prefix)), pattern, predicate)
+            for name in chosen(_starting(client._store, prefix), pattern, predicate)
         ]
     for each in found:
         each._listed = True

@@ -8,6 +8,7 @@ import fnmatch
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from feedline.compat.mlio.enums import Numbered
@@ -33,7 +34,7 @@ class Compression(Numbered):
 
 
 def compression_kind(compression: Compression, name: str | None) -> str:
-    """As Feedline's streams name it."""
+    """The name that Feedline's streams have for this compression, or for the file's suffix."""
     if Compression(compression) is not Compression.INFER:
         return Compression(compression).name.lower()
     if name is None:
@@ -55,7 +56,7 @@ class DataStore:
         raise NotSupportedError(f"{type(self).__name__} has no open_read method.")
 
     def _stream(self) -> Stream:
-        """A new one for each pass."""
+        """The content as one of Feedline's streams. Each pass asks for a new one."""
         return _Foreign(self)
 
     def __eq__(self, other: object) -> bool:
@@ -76,14 +77,9 @@ class _Foreign(OneWay):
         super().__init__(store.id, "none")
         self._store = store
 
-    def connect(self) -> _Reading:
-        return _Reading(self._store.open_read())
-
-
-class _Reading:
-    def __init__(self, stream: Any) -> None:
-        self.read = functools.partial(read_some, stream)
-        self.close = stream.close
+    def connect(self) -> Any:
+        stream = self._store.open_read()
+        return SimpleNamespace(read=functools.partial(read_some, stream), close=stream.close)
 
 
 class BuiltIn(DataStore):
@@ -144,8 +140,9 @@ class SageMakerPipe(BuiltIn):
         compression: Compression = Compression.NONE,
     ) -> None:
         super().__init__(os.fspath(path), compression_kind(compression, None))
-        is_span = isinstance(timeout, datetime.timedelta)
-        self._timeout = timeout.total_seconds() if is_span else float(timeout)  # type: ignore[union-attr,arg-type]
+        if isinstance(timeout, datetime.timedelta):
+            timeout = timeout.total_seconds()
+        self._timeout = float(timeout)
         self._fifo_id = None if fifo_id is None else integer("fifo_id", fifo_id)
 
     def _own_stream(self) -> Stream:
@@ -172,7 +169,7 @@ class _Channel(Channel):
 def chosen(
     names: Iterable[str], pattern: str, predicate: Callable[[str], bool] | None
 ) -> Iterator[str]:
-    for name in names:
+    for name in natural_sort(names):
         if fnmatch.fnmatchcase(name, pattern or "*") and (predicate is None or predicate(name)):
             yield name
 
@@ -191,7 +188,7 @@ def list_files(
     return [
         File(name, memory_map, compression)
         for root in ([given] if isinstance(given, str | os.PathLike) else given)
-        for name in chosen(natural_sort(_walk(os.fspath(root), frozenset())), pattern, predicate)
+        for name in chosen(_walk(os.fspath(root), frozenset()), pattern, predicate)
     ]
 
 

@@ -83,9 +83,8 @@ class Opened(InputStream):
 
     def seek(self, position: int) -> None:
         if not self.seekable:
-            return super().seek(position)
+            super().seek(position)
         self._position = self._content.seek(min(integer("position", position), self.size))
-        return None
 
     @property
     def size(self) -> int:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from feedline.compat.mlio.enums import Numbered
@@ -59,7 +60,7 @@ class Device:
 
 
 class _Buffer(np.ndarray[Any, Any]):
-    """Whatever is computed from it is a plain array."""
+    """An ndarray subclass whose slices and arithmetic results are plain arrays."""
 
     def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False) -> Any:
         return np.asarray(array)[()] if scalar else np.asarray(array)
@@ -114,7 +115,7 @@ class DenseTensor(Tensor, _Buffer):
             raise UsageError(f"The strides {steps} do not fit the shape {tuple(shape)}.")
         if (reach := _reach(shape, steps)) > len(flat):
             raise UsageError(f"The shape {tuple(shape)} needs {reach} elements, not {len(flat)}.")
-        return _strided(flat, shape, [step * flat.itemsize for step in steps]).view(cls)
+        return as_strided(flat, shape, [step * flat.itemsize for step in steps]).view(cls)
 
     @property  # type: ignore[misc]
     def strides(self) -> tuple[int, ...]:
@@ -126,16 +127,12 @@ class DenseTensor(Tensor, _Buffer):
     @property
     def data(self) -> DeviceArray:  # type: ignore[override]
         reach = _reach(self.shape, self.strides)
-        return _strided(np.asarray(self), [reach], [self.itemsize]).view(DeviceArray)
+        return as_strided(np.asarray(self), [reach], [self.itemsize]).view(DeviceArray)
 
 
 def _reach(shape: Sequence[int], strides: Sequence[int]) -> int:
     last = sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
     return 0 if 0 in shape else last + 1
-
-
-def _strided(array: NDArray[Any], shape: Sequence[int], strides: Sequence[int]) -> NDArray[Any]:
-    return np.lib.stride_tricks.as_strided(array, shape, strides)
 
 
 class CooTensor(Tensor):
