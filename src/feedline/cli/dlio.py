@@ -10,6 +10,7 @@ import os
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -44,21 +45,21 @@ def run(arguments: argparse.Namespace) -> int:
     if ranks > _MOST_ACCELERATORS and arguments.ray is None:
         raise UsageError(f"--accelerators can be at most {_MOST_ACCELERATORS:,} on one machine.")
     workload = _workload(arguments)
-    measures = workload.train.enabled or workload.evaluation.enabled
-    if not measures and not workload.generate:
+    if not workload.phases and not workload.generate:
         raise UsageError("The workflow does nothing. Turn on generate_data, train or evaluation.")
     if workload.ignored:
         ignored = f"These keys have no effect: {listing(workload.ignored, 100)}."
         warnings.warn(ignored, FeedlineWarning, stacklevel=1)
     target = Path(workload.output, NAME)
-    if measures:
+    if workload.phases:
         _require_writable(target)
-    if arguments.ray is None:
-        _run(workload, ranks, None, measures, target)
-        return 0
-    with cluster_at(arguments.ray) as cluster:
-        cluster.check()
-        _run(workload, ranks, cluster, measures, target)
+    with nullcontext() if arguments.ray is None else cluster_at(arguments.ray) as cluster:
+        if cluster is not None:
+            cluster.check()
+        if workload.generate:
+            _generate(workload)
+        if workload.phases:
+            _measure(workload, ranks, cluster, target)
     return 0
 
 
@@ -74,32 +75,31 @@ def _workload(arguments: argparse.Namespace) -> Workload:
     return read_workload(file, [word for word in words if word not in naming])
 
 
-def _run(
-    workload: Workload, ranks: int, cluster: Cluster | None, measures: bool, target: Path
-) -> None:
-    if workload.generate:
-        started = time.monotonic()
-        with progress_bar(None) as update:
-            files, size = generate(workload, lambda words: update(0, words))
-        print(
-            f"Generated {files:,} synthetic file{'s' * (files != 1)} "
-            f"in {printable(workload.storage.folder)}: "
-            f"{format_bytes(size)} in {time.monotonic() - started:.1f} s.",
-            flush=True,
-        )
-    if measures:
-        start = datetime.now().astimezone()
-        with progress_bar(None) as update:
-            runner = run_locally if cluster is None else functools.partial(run_on_ray, cluster)
-            results = runner(workload, ranks, lambda words: update(0, words))
-        summary = summarise(workload, results, start, datetime.now().astimezone())
-        print(printable("\n".join(_lines(workload, summary))))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        for name, output in rank_outputs(results):
-            replace_file(target.with_name(name), json.dumps(output) + "\n")
-        _remove_other_ranks(target.parent, ranks)
-        replace_file(target, json.dumps(summary, indent=2) + "\n")
-        print(f"\nFigures: {printable(str(target))}")
+def _generate(workload: Workload) -> None:
+    started = time.monotonic()
+    with progress_bar(None) as update:
+        files, size = generate(workload, lambda words: update(0, words))
+    print(
+        f"Generated {files:,} synthetic file{'s' * (files != 1)} "
+        f"in {printable(workload.storage.folder)}: "
+        f"{format_bytes(size)} in {time.monotonic() - started:.1f} s.",
+        flush=True,
+    )
+
+
+def _measure(workload: Workload, ranks: int, cluster: Cluster | None, target: Path) -> None:
+    start = datetime.now().astimezone()
+    with progress_bar(None) as update:
+        runner = run_locally if cluster is None else functools.partial(run_on_ray, cluster)
+        results = runner(workload, ranks, lambda words: update(0, words))
+    summary = summarise(workload, results, start, datetime.now().astimezone())
+    print(printable("\n".join(_lines(workload, summary))))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    for name, output in rank_outputs(results):
+        replace_file(target.with_name(name), json.dumps(output) + "\n")
+    _remove_other_ranks(target.parent, ranks)
+    replace_file(target, json.dumps(summary, indent=2) + "\n")
+    print(f"\nFigures: {printable(str(target))}")
 
 
 def _remove_other_ranks(folder: Path, ranks: int) -> None:
@@ -114,7 +114,7 @@ def _remove_other_ranks(folder: Path, ranks: int) -> None:
 
 
 def _require_writable(target: Path) -> None:
-    """Now, and not after a run of hours."""
+    """Checked before the run, which may take hours."""
     folder = next(parent for parent in target.parents if parent.exists())
     if target.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UsageError(f"{target} cannot be written. Set ++workload.output.folder to another.")

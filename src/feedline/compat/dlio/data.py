@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from feedline.compat.dlio.file_types import FILE_TYPES
-from feedline.compat.dlio.sources import open_files
+from feedline.compat.dlio.sources import OPENERS
 from feedline.compat.dlio.workload import Phase, Workload
 from feedline.core.block_layout import Blocks
 from feedline.core.errors import DataError, UsageError
@@ -35,7 +35,7 @@ _GENERATE = "Check the path, or make the files with ++workload.workflow.generate
 
 
 class Metered(MappedSource):
-    """A phase's files, which count the stored bytes of the blocks that are read."""
+    """A phase's files as a source that counts the stored bytes of each block that is read."""
 
     def __init__(self, inner: Source, files: Files) -> None:
         super().__init__(inner, ColumnMap(inner.schema))
@@ -130,9 +130,6 @@ class _ChosenBlocks(Derived):
     def read_plain(self, index: int) -> Sample:
         return self.inner.read_plain(self._stored_index(index))
 
-    def read_plain_block(self, block: int) -> Rows:
-        return self.inner.read_plain_block(int(self._ids[block]))
-
     def paths(self, blocks: Indices) -> Iterator[str]:
         return self.inner.paths(self._ids[blocks])
 
@@ -145,8 +142,7 @@ def files_of(workload: Workload, phase: Phase) -> Files:
     folder = posixpath.join(top, phase.folder)
     if phase is workload.train and store.kind(folder) != "folder":
         folder = top
-    kind = store.kind(folder)
-    if kind is None:
+    if store.kind(folder) is None:
         raise UsageError(f"{folder} does not exist. {_GENERATE}")
     place = Place(store, [folder], folder)
     if not len(place.files):
@@ -171,7 +167,7 @@ def files_of(workload: Workload, phase: Phase) -> Files:
 
 def open_phase(workload: Workload, phase: Phase) -> Metered:
     files = files_of(workload, phase)
-    source = Metered(open_files(workload, files), files)
+    source = Metered(OPENERS[workload.format](workload, files), files)
     for path, rows in zip(files, np.diff(source.file_starts).tolist(), strict=True):
         require_rows(workload, path, rows)
     if not files.store.remote:

@@ -15,7 +15,7 @@ import numpy as np
 
 from feedline.compat.dlio.file_types import FILE_TYPES, OFFSETS, SIZES
 from feedline.compat.dlio.workload import Phase, Workload
-from feedline.compat.dlio.writers import PARQUET_MARK, Draft, piece_bytes, write
+from feedline.compat.dlio.writers import PARQUET_MARK, WRITERS, Draft, piece_bytes
 from feedline.core.errors import DataError, StorageError, UsageError, explain
 from feedline.core.parallel_map import OrderedMap
 from feedline.core.storage_interface import Store
@@ -49,7 +49,7 @@ def generate(workload: Workload, tell: Callable[[str], None]) -> tuple[int, int]
     def make(name: str) -> int:
         rng, size = np.random.default_rng(derive(workload.seed, name)), 0
         with _drafting(store, posixpath.join(top, name)) as target:
-            write(Draft(workload, shapes[name], rng, target))
+            WRITERS[workload.format](Draft(workload, shapes[name], rng, target))
             for file in (LocalFile(str(p)) for p in target.parent.iterdir() if p.is_file()):
                 size += file.size
                 if workload.format != "parquet":

@@ -6,7 +6,6 @@ import contextlib
 import copy
 import difflib
 import functools
-import math
 import os
 import re
 import reprlib
@@ -46,6 +45,7 @@ class Keys:
         self._entries, self._prefix = dict(entries), prefix
         self._asked: list[str] = []
         self.on = True
+        self.ignored: list[str] = []  # Keys that were taken, and turn out to have no effect.
 
     def section(self, on: bool) -> Keys:
         """The same keys, for a part of the workload that may be switched off."""
@@ -119,7 +119,8 @@ class Keys:
         if (text := self.text(key, None)) is None:
             return default
         with contextlib.suppress(ValueError):
-            if math.isfinite(number := float(text)) and 0 <= number <= most:
+            number = float(text)
+            if 0 <= number <= most:
                 return number
         raise self._wrong(key, f"a number from 0 to {most:g}, such as 0.5", text)
 

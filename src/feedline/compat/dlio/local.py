@@ -76,8 +76,7 @@ def _serve(workload: Workload, rank: int, ranks: int, barrier: Any, writer: Any)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     outcome: RankResult | FeedlineError
     try:
-        tell = writer.send if rank == 0 else lambda words: None
-        outcome = run_rank(workload, rank, ranks, barrier.wait, tell)
+        outcome = run_rank(workload, rank, ranks, barrier.wait, writer.send)
     except Exception as error:
         failure = WorkerError(f"Accelerator {rank} failed: {explain(error)}.")
         outcome = error if isinstance(error, FeedlineError) else failure

@@ -26,7 +26,7 @@ def run_on_ray(
 
 
 def _with_this_environment(workload: Workload) -> Workload:
-    """The nodes have not got the variables and profiles that name the endpoint and the keys."""
+    """Put this machine's endpoint and credentials into the options, since the nodes lack them."""
     storage = workload.storage
     if not storage.remote:
         return workload
@@ -41,8 +41,7 @@ def _with_this_environment(workload: Workload) -> Workload:
 
 
 def _fingerprints(workload: Workload) -> list[str]:
-    phases = (workload.train, workload.evaluation)
-    return [files_of(workload, phase).fingerprint() for phase in phases if phase.enabled]
+    return [files_of(workload, phase).fingerprint() for phase in workload.phases]
 
 
 def _require_same_files(workload: Workload, expected: list[str]) -> None:
@@ -58,5 +57,4 @@ def _require_same_files(workload: Workload, expected: list[str]) -> None:
 
 
 def _serve(workload: Workload, ranks: int, meeting: Meeting, rank: int) -> RankResult:
-    tell = meeting.tell if rank == 0 else lambda words: None
-    return run_rank(workload, rank, ranks, meeting.wait, tell)
+    return run_rank(workload, rank, ranks, meeting.wait, meeting.tell)

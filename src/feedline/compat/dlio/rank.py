@@ -84,8 +84,8 @@ def run_rank(
     barrier: Callable[[], object],
     tell: Callable[[str], None] = lambda words: None,
 ) -> RankResult:
-    """Every rank calls `barrier` equally often. `tell` hears of the progress now and then."""
-    phases = [phase for phase in (workload.train, workload.evaluation) if phase.enabled]
+    """Every rank calls `barrier` equally often. Rank 0 reports its progress to `tell`."""
+    phases = workload.phases
     sources = {phase.name: open_phase(workload, phase) for phase in phases}
     for phase in phases:
         if (count := len(sources[phase.name])) < phase.batch_size * ranks:
@@ -162,22 +162,20 @@ def batches(
         yield steps, stream
 
 
+@dataclass
 class _Accelerator:
-    def __init__(
-        self,
-        workload: Workload,
-        rank: int,
-        ranks: int,
-        barrier: Callable[[], object],
-        tell: Callable[[str], None],
-    ) -> None:
-        self._workload, self._rank, self._ranks = workload, rank, ranks
-        self._barrier, self._tell = barrier, tell
-        self._rng = np.random.default_rng(derive(workload.seed, "steps", rank))
+    workload: Workload
+    rank: int
+    ranks: int
+    barrier: Callable[[], object]
+    tell: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self._rng = np.random.default_rng(derive(self.workload.seed, "steps", self.rank))
         self._lateness = _sleep_lateness()
 
     def _compute(self, step: Duration) -> float:
-        """A late wake-up is no computing: the host was busy, and the accelerator would idle."""
+        """Seconds slept for a step. A late wake-up does not count: the accelerator would idle."""
         wanted = max(0.0, self._rng.normal(step.mean, step.stdev)) if step.stdev else step.mean
         started = time.perf_counter()
         if wanted:
@@ -185,17 +183,17 @@ class _Accelerator:
         return min(wanted, time.perf_counter() - started)
 
     def run(self, phase: Phase, files: Metered, epoch: int) -> Pass:
-        clock, workload = time.perf_counter, self._workload
-        with batches(workload, phase, files, epoch, self._rank, self._ranks) as (steps, stream):
+        clock, workload = time.perf_counter, self.workload
+        with batches(workload, phase, files, epoch, self.rank, self.ranks) as (steps, stream):
             disk, (requests, received) = _disk_bytes(), traffic()
-            self._barrier()
+            self.barrier()
             started = timed_from = now = told = clock()
             computing, untimed, untimed_traffic = 0.0, 0, 0
             seconds = array.array("d")
             for step, _ in enumerate(stream, 1):
                 before, waited = now, clock() - now
                 computing += (computed := self._compute(phase.step))
-                self._barrier()
+                self.barrier()
                 now = clock()
                 seconds.extend((waited, computed, now - before))
                 if step == 1 and steps > 1:
@@ -203,7 +201,8 @@ class _Accelerator:
                     untimed, untimed_traffic = files.take_fetched_bytes(), traffic()[1] - received
                 if now - told > 1:
                     told = now
-                    self._tell(f"{phase.name}, epoch {epoch}: step {step:,} of {steps:,}")
+                    if self.rank == 0:
+                        self.tell(f"{phase.name}, epoch {epoch}: step {step:,} of {steps:,}")
         fetched, after = untimed + files.take_fetched_bytes(), _disk_bytes()
         stored = None if disk is None or after is None else after - disk
         if workload.storage.remote:

@@ -53,10 +53,6 @@ def _only(files: Files, name: str) -> Files:
     return Files(files.store, files.base, Names([name]))
 
 
-def open_files(workload: Workload, files: Files) -> Source:
-    return _OPENERS[workload.format](workload, files)
-
-
 def _parquet(workload: Workload, files: Files) -> Source:
     return get_format("parquet").open(_request(files, workload.columns))
 
@@ -243,7 +239,7 @@ class _LastAxis(Source):
         return map(self._files.path, blocks.tolist())
 
 
-_OPENERS: dict[str, Callable[[Workload, Files], Source]] = {
+OPENERS: dict[str, Callable[[Workload, Files], Source]] = {
     "parquet": _parquet,
     "tfrecord": _tfrecord,
     "npz": _npz,

@@ -33,8 +33,8 @@ class Storage:
         return "://" in self.folder and not self.folder.startswith("direct://")
 
 
-def storage_of(keys: Keys, ignored: list[str]) -> Storage:
-    """A key that has no effect on this storage is added to `ignored`."""
+def storage_of(keys: Keys) -> Storage:
+    """A key that has no effect on this storage is added to `keys.ignored`."""
     root, folder = _locations(keys)
     scheme = url_scheme(folder) or "file"
     local = scheme in ("file", "direct")
@@ -43,7 +43,7 @@ def storage_of(keys: Keys, ignored: list[str]) -> Storage:
         library = keys.choice(_LIBRARY, "", (*LIBRARIES, *_LOCAL_LIBRARIES * local))
     keys.raw(_LIBRARY)
     if library in LIBRARIES and scheme != "s3":
-        ignored.append(_LIBRARY)
+        keys.ignored.append(_LIBRARY)
         library = None
     client = keys.section(on=not local)
     options: dict[str, Any] = {key: client.text(f"{OPTIONS}.{key}", None) for key in _CLIENT_KEYS}

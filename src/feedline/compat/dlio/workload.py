@@ -112,6 +112,11 @@ class Workload:
 
     ignored: tuple[str, ...]
 
+    @property
+    def phases(self) -> list[Phase]:
+        """Those that are switched on."""
+        return [phase for phase in (self.train, self.evaluation) if phase.enabled]
+
 
 def read_workload(
     config: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = ()
@@ -126,7 +131,7 @@ def read_workload(
 
 
 def _workload(entries: Mapping[str, Any]) -> Workload:
-    keys, ignored = Keys(entries), list[str]()
+    keys = Keys(entries)
     if keys.switch("workflow.checkpoint", False):
         raise UsageError(
             "workflow.checkpoint is on, and Feedline neither writes nor reads checkpoints. "
@@ -140,7 +145,7 @@ def _workload(entries: Mapping[str, Any]) -> Workload:
     reading = keys.section(training.on or evaluating.on)
     _refuse_what_changes_the_result(reading, making)
     format = keys.choice("dataset.format", "parquet", FILE_TYPES)
-    fields, columns = _columns(keys, making.on, ignored) if format == "parquet" else ((), None)
+    fields, columns = _columns(keys, making.on) if format == "parquet" else ((), None)
     shuffles = [reading.choice(f"reader.{k}_shuffle", "off", _SHUFFLES) for k in ("file", "sample")]
     seed = keys.whole("train.seed", 123)
     prefix = making.text("dataset.file_prefix", "img")
@@ -156,7 +161,7 @@ def _workload(entries: Mapping[str, Any]) -> Workload:
         model=keys.text("model.name", "default"),
         output=local_path(reading.text("output.folder", "dlio-results")),
         least_au=reading.number("metric.au", 0.9, 1),
-        storage=storage_of(keys, ignored),
+        storage=storage_of(keys),
         format=format,
         train=Phase(
             "train",
@@ -198,7 +203,7 @@ def _workload(entries: Mapping[str, Any]) -> Workload:
         seed=seed,
         shuffle_seed=secrets.randbits(31) if "random" in shuffles else seed,
         seed_change_epoch=training.switch("train.seed_change_epoch", True),
-        ignored=(*keys.left(), *dict.fromkeys(ignored)),
+        ignored=(*keys.left(), *dict.fromkeys(keys.ignored)),
     )
 
 
@@ -226,11 +231,9 @@ def _record(keys: Keys) -> Record:
     return Record(length if sound else 0, stdev, dims, dtype, sound and (stated or bool(dims)))
 
 
-def _columns(
-    keys: Keys, generate: bool, ignored: list[str]
-) -> tuple[tuple[Field, ...], list[str] | None]:
+def _columns(keys: Keys, generate: bool) -> tuple[tuple[Field, ...], list[str] | None]:
     """Parquet's columns to generate, and the names of those to read."""
-    fields = _fields(keys.raw("dataset.parquet.columns"), generate, ignored)
+    fields = _fields(keys.raw("dataset.parquet.columns"), generate, keys.ignored)
     columns = keys.texts(f"{OPTIONS}.columns")
     if columns is None and fields:
         columns = [each.name for each in fields if each.read]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import gzip
+import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,23 +47,19 @@ class Draft:
     def sample_bytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.workload.record.dtype).itemsize
 
-    @property
-    def compression(self) -> str:
-        return self.workload.compression
+    def counts(self, step: int) -> Iterator[int]:
+        """The sizes of the parts, if the samples are made `step` at a time."""
+        for first in range(0, self.count, step):
+            check_cancelled()
+            yield min(step, self.count - first)
 
     def chunks(self) -> Iterator[Any]:
         """The samples, a power of two at a time."""
         step = 1 << max(1, _CHUNK_BYTES // self.sample_bytes).bit_length() - 1
-        for first in range(0, self.count, step):
-            check_cancelled()
-            yield self.numbers((min(step, self.count - first), *self.shape))
+        return (self.numbers((count, *self.shape)) for count in self.counts(step))
 
     def numbers(self, shape: Sequence[int]) -> Any:
         return _numbers(self.workload.record.dtype, math.prod(shape), self.rng).reshape(shape)
-
-
-def write(draft: Draft) -> None:
-    _WRITERS[draft.workload.format](draft)
 
 
 def piece_bytes(workload: Workload, shape: tuple[int, ...]) -> int:
@@ -96,21 +92,16 @@ def _numbers(dtype: Any, count: int, rng: np.random.Generator) -> Any:
 
 
 def _write_as(
-    format: str, draft: Draft, count: int, chunks: Iterator[Mapping[str, Any]], **options: Any
+    format: str, draft: Draft, count: int, chunks: Iterator[dict[str, Any]], **options: Any
 ) -> None:
     """Through Feedline's own writer, whose one file then gets DLIO's name."""
     first = next(chunks)
     schema = {name: array_column(own.dtype, own.shape[1:]) for name, own in first.items()}
-
-    def rows(chunk: Mapping[str, Any] | None) -> Iterator[Rows]:
-        while chunk is not None:
-            yield Rows(dict(chunk), len(next(iter(chunk.values()))))
-            chunk = next(chunks, None)
-
+    rows = (Rows(own, len(next(iter(own.values())))) for own in itertools.chain([first], chunks))
     folder, writer = draft.target.parent, get_format(format).write
     assert writer is not None
     size = sum(column.nbytes for column in schema.values())
-    writer(Output(folder, schema, count, size, rows(first), Shard(0, 1, 0, count)), **options)
+    writer(Output(folder, schema, count, size, rows, Shard(0, 1, 0, count)), **options)
     (written,) = (path for path in folder.rglob("*") if path.is_file())
     written.replace(draft.target)
 
@@ -118,12 +109,12 @@ def _write_as(
 def _tfrecord(draft: Draft) -> None:
     size = draft.sample_bytes
     chunks = ({"image": own, "size": np.full(len(own), size)} for own in draft.chunks())
-    _write_as("tfrecord_single", draft, draft.count, chunks, compression=draft.compression)
+    _write_as("tfrecord_single", draft, draft.count, chunks, compression=draft.workload.compression)
 
 
 def _hdf5(draft: Draft) -> None:
     chunks = ({"records_0": own, "labels": np.zeros(len(own), int)} for own in draft.chunks())
-    _write_as("hdf5", draft, draft.count, chunks, compression=draft.compression)
+    _write_as("hdf5", draft, draft.count, chunks, compression=draft.workload.compression)
 
 
 def _npy(draft: Draft) -> None:
@@ -132,7 +123,8 @@ def _npy(draft: Draft) -> None:
 
 def _npz(draft: Draft) -> None:
     x, y = draft.numbers((1, *draft.shape, draft.count)), np.zeros((1, draft.count), int)
-    _write_as("npz", draft, 1, iter([{"x": x, "y": y}]), compress=draft.compression == "zip")
+    compress = draft.workload.compression == "zip"
+    _write_as("npz", draft, 1, iter([{"x": x, "y": y}]), compress=compress)
 
 
 def _raw(draft: Draft) -> None:
@@ -160,11 +152,10 @@ def _csv(draft: Draft) -> None:
     step = max(1, _CHUNK_BYTES // draft.sample_bytes)
     with contextlib.ExitStack() as stack:
         file: Any = stack.enter_context(draft.target.open("wb"))
-        if draft.compression == "gzip":
+        if draft.workload.compression == "gzip":
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-        for first in range(0, draft.count, step):
-            check_cancelled()
-            shape = min(step, draft.count - first), width
+        for count in draft.counts(step):
+            shape = count, width
             text = words[draft.rng.integers(len(words), size=shape, dtype=np.uint8)].view(np.uint8)
             text[:, -1] = ord("\n")
             file.write(text.tobytes())
@@ -192,10 +183,9 @@ def _parquet(draft: Draft) -> None:
     workload, step = draft.workload, draft.workload.row_group_size
     fields = _fields(workload, draft.shape)
     varies = workload.record.varies and not workload.fields
-    values = functools.partial(_column, rng=draft.rng, varies=varies)
 
     def table(rows: int) -> Any:
-        return pa.table({each.name: values(each, rows) for each in fields})
+        return pa.table({each.name: _column(each, rows, draft.rng, varies) for each in fields})
 
     # Without a dictionary, Parquet spends four bytes on each of these values.
     narrow = [
@@ -203,12 +193,11 @@ def _parquet(draft: Draft) -> None:
         for field in fields
         if field.dtype.endswith("int8")
     ]
-    options = {"compression": draft.compression, "use_dictionary": narrow}
+    options = {"compression": workload.compression, "use_dictionary": narrow}
     schema = table(0).schema.with_metadata({PARQUET_MARK: b"1"})
     with draft.target.open("wb") as file, pq.ParquetWriter(file, schema, **options) as writer:
-        for first in range(0, draft.count, step):
-            check_cancelled()
-            writer.write_table(table(min(step, draft.count - first)), row_group_size=step)
+        for count in draft.counts(step):
+            writer.write_table(table(count), row_group_size=step)
 
 
 def _column(field: Field, rows: int, rng: np.random.Generator, varies: bool) -> Any:
@@ -230,7 +219,7 @@ def _column(field: Field, rows: int, rng: np.random.Generator, varies: bool) -> 
     return pa.array(values)
 
 
-_WRITERS: dict[str, Callable[[Draft], None]] = {
+WRITERS: dict[str, Callable[[Draft], None]] = {
     "parquet": _parquet,
     "tfrecord": _tfrecord,
     "npz": _npz,
