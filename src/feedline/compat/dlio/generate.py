@@ -88,7 +88,7 @@ def _planned(workload: Workload, phase: Phase, default: int) -> Iterator[tuple[s
 
 
 def _read_receipt(store: Store, top: str) -> dict[str, str]:
-    """One that cannot be understood vouches for no file."""
+    """The fingerprint of each file generated earlier. An unreadable receipt counts as empty."""
     with contextlib.suppress(ValueError, TypeError, LookupError, RecursionError):
         found = json.loads(store.read_if_present(posixpath.join(top, _RECEIPT)) or b"")
         if found["version"] == 1:
@@ -99,7 +99,7 @@ def _read_receipt(store: Store, top: str) -> dict[str, str]:
 def _require_ours(
     workload: Workload, store: Store, top: str, planned: Mapping[str, Any], receipt: dict[str, str]
 ) -> None:
-    """Other files would be replaced, hidden by `train/`, or read along with the new ones."""
+    """Refuse files of other origin, which would be replaced, hidden by `train/`, or read too."""
     if store.kind(top) != "folder":
         return
     folders = tuple({name.partition("/")[0] + "/" for name in planned})

@@ -54,7 +54,7 @@ class ParquetReader:
         return data
 
     def _opened(self, name: str) -> Dataset:
-        """As it was before `close`, unless it is a local file and has changed."""
+        """Reuse the data set from an earlier `open`, unless it is a local file that has changed."""
         workload, (version, data) = self._workload, self._known.get(name, (None, None))
         if data is not None and self._remote:  # Asking would be a request for each sample.
             return data

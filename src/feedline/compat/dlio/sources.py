@@ -146,7 +146,7 @@ def _layout(files: Files, path: str) -> tuple[int, int]:
 
 
 def _joined(files: Files, open_one: Callable[[str], Source]) -> Source:
-    """The samples' shapes may differ from file to file."""
+    """The files as one source. Its arrays are ragged if their shapes differ from file to file."""
     parts = each(open_one, files.names, files.store.remote)
     if any(part.schema != parts[0].schema for part in parts):
         parts = [mapped(part, _AnyShape(part)) for part in parts]

@@ -114,7 +114,7 @@ class Workload:
 
     @property
     def phases(self) -> list[Phase]:
-        """Those that are switched on."""
+        """The phases that are switched on."""
         return [phase for phase in (self.train, self.evaluation) if phase.enabled]
 
 

@@ -94,7 +94,7 @@ def _numbers(dtype: Any, count: int, rng: np.random.Generator) -> Any:
 def _write_as(
     format: str, draft: Draft, count: int, chunks: Iterator[dict[str, Any]], **options: Any
 ) -> None:
-    """Through Feedline's own writer, whose one file then gets DLIO's name."""
+    """Write with Feedline's own writer, and rename its one file to `draft.target`."""
     first = next(chunks)
     schema = {name: array_column(own.dtype, own.shape[1:]) for name, own in first.items()}
     rows = (Rows(own, len(next(iter(own.values())))) for own in itertools.chain([first], chunks))

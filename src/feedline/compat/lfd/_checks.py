@@ -19,7 +19,7 @@ def require(condition: object, message: str) -> None:
 
 @contextlib.contextmanager
 def checking(owner: object) -> Iterator[None]:
-    """Lets Feedline's own checks speak for `owner`."""
+    """Re-raise a UsageError as an ArgumentError that names `owner`'s class."""
     try:
         yield
     except ArgumentError:

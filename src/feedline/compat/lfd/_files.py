@@ -26,7 +26,7 @@ def located(path: Any) -> tuple[Store, str]:
 
 
 def existing(name: str, path: Any, kind: str) -> str:
-    """The path as it was given, which is what LFD's samples hold."""
+    """Check that `path` is a `kind`. Return it as given, which is what LFD's samples hold."""
     require(isinstance(path, str | os.PathLike) and path, f"{name} must be a path, not {path!r}.")
     store, found = located(path)
     require(store.kind(found) == kind, f"{name} is {path}, which is no {kind}. Check the path.")

@@ -66,7 +66,7 @@ class Types:
         return Limited(plain.dtype, inner=plain, most=self._most, handling=self._handling)
 
     def given(self, names: Sequence[str]) -> list[DataType | None]:
-        """For each column, what the parameters say."""
+        """Each column's type according to the parameters, or None if it is to be inferred."""
         params = self._params
         by_name, by_index = params.column_types or {}, params.column_types_by_index or {}
         choose(names, list(by_name), "column_types")
@@ -112,7 +112,7 @@ class Types:
         return set(kinds) - set(left)
 
     def _is_float(self, text: str) -> bool:
-        """An integer that overflows is none, since a float would round it."""
+        """False for an integer of any size, since a float would round one that overflows."""
         number = self._numeric(DataType.FLOAT64)
         with contextlib.suppress(ValueError):
             number.whole(text)

@@ -22,7 +22,7 @@ _HEXADECIMAL = re.compile(r"[+-]?0x[0-9a-f.]+(p[+-]?[0-9]+)?", re.I | re.A)
 
 @dataclass(frozen=True)
 class Numeric(Number):
-    """An integer has only digits of `base`. `nans` are asked about what is no float."""
+    """Integers have only digits of `base`. A text in `nans` is NaN, unless it parses as a float."""
 
     nans: frozenset[str] = frozenset()
     base: int = 10

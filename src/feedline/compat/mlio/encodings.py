@@ -40,7 +40,7 @@ def python_name(encoding: str) -> str:
 
 
 def marked(read: Callable[[int], bytes]) -> Callable[[int], bytes]:
-    """`read` of UCS-2, behind the little-endian mark if it has none, as glibc's iconv takes it."""
+    """Wrap `read` so that UCS-2 without a byte-order mark is little-endian, as in glibc's iconv."""
     head = read(2)
     held = [head if head in (codecs.BOM_LE, codecs.BOM_BE) else codecs.BOM_LE + head]
     return lambda size: held.pop() + read(size) if held else read(size)

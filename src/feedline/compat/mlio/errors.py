@@ -88,6 +88,6 @@ def of_reader(error: Exception) -> Exception:
 
 
 def described(error: BadSampleError) -> str:
-    """Without the cure, which names an option of `feedline.open`."""
+    """The error's place and cause, without advice that names an option of `feedline.open`."""
     cause = error.cause.partition(". If its length")[0].partition(". Choose features")[0]
     return BadSampleError(cause, error.file, error.position).summary

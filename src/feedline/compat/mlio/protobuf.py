@@ -25,7 +25,7 @@ _MOST_PREVIEWED_BYTES = 64 << 20
 
 
 def sound_pieces(source: Instances, store: int, preview: bool) -> Generator[Piece, None, None]:
-    """Damage to the framing is an error here, and no bad instance."""
+    """One store's RecordIO pieces. Damaged framing is an error, and not a bad instance."""
     streams, remote = [source.stream(store, preview)], source.dataset[store]._remote
     with contextlib.closing(
         cut(streams, _MOST_RECORD_BYTES, source.sample_bytes, preview, remote)
@@ -50,7 +50,7 @@ class _Records(Instances):
         self._first = params.num_instances_to_skip + params.shard_index * (params.num_shards > 1)
 
     def features(self) -> Schema | None:
-        """Those of the first record after skipping and sharding, or of the last within reach."""
+        """From the first record after skipping and sharding, or else the last one previewed."""
         row, seen = self._first, 0
         with contextlib.closing(self.pieces(preview=True)) as pieces:
             for _, piece in pieces:

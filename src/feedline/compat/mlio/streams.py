@@ -105,7 +105,7 @@ class Opened(InputStream):
 
 
 def read_some(stream: Any, size: int) -> bytes:
-    """From an InputStream of any class, or from a Python file."""
+    """Read up to `size` bytes from an InputStream of any class, or from a Python file."""
     if isinstance(stream, Opened) or not isinstance(stream, InputStream):
         return stream.read(size)  # type: ignore[no-any-return]
     buffer = bytearray(size)

@@ -45,7 +45,7 @@ class Sample(dict[str, Any]):
     clear, setdefault = _reporting(dict.clear), _reporting(dict.setdefault)
 
     def __getstate__(self) -> dict[str, Any] | None:
-        """A copy is its maker's to edit."""
+        """Leave out `_on_edit`, so that editing a copy or an unpickled sample gives no warning."""
         return {name: value for name, value in vars(self).items() if name != "_on_edit"} or None
 
 
