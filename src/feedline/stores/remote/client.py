@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import random
@@ -12,14 +13,13 @@ from typing import Any, NamedTuple, Protocol
 
 from feedline.core.errors import StorageError, UsageError
 from feedline.core.per_process_value import Lazy
-from feedline.stores.remote.settings import Settings, key_variables
+from feedline.stores.remote.settings import Settings
 
 PART_BYTES = 8 << 20
 """A larger file is uploaded in parts."""
 FIRST_WAIT, LONGEST_WAIT = 0.1, 5.0
 _MOST_CLIENTS = 64
 _first_used_by: dict[str, int] = {}
-_exported_keys: list[Mapping[str, str]] = []
 
 
 class Entry(NamedTuple):
@@ -62,25 +62,14 @@ def part_bytes(path: Path) -> int:
     return max(PART_BYTES, path.stat().st_size // 9000)
 
 
-class _Clients:
-    """This process's clients, so that data sets with the same settings share connections."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.made: dict[object, Client] = {}
-
-
-_clients = Lazy(_Clients)
+_clients = Lazy(lambda: (threading.Lock(), functools.lru_cache(_MOST_CLIENTS)(_connect)))
 
 
 def client_for(settings: Settings, bucket: str, endpoint: str | None, retries: int) -> Client:
-    clients, key = _clients.get(), (settings, bucket, endpoint, retries)
-    with clients.lock:
-        if key not in clients.made:
-            clients.made[key] = _connect(settings, bucket, endpoint, retries)
-            if len(clients.made) > _MOST_CLIENTS:
-                del clients.made[next(iter(clients.made))]
-        return clients.made[key]
+    """This process's one client for these arguments, so that data sets share connections."""
+    lock, connect_once = _clients.get()
+    with lock:
+        return connect_once(settings, bucket, endpoint, retries)
 
 
 def _connect(settings: Settings, bucket: str, endpoint: str | None, retries: int) -> Client:
@@ -102,17 +91,3 @@ def _connect(settings: Settings, bucket: str, endpoint: str | None, retries: int
         ) from None
     client: Client = module.Client(settings, bucket, endpoint, retries)
     return client
-
-
-def export_keys(settings: Settings) -> None:
-    """Put the credentials in the environment, for libraries that read them only there, once."""
-    if not (keys := key_variables(settings)):
-        return
-    if _exported_keys and _exported_keys[0] != keys:
-        raise UsageError(
-            f"{settings.library} has one set of credentials for the whole process, and others are "
-            "in use. Use obstore or minio, or a process for each."
-        )
-    _exported_keys[:] = [keys]
-    os.environ.pop("AWS_SESSION_TOKEN", None)
-    os.environ.update(keys)

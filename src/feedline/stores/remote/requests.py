@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +31,8 @@ _FIRST_RETRIES, _FIRST_CONTACT_SECONDS = 2, 8.0
 _PAGE = 1000
 _MOST_AT_ONCE = 24
 """The most parallel requests of one read. A loader has several reads under way."""
+_ODD_KEY = re.compile(r"(^|/)\.{0,2}/|(^|/)\.{1,2}$|[\x00-\x1f\x7f]")
+"""Legal keys that need a library which `takes_any_key`."""
 
 
 class MissingError(StorageError):
@@ -133,11 +136,13 @@ class Requests:
 
     def _client(self, url: str, turn: int, way: _Way = _ONE_REQUEST) -> Client:
         settings = self.settings
-        if way.second and settings.scheme == "s3":
+        bucket, key = split(url)
+        odd = not settings.traits.takes_any_key and _ODD_KEY.search(key)
+        if settings.scheme == "s3" and (way.second or odd):
             settings = dataclasses.replace(settings, library="botocore")
         endpoint = settings.endpoints[turn % len(settings.endpoints)]
         retries = settings.retries if way.retried_by == "library" else 0
-        return client_for(settings, split(url)[0], endpoint, retries)
+        return client_for(settings, bucket, endpoint, retries)
 
     def _run(
         self, url: str, verb: str, action: Callable[[Client, str], T], way: _Way = _ONE_REQUEST

@@ -22,12 +22,14 @@ class Traits(NamedTuple):
     """Whether a listing is one long call that gives no sizes."""
     lists_level_at_once: bool = False
     """Whether the listing of a folder's top level is one long call."""
+    takes_any_key: bool = True
+    """If not, it refuses or changes keys with "//", "." or "..", or a control character."""
     pays_for_requests: bool = True
     hangs_after_fork: bool = False
 
 
 _TRAITS = {
-    "obstore": Traits(lists_level_at_once=True, hangs_after_fork=True),
+    "obstore": Traits(lists_level_at_once=True, takes_any_key=False, hangs_after_fork=True),
     "s3dlio": Traits(
         pins_versions=False,
         lists_names_at_once=True,
@@ -58,6 +60,7 @@ _PROFILE_NEEDS_SDK = (
     "credential_process",
 )
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+_exported_keys: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -198,10 +201,19 @@ def _keys_in_environment(library: str) -> dict[str, str]:
     return keys | ({"session_token": token} if token else {})
 
 
-def key_variables(settings: Settings) -> dict[str, str]:
-    """The same credentials, for a library that reads only the environment."""
+def export_keys(settings: Settings) -> None:
+    """Put the credentials in the environment, for libraries that read them only there, once."""
     pairs = zip(_AWS_KEYS, map(settings.credentials.get, _CREDENTIALS["s3"]), strict=True)
-    return {variable: value for variable, value in pairs if value}
+    if not (keys := {variable: value for variable, value in pairs if value}):
+        return
+    if _exported_keys and _exported_keys != keys:
+        raise UsageError(
+            f"{settings.library} has one set of credentials for the whole process, and others are "
+            "in use. Use obstore or minio, or a process for each."
+        )
+    _exported_keys.update(keys)
+    os.environ.pop("AWS_SESSION_TOKEN", None)
+    os.environ.update(keys)
 
 
 def _sections(variable: str) -> dict[str, dict[str, str]]:

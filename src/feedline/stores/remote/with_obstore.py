@@ -1,4 +1,4 @@
-"""obstore, for all three clouds. On S3, botocore does what obstore cannot."""
+"""obstore, for all three clouds."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote
 
 import obstore
@@ -19,20 +19,11 @@ from feedline.core.errors import UsageError
 from feedline.stores.remote.client import FIRST_WAIT, LONGEST_WAIT, Entry, part_bytes
 from feedline.stores.remote.settings import Settings
 
-if TYPE_CHECKING:
-    from feedline.stores.remote import with_botocore
-
 _SETTLING_SECONDS = 1.0
-_ODD_KEY = re.compile(r"(^|/)\.{0,2}/|(^|/)\.{1,2}$|[\x00-\x1f\x7f]")
-"""Legal keys that obstore refuses or changes: with "//", "." or "..", or a control character."""
 
 
 def _entry(found: Any) -> Entry:
     return Entry(found["path"], found["size"], found["e_tag"])
-
-
-def _options(span: tuple[int, int] | None, version: str | None) -> Any:
-    return {name: value for name, value in (("range", span), ("if_match", version)) if value}
 
 
 class Client:
@@ -69,29 +60,15 @@ class Client:
         self._s3 = settings.scheme == "s3"
         self._arguments = settings, bucket, endpoint, retries
 
-    @functools.cached_property
-    def _botocore(self) -> with_botocore.Client:
-        from feedline.stores.remote import with_botocore
-
-        return with_botocore.Client(*self._arguments)
-
-    def _is_odd(self, key: str) -> bool:
-        return self._s3 and bool(_ODD_KEY.search(key))
-
     def head(self, key: str) -> Entry:
-        if self._is_odd(key):
-            return self._botocore.head(key)
         return _entry(obstore.head(self._store, key))
 
     def get(self, key: str, span: tuple[int, int] | None, version: str | None) -> Any:
-        if self._is_odd(key):
-            return self._botocore.get(key, span, version)
-        return memoryview(obstore.get(self._store, key, options=_options(span, version)).bytes())
+        options: Any = {"range": span} if span else {}
+        options |= {"if_match": version} if version else {}
+        return memoryview(obstore.get(self._store, key, options=options).bytes())
 
     def list(self, prefix: str, deep: bool) -> Iterator[Entry]:
-        if self._is_odd(prefix):
-            yield from self._botocore.list(prefix, deep)
-            return
         if not deep:
             found = obstore.list_with_delimiter(self._store, prefix or None)
             yield from (Entry(f"{folder}/") for folder in found["common_prefixes"])
@@ -110,9 +87,6 @@ class Client:
             yield held
 
     def put(self, key: str, path: Path) -> None:
-        if self._is_odd(key):
-            self._botocore.put(key, path)
-            return
         part = part_bytes(path)
         try:
             in_parts = path.stat().st_size > part
@@ -122,14 +96,14 @@ class Client:
         except Exception as error:
             # If obstore aborts at all, parts that are still on their way open the upload again.
             if self._s3 and (upload := re.search(r"[?&]uploadId=([^&\s]+)", str(error))):
+                from feedline.stores.remote import with_botocore
+
                 time.sleep(_SETTLING_SECONDS)
-                self._botocore.abort(key, unquote(upload[1]))
+                with_botocore.Client(*self._arguments).abort(key, unquote(upload[1]))
             raise
 
     def delete(self, key: str) -> None:
-        if self._is_odd(key):
-            return self._botocore.delete(key)
-        return obstore.delete(self._store, key)
+        obstore.delete(self._store, key)
 
 
 def _provider(settings: Settings) -> Any:

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import s3dlio
 
 from feedline.core.errors import UsageError
-from feedline.stores.remote.client import Entry, export_keys, part_bytes
-from feedline.stores.remote.settings import Settings
+from feedline.stores.remote.client import Entry, part_bytes
+from feedline.stores.remote.settings import Settings, export_keys
 
 _PART_BYTES = 16 << 20
 _first_endpoint: list[str | None] = []

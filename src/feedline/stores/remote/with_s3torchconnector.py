@@ -10,8 +10,8 @@ from s3torchconnector import S3ClientConfig, S3ReaderConstructor
 from s3torchconnector._s3client import S3Client
 from s3torchconnectorclient._mountpoint_s3_client import ObjectInfo
 
-from feedline.stores.remote.client import Entry, export_keys
-from feedline.stores.remote.settings import Settings
+from feedline.stores.remote.client import Entry
+from feedline.stores.remote.settings import Settings, export_keys
 
 
 class Client:
