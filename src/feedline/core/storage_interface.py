@@ -23,10 +23,8 @@ class File(Protocol):
     path: str
     size: int
     remote: bool
-
-    @property
-    def version(self) -> str | None:
-        """Text that changes when the file does. None if it does not outlive this process."""
+    version: str | None
+    """Text that changes when the file does. None if it does not outlive this process."""
 
     def read(self, offset: int, length: int) -> bytes: ...
 
@@ -35,7 +33,7 @@ class File(Protocol):
     def gather(
         self, start: int, count: int, firsts: Indices, lengths: Indices, out: NDArray[Any]
     ) -> None:
-        """Of the `count` rows from byte `start` on, copy these runs into `out`, rows of bytes."""
+        """Copy runs of rows into the byte matrix `out`, from `count` rows at offset `start`."""
 
     def load(self, spans: Sequence[tuple[int, int]]) -> list[NDArray[np.uint8]]:
         """The bytes of each (offset, length), which must not be written to."""
@@ -44,7 +42,7 @@ class File(Protocol):
         """What to give another library: a local path, or else a new file object."""
 
     def close(self) -> None:
-        """Release mappings. The next read makes them again."""
+        """Release mappings, if there are any. The next read makes them again."""
 
 
 def require_inside(file: File, end: int) -> None:
@@ -54,7 +52,7 @@ def require_inside(file: File, end: int) -> None:
 
 
 def require_spans(file: File, spans: Sequence[tuple[int, int]]) -> None:
-    """For (offset, length) that come from the file's own metadata."""
+    """Check the (offset, length) pairs that the file's own metadata gives."""
     if min(map(min, spans), default=0) < 0:
         raise BadSampleError("its metadata has a negative offset or length", file.path)
     require_inside(file, max(map(sum, spans), default=0))
@@ -65,7 +63,7 @@ class RefusedError(StorageError):
 
 
 class Store(Protocol):
-    """Listing and reading. A store knows no format, and retries what may pass.
+    """Listing and reading. A store knows no format, and retries transient failures.
 
     Its failures are StorageError. Paths use "/".
 
@@ -74,13 +72,14 @@ class Store(Protocol):
     the credentials work for nothing else either.
     """
 
-    remote: bool
+    remote: bool = False
     """Whether each request takes milliseconds, so that few and concurrent ones pay."""
 
     def kind(self, path: str) -> Literal["file", "folder"] | None: ...
 
     def size(self, path: str) -> int | None:
         """A file's size, or None if it is not there."""
+        return self.file(path).size if self.kind(path) == "file" else None
 
     def children(self, folder: str) -> Iterator[tuple[str, bool]]:
         """Each entry's name, and whether it is a folder, in any order."""
@@ -93,9 +92,12 @@ class Store(Protocol):
 
     def read(self, path: str) -> bytes:
         """A whole file."""
+        file = self.file(path)
+        return file.read(0, file.size)
 
     def read_all(self, paths: Sequence[str]) -> list[bytes]:
-        """Whole files, side by side where that is quicker."""
+        """Whole files, in parallel where that is quicker."""
+        return list(map(self.read, paths))
 
     def read_if_present(self, path: str) -> bytes | None: ...
 
@@ -103,6 +105,7 @@ class Store(Protocol):
 
     def native(self, path: str) -> str | BinaryIO:
         """What to give another library: a local path, or else a new file object."""
+        return self.file(path).native()
 
 
 def read_sidecar(store: Store, path: str) -> bytes | None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 from feedline.core.errors import UsageError
+from feedline.core.storage_interface import Store
 from feedline.stores.local import LocalFile, LocalStore
 from feedline.stores.ranged import RangedFile
 
@@ -22,15 +23,12 @@ class DirectStore(LocalStore):
                 "direct:// needs O_DIRECT, which this system lacks. Give a plain path."
             )
 
-    def file(self, path: str) -> DirectFile:  # type: ignore[override]
+    def file(self, path: str) -> DirectFile:
         return DirectFile(path)
 
-    def read(self, path: str) -> bytes:
-        file = self.file(path)
-        return file.read(0, file.size)
-
-    def native(self, path: str) -> BinaryIO:  # type: ignore[override]
-        return self.file(path).native()
+    # LocalStore's own would open the path again, through the page cache.
+    read = Store.read
+    native = Store.native
 
 
 class DirectFile(RangedFile):

@@ -12,7 +12,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, BinaryIO, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,13 +21,13 @@ from feedline.core.errors import StorageError
 from feedline.core.memory_pool import empty
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges, ranges, run_starts
-from feedline.core.storage_interface import is_hidden, require_inside, require_spans
+from feedline.core.storage_interface import File, Store, is_hidden, require_inside, require_spans
 from feedline.jit.loading import GATHER, GATHER_BYTES
 from feedline.stores.mapped_file import MappedFile
 
 T = TypeVar("T")
 
-_PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNRESET}
+_TRANSIENT = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNRESET}
 _RETRY_WAITS = (0.05, 0.25, 1.0)
 _SHORT_RUN_BYTES = 16 * 1024
 """Below this, a system call for each run of rows costs more than one gather from a mapping."""
@@ -47,7 +47,7 @@ def _retried(path: str, action: Callable[..., T], *arguments: Any) -> T:
         try:
             return action(*arguments)
         except OSError as error:
-            wait = next(waits, None) if error.errno in _PASSING else None
+            wait = next(waits, None) if error.errno in _TRANSIENT else None
             if wait is None:
                 raise StorageError(
                     f"{path} cannot be read: {error.strerror or error}. "
@@ -85,9 +85,7 @@ def read_pieces(kernel: Any, pieces: Sequence[tuple[str, int, int]]) -> list[Any
     return [None if size < 0 else out[at : at + size] for size, at in table[:, 2:].tolist()]
 
 
-class LocalStore:
-    remote = False
-
+class LocalStore(Store):
     def kind(self, path: str) -> Literal["file", "folder"] | None:
         def look() -> Literal["file", "folder"] | None:
             try:
@@ -99,9 +97,6 @@ class LocalStore:
             return "folder" if stat.S_ISDIR(mode) else "file"
 
         return _retried(path, look)
-
-    def size(self, path: str) -> int | None:
-        return _retried(path, os.stat, path).st_size if self.kind(path) == "file" else None
 
     def children(self, folder: str) -> Iterator[tuple[str, bool]]:
         entries: Any = _retried(folder, os.scandir, folder)
@@ -135,9 +130,6 @@ class LocalStore:
     def read(self, path: str) -> bytes:
         return _retried(path, _read_whole, path)
 
-    def read_all(self, paths: Sequence[str]) -> list[bytes]:
-        return list(map(self.read, paths))
-
     def read_if_present(self, path: str) -> bytes | None:
         try:
             return self.read(path)
@@ -146,14 +138,14 @@ class LocalStore:
                 return None
             raise
 
-    def file(self, path: str) -> LocalFile:
+    def file(self, path: str) -> File:
         return LocalFile(path)
 
-    def native(self, path: str) -> str:
+    def native(self, path: str) -> str | BinaryIO:
         return path
 
 
-class LocalFile:
+class LocalFile(File):
     """A local `File`. Its handles are `Lazy`, so forks and thousands of files need no care."""
 
     remote = False

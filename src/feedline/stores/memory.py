@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.ragged import Indices, ranges, run_starts
-from feedline.core.storage_interface import require_inside, require_spans
+from feedline.core.storage_interface import File, Store, require_inside, require_spans
 from feedline.stores.seekable import reader_of
 
 
-class MemoryFile:
+class MemoryFile(File):
     """A `File` over any buffer, which is not copied."""
 
     version = None
@@ -49,23 +49,15 @@ class MemoryFile:
     def native(self) -> BinaryIO:
         return reader_of(self)
 
-    def close(self) -> None:
-        """Do nothing, since the memory is the caller's."""
 
-
-class MemoryStore:
+class MemoryStore(Store):
     """A `Store` that holds one MemoryFile."""
-
-    remote = False
 
     def __init__(self, file: MemoryFile) -> None:
         self._file = file
 
     def kind(self, path: str) -> Literal["file"] | None:
         return "file" if path == self._file.path else None
-
-    def size(self, path: str) -> int | None:
-        return self._file.size if self.kind(path) else None
 
     def children(self, folder: str) -> Iterator[tuple[str, bool]]:
         return iter(())
@@ -76,17 +68,8 @@ class MemoryStore:
     def glob(self, folder: str, pattern: str) -> Iterator[str]:
         return iter(())
 
-    def read(self, path: str) -> bytes:
-        return self._file.read(0, self._file.size)
-
-    def read_all(self, paths: Sequence[str]) -> list[bytes]:
-        return list(map(self.read, paths))
-
     def read_if_present(self, path: str) -> bytes | None:
         return self.read(path) if self.kind(path) else None
 
     def file(self, path: str) -> MemoryFile:
         return self._file
-
-    def native(self, path: str) -> BinaryIO:
-        return self._file.native()

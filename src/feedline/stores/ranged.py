@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from feedline.core.parallel_map import OrderedMap
 from feedline.core.ragged import Indices, edges, run_starts
-from feedline.core.storage_interface import require_inside, require_spans
+from feedline.core.storage_interface import File, require_inside, require_spans
 from feedline.core.worker_count import Workers, available_cores
 from feedline.stores.seekable import reader_of
 
@@ -60,13 +60,8 @@ def joined(
     return starts[np.append(True, apart)], stops[np.append(apart, True)]
 
 
-class RangedFile(ABC):
+class RangedFile(File):
     """A base class that implements `File` on top of `fetch`."""
-
-    path: str
-    size: int
-    version: str | None
-    remote: bool
 
     @abstractmethod
     def fetch(self, spans: Sequence[tuple[int, int]]) -> list[Any]:
@@ -115,6 +110,3 @@ class RangedFile(ABC):
 
     def native(self) -> BinaryIO:
         return reader_of(self)
-
-    def close(self) -> None:
-        """Nothing is held open."""

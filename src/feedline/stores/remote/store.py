@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import functools
 import io
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeVar
 
 from feedline.core.per_process_value import Lazy
-from feedline.core.storage_interface import RefusedError, is_hidden
+from feedline.core.storage_interface import RefusedError, Store, is_hidden
 from feedline.stores.file_names import fits_glob
 from feedline.stores.ranged import each
 from feedline.stores.remote.block_cache import BlockCache
@@ -28,7 +29,7 @@ Kind = Literal["file", "folder"] | None
 _GLANCE = 1000
 
 
-class RemoteStore:
+class RemoteStore(Store):
     """A `Store` over a bucket. It sees each folder as first listed, until `forget`."""
 
     remote = True
@@ -105,7 +106,7 @@ class RemoteStore:
         return self._kind_despite(refusal, path) if refusal else None
 
     def _kind_despite(self, refusal: RefusedError, path: str) -> Kind:
-        """What the folder above shows of a path, or None if only other paths are allowed."""
+        """A refused path's kind by its parent's listing. None if only other paths may be read."""
         known, (parent, name) = self._known.get(), posixpath.split(path)
         if not split(path)[1]:
             raise refusal
@@ -114,18 +115,12 @@ class RemoteStore:
                 known.subfolders[parent] = {name for name, inner in self.children(parent) if inner}
         except RefusedError:
             # Credentials that are wrong or have expired must not make the data look absent.
-            witness = known.any_url()
-            if witness is None or not self._may_read(witness):
-                raise refusal from None
-            return None
+            if witness := known.any_url():
+                with contextlib.suppress(RefusedError):
+                    self._requests.head(witness)
+                    return None
+            raise refusal from None
         return "file" if known.get(path) else "folder" if name in known.subfolders[parent] else None
-
-    def _may_read(self, path: str) -> bool:
-        try:
-            self._requests.head(path)
-        except RefusedError:
-            return False
-        return True
 
     def _if_present(self, ask: Callable[[str], T], path: str) -> T | None:
         try:
@@ -187,18 +182,14 @@ class RemoteStore:
                 yield from self.glob(path, rest) if rest else [path]
 
     def read(self, path: str) -> bytes:
-        if self._cache is not None:
-            file = self.file(path)
-            return file.read(0, file.size)
-        return bytes(self._requests.get_all([self._whole(path)])[0])
-
-    def _whole(self, path: str) -> GetRequest:
-        return GetRequest(path, None, self._known.get().get(path))
+        return self.read_all([path])[0]
 
     def read_all(self, paths: Sequence[str]) -> list[bytes]:
-        if self._cache is not None:
-            return each(self.read, paths, remote=True)
-        return list(map(bytes, self._requests.get_all(list(map(self._whole, paths)))))
+        if self._cache is not None:  # Only reads through `file` are cached.
+            return each(super().read, paths, remote=True)
+        known = self._known.get()
+        wanted = [GetRequest(path, None, known.get(path)) for path in paths]
+        return list(map(bytes, self._requests.get_all(wanted)))
 
     def read_if_present(self, path: str) -> bytes | None:
         known = self._known.get()
