@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, cast
 
 from feedline.core.errors import DataError, UsageError, explain
+from feedline.core.storage_interface import is_hidden
+from feedline.stores.seekable import RawReader
 
 _MAGICS = {
     "gzip": rb"\x1f\x8b\x08",
@@ -16,7 +18,6 @@ _MAGICS = {
     "zstd": rb"\x28\xb5\x2f\xfd",
     "zip": rb"PK\x03\x04",
 }
-KINDS = ("none", *_MAGICS)
 HEAD_BYTES = 10
 
 
@@ -29,15 +30,12 @@ def compression_of(head: bytes) -> str:
     return next((kind for kind, magic in _MAGICS.items() if re.match(magic, head)), "none")
 
 
-class Rejoined(io.RawIOBase):
+class Rejoined(RawReader):
     """A stream with the bytes that were already read from it put back in front."""
 
     def __init__(self, head: bytes, rest: BinaryIO) -> None:
         self._head = head
         self._rest = rest
-
-    def readable(self) -> bool:
-        return True
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or size < 0:
@@ -46,36 +44,28 @@ class Rejoined(io.RawIOBase):
         head, self._head = self._head[:size], self._head[size:]
         return head + self._rest.read(size - len(head))
 
-    def readinto(self, buffer: Any) -> int:
-        content = self.read(len(buffer))
-        buffer[: len(content)] = content
-        return len(content)
 
+class _Inflated(RawReader):
+    """A decompressor whose failures become InflateError."""
 
-class _Inflated(io.RawIOBase):
     def __init__(self, inflater: Any, kind: str, name: str) -> None:
         self._inflater = inflater
         self._kind = kind
         self._name = name
 
-    def readable(self) -> bool:
-        return True
-
     def read(self, size: int | None = -1) -> bytes:
-        with self._explained():
-            return cast(bytes, self._inflater.read(None if size is None or size < 0 else size))
+        most = None if size is None or size < 0 else size
+        return cast(bytes, self._explained(self._inflater.read, most))
 
     def readinto(self, buffer: Any) -> int:
-        with self._explained():
-            return int(self._inflater.readinto(buffer))
+        return int(self._explained(self._inflater.readinto, buffer))
 
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, read: Callable[[Any], Any], argument: Any) -> Any:
         import zipfile
         import zlib
 
         try:
-            yield
+            return read(argument)
         except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
             raise InflateError(
                 f"{self._name}: its {self._kind} stream is damaged or cut off ({explain(error)}). "
@@ -111,8 +101,6 @@ def _inflater(raw: BinaryIO, kind: str) -> Any:
 
 def _only_member(raw: BinaryIO, name: str) -> Any:
     import zipfile
-
-    from feedline.core.storage_interface import is_hidden
 
     if not raw.seekable():
         raise UsageError(f"{name} is a zip archive, which a pipe cannot carry. Use gzip or zstd.")

@@ -32,11 +32,7 @@ def evict(paths: Iterable[str]) -> None:
     It does nothing for pages that are mapped, or on tmpfs, so the bytes read must confirm it.
     """
     for path in paths:
-        with contextlib.suppress(FileNotFoundError):
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                with contextlib.suppress(OSError):  # Read-only file systems may refuse.
-                    os.fdatasync(descriptor)  # Dirty pages would stay.
-                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-            finally:
-                os.close(descriptor)
+        with contextlib.suppress(FileNotFoundError, IsADirectoryError), open(path, "rb", 0) as file:
+            with contextlib.suppress(OSError):  # Read-only file systems may refuse.
+                os.fdatasync(file)  # Dirty pages would stay.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -16,21 +16,28 @@ from feedline.core.storage_interface import File
 from feedline.stores.read_ahead import reading_ahead
 
 
-class _Reader(io.RawIOBase):
+class RawReader(io.RawIOBase):
+    """A base class for file objects that are only read. A subclass has `read` or `readinto`."""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        target = memoryview(buffer).cast("B")
+        data = self.read(len(target))
+        target[: len(data)] = data
+        return len(data)
+
+
+class _Reader(RawReader):
     def __init__(self, file: File, ahead: int) -> None:
         self.name = file.path
         self._file = file
         self._read = reading_ahead(file, ahead)
         self._at = 0
 
-    def readable(self) -> bool:
-        return True
-
     def seekable(self) -> bool:
         return True
-
-    def tell(self) -> int:
-        return self._at
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         position = offset + (0, self._at, self._file.size)[whence]
@@ -46,12 +53,6 @@ class _Reader(io.RawIOBase):
             return b""
         self._at += count
         return self._read(self._at - count, count)
-
-    def readinto(self, buffer: Any) -> int:
-        target = memoryview(buffer).cast("B")
-        data = self.read(len(target))
-        target[: len(data)] = data
-        return len(data)
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from typing import Any, BinaryIO, cast
 from feedline.core.errors import StorageError, UsageError, explain
 from feedline.core.storage_interface import File
 from feedline.stores.compressed import decompressed
-from feedline.stores.seekable import reader_of
+from feedline.stores.seekable import RawReader, reader_of
 
 
 class Stream(ABC):
-    """A byte stream. `compression` is one of `stores.compressed.KINDS`, or "infer"."""
+    """A byte stream. `compression` is "none", "gzip", "bzip2", "zstd", "zip" or "infer"."""
 
     def __init__(self, name: str, compression: str = "infer") -> None:
         self.name = name
@@ -95,13 +95,10 @@ class OneWay(Stream):
         raise UsageError(f"{self.name} is a pipe, which cannot be sent to another process.")
 
 
-class _Replay(io.RawIOBase):
+class _Replay(RawReader):
     def __init__(self, pieces: Iterator[bytes]) -> None:
         self._pieces = pieces
         self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
 
     def readinto(self, buffer: Any) -> int:
         self._rest = self._rest or memoryview(next(self._pieces, b""))
