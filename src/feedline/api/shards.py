@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +16,7 @@ from feedline.core.errors import DataError, StorageError, UsageError, explain, i
 from feedline.core.rows import Rows, Sample
 from feedline.formats.base import Format, Output, Shard
 from feedline.formats.stored.layout import Layout, stored_schema
-from feedline.order.sharding import Span
+from feedline.order.sharding import Span, borders
 from feedline.sources.view import View
 from feedline.steps.pipeline import Pipeline
 
@@ -33,28 +32,21 @@ def cut(
     options: Mapping[str, Any],
     apart: bool,
 ) -> list[int]:
-    """Where shards start and end. They never depend on the workers, so any number can continue.
+    """The borders of the shards. They do not depend on the number of workers, so it may change.
 
-    Shards that are written `apart` from this process or this disk are kept small.
+    `apart` means that other processes write them, or that they are uploaded, so they stay small.
     """
     if format.shards is None:
         return [0, samples]
     size, count = map(options.get, SHARD_OPTIONS)
-    if size is None and count is None:
+    if size is not None and count is not None:
+        raise UsageError("Both shard_size and shards are given. Pass one of them.")
+    if size is not None:
+        return [*range(0, samples, integer("shard_size", size, 1)), samples]
+    if count is None:
         count = format.shards(samples, sample_bytes, stored_schema(layouts))
         count = max(count, -(-samples * sample_bytes // _SHARD_BYTES)) if apart else count
-    return [0, *itertools.accumulate(_shard_sizes(samples, size, count))]
-
-
-def _shard_sizes(samples: int, shard_size: int | None, shards: int | None) -> list[int]:
-    """How many samples each written file gets."""
-    if shard_size is not None and shards is not None:
-        raise UsageError("Both shard_size and shards are given. Pass one of them.")
-    if shard_size is not None:
-        size = integer("shard_size", shard_size, 1)
-        return [min(size, samples - first) for first in range(0, samples, size)]
-    count = min(samples, 1 if shards is None else integer("shards", shards, 1))
-    return [samples // count + (number < samples % count) for number in range(count)]
+    return list(map(int, borders(samples, min(samples, integer("shards", count, 1)))))
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.api.shards import SHARD_OPTIONS, Conversion, cut, explained
 from feedline.api.stored_order import decoded_sample_bytes, some_files, visibility_check
-from feedline.api.targets import target_for
 from feedline.api.targets.base import Target
+from feedline.api.targets.folder import Folder
+from feedline.api.targets.prefix import Prefix
 from feedline.core.arguments import check_options, integer
 from feedline.core.errors import DataError, StorageError, UsageError, listing
 from feedline.core.storage_interface import Store
@@ -23,6 +24,7 @@ from feedline.formats.stored import manifest as manifests
 from feedline.formats.stored.layout import plan_layouts
 from feedline.sources.mapped import mapped
 from feedline.steps.pipeline import Pipeline
+from feedline.stores.local import LocalStore
 from feedline.stores.place import store_for
 from feedline.version import __version__
 from feedline.vision.crops import Crop
@@ -60,7 +62,8 @@ def write(
     """
     chosen = writer_for(format)
     workers = None if workers is None else integer("workers", workers) or None
-    options = _writer_options(chosen, format_options, apart=bool(workers) or ray is not None)
+    parallel = bool(workers) or ray is not None
+    options = _writer_options(chosen, format_options, parallel)
     with contextlib.ExitStack() as stack:
         cluster = None
         if ray is not None:
@@ -83,7 +86,7 @@ def write(
         layouts = plan_layouts(pipeline.decoded, chosen.holds, format)
         sample_bytes = decoded_sample_bytes(view, pipeline)
         size = 1 << (max(1, _CHUNK_BYTES // sample_bytes).bit_length() - 1)
-        apart = store.remote or bool(workers or cluster)
+        apart = store.remote or parallel
         limits = cut(chosen, len(dataset), sample_bytes, layouts, format_options, apart)
         plan = Conversion(view, pipeline, chosen, options, layouts, sample_bytes, size, limits)
         key = None
@@ -92,13 +95,17 @@ def write(
 
             key = identity(view, __version__, format, sorted(options.items()), crop, limits)
         taken = [*dataset._roots, *some_files(view)]  # Files too, since links may lead anywhere.
-        place = target_for(store, path, key, taken, overwrite)
+        place: Target
+        if store.remote:
+            place = Prefix(store, path, key, taken, overwrite)
+        else:
+            place = Folder(LocalStore(), os.path.realpath(path), key, taken, overwrite)
         with explained(place):
             place.require_free()
-            if store.remote and dataset.format == "python" and (plan.count > 1 or workers or ray):
+            if store.remote and dataset.format == "python" and (plan.count > 1 or parallel):
                 _require_nothing_to_lose(store, path)
             with place.drafting():
-                if plan.count > 1 or workers or cluster:
+                if plan.count > 1 or parallel:
                     plan = plan.rehearsed()
                 if cluster is not None:
                     cluster.check(visibility_check(view, dataset._roots))
@@ -119,9 +126,9 @@ def pipeline_for(data: Dataset, format: Format, crop: Crop | None) -> Pipeline:
     return Pipeline(data.schema, options, keep_encoded=format.container and crop is None)
 
 
-def _writer_options(format: Format, given: Mapping[str, Any], apart: bool) -> dict[str, Any]:
+def _writer_options(format: Format, given: Mapping[str, Any], parallel: bool) -> dict[str, Any]:
     assert format.write is not None
-    if apart and format.shards is None:
+    if parallel and format.shards is None:
         able = listing((name for name in writable_names() if get_format(name).shards), 30)
         raise UsageError(
             f"{format.name} is written by one process, so leave out workers and ray. "

@@ -11,19 +11,23 @@ import json
 import secrets
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from feedline.core.errors import UsageError
 from feedline.formats.stored import manifest as manifests
+from feedline.stores.objects import is_inside
 
 Sizes: TypeAlias = Mapping[str, int]
 KEY_LENGTH = 32
 
 
 class Target(ABC):
-    """Workers get a pickle of it, and call `scratch` and `accept`."""
+    """Workers get a pickle of it, and call `scratch` and `accept`.
+
+    Only a conversion with a `key` can be continued, and only under the same one.
+    """
 
     def __init__(
         self, store: Any, path: str, key: str | None, sources: Sequence[str], overwrite: bool
@@ -36,15 +40,16 @@ class Target(ABC):
         self._overwrite = overwrite
 
     @abstractmethod
-    def require_free(self) -> None: ...
+    def require_free(self) -> object:
+        """Fail unless writing here spares the sources, and all that may not be replaced."""
 
     def drafting(self) -> contextlib.AbstractContextManager[None]:
-        """Surrounds all that follows."""
+        """The context in which shards are written and committed."""
         return contextlib.nullcontext()
 
     @abstractmethod
     def require_sight(self) -> None:
-        """Fail unless this machine sees the target of the one that leads the conversion."""
+        """Fail unless this machine reaches the same target as the one that called `write`."""
 
     @abstractmethod
     def finished(self) -> dict[int, Sizes]:
@@ -82,11 +87,12 @@ class Target(ABC):
             if files.items() <= present.items()
         }
 
-    def _overlap(self, source: str) -> UsageError:
-        return UsageError(
-            f"{self.path} overlaps the source {source}, which is never changed. "
-            "Choose a target outside it."
-        )
+    def _require_apart(self, source: str, resolved: str) -> None:
+        if is_inside(resolved, self.path) or is_inside(self.path, resolved):
+            raise UsageError(
+                f"{self.path} overlaps the source {source}, which is never changed. "
+                "Choose a target outside it."
+            )
 
     def _require_ours(self, ours: bool) -> None:
         if not ours:
@@ -95,7 +101,12 @@ class Target(ABC):
                 "replaced. Choose another target, or remove it yourself."
             )
 
-    def _require_overwrite(self) -> None:
+    def _require_replaceable(
+        self, manifest: manifests.Manifest | None, files: Iterable[tuple[str, int]]
+    ) -> None:
+        """What exists must be just as Feedline wrote it, and the user must have asked."""
+        contents = manifests.contents_digest(files)
+        self._require_ours(manifest is not None and manifest.contents == contents)
         if not self._overwrite:
             raise UsageError(
                 f"{self.path} exists. Choose another target, or pass overwrite=True (--overwrite)."
@@ -109,8 +120,3 @@ class Target(ABC):
                 "Repeat that call to continue it, or pass overwrite=True (--overwrite) to start "
                 "afresh."
             )
-
-
-def text_file(folder: Path, text: str) -> Path:
-    (path := folder / "text").write_text(text, encoding="utf-8")
-    return path

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from feedline.api.targets.base import KEY_LENGTH, Sizes, Target, text_file
+from feedline.api.targets.base import KEY_LENGTH, Sizes, Target
 from feedline.core.errors import StorageError, UsageError
 from feedline.formats.stored import manifest as manifests
 from feedline.stores import staging
@@ -36,14 +36,10 @@ class Folder(Target):
                 f"{folder} is or holds the working folder. Name a new folder inside it."
             )
         for source in filter(os.path.isabs, self._sources):
-            real = Path(source).resolve()
-            if real.is_relative_to(folder) or folder.is_relative_to(real):
-                raise self._overlap(source)
+            self._require_apart(source, str(Path(source).resolve()))
         if folder.exists() and not (folder.is_dir() and not os.listdir(folder)):
             manifest = manifests.read_manifest(self._store, self.path) if folder.is_dir() else None
-            contents = manifests.contents_digest(manifests.file_sizes(folder))
-            self._require_ours(manifest is not None and manifest.contents == contents)
-            self._require_overwrite()
+            self._require_replaceable(manifest, manifests.file_sizes(folder))
         self._require_no_other_work(any(map(_receipts_in, self._other_work())))
 
     @contextlib.contextmanager
@@ -78,7 +74,9 @@ class Folder(Target):
         sizes = dict(manifests.file_sizes(folder))
         if self.resumable:
             staging.make_durable([folder / name for name in sizes])
-        text_file(folder.parent, json.dumps(sizes)).replace(self._work / f"{number}.json")
+        receipt = folder.with_name("receipt")
+        receipt.write_text(json.dumps(sizes), encoding="utf-8")
+        receipt.replace(self._work / f"{number}.json")
         staging.move_into(folder, self._work / "draft")
 
     def commit(self, manifest: manifests.Manifest) -> None:

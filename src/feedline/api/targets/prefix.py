@@ -8,7 +8,7 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from feedline.api.targets.base import KEY_LENGTH, Sizes, Target, text_file
+from feedline.api.targets.base import KEY_LENGTH, Sizes, Target
 from feedline.core.errors import StorageError
 from feedline.core.storage_interface import RefusedError
 from feedline.formats.stored import manifest as manifests
@@ -38,14 +38,10 @@ class Prefix(Target):
         listed = {name for files in self._read_receipts(receipts).values() for name in files}
         return {manifests.NAME, *listed, *(url[len(self._url("")) :] for url in receipts)}
 
-    def require_free(self) -> None:
-        self._checked_listing()
-
-    def _checked_listing(self) -> Sizes:
+    def require_free(self) -> Sizes:
+        """Returns the listing that was checked."""
         for source in self._sources:
-            inner, outer = sorted([posixpath.join(source, ""), self._url("")], key=len)[::-1]
-            if inner.startswith(outer):
-                raise self._overlap(source)
+            self._require_apart(source, source)
         sizes = self._listing()
         if not sizes:
             with contextlib.suppress(RefusedError):  # The rights may end at the prefix.
@@ -60,9 +56,7 @@ class Prefix(Target):
             return sizes
         # Receipts are removed after the manifest is written, so a kill can leave some.
         files = (pair for pair in sizes.items() if not pair[0].startswith(_RECEIPTS))
-        contents = manifests.contents_digest(files)
-        self._require_ours(manifest is not None and manifest.contents == contents)
-        self._require_overwrite()
+        self._require_replaceable(manifest, files)
         return sizes
 
     def require_sight(self) -> None:
@@ -83,7 +77,7 @@ class Prefix(Target):
         return self._fulfilled(self._receipts(sizes, self._key), sizes)
 
     def begin(self) -> None:
-        names = self._checked_listing().keys()
+        names = self.require_free().keys()
         kept = self._accounted(names, self._key) if self._is_marked() else {manifests.NAME}
         old = sorted(names - kept)
         self._put_text(manifests.NAME, manifests.unfinished_json(old, self._key))
@@ -108,7 +102,8 @@ class Prefix(Target):
 
     def _put_text(self, name: str, text: str) -> None:
         with self.scratch() as folder:
-            self._store.put(self._url(name), text_file(folder, text))
+            (folder / "text").write_text(text, encoding="utf-8")
+            self._store.put(self._url(name), folder / "text")
 
     @contextlib.contextmanager
     def _marked(self) -> Iterator[None]:
