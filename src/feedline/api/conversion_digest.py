@@ -37,11 +37,11 @@ _PASSING = (
 
 
 class _UnknownError(Exception):
-    """Nothing tells whether this is what it was."""
+    """A value cannot be hashed in a way that would show a change."""
 
 
 def identity(view: View, *settings: object) -> str | None:
-    """None for the user's own code, which may give other samples each time."""
+    """The digest, or None for the user's own code, which may give other samples each time."""
     digest = _Digest()
     try:
         digest.add((view.fingerprint(), view, settings))

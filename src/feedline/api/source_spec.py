@@ -70,7 +70,7 @@ class SourceSpec:
 
     @property
     def shown_options(self) -> dict[str, Any]:
-        """Those for `feedline.open`, without secrets."""
+        """The options for `feedline.open`, without secrets."""
         return self._open_options(public(self.storage))
 
     def changed(self, **options: Any) -> SourceSpec:

@@ -43,6 +43,7 @@ class File(Protocol):
 
     def close(self) -> None:
         """Release mappings, if there are any. The next read makes them again."""
+        return
 
 
 def require_inside(file: File, end: int) -> None:

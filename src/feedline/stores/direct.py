@@ -6,7 +6,7 @@ import errno
 import mmap
 import os
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
 from feedline.core.errors import UsageError
 from feedline.core.storage_interface import Store

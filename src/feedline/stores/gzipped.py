@@ -27,7 +27,7 @@ def is_zlib(head: bytes) -> bool:
 
 
 def inflated_start(data: bytes, most: int) -> bytes:
-    """Up to `most` bytes of what gzip or zlib data holds, and none of anything else."""
+    """The first `most` decompressed bytes of gzip or zlib data. Other data gives none."""
     try:
         return zlib.decompressobj(_GZIP_OR_ZLIB).decompress(data, most)
     except zlib.error:

@@ -57,7 +57,7 @@ class Index:
 
 
 def remembered(digest: str, find: Callable[[], Indices]) -> Indices:
-    """What `find` gave for this digest before, if it has."""
+    """The result of `find`, cached on disk under this digest."""
     path = cache_folder() / "indexes-1" / digest
     if (found := _load(path)) is None:
         _save(path, found := (find(), {}))

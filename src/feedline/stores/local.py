@@ -34,7 +34,7 @@ _SHORT_RUN_BYTES = 16 * 1024
 
 
 def short_and_scattered(rows: Indices, width: int) -> bool:
-    """Whether `take` suits these rows, as guessed from the first few. An error costs only time."""
+    """Whether `take` suits these rows, by the first few. A wrong guess costs only time."""
     first = rows[:4].tolist()
     apart = len(first) > 1 and all(b - a != 1 for a, b in itertools.pairwise(first))
     return apart and 0 < width < _SHORT_RUN_BYTES

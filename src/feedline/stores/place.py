@@ -64,7 +64,7 @@ class Files:
         return {}
 
     def file(self, number: int) -> File:
-        """For a file that is opened anew in each epoch. It must be as it was the first time."""
+        """Open a file, which must have the size and version that it had when first opened."""
         file = self.store.file(self.path(number))
         if self._versions.setdefault(number, now := (file.size, file.version)) != now:
             raise StorageError(f"{file.path} has changed since it was opened. Open it again.")
@@ -83,9 +83,9 @@ class Files:
     def open_each(
         self, read: Callable[[File], T], most: int | None = None, slow: bool = False
     ) -> list[T]:
-        """What `read` makes of each file, or of `most` from all over.
+        """`read(file)` for each file, or for `most` evenly spaced ones.
 
-        They go side by side if they are remote, or if `read` is `slow` and lets go of the GIL.
+        They run in parallel if they are remote, or if `read` is `slow` and releases the GIL.
         """
         paths = self if most is None else map(self.path, spread(len(self), most))
         return each(lambda path: read(self.store.file(path)), paths, self.store.remote, slow)

@@ -66,7 +66,7 @@ class RemoteFile(RangedFile):
             [(first, min(stop, first + _PART_BYTES)) for first in range(start, stop, _PART_BYTES)]
             for start, stop in spans
         ]
-        wanted = [GetRequest(self.path, part, self._entry) for own in parts for part in own]
+        wanted = [GetRequest(*self._entry, part) for own in parts for part in own]
         got = iter(self._requests.get_all(wanted))
         return [next(got) if len(own) == 1 else b"".join(next(got) for _ in own) for own in parts]
 

@@ -30,7 +30,7 @@ class MetadataCache:
         self.whole = set(whole)
         """The folders that were listed completely."""
         self.subfolders: dict[str, set[str]] = {}
-        """Of the folders whose top level was listed completely."""
+        """The subfolders of each folder whose top level was listed completely."""
         self.absent: deque[str] = deque(maxlen=256)
         self.add(entries)
 

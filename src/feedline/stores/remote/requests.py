@@ -1,4 +1,4 @@
-"""Requests that can be trusted: retried, rotated over endpoints, checked and counted."""
+"""Requests to an object store: retried, rotated over endpoints, checked and counted."""
 
 from __future__ import annotations
 
@@ -44,11 +44,11 @@ class _FirstTryError(StorageError):
 
 
 class _Way(NamedTuple):
-    """How an action is run. Feedline can retry only all of it, and a library each request."""
+    """A retry policy. Feedline can only repeat a whole call, and a library each of its requests."""
 
     retried_by: Literal["feedline", "library", "nobody"]
     long: bool = False
-    """It is many requests, each with the library's time-out, and has none overall."""
+    """Whether the call makes many requests, each with a time-out, and so has none as a whole."""
     second: bool = False
 
 
@@ -91,19 +91,16 @@ def _sleep(seconds: float) -> None:
 
 
 class GetRequest(NamedTuple):
-    """A request for the bytes of an object from start to stop, or for all of it."""
+    """An object's `Entry`, as far as it is known, and the (start, stop) to fetch, if not all."""
 
     url: str
-    span: tuple[int, int] | None
-    known: Entry | None
-
-    @property
-    def version(self) -> str | None:
-        return None if self.known is None else self.known.version
+    size: int | None = None
+    version: str | None = None
+    span: tuple[int, int] | None = None
 
     def checked(self, data: Any) -> Any:
         _traffic.get().add(0, len(data))
-        size = self.span[1] - self.span[0] if self.span else self.known and self.known.size
+        size = self.span[1] - self.span[0] if self.span else self.size
         if size is not None and len(data) != size:
             raise StorageError(
                 f"{self.url} gave {len(data):,} bytes where {size:,} were asked for. Either it has "
@@ -128,7 +125,7 @@ class Requests:
         self.settings = settings
         self._session = Lazy(functools.partial(_Session, settings.max_requests))
         self._contact = False
-        """An endpoint that has never answered is likelier to be mistyped than busy."""
+        """Whether an endpoint has answered. Until then, a failure is likelier a typo than load."""
 
     @property
     def _seconds(self) -> float:
@@ -147,7 +144,7 @@ class Requests:
     def _run(
         self, url: str, verb: str, action: Callable[[Client, str], T], way: _Way = _ONE_REQUEST
     ) -> T:
-        """Run an action, at each endpoint if need be."""
+        """Call `action(client, key)`. Each retry goes to the next endpoint."""
         session = self._session.get()
         turn, failures = next(session.turns), 0
         while True:
@@ -260,7 +257,7 @@ class Requests:
             raise StorageError(f"{folder} changed while it was listed. Open it again.")
 
     def _entries(self, folder: str, deep: bool, way: _Way) -> Iterator[Entry]:
-        """At another endpoint, a listing starts again and skips what was seen."""
+        """List page by page. A retry starts the listing again, and skips what was seen."""
         seen, running = 0, list[Iterator[Entry]]()
 
         def next_page(client: Client, prefix: str) -> tuple[list[Entry], Iterator[Entry]]:

@@ -165,7 +165,7 @@ class RemoteStore(Store):
         return (name for name in names if not any(map(is_hidden, name.split("/"))))
 
     def seen(self, folder: str, name: str) -> list[str]:
-        """The files of this name below the folder, as far as earlier listings have shown them."""
+        """The files of this name below the folder, from earlier listings and with no request."""
         found = self._known.get().below(posixpath.join(folder, ""))
         return [entry.key for entry in found if entry.key.endswith(f"/{name}")]
 
@@ -188,7 +188,7 @@ class RemoteStore(Store):
         if self._cache is not None:  # Only reads through `file` are cached.
             return each(super().read, paths, remote=True)
         known = self._known.get()
-        wanted = [GetRequest(path, None, known.get(path)) for path in paths]
+        wanted = [GetRequest(*(known.get(path) or Entry(path))) for path in paths]
         return list(map(bytes, self._requests.get_all(wanted)))
 
     def read_if_present(self, path: str) -> bytes | None:
