@@ -62,6 +62,14 @@ def test_codes_are_those_of_pandas(tmp_path, monkeypatch, kind):
     assert part.vocabulary == data.vocabulary
 
 
+@pytest.mark.parametrize("dtype", [None, object, "string", "category", pd.ArrowDtype(pa.string())])
+def test_missing_text_in_a_data_frame_is_none_and_has_no_category(dtype):
+    frame = pd.DataFrame({"c": pd.Series(["b", "a"], [7, 5], dtype).reindex([7, 3, 5])})
+    assert_reads_as(fl.open(frame), rows_of({"c": ["b", None, "a"]}))
+    data = fl.open(frame, categories="c")
+    assert (data.take(range(3))["c"].tolist(), data.vocabulary) == ([1, -1, 0], {"c": ["a", "b"]})
+
+
 @pytest.mark.parametrize("spare", [0, 20_000])
 def test_another_split_keeps_the_codes_and_an_unseen_value_is_missing(tmp_path, spare):
     pq.write_table(pa.table({"c": ["b", "new", None, "a"]}), tmp_path / "test.parquet")

@@ -100,6 +100,11 @@ def _adopt(name: str, values: Any, ragged: bool) -> tuple[Column, Any]:
         known = values.fillna(0).to_numpy(values.dtype.type)
         if np.abs(known.astype(float)).max() >= 1 << 53:  # pandas would round them, to hold NaN.
             return _adopt(name, np.ma.MaskedArray(known, values.isna().to_numpy()), ragged)
+    elif getattr(values, "hasnans", False) and values.dtype.kind in "OU":
+        # pandas marks missing text with NaN or NA, and a column of text here has None.
+        texts = np.where(values.isna(), None, values.to_numpy(object))
+        if infer_column(list(texts)).kind == "text":
+            values = texts
     if hasattr(values, "__array__"):
         values = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
     if (
