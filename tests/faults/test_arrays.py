@@ -242,6 +242,20 @@ def test_different_dimensions_of_one_length_are_told(suffix, tmp_path):
     assert len(fl.open(path, columns=["t", "day"])) == 2
 
 
+@XARRAY
+@pytest.mark.parametrize("order", [("day", "lon", "lat"), ("lat", "day", "lon")])
+def test_dimensions_in_another_order_in_a_later_file_are_refused(suffix, order, tmp_path):
+    cube = np.arange(8.0).reshape(2, 2, 2)
+    dataset = xr.Dataset({"t": (("day", "lat", "lon"), cube), "n": ("day", [1, 2])})
+    variants = {"a": dataset, "b": dataset.rename(lat="y"), "c": dataset.transpose(*order)}
+    paths = [save(own, tmp_path / f"{name}.{suffix}") for name, own in variants.items()]
+    cause = rf"c\.{suffix}: array 't' .*\({', '.join(order)}\), but \(day, lat, lon\) in .*a\."
+    with pytest.raises(fl.DataError, match=cause):
+        fl.open(paths, columns=["t"])
+    assert len(fl.open(paths, columns=["n"])) == 6
+    assert_reads_as(fl.open(paths[:2], columns=["t"]), rows_of({"t": [*cube, *cube]}))
+
+
 # Writers
 
 

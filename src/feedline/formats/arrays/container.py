@@ -42,6 +42,8 @@ class Container:
     """Why the arrays may not be what the user takes them for, each with its cure."""
     variant: str = ""
     """What tells these arrays from others of the same names in the file, for the fingerprint."""
+    dimensions: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """The names of each array's axes, where the file gives them."""
 
 
 def writer_notes(attribute_names: Iterable[str]) -> list[str]:
@@ -83,6 +85,7 @@ def join_containers(
 ) -> Source:
     if not isinstance(unpack, bool | None):
         raise UsageError(f"unpack must be True or False, not {unpack!r}.")
+    _require_one_order_of_dimensions(containers)
     if unpack:
         containers = _unpacked(containers)
     elif unpack is None:
@@ -92,6 +95,22 @@ def join_containers(
         for c in containers
     ]
     return parts[0] if len(parts) == 1 else Joined(parts, [c.path for c in containers])
+
+
+def _require_one_order_of_dimensions(containers: Sequence[Container]) -> None:
+    """Axes of equal length may be swapped from file to file without any shape showing it."""
+    first: dict[str, tuple[str, list[str]]] = {}
+    for container in containers:
+        for name, axes in container.dimensions.items():
+            if not (own := list(dict.fromkeys(filter(None, axes)))):
+                continue
+            path, usual = first.setdefault(name, (container.path, own))
+            if [axis for axis in own if axis in usual] != [axis for axis in usual if axis in own]:
+                raise DataError(
+                    f"{container.path}: array {name!r} has the dimensions ({listing(own)}), but "
+                    f"({listing(usual)}) in {path}, so its axes would be mixed up. Write the files "
+                    "in one order, as with xarray's transpose, or leave it out with columns=."
+                )
 
 
 def _tell_of_packing(containers: Sequence[Container]) -> None:

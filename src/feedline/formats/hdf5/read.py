@@ -74,10 +74,15 @@ def _open_one(
             notes.append(matlab.NOTE)
         if not request.columns:
             notes += _layout_notes(root, paths, datasets, turned)
+        dimensions = {
+            name: [_dimension_name(dataset, axis) for axis in range(dataset.ndim)]
+            for name, dataset in datasets.items()
+            if dataset.ndim > 1 and len(request.place.files) > 1  # They are only compared.
+        }
     variant = f" {sorted(paths.values())}" if splits.chooses(split) else ""
     variant += f" transposed {sorted(turned)}" if turned else ""
     fingerprint = functools.partial(file_fingerprint, file)
-    return container.Container(file.path, arrays, fingerprint, packings, notes, variant)
+    return container.Container(file.path, arrays, fingerprint, packings, notes, variant, dimensions)
 
 
 def _chosen(stored: list[str], request: Request, split: str | None, place: str) -> dict[str, str]:
@@ -161,10 +166,14 @@ def _layout_notes(
 ) -> list[str]:
     groups = [root[group] for group in {posixpath.dirname(p) for p in paths.values()} if group]
     marks = (name for node in (root, *groups, *datasets.values()) for name in node.attrs)
-    scales = {name: _dimension(own, -1 if name in turned else 0) for name, own in datasets.items()}
     return container.writer_notes(marks) or container.dimension_notes(
-        {name: posixpath.basename(scale.name) for name, scale in scales.items() if scale}
+        {name: _dimension_name(own, -1 if name in turned else 0) for name, own in datasets.items()}
     )
+
+
+def _dimension_name(dataset: Any, axis: int) -> str | None:
+    scale = _dimension(dataset, axis)
+    return posixpath.basename(scale.name) if scale else None
 
 
 def _dimension(dataset: Any, axis: int) -> Any:

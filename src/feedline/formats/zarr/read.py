@@ -131,9 +131,10 @@ def _open_one(store: Store, root: str, request: Request, split: str | None) -> c
         complete = request.stored is not None
         arrays = {name: _array(store, root, node, complete) for name, node in nodes.items()}
         packings = {name: _packing(top, node, arrays[name].column) for name, node in nodes.items()}
+    dimensions = {name: _dimensions(node) for name, node in nodes.items()}
     marks = (name for node in (top, *members.values()) for name in node.attrs)
     notes = container.writer_notes(marks) or container.dimension_notes(
-        {name: _first_dimension(node) for name, node in nodes.items()}
+        {name: axes[0] for name, axes in dimensions.items()}
     )
     return container.Container(
         root,
@@ -142,12 +143,16 @@ def _open_one(store: Store, root: str, request: Request, split: str | None) -> c
         packings,
         () if request.columns else notes,
         f" {sorted(node.path for node in nodes.values())}" if splits.chooses(split) else "",
+        dimensions,
     )
 
 
-def _first_dimension(node: Any) -> str | None:
+def _dimensions(node: Any) -> list[str | None]:
+    """The name of each axis, or None where it has none."""
     names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
-    return str(names[0]) if isinstance(names, list | tuple) and names and names[0] else None
+    if not (names and isinstance(names, list | tuple)):
+        names = [None] * node.ndim
+    return [str(name) if name else None for name in names]
 
 
 def _packing(top: Any, node: Any, column: Column) -> Packing:
@@ -158,7 +163,7 @@ def _packing(top: Any, node: Any, column: Column) -> Packing:
     elif isinstance(fill, str) and re.fullmatch(r"[A-Za-z0-9+/]{11}=", fill):
         attributes["_FillValue"] = struct.unpack("<d", base64.b64decode(fill))[0]
     group, name = posixpath.split(node.path)
-    if name and column.shape == (2,) and (dimension := _first_dimension(node)):
+    if name and column.shape == (2,) and (dimension := _dimensions(node)[0]):
         coordinate = top.get(posixpath.join(group, dimension))
         attributes = inherited(name, getattr(coordinate, "attrs", {})) | attributes
     # anndata keeps a categorical column's names beside its codes, and before 0.8 pointed to them.
