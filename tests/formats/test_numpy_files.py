@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import feedline as fl
+from feedline.formats.npy_header import parse_array
+from feedline.formats.numpy_files.npy import npy_bytes
 from feedline.formats.unpickle import unpickle
 from tests.support.values import assert_reads_as, assert_same, rows_of
 
@@ -121,6 +123,26 @@ def test_a_pickle_never_runs_code(kind, tmp_path):
     with pytest.raises(fl.DataError, match=r"0\.pkl.*(could run code|damaged)"):
         fl.open(tmp_path)
     assert not mark.exists()
+
+
+@pytest.mark.parametrize("name", ["a", "it's", "a \"b' c", "(True,)", "back\\slash\n\0", "東京"])
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_headers_are_read_without_the_parser_that_threads_trip(name, monkeypatch):
+    fields = [(name, ">i2", (2, 3)), (("title", "b"), [("c", "u1"), ("d", "M8[s]", (1,))])]
+    arrays = [np.zeros(shape, np.dtype(fields, align=True), "F") for shape in [(), (3,), (2, 5)]]
+    files = list(map(npy_bytes, arrays))
+    monkeypatch.setattr(ast, "parse", None)
+    found = list(map(parse_array, files))
+    monkeypatch.undo()
+    assert [(a.shape, a.dtype, a.strides) for a in found] == [
+        (a.shape, a.dtype, a.strides) for a in arrays
+    ]
+
+
+@pytest.mark.parametrize("shape", [b"( ,   )", b"(,    )", b"(2 3, )", b"(2,,3 )", b"(6    )"])
+def test_a_shape_that_is_no_tuple_is_damage(shape):
+    with pytest.raises(fl.BadSampleError, match="header is damaged"):
+        parse_array(npy_bytes(np.zeros((2, 30))).replace(b"(2, 30)", shape))
 
 
 def test_a_header_is_parsed_again_when_another_thread_trips_the_parser(tmp_path, monkeypatch):

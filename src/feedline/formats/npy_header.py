@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import ast
-import contextlib
 import functools
 import math
-from collections.abc import Callable
+import re
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +14,15 @@ from numpy.typing import NDArray
 from feedline.core.errors import BadSampleError, DataError, explain
 from feedline.core.storage_interface import File
 
-T = TypeVar("T")
-
 MOST_HEADER_BYTES = 1 << 16
 _MOST_AXES = 63
 """NumPy has 64, and a batch needs one."""
+_TOKEN = re.compile(
+    r"""(?:u(?=['"]))?"""  # Python 2's mark for text, which is dropped.
+    r"""('(?:[^'\\\n\0]+|\\.)*+'?|"(?:[^"\\\n\0]+|\\.)*+"?"""  # Text in either kind of quotes.
+    r"|-?\w+|[^ \t\r\n])"
+)
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 @dataclass(frozen=True)
@@ -35,16 +37,38 @@ class Header:
         return self.length + math.prod(self.shape) * self.dtype.itemsize
 
 
-def despite_threads(parse: Callable[..., T], *arguments: Any) -> T:
-    """Calls `parse`, which uses `ast` as `np.load` does, again after a spurious SystemError.
+def _literal(text: str) -> Any:
+    """The Python literal in a header.
 
-    Before Python 3.11.8, all threads share the AST's depth counter. A lock would not help, since
-    any other code that builds an AST disturbs it too.
+    `ast.literal_eval` is slower, and before Python 3.11.8 raises SystemError at random when
+    another thread builds an AST too.
     """
-    for _ in range(5):
-        with contextlib.suppress(SystemError):
-            return parse(*arguments)
-    return parse(*arguments)
+    tokens = _TOKEN.findall(text)[::-1]
+    value = _take_value(tokens)
+    if tokens:
+        raise ValueError(f"{tokens[-1][:60]!r} follows its end")
+    return value
+
+
+def _take_value(tokens: list[str]) -> Any:
+    """Removes one value from the tokens, which are in reverse order."""
+    token = tokens.pop()
+    if token[0] in "'\"" and token[1:].endswith(token[0]):
+        return token[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
+    if token not in _CLOSERS:
+        return token == "True" if token in ("True", "False") else int(token, 0)
+    items: list[Any] = []
+    while tokens[-1] != _CLOSERS[token]:
+        items.append(_take_value(tokens))
+        separator = ":" if token == "{" and len(items) % 2 else ","
+        if tokens[-1] == separator:
+            tokens.pop()
+        elif tokens[-1] != _CLOSERS[token] or (token == "(" and len(items) == 1):
+            raise ValueError(f"{separator!r} is missing")
+    tokens.pop()
+    if token == "{":
+        return dict(zip(items[::2], items[1::2], strict=True))
+    return tuple(items) if token == "(" else items
 
 
 def parse_header(data: bytes) -> Header:
@@ -60,7 +84,7 @@ def parse_header(data: bytes) -> Header:
 @functools.lru_cache(maxsize=1024)
 def _parse(text: bytes, length: int) -> Header:
     try:
-        fields = despite_threads(ast.literal_eval, text.decode())
+        fields = _literal(text.decode())
         dtype = np.lib.format.descr_to_dtype(fields["descr"])
         shape = tuple(range(size).stop for size in fields["shape"])
         header = Header(shape, dtype, bool(fields["fortran_order"]), length)

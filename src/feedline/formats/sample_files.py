@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +17,6 @@ from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema, choose
 from feedline.core.source import Source, spread
 from feedline.formats.base import Output, Request
-from feedline.formats.npy_header import despite_threads
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
 
@@ -118,12 +118,20 @@ class SampleFiles(Source):
 
         return collate(self.schema, samples(), len(fetched))
 
+    def _load(self, group: int, path: str) -> Sample:
+        # `np.load` parses with `ast`, which before Python 3.11.8 raises SystemError at random under
+        # threads. A lock would slow the rivals, and other code that builds an AST would ignore it.
+        for _ in range(5):
+            with contextlib.suppress(SystemError):
+                return self.load(group, self._store.native(path))
+        return self.load(group, self._store.native(path))
+
     def read_plain(self, index: int) -> Sample:
         sample: Sample = {}
         for group, files in enumerate(self._groups):
             path = files.path(index)
             try:
-                sample.update(despite_threads(self.load, group, self._store.native(path)))
+                sample.update(self._load(group, path))
             except StorageError:
                 raise
             except OSError as error:
