@@ -139,6 +139,11 @@ def test_headers_are_read_without_the_parser_that_threads_trip(name, monkeypatch
     ]
 
 
+def test_a_field_may_have_a_name_in_latin_1(tmp_path):
+    np.save(tmp_path / "a.npy", array := np.ones(3, [("größe", "f4")]))
+    assert_reads_as(fl.open(tmp_path / "a.npy"), rows_of({"data": array}))
+
+
 @pytest.mark.parametrize("shape", [b"( ,   )", b"(,    )", b"(2 3, )", b"(2,,3 )", b"(6    )"])
 def test_a_shape_that_is_no_tuple_is_damage(shape):
     with pytest.raises(fl.BadSampleError, match="header is damaged"):

@@ -78,13 +78,13 @@ def parse_header(data: bytes) -> Header:
     length = start + int.from_bytes(data[8:start], "little")
     if length > min(len(data), MOST_HEADER_BYTES):
         raise BadSampleError("its .npy header is cut off")
-    return _parse(data[start:length], length)
+    return _parse(data[start:length], "latin-1" if data[6] < 3 else "utf-8", length)
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse(text: bytes, length: int) -> Header:
+def _parse(text: bytes, encoding: str, length: int) -> Header:
     try:
-        fields = _literal(text.decode())
+        fields = _literal(text.decode(encoding))
         dtype = np.lib.format.descr_to_dtype(fields["descr"])
         shape = tuple(range(size).stop for size in fields["shape"])
         header = Header(shape, dtype, bool(fields["fortran_order"]), length)
