@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import warnings
 from array import array
 from typing import Any
 
 import numpy as np
 
 from feedline.core import arguments
-from feedline.core.errors import DataError, FeedlineWarning, UsageError, warn
+from feedline.core.errors import DataError, UsageError, warn
 from feedline.core.storage_interface import Store
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import OUTLINE, Entry, Parsed, shown
@@ -155,11 +154,9 @@ def read_coco(
     if ignored == "drop":
         table = table[table[:, 2] < _IGNORE]
     elif ignored is None and (unmarked := np.count_nonzero(table[:, 2] == _IGNORE)):
-        warnings.warn(
+        warn(
             f'{file}: boxes that are marked "ignore" come as ordinary ones, {unmarked:,} in all. '
-            'Pass ignored="drop" to leave them out, or ignored="keep".',
-            FeedlineWarning,
-            stacklevel=1,
+            'Pass ignored="drop" to leave them out, or ignored="keep".'
         )
     classes = dict(notes["classes"])
     keys = list(classes)
@@ -183,11 +180,9 @@ def read_coco(
         entries[number].spoil(*fault)
     count, *first = notes["strays"]
     for number, key in first:
-        warnings.warn(
+        warn(
             f"{file}, annotations[{number}]: no image has the id {key}. Such annotations are "
-            f"left out, {count:,} in all.",
-            FeedlineWarning,
-            stacklevel=1,
+            f"left out, {count:,} in all."
         )
     return entries, classes
 

@@ -6,10 +6,9 @@ import contextlib
 import os
 import posixpath
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from feedline.core.errors import DataError, FeedlineWarning, StorageError, UsageError, listing
+from feedline.core.errors import DataError, StorageError, UsageError, listing, warn
 from feedline.core.source import spread
 from feedline.core.storage_interface import Store
 from feedline.formats.annotations.entries import Entry
@@ -130,11 +129,9 @@ class Layout:
         if self.splits:
             details["splits"] = names
         if self.split is None and len(self.splits) > 1:
-            warnings.warn(
+            warn(
                 f"{self.place.label} holds the splits {names}, which are read as one. Choose one "
-                f'with split=, or pass split="{ALL}".',
-                FeedlineWarning,
-                stacklevel=1,
+                f'with split=, or pass split="{ALL}".'
             )
 
     def annotation_files(self, format: str, suffix: str) -> list[str]:

@@ -6,14 +6,13 @@ import contextlib
 import functools
 import posixpath
 import re
-import warnings
 from collections.abc import Callable
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
-from feedline.core.errors import DataError, FeedlineWarning, StorageError, UsageError, listing
+from feedline.core.errors import DataError, StorageError, UsageError, listing, warn
 from feedline.core.source import Source
 from feedline.core.text_decoding import text_of
 from feedline.formats.annotations import entries as checks
@@ -215,12 +214,10 @@ _open_annotated = detection_format("voc", _parse).open
 def _open(request: Request, **options: Any) -> Source:
     source = _open_annotated(request, **options)
     if options.get("classes") is None and (others := _other_splits(request.place)):
-        warnings.warn(
+        warn(
             f"{request.place.label}: the classes are numbered by the names that occur here, which "
             f"may differ in {listing(others)}. Pass classes=, or open {parent_of(others[0])} with "
-            "split=.",
-            FeedlineWarning,
-            stacklevel=1,
+            "split=."
         )
     return source
 

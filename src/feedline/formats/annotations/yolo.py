@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import posixpath
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from feedline.core.errors import DataError, FeedlineWarning, explain, listing
+from feedline.core.errors import DataError, explain, listing, warn
 from feedline.core.text_decoding import text_of
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Box, Entry, Parsed, shown
@@ -188,11 +187,9 @@ def _warn_of_unpaired(place: Place, pairs: dict[str, str]) -> None:
     folders = dict.fromkeys(parent_of(path) for path in place.files if path.endswith(".txt"))
     paired, cut = set(pairs.values()), len(place.files.base)
     if left := [f for f in folders if f not in paired and "/labels/" in f[cut:]]:
-        warnings.warn(
+        warn(
             f"The labels in {listing(left, 4)} are left out, since no folder of images has the "
-            "same path with images for labels. Rename the folder, or move it away.",
-            FeedlineWarning,
-            stacklevel=1,
+            "same path with images for labels. Rename the folder, or move it away."
         )
 
 
@@ -241,11 +238,9 @@ def _entries(
     }
     if images and texts.keys().isdisjoint(images):
         usual = labels == folder and swapped(folder, "images", "labels")
-        warnings.warn(
+        warn(
             f"No image in {folder} has a label file in {usual or labels}, so all count as "
-            "negatives. Put the labels there, or one empty file if they are negatives.",
-            FeedlineWarning,
-            stacklevel=1,
+            "negatives. Put the labels there, or one empty file if they are negatives."
         )
     if listed is not None:
         images = {name: path for name, path in images.items() if name in listed}

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from feedline.core.errors import DataError, FeedlineWarning, UsageError, listing
+from feedline.core.errors import DataError, UsageError, listing, warn
 from feedline.core.source import Source
 from feedline.formats.arrays.base import Array
 from feedline.formats.arrays.packing import Packing, Unpacked
@@ -77,7 +76,7 @@ def tell(containers: Sequence[Container], request: Request, split: str | None) -
         require_equal_lengths(container.path, lengths, notes)
         first = first or [f"{container.path}: {note}" for note in notes]
     for message in first:
-        warnings.warn(message, FeedlineWarning, stacklevel=1)
+        warn(message)
 
 
 def join_containers(
@@ -124,12 +123,10 @@ def _tell_of_packing(containers: Sequence[Container]) -> None:
                     "for the values, or unpack=False for the stored numbers all the same."
                 )
     if packed := [f"{name!r} ({own})" for name, own in first.packings.items() if own.stated]:
-        warnings.warn(
+        warn(
             f"{first.path}: the stored numbers of {listing(packed, 4)} are not the values that "
             "they stand for. Pass unpack=True for the values, with NaN where one is missing, or "
-            "unpack=False for the stored numbers.",
-            FeedlineWarning,
-            stacklevel=1,
+            "unpack=False for the stored numbers."
         )
 
 
