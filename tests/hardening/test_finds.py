@@ -18,8 +18,7 @@ import feedline as fl
 from feedline.bench.suites.config import read_suite
 from feedline.cli.main import main
 from feedline.formats.numpy_files.npy import npy_bytes
-from feedline.formats.pickle_sizes import require_sound_sizes
-from feedline.formats.unpickle import unpickle
+from feedline.formats.unpickle import require_sound_sizes, unpickle
 from tests.hardening.damage import ARRAYS, COLUMNS, epoch
 from tests.support import detection
 

@@ -6,7 +6,7 @@ import functools
 import math
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,12 +29,13 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 class Header:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    fortran: bool
-    length: int
+    order: Literal["C", "F"]
+    start: int
+    """The offset of the values."""
 
     @property
     def end(self) -> int:
-        return self.length + math.prod(self.shape) * self.dtype.itemsize
+        return self.start + math.prod(self.shape) * self.dtype.itemsize
 
 
 def _literal(text: str) -> Any:
@@ -87,7 +88,7 @@ def _parse(text: bytes, encoding: str, length: int) -> Header:
         fields = _literal(text.decode(encoding))
         dtype = np.lib.format.descr_to_dtype(fields["descr"])
         shape = tuple(range(size).stop for size in fields["shape"])
-        header = Header(shape, dtype, bool(fields["fortran_order"]), length)
+        header = Header(shape, dtype, "F" if fields["fortran_order"] else "C", length)
     except (SyntaxError, ValueError, TypeError, LookupError, RecursionError, MemoryError) as error:
         raise BadSampleError(f"its .npy header is damaged ({explain(error)})") from None
     # An empty axis lets the others be of any size, however short the file.
@@ -111,5 +112,4 @@ def parse_array(data: bytes) -> NDArray[Any]:
     header = parse_header(data)
     if len(data) < header.end:
         raise BadSampleError(f"the file is cut off: it has {len(data)} of {header.end} bytes")
-    order: Any = "F" if header.fortran else "C"
-    return np.ndarray(header.shape, header.dtype, data, header.length, order=order)
+    return np.ndarray(header.shape, header.dtype, data, header.start, order=header.order)

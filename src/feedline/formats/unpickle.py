@@ -10,16 +10,56 @@ import collections
 import functools
 import io
 import pickle
+import re
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline.core.errors import BadSampleError, explain
-from feedline.formats.pickle_sizes import require_sound_sizes
 
 _MOST_REPEATED = 50_000_000
 """Values beyond one for each byte. Lists that hold one list twice double at every level."""
+_LENGTH_BYTES = {**dict.fromkeys(b"BTX\x8b", 4), **dict.fromkeys(b"\x8d\x8e\x96", 8)}
+_LONG_PUT, _TEXT_PUT = b"rp"
+
+
+@functools.cache
+def _harmless() -> re.Pattern[bytes]:
+    """A run of opcodes that ask for little. As a pattern, since a Python step for each is slow."""
+    counted = b"|".join(rb"\x%02x.{%d}" % (n, n) for n in range(256))
+    bare = rb"[\x94(012NQR\]abdelostu})\x81\x85-\x89\x8f-\x93\x97\x98]*+"
+    opcodes = [
+        rb"[CU\x8a\x8c](?:%b)" % counted,
+        rb"[Khq\x80\x82].",
+        rb"[M\x83]..",
+        rb"[Jj\x84]....",
+        rb"[G\x95].{8}",
+        rb"r..\0\0",
+        rb"[FILPSVg][^\n]*\n",
+        rb"[ci][^\n]*\n[^\n]*\n",
+    ]
+    return re.compile(rb"(?s)%b(?:(?:%b)%b)*+" % (bare, b"|".join(opcodes), bare))
+
+
+def require_sound_sizes(data: bytes) -> None:
+    """Raises ValueError for a length or a place in the memo that exceeds the pickle.
+
+    Python's unpickler allocates whatever a damaged one asks for.
+    """
+    at, skip = 0, _harmless().match
+    while (run := skip(data, at)) and (at := run.end() + 1) <= len(data):
+        opcode = data[at - 1]
+        if width := _LENGTH_BYTES.get(opcode):
+            asked = at = at + width + int.from_bytes(data[at : at + width], "little")
+        elif opcode == _LONG_PUT:
+            asked, at = int.from_bytes(data[at : at + 4], "little"), at + 4
+        elif opcode == _TEXT_PUT:
+            asked = int(data[at : (at := data.index(b"\n", at) + 1)])
+        else:
+            return  # The end, or what the unpickler refuses.
+        if asked > len(data):
+            raise ValueError(f"it counts to {asked:,}, and has {len(data):,} bytes")
 
 
 class _Dtype:
@@ -90,16 +130,14 @@ _ADMITTED: dict[tuple[str, str], Any] = {
     ("numpy", "ndarray"): None,
     ("collections", "OrderedDict"): collections.OrderedDict,
     ("_codecs", "encode"): _latin1,
-    **{
-        (m, kind.__name__): kind
-        for m in ("builtins", "__builtin__")
-        for kind in (set, frozenset, complex)
-    },
-    **{(module, "bytes"): lambda: b"" for module in ("builtins", "__builtin__")},
-    **{(f"numpy.{core}.multiarray", "_reconstruct"): _Array for core in ("core", "_core")},
-    **{(f"numpy.{core}.multiarray", "scalar"): _scalar for core in ("core", "_core")},
-    **{(f"numpy.{core}.numeric", "_frombuffer"): _Array for core in ("core", "_core")},
 }
+for _module in ("builtins", "__builtin__"):
+    _ADMITTED |= {(_module, kind.__name__): kind for kind in (set, frozenset, complex)}
+    _ADMITTED[_module, "bytes"] = lambda: b""
+for _module in ("numpy.core", "numpy._core"):
+    _ADMITTED[f"{_module}.multiarray", "_reconstruct"] = _Array
+    _ADMITTED[f"{_module}.multiarray", "scalar"] = _scalar
+    _ADMITTED[f"{_module}.numeric", "_frombuffer"] = _Array
 
 
 class Call(NamedTuple):

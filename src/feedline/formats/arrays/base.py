@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,20 +21,19 @@ from feedline.stores.local import LocalFile, short_and_scattered
 _LIBRARY_READ_BYTES = 1 << 20
 
 
+@dataclass(eq=False)
 class Array(ABC):
     """`chunk_rows` rows are stored together. `handle` is the format library's own array."""
 
+    path: str
+    name: str
+    column: Column
+    length: int
+    handle: Lazy[Any]
     chunk_rows: int = 1
 
-    def __init__(
-        self, path: str, name: str, column: Column, length: int, handle: Lazy[Any]
-    ) -> None:
-        self.path = path
-        self.name = name
-        self.column = column
-        self.length = length
-        self.handle = handle
-        self.row_bytes = max(1, column.nbytes)
+    def __post_init__(self) -> None:
+        self.row_bytes = max(1, self.column.nbytes)
 
     @abstractmethod
     def fetch(self, starts: Indices, counts: Indices) -> Any:
@@ -108,31 +108,24 @@ class ContiguousArray(Array):
         self._file.close()
 
 
+@dataclass(eq=False)
 class LibraryArray(Array):
-    """Any layout, through the format's own library, a run of rows at a time."""
+    """Any layout, through the format's own library. A `chunk_rows` of 0 leaves the choice here."""
 
-    def __init__(
-        self,
-        path: str,
-        name: str,
-        column: Column,
-        length: int,
-        handle: Lazy[Any],
-        chunk_rows: int | None,
-        file: File | None = None,
-    ) -> None:
-        """The library does not notice if `file` changes while it reads."""
-        super().__init__(path, name, column, length, handle)
-        self._file = file
-        if column.form != "dense" and length:
+    file: File | None = None
+    """To check after each read, since the library does not notice if it changes."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.column.form != "dense" and self.length:
             try:
-                first = self.decode([self.read_plain(slice(0, min(length, 4)))])
+                first = self.decode([self.read_plain(slice(0, min(self.length, 4)))])
                 self.row_bytes = max(1, column_ops.nbytes(first) // len(first))
             except BadSampleError:
                 self.row_bytes = 64
         # A power of two, so that it goes well with other columns' chunks.
         enough = 1 << int(math.log2(max(1, _LIBRARY_READ_BYTES // self.row_bytes)))
-        self.chunk_rows = chunk_rows or min(enough, 1024)
+        self.chunk_rows = self.chunk_rows or min(enough, 1024)
 
     def fetch(self, starts: Indices, counts: Indices) -> Any:
         stops = starts + counts
@@ -142,8 +135,8 @@ class LibraryArray(Array):
         try:
             return [self.read_plain(slice(start, stop)) for start, stop in spans]
         finally:
-            if self._file is not None:
-                self._file.native()
+            if self.file is not None:
+                self.file.native()
 
     def decode(self, fetched: Any) -> Any:
         return column_ops.concatenate([column_ops.conform(part, self.column) for part in fetched])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -44,16 +44,14 @@ class Grid:
 
 class ChunkedArray(Array):
     def __init__(self, path: str, name: str, handle: Lazy[Any], grid: Grid) -> None:
-        super().__init__(
-            path, name, array_column(grid.dtype, grid.shape[1:]), grid.shape[0], handle
-        )
+        column = array_column(grid.dtype, grid.shape[1:])
+        super().__init__(path, name, column, grid.shape[0], handle, grid.chunks[0])
         require_room(grid.chunk_bytes, f"{path}: a chunk of array {name!r}")
         cells = math.prod(grid.counts[1:])
         require_room(
             cells * _CELL_BYTES, f"{path}: a sample of {cells:,} chunks", "use larger ones"
         )
         self.grid = grid
-        self.chunk_rows = grid.chunks[0]
 
     @abstractmethod
     def read_chunks(self, cells: Sequence[Cell]) -> Sequence[Any]:
@@ -70,19 +68,8 @@ class ChunkedArray(Array):
     def chunk_path(self, cell: Cell) -> str:
         return self.path
 
-    def _tails(self) -> Iterator[Cell]:
-        return itertools.product(*map(range, self.grid.counts[1:]))
-
-    def cells(self, starts: Indices, counts: Indices) -> list[Cell]:
-        tails, rows = list(self._tails()), self.chunk_rows
-        spans = zip(
-            (starts // rows).tolist(), (-(-(starts + counts) // rows)).tolist(), strict=True
-        )
-        bands = dict.fromkeys(band for first, stop in spans for band in range(first, stop))
-        return [(band, *tail) for band in bands for tail in tails]
-
     def fetch(self, starts: Indices, counts: Indices) -> Any:
-        cells = self.cells(starts, counts)
+        cells = cells_of(starts, counts, self.chunk_rows, self.grid.counts)
         return starts, counts, cells, self.read_chunks(cells)
 
     def decode(self, fetched: Any) -> Any:
@@ -101,7 +88,8 @@ class ChunkedArray(Array):
                 pair = slice(at, at + high - low), slice(low - band * rows, high - band * rows)
                 uses.setdefault(band, []).append(pair)
                 at += high - low
-        places = {tail: self._place(tail) for tail in self._tails()}
+        tails = itertools.product(*map(range, grid.counts[1:]))
+        places = {tail: self._place(tail) for tail in tails}
         for cell, stored in zip(cells, chunks, strict=True):
             chunk = None if stored is None else self._elements(cell, stored)
             to_rest, from_rest = places[cell[1:]]
@@ -127,6 +115,13 @@ class ChunkedArray(Array):
         except Exception as error:  # Each codec has errors of its own.
             cause = f"chunk {cell} of array {self.name!r} is damaged ({explain(error)})"
             raise BadSampleError(cause, self.chunk_path(cell)) from None
+
+
+def cells_of(starts: Indices, counts: Indices, rows: int, grid: Sequence[int]) -> list[Cell]:
+    """The cells that hold these runs of rows, in a grid with `rows` rows in each cell."""
+    spans = zip((starts // rows).tolist(), (-(-(starts + counts) // rows)).tolist(), strict=True)
+    bands = dict.fromkeys(band for first, stop in spans for band in range(first, stop))
+    return list(itertools.product(bands, *map(range, grid[1:])))
 
 
 def unshuffle(data: Any, itemsize: int) -> Any:

@@ -1,4 +1,4 @@
-"""From the arrays that files hold to one source, telling of all that would surprise."""
+"""From the arrays that files hold to one source, with warnings of layouts that may mislead."""
 
 from __future__ import annotations
 
@@ -45,14 +45,13 @@ class Container:
     """The names of each array's axes, where the file gives them."""
 
 
-def writer_notes(attribute_names: Iterable[str]) -> list[str]:
-    found = set(attribute_names)
-    return [note for name, note in _WRITERS.items() if name in found][:1]
-
-
-def dimension_notes(first_dimensions: Mapping[str, str | None]) -> list[str]:
+def layout_notes(attributes: Iterable[str], first_axes: Mapping[str, str | None]) -> list[str]:
+    """A note if the attributes' names show another library's layout, or the first axes differ."""
+    found = set(attributes)
+    if notes := [note for name, note in _WRITERS.items() if name in found]:
+        return notes[:1]
     along: dict[str, list[str]] = {}
-    for name, dimension in first_dimensions.items():
+    for name, dimension in first_axes.items():
         if dimension:
             along.setdefault(dimension, []).append(name)
     if len(along) < 2:
@@ -64,7 +63,7 @@ def dimension_notes(first_dimensions: Mapping[str, str | None]) -> list[str]:
     ]
 
 
-def tell(containers: Sequence[Container], request: Request, split: str | None) -> None:
+def check_layouts(containers: Sequence[Container], request: Request, split: str | None) -> None:
     """Arrays of unequal length are an error. Else the first file with notes gives warnings."""
     by_name = not (request.columns or chooses(split))
     first: list[str] = []
@@ -88,7 +87,7 @@ def join_containers(
     if unpack:
         containers = _unpacked(containers)
     elif unpack is None:
-        _tell_of_packing(containers)
+        _check_packing(containers)
     parts = [
         ArraySource(c.path, c.arrays, plain_reader, c.fingerprint, variant=c.variant)
         for c in containers
@@ -112,7 +111,7 @@ def _require_one_order_of_dimensions(containers: Sequence[Container]) -> None:
                 )
 
 
-def _tell_of_packing(containers: Sequence[Container]) -> None:
+def _check_packing(containers: Sequence[Container]) -> None:
     first = containers[0]
     for other in containers[1:]:
         for name, packing in other.packings.items():

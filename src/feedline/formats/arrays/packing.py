@@ -148,9 +148,8 @@ class Unpacked(Array):
         super().__init__(inner.path, inner.name, column, inner.length, inner.handle)
         self._inner, self._packing = inner, packing
         self.chunk_rows = inner.chunk_rows
-        self.row_bytes = inner.row_bytes * max(
-            1, packing.dtype.itemsize // inner.column.dtype.itemsize
-        )
+        widening = packing.dtype.itemsize // inner.column.dtype.itemsize
+        self.row_bytes = inner.row_bytes * max(1, widening)
 
     def fetch(self, starts: Indices, counts: Indices) -> Any:
         return self._inner.fetch(starts, counts)

@@ -54,7 +54,7 @@ def stays_in_memory(row_bytes: Mapping[str, int], length: int) -> set[str]:
 
 
 def plan_blocks(arrays: Mapping[str, Array], length: int, alone: bool) -> tuple[int, set[str]]:
-    """Rows in a block, and the columns that are kept in memory: tiny, or in larger chunks."""
+    """The rows in a block, and the columns to keep in memory: tiny, or chunked across blocks."""
     sizes = {name: array.row_bytes for name, array in arrays.items()}
     light = stays_in_memory(sizes, length)
     spans = {name: max(1, min(array.chunk_rows, length)) for name, array in arrays.items()}
@@ -130,9 +130,8 @@ class ArraySource(Source):
             if array.column.form == "dense":
                 sample[name] = np.asarray(array.read_plain(index), array.column.dtype)
             else:
-                sample[name] = column_ops.conform(
-                    array.read_plain(slice(index, index + 1)), array.column
-                )[0]
+                one = array.read_plain(slice(index, index + 1))
+                sample[name] = column_ops.conform(one, array.column)[0]
         return sample
 
     def read_plain_block(self, block: int) -> Rows:

@@ -17,11 +17,9 @@ _SAMPLE_ALONE_BYTES = 64 * 1024
 
 def chunk_rows(output: Output, given: int | None) -> dict[str, int]:
     """Large samples get a chunk each, so that they can be shuffled freely."""
-    loose = [name for name, column in output.schema.items() if column.form != "dense"]
-    each_loose = (output.sample_bytes - sum(c.nbytes for c in output.schema.values())) // max(
-        1, len(loose)
-    )
-    sizes = {n: max(1, each_loose if n in loose else c.nbytes) for n, c in output.schema.items()}
+    fixed = {n: c.nbytes for n, c in output.schema.items() if c.form == "dense"}
+    rest = (output.sample_bytes - sum(fixed.values())) // max(1, len(output.schema) - len(fixed))
+    sizes = {name: max(1, fixed.get(name, rest)) for name in output.schema}
 
     def fitting(size: int) -> int:
         return 1 if size >= _SAMPLE_ALONE_BYTES else 1 << int(math.log2(_CHUNK_BYTES // size))
@@ -35,6 +33,7 @@ def chunk_rows(output: Output, given: int | None) -> dict[str, int]:
 
 
 def placed(output: Output) -> Iterator[tuple[slice, Rows]]:
+    """Each chunk of the output, with the rows of the whole that it fills."""
     start = 0
     for rows in output.chunks:
         yield slice(start, start + rows.size), rows
@@ -44,7 +43,7 @@ def placed(output: Output) -> Iterator[tuple[slice, Rows]]:
 class GuardedFile:
     """A file that keeps a failed write to itself, for libraries that cannot recover from one.
 
-    `check` and leaving the `with` block raise the failure, in place of any later one.
+    `check` raises the first failure.
     """
 
     def __init__(self, stream: IO[bytes]) -> None:
@@ -74,9 +73,3 @@ class GuardedFile:
     def check(self) -> None:
         if self._failure is not None:
             raise self._failure
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *exception: object) -> None:
-        self.check()

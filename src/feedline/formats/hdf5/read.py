@@ -45,7 +45,7 @@ def open_hdf5(
         transpose = arguments.names("transpose", transpose)
     files = request.files("HDF5", HDF5_SUFFIXES)
     found = [_open_one(files.store.file(path), request, split, transpose) for path in files]
-    container.tell(found, request, split)
+    container.check_layouts(found, request, split)
     return container.join_containers(found, "h5py", unpack)
 
 
@@ -115,8 +115,7 @@ def _array_paths(
             raise DataError(
                 f"{root.filename}: the link {path!r} leads nowhere. Name the others with columns=."
             )
-        # NetCDF keeps an empty array for each dimension.
-        if is_array(node) and b"but not a netCDF variable" not in _label(node):
+        if is_array(node) and not _is_bare_dimension(node):
             arrays.append(path)
         elif isinstance(node, h5py.Group) and not wanted and is_linked(root, path):
             linked.append(path)
@@ -127,9 +126,10 @@ def _array_paths(
     return arrays, [note] if linked else []
 
 
-def _label(dataset: Any) -> bytes:
+def _is_bare_dimension(dataset: Any) -> bool:
+    """NetCDF keeps an empty array for each dimension."""
     label = dataset.attrs.get("NAME")
-    return label if isinstance(label, bytes) else b""
+    return isinstance(label, bytes) and b"but not a netCDF variable" in label
 
 
 def _column(dtype: Any, shape: tuple[int, ...]) -> Column:
@@ -166,9 +166,8 @@ def _layout_notes(
 ) -> list[str]:
     groups = [root[group] for group in {posixpath.dirname(p) for p in paths.values()} if group]
     marks = (name for node in (root, *groups, *datasets.values()) for name in node.attrs)
-    return container.writer_notes(marks) or container.dimension_notes(
-        {name: _dimension_name(own, -1 if name in turned else 0) for name, own in datasets.items()}
-    )
+    firsts = {n: _dimension_name(own, -1 if n in turned else 0) for n, own in datasets.items()}
+    return container.layout_notes(marks, firsts)
 
 
 def _dimension_name(dataset: Any, axis: int) -> str | None:
@@ -259,6 +258,5 @@ def _array(file: File, root: Any, dataset: Any, path: str, transposed: bool) -> 
         elif dataset.chunks and set(filters) <= FILTERS and listable:
             grid = Grid(dataset.shape, dataset.chunks, dtype, _fill(dataset, plist))
             return Chunks(file, path, handle, grid, filters)
-    return LibraryArray(
-        file.path, path, column, length, handle, dataset.chunks and dataset.chunks[axes][0], file
-    )
+    rows = dataset.chunks[axes][0] if dataset.chunks else 0
+    return LibraryArray(file.path, path, column, length, handle, rows, file)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import Any
 
@@ -23,25 +24,26 @@ def write(output: Output, *, compression: str | None = None, chunk_rows: int | N
         choice("compression", compression, ("none", "gzip", "lzf"))
     compression = None if compression == "none" else compression
     rows_of = writing.chunk_rows(output, chunk_rows)
-    # Through a Python file: after a failed write of its own, HDF5 cannot close, and may crash.
-    with (output.folder / "data.h5").open("xb+", buffering=0) as stream:
+    with contextlib.ExitStack() as stack:
+        # Through a Python file: after a failed write of its own, HDF5 cannot close, and may crash.
+        stream = stack.enter_context((output.folder / "data.h5").open("xb+", buffering=0))
         guarded = writing.GuardedFile(stream)
-        with guarded, h5py.File(guarded, "w", track_order=True) as root:
-            datasets = {}
-            for name, column in output.schema.items():
-                dense = column.form == "dense"
-                dtype = column.dtype
-                if not dense:
-                    dtype = h5py.string_dtype() if column == TEXT else h5py.vlen_dtype(dtype)
-                shape = (output.samples, *(column.dims if dense else ()))
-                layout = {}
-                if (compression or chunk_rows) and dense and math.prod(shape):
-                    layout = {"chunks": (rows_of[name], *shape[1:]), "compression": compression}
-                datasets[name] = root.create_dataset(file_name(name), shape, dtype, **layout)
-            for span, rows in writing.placed(output):
-                for name, values in rows.columns.items():
-                    _write_rows(name, datasets[name], span, values)
-                guarded.check()
+        stack.callback(guarded.check)  # A failed write is the cause of any later error.
+        root = stack.enter_context(h5py.File(guarded, "w", track_order=True))
+        datasets = {}
+        for name, column in output.schema.items():
+            shape, dtype, layout = [output.samples], column.dtype, {}
+            if column.form == "dense":
+                shape += column.dims
+                if (compression or chunk_rows) and math.prod(shape):
+                    layout = {"chunks": (rows_of[name], *column.dims), "compression": compression}
+            else:
+                dtype = h5py.string_dtype() if column == TEXT else h5py.vlen_dtype(dtype)
+            datasets[name] = root.create_dataset(file_name(name), shape, dtype, **layout)
+        for span, rows in writing.placed(output):
+            for name, values in rows.columns.items():
+                _write_rows(name, datasets[name], span, values)
+            guarded.check()
 
 
 def _write_rows(name: str, dataset: Any, span: slice, values: Any) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import io
 import itertools
 import posixpath
 import struct
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import IO, Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -49,14 +49,10 @@ def open_arrays(request: Request, *, split: str | None = None) -> Source:
         makers = _archive_members(first)
     else:
         lone = len(files) == 1 and request.place.folder is None and request.stored is None
-        paths = {
-            "data" if lone else unquote(posixpath.splitext(n)[0]): p
-            for n, p in zip(files.names, files, strict=True)
-        }
-        makers = {
-            name: functools.partial(_npy_file, files.store.file(p), name)
-            for name, p in paths.items()
-        }
+        makers = {}
+        for name, path in zip(files.names, files, strict=True):
+            column = "data" if lone else unquote(posixpath.splitext(name)[0])
+            makers[column] = functools.partial(_npy_file, files.store.file(path), column)
     own = splits.names_in_split((n for n in makers if not n.endswith(_OFFSETS)), split, label)
     arrays = {}
     for name in choose(own, request.columns, label):
@@ -71,45 +67,41 @@ def open_arrays(request: Request, *, split: str | None = None) -> Source:
     if archived:
         sparse = not request.columns and "format" in makers.keys() - arrays and "shape" in arrays
         found = container.Container(first.path, arrays, files.fingerprint, notes=[_SCIPY] * sparse)
-        container.tell([found], request, split)
+        container.check_layouts([found], request, split)
         return _Archive(first, arrays, files.fingerprint, variant)
     path = first.path if len(files) == 1 else files.base
     return ArraySource(path, arrays, "numpy.memmap", files.fingerprint, True, variant)
 
 
 def _npy_file(file: File, name: str) -> Array | None:
-    return _in_place(file, name, read_header(file), 0)
+    return _in_place(file, name, read_header(file))
 
 
-def _in_place(file: File, name: str, header: Header, offset: int) -> Array | None:
+def _in_place(file: File, name: str, header: Header) -> Array | None:
     if not header.shape:
         return None
-    if offset + header.end > file.size:
+    if header.end > file.size:
         raise DataError(
-            f"{file.path} is cut off: it has {file.size:,} of {offset + header.end:,} bytes. "
+            f"{file.path} is cut off: it has {file.size:,} of {header.end:,} bytes. "
             "Copy or write it again."
         )
-    column = array_column(header.dtype, header.shape[1:])
-    handle = Lazy(functools.partial(_map, file, offset, header), handle=True)
-    if column.form != "dense" or (header.fortran and len(header.shape) > 1):
-        if isinstance(file, LocalFile) and header.end > header.length:
-            return _Mapped(file, name, column, handle, offset, header)
-        return _Loaded(file.path, name, column, header.shape[0], handle)
-    return ContiguousArray(
-        file, name, column, header.shape[0], handle, offset + header.length, header.dtype
-    )
+    column, length = array_column(header.dtype, header.shape[1:]), header.shape[0]
+    handle = Lazy(functools.partial(_map, file, header), handle=True)
+    if column.form == "dense" and (header.order == "C" or len(header.shape) == 1):
+        return ContiguousArray(file, name, column, length, handle, header.start, header.dtype)
+    if isinstance(file, LocalFile) and header.end > header.start:
+        return _Mapped(file, name, column, handle, header)
+    return _Loaded(file.path, name, column, length, handle)
 
 
-def _map(file: File, offset: int, header: Header) -> Any:
-    if not header.end - header.length:
-        return np.empty(header.shape, header.dtype)
-    order: Any = "F" if header.fortran else "C"
-    native, start = file.native(), offset + header.length
-    if isinstance(native, str):
-        return np.asarray(np.memmap(native, header.dtype, "r", start, header.shape, order))
+def _map(file: File, header: Header) -> Any:
+    shape, dtype, start = header.shape, header.dtype, header.start
+    if header.end == start:
+        return np.empty(shape, dtype)
+    if isinstance(native := file.native(), str):
+        return np.asarray(np.memmap(native, dtype, "r", start, shape, header.order))
     # Without a mapping, NumPy's own way is to load the array whole.
-    data = file.read(start, header.end - header.length)
-    return np.ndarray(header.shape, header.dtype, data, order=order)
+    return np.ndarray(shape, dtype, file.read(start, header.end - start), order=header.order)
 
 
 class _Loaded(Array):
@@ -123,16 +115,16 @@ class _Mapped(Array):
     """Text, and arrays in Fortran order, in a local file: NumPy gathers them from a mapping."""
 
     def __init__(
-        self, file: File, name: str, column: Column, handle: Lazy[Any], offset: int, header: Header
+        self, file: File, name: str, column: Column, handle: Lazy[Any], header: Header
     ) -> None:
         super().__init__(file.path, name, column, header.shape[0], handle)
-        self._start, self._header = offset + header.length, header
+        self._header = header
         self._mapping = Lazy(functools.partial(MappedFile, file), handle=True)
 
     def fetch(self, starts: Indices, counts: Indices) -> Any:
         mapping, header = self._mapping.get(), self._header
-        order: Any = "F" if header.fortran else "C"
-        array = np.ndarray(header.shape, header.dtype, mapping.bytes, self._start, order=order)
+        shape, dtype = header.shape, header.dtype
+        array = np.ndarray(shape, dtype, mapping.bytes, header.start, order=header.order)
         rows = mapping.copy(array.__getitem__, ranges(starts, counts))
         return column_ops.conform(rows, self.column)
 
@@ -222,15 +214,14 @@ def _member(file: File, name: str, info: zipfile.ZipInfo) -> Array | None:
             f"{file.path}, {info.filename}: {getattr(error, 'cause', error)}."
         ) from None
     if stored:
-        return _in_place(file, name, header, start)
+        return _in_place(file, name, replace(header, start=start + header.start))
     if not header.shape:
         return None
     # A compressed member can only be read from its start, so it is kept whole in memory.
     require_room(header.end, f"{file.path}, {info.filename}", "save it without compression")
     whole = Lazy(functools.partial(_inflate_member, file, info.filename))
-    return _Loaded(
-        file.path, name, array_column(header.dtype, header.shape[1:]), header.shape[0], whole
-    )
+    column = array_column(header.dtype, header.shape[1:])
+    return _Loaded(file.path, name, column, header.shape[0], whole)
 
 
 def _inflate_member(file: File, member: str) -> Any:
@@ -244,20 +235,17 @@ def _inflate_member(file: File, member: str) -> Any:
 class _Growing:
     """A `.npy` file that is written a run of rows at a time."""
 
-    def __init__(
-        self, stream: io.BufferedWriter, dtype: np.dtype[Any], shape: tuple[int, ...]
-    ) -> None:
-        self._stream, self._dtype, self._shape = stream, dtype, shape
+    def __init__(self, stream: IO[bytes], dtype: Any, shape: tuple[int, ...]) -> None:
+        self._stream, self._shape = stream, shape
+        self._fields = np.lib.format.header_data_from_array_1_0(np.empty((0, *shape), dtype))
         self.rows = 0
         self.write_header()
 
     def write_header(self) -> None:
         # NumPy leaves room in a header for its first number to grow.
-        fields = np.lib.format.header_data_from_array_1_0(np.empty((0, *self._shape), self._dtype))
+        self._fields["shape"] = (self.rows, *self._shape)
         self._stream.seek(0)
-        np.lib.format.write_array_header_1_0(
-            self._stream, fields | {"shape": (self.rows, *self._shape)}
-        )
+        np.lib.format.write_array_header_1_0(self._stream, self._fields)
 
     def append(self, values: Any) -> None:
         self._stream.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
@@ -269,16 +257,14 @@ def write(output: Output) -> None:
 
         def create(stem: str, dtype: Any, shape: tuple[int, ...] = ()) -> _Growing:
             stream = stack.enter_context((output.folder / f"{stem}.npy").open("xb"))
-            return _Growing(stream, np.dtype(dtype), shape)
+            return _Growing(stream, dtype, shape)
 
-        vectors = [name for name, column in output.schema.items() if is_vector(column)]
-        values = {
-            n: create(file_name(n), c.dtype, () if n in vectors else c.dims)
-            for n, c in output.schema.items()
-        }
-        offsets = {name: create(file_name(name) + _OFFSETS, np.int64) for name in vectors}
-        for file in offsets.values():
-            file.append(edges([]))
+        values, offsets = {}, {}
+        for name, own in output.schema.items():
+            values[name] = create(file_name(name), own.dtype, () if is_vector(own) else own.dims)
+            if is_vector(own):
+                offsets[name] = create(file_name(name) + _OFFSETS, np.int64)
+                offsets[name].append(edges([]))
         for rows in output.chunks:
             for name, column in rows.columns.items():
                 if name in offsets:

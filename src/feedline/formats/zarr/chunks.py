@@ -6,6 +6,7 @@ import collections
 import functools
 import itertools
 import math
+import operator
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,11 +17,10 @@ import numpy as np
 from feedline.core.errors import BadSampleError, DataError, StorageError, listing
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
-from feedline.core.schema import Column
 from feedline.core.source import spread
 from feedline.core.storage_interface import File, Store
 from feedline.formats.arrays.base import Array, LibraryArray
-from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid
+from feedline.formats.arrays.chunked import Cell, ChunkedArray, Grid, cells_of
 from feedline.formats.zarr.codecs import Decoder, crc32c, decoder_of, zstd
 from feedline.jit import native
 from feedline.jit.loading import GATHER, GATHER_BYTES
@@ -28,6 +28,7 @@ from feedline.stores.local import LocalStore, read_pieces
 from feedline.stores.ranged import each
 
 _ABSENT = 2**64 - 1
+_INDEX_CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,8 @@ class Keys:
     @classmethod
     def of(cls, store: Store, root: str, node: Any, complete: bool) -> Keys:
         sizes = node.shards or node.chunks
-        counts = tuple(
-            -(-size // max(1, each)) for size, each in zip(node.shape, sizes, strict=True)
-        )
+        axes = zip(node.shape, sizes, strict=True)
+        counts = tuple(-(-size // max(1, each)) for size, each in axes)
         pattern = node.metadata.encode_chunk_key((0,) * node.ndim).replace("0", "{}")
         folder = posixpath.join(root, node.path, "")
         if store.remote:  # The store then knows a chunk that is lost or replaced later.
@@ -74,15 +74,14 @@ class Keys:
         return self.folder + self.pattern.format(*cell)
 
     def paths(self, starts: Indices, counts: Indices) -> Iterator[str]:
-        spans = zip(starts.tolist(), (starts + counts).tolist(), strict=True)
-        bands = {band for a, b in spans for band in range(a // self.rows, -(-b // self.rows))}
-        return map(self.path, itertools.product(sorted(bands), *map(range, self.counts[1:])))
+        return map(self.path, sorted(cells_of(starts, counts, self.rows, self.counts)))
 
     def probed(self) -> list[str]:
         first = (0,) * (len(self.counts) - 1)
         return [self.path((band, *first)) for band in spread(self.counts[0], 3)]
 
     def absent(self, path: str) -> None:
+        """Raises unless this missing chunk may read as the fill value."""
         if not any(self.store.kind(self.folder + name) for name in ("zarr.json", ".zarray")):
             raise StorageError(f"{self.folder} has gone since it was opened.")
         if self.metadata is not None:
@@ -106,14 +105,11 @@ class Keys:
             )
 
 
+@dataclass(eq=False)
 class ThroughZarr(LibraryArray):
-    """`keys` is None in a zipped store."""
+    """An array that zarr-python reads. `keys` is None in a zipped store."""
 
-    def __init__(
-        self, root: str, node: Any, column: Column, handle: Lazy[Any], keys: Keys | None
-    ) -> None:
-        self.keys = keys
-        super().__init__(root, node.path, column, node.shape[0], handle, node.chunks[0])
+    keys: Keys | None = None
 
     def fetch(self, starts: Indices, counts: Indices) -> Any:
         if self.keys is not None:
@@ -220,9 +216,7 @@ class _Shards(_Chunks):
         return self
 
     def chunk_path(self, cell: Cell) -> str:
-        return self.keys.path(
-            tuple(at // count for at, count in zip(cell, self._inner, strict=True))
-        )
+        return self.keys.path(tuple(map(operator.floordiv, cell, self._inner)))
 
     def _find(self, cell: Cell) -> tuple[File, int, int] | None:
         """The chunk's shard, offset and size."""
@@ -264,17 +258,13 @@ def fast_array(keys: Keys, node: Any, handle: Lazy[Any]) -> Array | None:
         codecs = list(meta["codecs"])
         if [codec["name"] for codec in codecs] == ["sharding_indexed"]:
             sharding = codecs[0]["configuration"]
-            if list(sharding["index_codecs"]) != [
-                {"name": "bytes", "configuration": {"endian": "little"}},
-                {"name": "crc32c"},
-            ]:
+            if list(sharding["index_codecs"]) != _INDEX_CODECS:
                 return None
             codecs = list(sharding["codecs"])
         if codecs[0]["name"] != "bytes":
             return None
-        dtype = dtype.newbyteorder(
-            ">" if codecs[0].get("configuration", {}).get("endian") == "big" else "<"
-        )
+        big = codecs[0].get("configuration", {}).get("endian") == "big"
+        dtype = dtype.newbyteorder(">" if big else "<")
         names = [codec["name"] for codec in codecs[:0:-1]]
     decoders = [decoder for name in names if (decoder := decoder_of(name))]
     # Inflating needs the size of its output, which is only known for the innermost layer.

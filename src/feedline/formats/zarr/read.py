@@ -43,10 +43,8 @@ def open_zarr(request: Request, *, split: str | None = None, unpack: bool | None
         if place.store.kind(root) == "file" or is_zarr(place, root):
             roots.append(root)
             continue
-        names = sorted(
-            (n for n, _ in place.store.children(root) if not is_hidden(n)), key=natural_key
-        )
-        inside = [posixpath.join(root, name) for name in names]
+        names = (name for name, _ in place.store.children(root) if not is_hidden(name))
+        inside = [posixpath.join(root, name) for name in sorted(names, key=natural_key)]
         roots += [path for path in inside if path.endswith(".zarr.zip") or is_zarr(place, path)]
         if len({re.sub(r"\d+", "#", path) for path in roots}) > 1 and place.folder:
             raise UsageError(
@@ -56,7 +54,7 @@ def open_zarr(request: Request, *, split: str | None = None, unpack: bool | None
     if not roots:
         raise DataError(f"{place.label} is no Zarr store: it has no zarr.json, .zgroup or .zarray.")
     found = [_open_one(place.store, root, request, split) for root in roots]
-    container.tell(found, request, split)
+    container.check_layouts(found, request, split)
     return container.join_containers(found, "zarr", unpack)
 
 
@@ -115,9 +113,8 @@ def _open_one(store: Store, root: str, request: Request, split: str | None) -> c
             wanted = () if request.stored or splits.chooses(split) else request.columns or ()
             members = {name: top.get(name) for name in wanted}
             if not members or not all(isinstance(node, zarr.Array) for node in members.values()):
-                members = dict(
-                    sorted(top.members(max_depth=None), key=lambda pair: natural_key(pair[0]))
-                )
+                found = dict(top.members(max_depth=None))
+                members = {name: found[name] for name in sorted(found, key=natural_key)}
         stored = {
             unquote(name) if request.stored else name: node
             for name, node in members.items()
@@ -133,9 +130,7 @@ def _open_one(store: Store, root: str, request: Request, split: str | None) -> c
         packings = {name: _packing(top, node, arrays[name].column) for name, node in nodes.items()}
     dimensions = {name: _dimensions(node) for name, node in nodes.items()}
     marks = (name for node in (top, *members.values()) for name in node.attrs)
-    notes = container.writer_notes(marks) or container.dimension_notes(
-        {name: axes[0] for name, axes in dimensions.items()}
-    )
+    notes = container.layout_notes(marks, {name: axes[0] for name, axes in dimensions.items()})
     return container.Container(
         root,
         arrays,
@@ -184,15 +179,13 @@ def _array(store: Store, root: str, node: Any, complete: bool) -> Array:
         raise ValueError(f"array {node.path!r} has chunks of the shape {node.chunks}")
     handle = Lazy(functools.partial(_open_node, store, root, node.path))
     column = array_column(node.dtype, node.shape[1:])
-    if (
-        node.dtype.kind == "O"
-        and node.ndim == 1
-        and "bytes" in type(node.metadata.dtype).__name__.lower()
-    ):
+    holds_bytes = "bytes" in type(node.metadata.dtype).__name__.lower()
+    if holds_bytes and node.dtype.kind == "O" and node.ndim == 1:
         column = BYTES
     keys = Keys.of(store, root, node, complete) if store.kind(root) == "folder" else None
     fast = fast_array(keys, node, handle) if keys and column.form == "dense" and node.size else None
-    return fast or ThroughZarr(root, node, column, handle, keys)
+    length, rows = node.shape[0], node.chunks[0]
+    return fast or ThroughZarr(root, node.path, column, length, handle, rows, keys=keys)
 
 
 def _fingerprint(store: Store, root: str, arrays: Mapping[str, Any]) -> str:
