@@ -55,9 +55,8 @@ class ArrayDict(Source):
         found = {n: _adopt(n, given[n], n in varying) for n in choose(given, wanted, "The dict")}
         self.schema = {name: column for name, (column, _) in found.items()}
         self._values = {name: values for name, (_, values) in found.items()}
-        self.blocks = Blocks(
-            require_equal_lengths("The dict", {n: len(v) for n, v in self._values.items()})
-        )
+        lengths = {name: len(values) for name, values in self._values.items()}
+        self.blocks = Blocks(require_equal_lengths("The dict", lengths))
         probed = self.decode(np.array(spread(len(self), 8), np.int64))
         self.sample_bytes = max(1, probed.nbytes // max(1, probed.size))
 
@@ -139,9 +138,8 @@ class Items(Source):
         self._stored = isinstance(data, list | tuple)
         self.hints = Hints(holds_gil=not self._stored, user_code=not self._stored)
         self.blocks = Blocks(len(data))
-        varying = arguments.names("ragged", ragged)
         most = 4096 if self._stored else _PROBED
-        found, self.sample_bytes = probe(self.read_plain, len(self), varying, self._label, most)
+        found, self.sample_bytes = probe(self.read_plain, len(self), ragged, self._label, most)
         self.schema = {name: found[name] for name in choose(found, wanted, self._label)}
         self._wanted = wanted
         names = getattr(data, "classes", None)
@@ -160,9 +158,8 @@ class Items(Source):
 
         return collate(self.schema, samples(), len(blocks))
 
-    def decode(self, fetched: Any) -> Rows:
-        rows: Rows = fetched
-        return rows
+    def decode(self, fetched: Rows) -> Rows:
+        return fetched
 
     def read_plain(self, index: int) -> Sample:
         try:
@@ -185,14 +182,8 @@ class Items(Source):
         # Other data sets may augment at random, so their values say nothing.
         if self._stored:
             return _content_fingerprint(self)
-        # What torch's Subset and most labelled data sets have does tell them apart.
+        # The `indices` of torch's Subset, and most labelled data sets' `targets`, tell them apart.
         lists = [getattr(self._data, name, ()) for name in ("indices", "targets")]
-        known = [
-            np.asarray(each)
-            for each in lists
-            if hasattr(each, "__len__") and len(each) == len(self)
-        ]
-        digest = hashlib.sha256(
-            b"".join(each.tobytes() for each in known if each.dtype.kind in "iuf")
-        )
+        known = (np.asarray(v) for v in lists if hasattr(v, "__len__") and len(v) == len(self))
+        digest = hashlib.sha256(b"".join(v.tobytes() for v in known if v.dtype.kind in "iuf"))
         return f"{self._label} {list(self.schema)} {digest.hexdigest()}"

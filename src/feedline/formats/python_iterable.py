@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import arguments
 from feedline.core.collate import as_sample, collate
 from feedline.core.errors import FeedlineError, StorageError, explain
 from feedline.core.parallel_map import check_cancelled
@@ -29,7 +28,7 @@ def is_iterable_dataset(data: object) -> bool:
 
 
 class Iterated(StreamingSource):
-    """Each pass iterates it anew, except that the first goes on from the look at its samples."""
+    """Each pass iterates it anew, except that the first reuses the samples read for the schema."""
 
     hints = Hints(user_code=True)
 
@@ -40,8 +39,7 @@ class Iterated(StreamingSource):
         self._begun: Iterator[Sample] | None = None
         with contextlib.closing(self._samples(preview=True)) as samples:
             first = list(itertools.islice(samples, _PROBED))
-        varying = arguments.names("ragged", ragged)
-        found, self.sample_bytes = probe(first.__getitem__, len(first), varying, self._label)
+        found, self.sample_bytes = probe(first.__getitem__, len(first), ragged, self._label)
         self.schema = {name: found[name] for name in choose(found, wanted, self._label)}
         self._unwanted = found.keys() - self.schema.keys()
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from feedline.core import arguments
 from feedline.core.block_layout import Blocks
@@ -20,8 +21,18 @@ from feedline.formats.base import Output, Request
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
 
+T = TypeVar("T")
+
 _PROBED_SAMPLES = 256
 _PROBED_BYTES = 32 << 20
+
+
+def attempt(action: Callable[..., T], *given: Any) -> T | BadSampleError:
+    """The result of the call, or its error if the sample is bad."""
+    try:
+        return action(*given)
+    except BadSampleError as error:
+        return error.with_traceback(None)
 
 
 def probe(
@@ -33,21 +44,15 @@ def probe(
     remote: bool = False,
 ) -> tuple[Schema, int]:
     """A schema and a sample's size, from samples all over a data set that states neither."""
+    ragged = arguments.names("ragged", ragged)
     samples: list[Sample] = []
     failure = None
     positions = spread(count, most)
     size = 0
     # Coarse to fine, so that stopping early still covers the whole.
     order = list(dict.fromkeys([*positions[::32], *positions[::-4], *positions]))
-
-    def attempt(position: int) -> Sample | BadSampleError:
-        try:
-            return read(position)
-        except BadSampleError as error:
-            return error
-
-    step = 16 if remote else 1
-    rounds = (each(attempt, order[at : at + step], remote) for at in range(0, len(order), step))
+    step, try_one = 16 if remote else 1, functools.partial(attempt, read)
+    rounds = (each(try_one, order[at : at + step], remote) for at in range(0, len(order), step))
     for result in itertools.chain.from_iterable(rounds):
         if isinstance(result, BadSampleError):
             failure = failure or result
@@ -74,9 +79,8 @@ class SampleFiles(Source):
         if request.stored is not None and request.sample_bytes is not None:
             found, self.sample_bytes = request.stored, request.sample_bytes
         else:
-            varying = arguments.names("ragged", ragged)
             found, self.sample_bytes = probe(
-                self._read_whole, len(self), varying, label, remote=self._store.remote
+                self._read_whole, len(self), ragged, label, remote=self._store.remote
             )
         self.schema = {name: found[name] for name in choose(found, request.columns, label)}
         self._chosen = request.columns is not None

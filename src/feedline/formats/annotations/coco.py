@@ -142,9 +142,8 @@ def read_coco(
     notes, rows = index.notes, index.notes.get("boxes", len(index.table) // 8)
     table = index.table[: 8 * rows].reshape(-1, 8)
     if outlines is not None:
-        table = np.column_stack(
-            [table, np.full(rows, len(outlines)), index.table[8 * rows :][:rows]]
-        )
+        starts = index.table[8 * rows : 9 * rows]
+        table = np.column_stack([table, np.full(rows, len(outlines)), starts])
         outlines.append(index)
         for number in notes["bare"][1:]:
             warn(
@@ -195,15 +194,14 @@ def _parse(layout: Layout, *, ignored: str | None = None, masks: bool = False) -
     entries: list[Entry] = []
     columns = {**_BOX_COLUMNS, OUTLINE: np.int64} if masks else _BOX_COLUMNS
     parsed = Parsed(layout.store, entries, None, columns)
+    outlines = parsed.outlines if masks else None
     files = layout.annotation_files("coco", ".json")
     for file in files:
-        found, classes = read_coco(
-            layout.place.store, file, ignored, parsed.outlines if masks else None
-        )
+        found, classes = read_coco(layout.place.store, file, ignored, outlines)
         if parsed.classes not in (None, classes):
             raise DataError(f"{file} and {files[0]} have different categories. Open them apart.")
         parsed.classes = classes
-        entries += layout.resolve_images(found, file, parsed.details)
+        entries += layout.resolve_images(found, file)
     return parsed
 
 

@@ -62,7 +62,6 @@ class Parsed:
     """The dtype of each further column that has one value for each box."""
     fractions: bool = False
     """Whether boxes are shares of the image's width and height."""
-    details: dict[str, str] = field(default_factory=dict)
     outlines: list[Any] = field(default_factory=list)
     """For drawing masks: an `Index` for each file. The box column `OUTLINE` points into them."""
 

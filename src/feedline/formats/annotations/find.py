@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 
 from feedline.core.errors import StorageError, warn
 from feedline.core.source import spread
-from feedline.core.storage_interface import Store
 from feedline.core.text_decoding import text_of
 from feedline.formats.images import IMAGE_SUFFIXES
 from feedline.formats.signature import Signature
@@ -42,7 +41,7 @@ _DAMAGED = {
     "widerface": re.compile(r"\s*$|.*\d( +-?[\d.]+){3}", re.S),
     "coco": re.compile(r"(?![^\w]*[{\[])"),
 }
-"""How a damaged file of each format starts, and a sound file of another kind does not."""
+"""For each format, a start that its damaged files have and intact files of other kinds lack."""
 
 
 def stem(path: str) -> str:
@@ -157,8 +156,7 @@ def likely_files(place: Place, names: Sequence[str], format: str) -> Iterator[st
         if format == "widerface":
             found = name.endswith("_bbx_gt.txt") or bool(_WIDER.match(_head(place, name)))
         else:
-            path = posixpath.join(place.files.base, name)
-            found = _json_format(place.store, path, alone=len(place.files) == 1) == format
+            found = _json_format(place, name) == format
         if found:
             yield name
 
@@ -173,7 +171,8 @@ def _head(place: Place, name: str) -> str:
     return text_of(place.store.file(path).read(0, min(size, 4096))) if size else ""
 
 
-def _json_format(store: Store, path: str, alone: bool) -> str | None:
+def _json_format(place: Place, name: str) -> str | None:
+    store, path, alone = place.store, posixpath.join(place.files.base, name), len(place.files) == 1
     # An export that failed must not turn its folder into plain images.
     if not (size := store.size(path)):
         return "coco" if _TELLING_NAME.search(stem(path)) else None

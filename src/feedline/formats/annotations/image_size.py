@@ -35,16 +35,12 @@ def measure(image: Any) -> tuple[int, int, int]:
         return (wide, tall, turn) if turn > 4 and opened.format != "TIFF" else (tall, wide, turn)
 
 
-def measure_file(store: Store, path: str) -> tuple[int, int, int] | None:
-    """None if the file is missing or is no image."""
-    if store.kind(path) != "file":
-        return None
+def measure_file(store: Store, path: str) -> tuple[int, int, int]:
+    """`measure` for a file, from its start alone where that is enough."""
     file = store.file(path)
     head = file.read(0, min(file.size, _HEAD_BYTES))
     # Other formats may keep their size or orientation at the end.
     if head.startswith((b"\xff\xd8", b"\x89PNG")):
         with contextlib.suppress(BadSampleError):
             return measure(head)
-    with contextlib.suppress(BadSampleError):
-        return measure(store.read(path))
-    return None
+    return measure(store.read(path))

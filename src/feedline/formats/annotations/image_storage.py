@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from feedline.core import arguments
 from feedline.core.errors import BadSampleError, StorageError
@@ -14,10 +14,10 @@ from feedline.core.source import spread
 from feedline.core.storage_interface import Store
 from feedline.core.worker_count import Workers, available_cores
 from feedline.formats.annotations.image_size import measure, measure_file
+from feedline.formats.sample_files import attempt
 from feedline.stores.file_names import Names
+from feedline.stores.ranged import each
 from feedline.vision.decode import decode_image
-
-T = TypeVar("T")
 
 _KINDS = ("decoded", "compressed")
 _REMOTE_REQUESTS = 32
@@ -69,12 +69,10 @@ class Pictures:
             image = self.read([index])[0]
             if image is None or "decoded" not in room:
                 return image, None
-            try:
-                return image, decode_image(image)
-            except BadSampleError as error:
-                return image, error.with_traceback(None)
+            return image, attempt(decode_image, image)
 
-        with contextlib.closing(self._each(load, range(len(self.paths)), True)) as loaded:
+        workers = Workers(_REMOTE_REQUESTS if self.store.remote else available_cores())
+        with contextlib.closing(OrderedMap(load, range(len(self.paths)), workers)) as loaded:
             for index, (image, pixels) in enumerate(loaded):
                 if isinstance(pixels, BadSampleError):
                     self.undecodable[index] = pixels
@@ -84,10 +82,6 @@ class Pictures:
                     self._held[index] = image
                 if not room:
                     break
-
-    def _each(self, function: Callable[[int], T], indices: Any, busy: bool) -> OrderedMap[int, T]:
-        count = _REMOTE_REQUESTS if self.store.remote else available_cores() if busy else 0
-        return OrderedMap(function, indices, Workers(count))
 
     def read(self, indices: Sequence[int]) -> list[Any]:
         """None stands for a file that is missing."""
@@ -103,21 +97,21 @@ class Pictures:
         return self.store.read(path) if self.store.kind(path) == "file" else None
 
     def measure(self, index: int, image: Any) -> tuple[int, int, int]:
-        """Pixels that were decoded here no longer tell how they were turned."""
+        """Size and EXIF orientation. Those of decoded images were noted before decoding."""
         return self._measured.get(index) or measure(image)
 
     def measure_all(self, indices: Sequence[int]) -> list[tuple[int, int, int]]:
         """From the files' headers. An image that cannot be read has no size."""
 
-        def one(index: int) -> tuple[int, int, int] | None:
-            if index not in self._held:
-                return measure_file(self.store, self.paths[index]) if self.paths[index] else None
+        def one(index: int) -> tuple[int, int, int]:
             with contextlib.suppress(BadSampleError):
-                return self.measure(index, self._held[index])
-            return None
+                if index in self._held:
+                    return self.measure(index, self._held[index])
+                if (path := self.paths[index]) and self.store.kind(path) == "file":
+                    return measure_file(self.store, path)
+            return 0, 0, 1
 
-        with contextlib.closing(self._each(one, indices, False)) as found:
-            return [each or (0, 0, 1) for each in found]
+        return each(one, indices, self.store.remote)
 
     def on_disk(self, indices: Sequence[int]) -> Iterator[str]:
         return filter(None, map(self.paths.__getitem__, indices))
@@ -134,7 +128,7 @@ class Pictures:
 
 
 def _spend(room: dict[str, float], kind: str, size: int) -> bool:
-    """A kind is closed by the first image that does not fit."""
+    """Takes `size` from a budget, which ends with the first image that does not fit."""
     if room.get(kind, -1) < size:
         room.pop(kind, None)
         return False

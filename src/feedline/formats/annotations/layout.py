@@ -14,11 +14,11 @@ from feedline.core.storage_interface import Store
 from feedline.formats.annotations.entries import Entry
 from feedline.formats.annotations.find import likely_files, stem
 from feedline.formats.images import IMAGE_SUFFIXES
+from feedline.formats.selection.splits import ALL
 from feedline.stores.file_names import natural_sort
 from feedline.stores.place import Place, StoreFor, path_of, url_scheme
 
 SPLIT = re.compile(r"(obj_)?(train|val|valid|validation|test)(\d*|_data)", re.I)
-ALL = "all"
 _SPLIT_WORD = re.compile(r"(?<![a-z])((train|test)(val|ing)?|val(id|idation)?)(?![a-z])", re.I)
 _FILES_AT_ONCE = 512
 
@@ -113,21 +113,22 @@ def read_files(store: Store, paths: Sequence[str]) -> Iterator[bytes]:
 class Layout:
     """Locates annotation files and images. `store` and `folder` say where the images are.
 
-    `splits` collects those that were seen on the way.
+    `splits` collects those that were seen on the way, and `details` what `inspect` shows.
     """
 
     def __init__(self, place: Place, images: object = None, split: object = None) -> None:
         self.place = place
         self.split = None if split is None else str(split)
         self.splits: set[str] = set()
+        self.details: dict[str, str] = {}
         self.store, self.folder = place.store, None
         if images is not None:
             self.store, self.folder = image_folder(images, place.store_for, place)
 
-    def report_splits(self, details: dict[str, str]) -> None:
+    def report_splits(self) -> None:
         names = listing(sorted(self.splits))
         if self.splits:
-            details["splits"] = names
+            self.details["splits"] = names
         if self.split is None and len(self.splits) > 1:
             warn(
                 f"{self.place.label} holds the splits {names}, which are read as one. Choose one "
@@ -139,9 +140,8 @@ class Layout:
         place = self.place
         if all(place.store.kind(root) == "file" for root in place.roots):
             self.splits.update(splits_in(place.files.names))
-            return paths_of_split(self.split, place.roots, len(place.files.base)) or list(
-                place.roots
-            )
+            roots = list(place.roots)
+            return paths_of_split(self.split, roots, len(place.files.base)) or roots
         names = [name for name in place.files.names if name.lower().endswith(suffix)]
         # A file that looks wrong is still parsed if it is alone, because that names the fault.
         names = list(likely_files(place, names, format)) or names
@@ -179,56 +179,43 @@ class Layout:
             )
         return kept
 
-    def resolve_images(
-        self, entries: list[Entry], file: str, details: dict[str, str]
-    ) -> list[Entry]:
+    def resolve_images(self, entries: list[Entry], file: str) -> list[Entry]:
         """The split's entries, with each image's name replaced by its path."""
-        entries = self.in_split(entries, file)
-        named = [entry for entry in entries if entry.image]
-        if named:
-            folder, shorten = self._find_image_folder(
-                [named[n] for n in spread(len(named), 8)], file
-            )
+        entries, details = self.in_split(entries, file), self.details
+        if named := [entry for entry in entries if entry.image]:
+            folder, shorten = self._find_images([named[n] for n in spread(len(named), 8)], file)
             for entry in named:
                 entry.image = posixpath.join(folder, shorten(entry.image))
             for key, value in (("annotations", file), ("images", folder)):
                 details[key] = f"{details[key]}, {value}" if key in details else value
         return entries
 
-    def _find_image_folder(
-        self, probes: list[Entry], file: str
-    ) -> tuple[str, Callable[[str], str]]:
+    def _find_images(self, probes: list[Entry], file: str) -> tuple[str, Callable[[str], str]]:
+        """Their folder, and what turns a name as it is written into the name there."""
         guesses = {self.folder: ""} if self.folder else _usual_folders(file)
         if not self.folder and all("/" in entry.image for entry in probes):
             guesses = {parent_of(file): ""} | guesses  # A path as it is written comes first.
-        folders = []
-        for folder in guesses:
-            if self.store.kind(folder) == "folder":
-                folders.append(folder)
-                if self._holds_any(folder, (entry.image for entry in probes)):
-                    self._require_unambiguous(
-                        folder, guesses, [entry.image for entry in probes], file
-                    )
-                    return folder, str
         # Labelling tools write paths of the machine that they ran on.
-        gone = posixpath.dirname(probes[0].image)
+        gone, *others = {posixpath.dirname(entry.image) for entry in probes}
 
         def shorten(path: str) -> str:
             return posixpath.basename(path) if posixpath.dirname(path) == gone else path
 
-        if all(posixpath.dirname(entry.image) == gone for entry in probes):
-            names = [shorten(entry.image) for entry in probes]
-            for folder in folders:
+        for rename in (str,) if others else (str, shorten):
+            names = [rename(entry.image) for entry in probes]
+            for folder in guesses:
                 if self._holds_any(folder, names):
                     self._require_unambiguous(folder, guesses, names, file)
-                    return folder, shorten
+                    return folder, rename
+        tried = listing(folder for folder in guesses if self.store.kind(folder) == "folder")
         raise DataError(
             f"{file}, {probes[0].position}: the image {probes[0].image} is missing, like all "
-            f"others that were tried, in {listing(folders)}. Name their folder with images=."
+            f"others that were tried, in {tried}. Name their folder with images=."
         )
 
     def _holds_any(self, folder: str, names: Iterable[str]) -> bool:
-        return any(self.store.kind(posixpath.join(folder, name)) == "file" for name in names)
+        kinds = (self.store.kind(posixpath.join(folder, name)) for name in names)
+        return self.store.kind(folder) == "folder" and "file" in kinds
 
     def _require_unambiguous(
         self, folder: str, guesses: dict[str, str], names: list[str], file: str
@@ -236,7 +223,7 @@ class Layout:
         """Raises if another split's folder fits too, as for a file named val_from_train."""
         for other, word in guesses.items():
             rival = guesses[folder] and word != guesses[folder] and SPLIT.fullmatch(word)
-            if rival and self.store.kind(other) == "folder" and self._holds_any(other, names):
+            if rival and self._holds_any(other, names):
                 raise UsageError(
                     f"{file}: its images may be those in {folder} or in {other}. "
                     "Name their folder with images=."

@@ -66,7 +66,7 @@ def _unpacked(text: str) -> Iterator[int]:
 
 
 def draw(outlines: Iterable[tuple[Any, int]], size: tuple[int, int], dtype: Any) -> Pixels:
-    """Each outline, which may go on with other numbers, in its value. Later ones lie on top."""
+    """A mask of (outline, value) pairs, later ones on top. Numbers after an outline are ignored."""
     height, width = size
     if height * width > MOST_PIXELS:
         raise BadSampleError(f"a mask of {width} x {height} pixels is too large")

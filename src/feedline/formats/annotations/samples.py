@@ -118,7 +118,7 @@ class _Parser:
         return path
 
     def _dtype(self, name: str, entries: list[Entry]) -> Any:
-        """Spoils the entries whose `box_` column has no number, or equal array, for each box."""
+        """A `box_` column's dtype. An entry without one like value for each box becomes bad."""
         first, dtypes = None, set()
         for entry in itertools.filterfalse(lambda entry: entry.fault, entries):
             try:

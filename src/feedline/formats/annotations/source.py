@@ -25,11 +25,12 @@ from feedline.formats.annotations.layout import Layout
 from feedline.formats.annotations.outlines import draw
 from feedline.formats.annotations.table import Fitted, Table
 from feedline.formats.base import Format, Request
+from feedline.stores.place import Place
 from feedline.vision.orientation import turned
 
 
 class Annotated(Source):
-    """Images and their boxes. Each image's header is held against its annotation when read."""
+    """Images and their boxes. Each image's size is checked against its annotation when read."""
 
     plain_reader = "Pillow"
 
@@ -52,18 +53,17 @@ class Annotated(Source):
         parsed = parse()
         self._table = table = Table(parsed, given, drop)
         if len(table.faults) == len(table):
-            cause = (
-                f"no sample that can be read. {table.faults[0].summary}" if table else "no images"
-            )
-            raise DataError(f"{label} has {cause}. {cure * bool(table)}".rstrip())
+            if not table:
+                raise DataError(f"{label} has no images.")
+            cause = table.faults[0].summary
+            raise DataError(f"{label} has no sample that can be read. {cause}. {cure}".rstrip())
         self.blocks, self.classes = Blocks(len(table)), table.classes
-        self.details = parsed.details
+        self.details: dict[str, str] = {}
         self.hints = Hints(remote=parsed.store.remote and not room)
         self._outlines = parsed.outlines
         names = choose(["image", *["mask"] * bool(self._outlines), *table.schema], wanted, label)
-        self._pictures = Pictures(
-            parsed.store, table.paths, table.images, room if "image" in names else {}
-        )
+        room = room if "image" in names else {}
+        self._pictures = Pictures(parsed.store, table.paths, table.images, room)
         image = replace(ENCODED_IMAGE, encoded=not self._pictures.decoded)
         # The largest number stays free for padding.
         mask = Column("mask", np.min_scalar_type(len(self.classes) + 1), (None, None))
@@ -132,9 +132,8 @@ class Annotated(Source):
             (self._outlines[file].table.view("<i4")[at:], label + 1)
             for file, at, label in self._table.outlines(index)
         )
-        return turned(
-            draw(outlines, size[::-1] if turn > 4 else size, self.schema["mask"].dtype), turn
-        )
+        mask = draw(outlines, size[::-1] if turn > 4 else size, self.schema["mask"].dtype)
+        return turned(mask, turn)
 
     def _checked(self, index: int, image: Any) -> tuple[int, int, int]:
         if image is None:
@@ -144,10 +143,9 @@ class Annotated(Source):
         size = (wide, tall) if self._on_stored and turn > 4 else (tall, wide)
         stated = tuple(self._table.sizes[index].tolist())
         if stated[0] and stated != size:
+            named = f"the image {self._table.paths[index]}".rstrip()
             cause = (
-                f"it says {stated[1]} x {stated[0]} pixels, and the image "
-                f"{self._table.paths[index]}".rstrip()
-                + f" has {size[1]} x {size[0]}"
+                f"it says {stated[1]} x {stated[0]} pixels, and {named} has {size[1]} x {size[0]}"
             )
             if turn > 4 and stated == size[::-1]:
                 side, frame = ("before", "upright") if self._on_stored else ("after", "stored")
@@ -182,10 +180,9 @@ class Annotated(Source):
     def doubts(self) -> Iterator[str]:
         clipped, dropped = self.fitted.clipped, self.fitted.dropped
         for index in np.flatnonzero(clipped + dropped).tolist():
-            place = ", ".join(filter(None, self._table.origin(index)))
             counts = {"clipped": clipped[index], "dropped": dropped[index]}
             changes = [f"{n} box{'es' * int(n > 1)} {what}" for what, n in counts.items() if n]
-            yield f"{place}: {' and '.join(changes)}."
+            yield f"{self._table.place(index)}: {' and '.join(changes)}."
 
 
 def _class_names(classes: Any) -> list[str]:
@@ -202,8 +199,13 @@ def _joined(images: Sequence[Any]) -> Ragged:
     return Ragged(values, np.reshape([image.shape for image in images], (-1, 3)))
 
 
-def detection_format(name: str, parse: Callable[..., Parsed]) -> Format:
-    """`parse` takes a `Layout`, and the format's own options as keyword-only parameters."""
+def detection_format(
+    name: str, parse: Callable[..., Parsed], check_numbering: Callable[[Place], None] | None = None
+) -> Format:
+    """`parse` takes a `Layout`, and the format's own options as keyword-only parameters.
+
+    `check_numbering` is called once the data is open, unless the user gave the classes.
+    """
 
     def open_annotated(
         request: Request,
@@ -220,7 +222,10 @@ def detection_format(name: str, parse: Callable[..., Parsed]) -> Format:
         options = classes, unlisted, drawn_on, in_memory
         label, columns = request.place.label, request.columns
         source = Annotated(lambda: parse(layout, **own), label, columns, *options, IMAGES_ALONE)
-        layout.report_splits(source.details)
+        source.details = layout.details
+        layout.report_splits()
+        if classes is None and check_numbering:
+            check_numbering(request.place)
         return source
 
     # `check_options` reads the options' names from the signature.

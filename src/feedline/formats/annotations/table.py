@@ -71,7 +71,7 @@ class Table:
             names = [str((parsed.classes or {}).get(label, label)) for label in codes]
             first = np.searchsorted(self._edges, np.argmax(self._per_box["labels"] < 0), "right")
             raise UsageError(
-                f"{', '.join(filter(None, self.origin(int(first) - 1)))}: classes= lacks "
+                f"{self.place(int(first) - 1)}: classes= lacks "
                 f"{listing(repr(names[code]) for code in np.flatnonzero(numbers < 0))}. "
                 'Add what it lacks, or leave those boxes out with unlisted="drop".'
             )
@@ -98,8 +98,7 @@ class Table:
         column = infer_column(values)
         rows = collate({name: column}, ({name: value} for value in values), len(values))
         for index, error in rows.bad.items():
-            place = ", ".join(filter(None, self.origin(index)))
-            raise DataError(f"{place}: {error.cause}. Give it one type in all samples.")
+            raise DataError(f"{self.place(index)}: {error.cause}. Give it one type in all samples.")
         return column, rows.columns[name]
 
     def origin(self, index: int) -> tuple[str, str | None]:
@@ -107,14 +106,15 @@ class Table:
         file, _, position = self._origins[index].partition("\0")
         return file, position or None
 
+    def place(self, index: int) -> str:
+        return ", ".join(filter(None, self.origin(index)))
+
     def outlines(self, index: int) -> list[tuple[int, int, int]]:
         """For each of an image's objects that has a class: its `OUTLINE`, and its label."""
         assert self._outlines is not None
         own = slice(*self._edges[index : index + 2])
-        pairs = zip(
-            self._outlines[own].tolist(), self._per_box["labels"][own].tolist(), strict=True
-        )
-        return [(file, at, label) for (file, at), label in pairs if label >= 0]
+        places, labels = self._outlines[own].tolist(), self._per_box["labels"][own].tolist()
+        return [(*at, label) for at, label in zip(places, labels, strict=True) if label >= 0]
 
     def content(self) -> list[NDArray[Any]]:
         return [self._edges, self._boxes, self._per_box["labels"], self.sizes]

@@ -25,9 +25,8 @@ def _entry(file: str, key: str, image: Any) -> Entry:
             if not isinstance(sign, dict) or not isinstance(sign.get("bbox"), dict):
                 raise ValueError(f'{shown(sign)} has no "bbox" with xmin, ymin, xmax and ymax')
             # Both corners are pixels of the sign.
-            entry.add(
-                checks.between_corners(sign["bbox"], 1), checks.class_name(sign.get("category"))
-            )
+            box = checks.between_corners(sign["bbox"], 1)
+            entry.add(box, checks.class_name(sign.get("category")))
     except ValueError as error:
         entry.spoil(error, position)
     return entry
@@ -46,7 +45,6 @@ def read_tt100k(store: Store, file: str) -> tuple[dict[str, Entry], list[str]]:
 
 def _parse(layout: Layout) -> Parsed:
     entries: list[Entry] = []
-    parsed = Parsed(layout.store, entries)
     classes: list[str] = []
     for file in layout.annotation_files("tt100k", ".json"):
         by_id, types = read_tt100k(layout.place.store, file)
@@ -57,9 +55,8 @@ def _parse(layout: Layout) -> Parsed:
             for entry in by_id.values():
                 for name in sorted(unknown.intersection(entry.labels)):
                     entry.spoil(f'the category {shown(name)} is not among the file\'s "types"')
-        entries += layout.resolve_images(list(by_id.values()), file, parsed.details)
-    parsed.classes = {name: name for name in classes}
-    return parsed
+        entries += layout.resolve_images(list(by_id.values()), file)
+    return Parsed(layout.store, entries, {name: name for name in classes})
 
 
 TT100K = detection_format("tt100k", _parse)

@@ -6,14 +6,11 @@ import contextlib
 import functools
 import posixpath
 import re
-from collections.abc import Callable
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
 from feedline.core.errors import DataError, StorageError, UsageError, listing, warn
-from feedline.core.source import Source
 from feedline.core.text_decoding import text_of
 from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Entry, Parsed
@@ -28,7 +25,6 @@ from feedline.formats.annotations.layout import (
     splits_in,
 )
 from feedline.formats.annotations.source import detection_format
-from feedline.formats.base import Format, Request
 from feedline.stores.file_names import natural_key
 from feedline.stores.place import Place
 
@@ -135,19 +131,15 @@ def _splits_seen(place: Place, files: list[str]) -> list[str]:
     return [split for split in found if split != "trainval" or not {"train", "val"} & set(found)]
 
 
-def _image_finder(layout: Layout) -> Callable[[str], tuple[dict[str, str], str]]:
-    @functools.cache
-    def find(folder: str) -> tuple[dict[str, str], str]:
-        guesses = [folder, *filter(None, (swapped(folder, *pair) for pair in _FOLDERS))]
-        if layout.folder:
-            inner = folder[len(layout.place.files.base) :]
-            guesses = [layout.folder + inner, layout.folder]
-        for guess in guesses:
-            if images := images_by_stem(layout.store, guess):
-                return images, guess
-        return {}, next((each for each in guesses[1:] if layout.store.kind(each)), guesses[0])
-
-    return find
+def _find_images(layout: Layout, folder: str) -> tuple[dict[str, str], str]:
+    """The images for a folder of XML files, by stem, and their folder."""
+    guesses = [folder, *filter(None, (swapped(folder, *pair) for pair in _FOLDERS))]
+    if layout.folder:
+        guesses = [layout.folder + folder[len(layout.place.files.base) :], layout.folder]
+    for guess in guesses:
+        if images := images_by_stem(layout.store, guess):
+            return images, guess
+    return {}, next(filter(layout.store.kind, guesses[1:]), guesses[0])
 
 
 def _parse(layout: Layout, *, origin: int = 0) -> Parsed:
@@ -159,7 +151,7 @@ def _parse(layout: Layout, *, origin: int = 0) -> Parsed:
         raise DataError(f"{place.label} holds no XML files. Check the path.")
     chosen = files if layout.split is None else _split(layout, files)
     layout.splits.update(_splits_seen(place, files))
-    find = _image_finder(layout)
+    find = functools.cache(functools.partial(_find_images, layout))
     entries = {
         file: _entry(layout, origin, file, data, *find(parent_of(file)))
         for file, data in zip(files, read_files(place.store, files), strict=True)
@@ -185,13 +177,12 @@ def _parse(layout: Layout, *, origin: int = 0) -> Parsed:
     names = {name for entry in entries.values() for name in entry.labels}
     classes = {name: name for name in sorted(names, key=natural_key)}
     folders = {name: images for images, name in map(find, map(parent_of, chosen))}
-    details = {"images": listing(folders, 4)}
+    layout.details["images"] = listing(folders, 4)
     unused = {path for images in folders.values() for path in images.values()}
     unused -= {entry.image for entry in entries.values()}
     if unused and place.folder:
-        details["left out"] = f"images without an XML file: {len(unused):,}"
-    found = [entries[file] for file in chosen]
-    return Parsed(layout.store, found, classes, _BOX_COLUMNS, details=details)
+        layout.details["left out"] = f"images without an XML file: {len(unused):,}"
+    return Parsed(layout.store, [entries[file] for file in chosen], classes, _BOX_COLUMNS)
 
 
 def _other_splits(place: Place) -> list[str]:
@@ -207,19 +198,13 @@ def _other_splits(place: Place) -> list[str]:
     return []
 
 
-_open_annotated = detection_format("voc", _parse).open
-
-
-@functools.wraps(_open_annotated)
-def _open(request: Request, **options: Any) -> Source:
-    source = _open_annotated(request, **options)
-    if options.get("classes") is None and (others := _other_splits(request.place)):
+def _warn_of_other_splits(place: Place) -> None:
+    if others := _other_splits(place):
         warn(
-            f"{request.place.label}: the classes are numbered by the names that occur here, which "
-            f"may differ in {listing(others)}. Pass classes=, or open {parent_of(others[0])} with "
+            f"{place.label}: the classes are numbered by the names that occur here, which may "
+            f"differ in {listing(others)}. Pass classes=, or open {parent_of(others[0])} with "
             "split=."
         )
-    return source
 
 
-VOC = Format("voc", _open)
+VOC = detection_format("voc", _parse, _warn_of_other_splits)

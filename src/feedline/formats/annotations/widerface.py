@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from feedline.core.errors import DataError
@@ -19,23 +17,20 @@ _INVALID_FIELD = 7
 _Line = tuple[int, str]
 
 
-def _blocks(file: str, text: str) -> Iterator[list[_Line]]:
+def _blocks(file: str, text: str) -> list[list[_Line]]:
     """Each image's lines. They are split at the paths, so a wrong count spoils only one image."""
-    block: list[_Line] = []
+    blocks: list[list[_Line]] = []
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if line.lower().endswith(IMAGE_SUFFIXES):
-            if block:
-                yield block
-            block = [(number, line)]
-        elif line and not block:
+            blocks.append([(number, line)])
+        elif line and not blocks:
             raise DataError(
                 f"{file}, line {number}: {shown(line)} is no image's path, which WIDER FACE's "
                 "format starts with. Remove the line, or check that this is the right file."
             )
         elif line:
-            block.append((number, line))
-    if block:
-        yield block
+            blocks[-1].append((number, line))
+    return blocks
 
 
 def _entry(file: str, block: list[_Line]) -> Entry:
@@ -66,12 +61,9 @@ def read_widerface(store: Store, file: str) -> list[Entry]:
 
 def _parse(layout: Layout) -> Parsed:
     entries: list[Entry] = []
-    parsed = Parsed(layout.store, entries, {0: "face"}, {"box_invalid": np.bool_})
     for file in layout.annotation_files("widerface", ".txt"):
-        entries += layout.resolve_images(
-            read_widerface(layout.place.store, file), file, parsed.details
-        )
-    return parsed
+        entries += layout.resolve_images(read_widerface(layout.place.store, file), file)
+    return Parsed(layout.store, entries, {0: "face"}, {"box_invalid": np.bool_})
 
 
 WIDERFACE = detection_format("widerface", _parse)

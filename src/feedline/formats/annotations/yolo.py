@@ -13,7 +13,6 @@ from feedline.formats.annotations import entries as checks
 from feedline.formats.annotations.entries import Box, Entry, Parsed, shown
 from feedline.formats.annotations.find import YOLO_NAMES, stem, swapped
 from feedline.formats.annotations.layout import (
-    ALL,
     SPLIT,
     Layout,
     images_by_stem,
@@ -25,6 +24,7 @@ from feedline.formats.annotations.source import detection_format
 from feedline.formats.annotations.table import MOST_CLASSES
 from feedline.formats.annotations.yolo_splits import Listed, listed_images, located
 from feedline.formats.images import IMAGE_SUFFIXES
+from feedline.formats.selection.splits import ALL
 from feedline.stores.place import Place
 
 _YAML = (".yaml", ".yml")
@@ -141,9 +141,7 @@ def _folder_pairs(layout: Layout, place: Place) -> dict[str, str]:
         folders = dict.fromkeys(map(parent_of, texts))
         return {layout.folder + folder[len(base) :]: folder for folder in folders}
     images = (path for path in place.files if path.lower().endswith(IMAGE_SUFFIXES))
-    pairs = {}
-    for folder in dict.fromkeys(map(parent_of, images)):
-        pairs[folder] = _labels_for(place, folder)
+    pairs = {folder: _labels_for(place, folder) for folder in dict.fromkeys(map(parent_of, images))}
     if not pairs:
         folders = dict.fromkeys(map(parent_of, place.files))
         pairs = {found: f for f in folders if (found := swapped(f, "labels", "images"))}
@@ -216,14 +214,9 @@ def _parse(layout: Layout) -> Parsed:
     folders = list(chosen)
     names = _find_names(layout.place, pairs[folders[0]]) if folders[0] in pairs else yaml
     pairs |= {folder: _labels_for(place, folder) for folder in folders if folder not in pairs}
-
-    def entries() -> Iterator[Entry]:
-        for folder in folders:
-            yield from _entries(layout, folder, pairs[folder], names, chosen[folder])
-
-    details = {"images": listing(folders, 4)} | ({"names": names.file} if names else {})
-    classes = names.classes if names else None
-    return Parsed(layout.store, entries(), classes, fractions=True, details=details)
+    entries = (entry for f in folders for entry in _entries(layout, f, pairs[f], names, chosen[f]))
+    layout.details = {"images": listing(folders, 4)} | ({"names": names.file} if names else {})
+    return Parsed(layout.store, entries, names.classes if names else None, fractions=True)
 
 
 def _entries(

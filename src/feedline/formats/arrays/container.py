@@ -130,7 +130,7 @@ def _check_packing(containers: Sequence[Container]) -> None:
 
 
 def _unpacked(containers: Sequence[Container]) -> list[Container]:
-    """Each file by its own packing, into a type that holds the values of all."""
+    """Unpacks each file by its own attributes, into a dtype that holds the values of all."""
     types: dict[str, np.dtype[np.generic]] = {}
     for name in dict.fromkeys(name for container in containers for name in container.packings):
         own = [(c.packings[name], c.arrays[name].column) for c in containers if name in c.packings]

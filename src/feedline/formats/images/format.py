@@ -91,9 +91,7 @@ class ImageFiles(Source):
 
     def _refuse_splits(self, label: str, folders: Sequence[str]) -> None:
         """In train/cat and val/cat, the upper folders are no classes."""
-        paths = {
-            tuple(name.split("/")[:-1][:2]) for name in self._files.names if name.count("/") > 1
-        }
+        paths = {tuple(name.split("/")[:2]) for name in self._files.names if name.count("/") > 1}
         shared = Counter(inner for _, inner in paths)
         if sum(count == len(folders) for count in shared.values()) > 1:
             raise UsageError(
@@ -109,9 +107,8 @@ class ImageFiles(Source):
         return self._files.store.read(self._files.path(index))
 
     def fetch(self, blocks: Indices) -> Any:
-        return blocks, self._files.store.read_all(
-            list(self.paths(blocks)) * (self._name in self.schema)
-        )
+        paths = list(self.paths(blocks)) if self._name in self.schema else []
+        return blocks, self._files.store.read_all(paths)
 
     def decode(self, fetched: Any) -> Rows:
         indices, contents = fetched

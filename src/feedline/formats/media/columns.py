@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -11,9 +12,8 @@ import numpy as np
 from feedline.core.errors import BadSampleError, UsageError, listing, unknown
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import ENCODED_AUDIO, ENCODED_IMAGE, ENCODED_MASK, ENCODED_VIDEO, Schema
-from feedline.core.source import BaseSource, Source
+from feedline.core.source import BaseSource, Source, read, spread
 from feedline.formats.media.files import MediaRoot, with_files
-from feedline.formats.media.masks import with_array_masks, with_mask_depths
 from feedline.sources.derived import walk
 from feedline.sources.mapped import ColumnMap, mapped
 
@@ -25,6 +25,7 @@ KINDS = {
     "audio": ENCODED_AUDIO,
     "video": ENCODED_VIDEO,
 }
+_PROBED = 16
 
 
 def declared_media(source: BaseSource) -> dict[str, str]:
@@ -46,14 +47,51 @@ def with_media(source: S, media: Any, root: MediaRoot, place: str) -> S:
             )
     if not isinstance(media, Mapping):
         raise UsageError(f'media must be True, or a dict such as {{"photo": "image"}}: {media!r}.')
-    source, media = with_array_masks(source, media)
+    source, media = _with_array_masks(source, media)
     parts = {name: _parts(name, kind, source.schema, place) for name, kind in media.items()}
     if paths := {data: path for data, path in parts.values() if path}:
         if not isinstance(source, Source):
             raise UsageError(f"{place} is a pipe, whose media must be bytes. Save it as a file.")
         source = cast(S, with_files(source, paths, root))
     masks = [name for name, kind in media.items() if kind == "mask"]
-    return with_mask_depths(mapped(source, _Encoded(source.schema, media, parts)), masks)
+    return _with_mask_depths(mapped(source, _Encoded(source.schema, media, parts)), masks)
+
+
+def _with_array_masks(source: S, media: Mapping[str, Any]) -> tuple[S, dict[str, Any]]:
+    """Marks the masks that are arrays and need no decoding. Also returns the other media."""
+    marked = {}
+    for name, column in source.schema.items():
+        if media.get(name) == "mask" and column.form in ("dense", "ragged"):
+            if len(column.shape) != 2 or column.dtype.kind not in "biu" or column.nullable:
+                raise UsageError(
+                    f"Column {name!r} is {column}, and a mask holds whole numbers of (height, "
+                    "width), or a file's bytes or path. Convert it, or leave it out of media=."
+                )
+            marked[name] = replace(column, kind="mask")
+    left = {name: kind for name, kind in media.items() if name not in marked}
+    return mapped(source, ColumnMap({**source.schema, **marked})) if marked else source, left
+
+
+def _with_mask_depths(source: S, names: Sequence[str]) -> S:
+    """A batch has one dtype, so a few files say whether these masks need 16 bits."""
+    if not names:
+        return source
+    from feedline.vision.masks import mask_column
+
+    if isinstance(source, Source):
+        # Of large blocks, one is read.
+        count = len(source) if source.blocks.single else min(len(source), _PROBED)
+        rows = read(source, source.blocks.read_of(np.array(spread(count, _PROBED), np.int64)))
+    else:
+        with contextlib.closing(source.pieces(preview=True)) as pieces:  # type: ignore[attr-defined]
+            if (piece := next(pieces, None)) is None:
+                return source
+            rows = source.decode(piece)
+    schema, files = dict(source.schema), rows.finished().columns
+    for name in names:
+        depth = mask_column(files[name][:_PROBED]).dtype
+        schema[name] = replace(schema[name], dtype=np.promote_types(schema[name].dtype, depth))
+    return source if schema == source.schema else mapped(source, ColumnMap(schema))
 
 
 def _parts(name: str, kind: str, schema: Schema, place: str) -> tuple[str, str | None]:

@@ -18,6 +18,7 @@ from feedline.core.schema import BYTES
 from feedline.core.source import Source, Times, read, spread
 from feedline.core.storage_interface import Store
 from feedline.formats.memory_limit import require_room
+from feedline.formats.sample_files import attempt
 from feedline.sources.derived import Derived, file_changes
 from feedline.sources.in_memory import InMemory
 from feedline.stores.local import LocalStore
@@ -40,9 +41,7 @@ class MediaRoot:
         """`listed_in` is None for data that is no file, whose paths start in the working folder."""
         local = listed_in is None or not listed_in.remote
         if given is None:
-            return (
-                cls(listed_in, None, local) if listed_in else cls(LocalStore(), os.getcwd(), True)
-            )
+            return cls(listed_in or LocalStore(), None if listed_in else os.getcwd(), local)
         if not isinstance(given, str | os.PathLike):
             raise UsageError(f"media_root must be the path of a folder, not {given!r}.")
         store, folder = store_for(given)
@@ -97,12 +96,12 @@ class _MediaFiles(Derived):
                     data, path = pair.get("bytes"), pair.get("path")
                 found: Any = data if isinstance(data, bytes) else None
                 if found is None and isinstance(path, str | os.PathLike) and row not in rows.bad:
-                    found = _attempt(self._root.find, os.fspath(path), self._folders[owner])
+                    found = attempt(self._root.find, os.fspath(path), self._folders[owner])
                 yield name, row, found
 
     def _loaded(self, rows: Rows, indices: Indices) -> Rows:
         def load(found: Any) -> Any:
-            return _attempt(self._root.read, found) if isinstance(found, str) else found
+            return attempt(self._root.read, found) if isinstance(found, str) else found
 
         wanted, bad = list(self._wanted(rows, indices)), dict(rows.bad)
         values = each(load, [found for _, _, found in wanted], self._root.store.remote)
@@ -163,10 +162,3 @@ def with_files(table: Source, paths: Mapping[str, str], root: MediaRoot) -> Sour
     sizes = each(lambda path: root.store.size(path) or 0, named, root.store.remote)
     source.sample_bytes += sum(sizes) * len(paths) // max(1, len(sizes))
     return source
-
-
-def _attempt(action: Any, *arguments: Any) -> Any:
-    try:
-        return action(*arguments)
-    except BadSampleError as error:
-        return error.with_traceback(None)

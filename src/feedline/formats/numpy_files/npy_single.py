@@ -78,6 +78,7 @@ def _npy_file(file: File, name: str) -> Array | None:
 
 
 def _in_place(file: File, name: str, header: Header) -> Array | None:
+    """The uncompressed array at `header.start`. None for a single value."""
     if not header.shape:
         return None
     if header.end > file.size:

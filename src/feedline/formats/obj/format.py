@@ -1,6 +1,100 @@
-"""OBJ, as the registry loads it."""
+"""OBJ files as a source and a format."""
 
-from feedline.formats.base import Format
-from feedline.formats.obj.read import MeshFiles
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.core import arguments
+from feedline.core.block_layout import Blocks
+from feedline.core.collate import collate
+from feedline.core.errors import BadSampleError, UsageError
+from feedline.core.ragged import Indices
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import TEXT, array_column, choose
+from feedline.core.source import Source, spread
+from feedline.formats.base import Format, Request
+from feedline.formats.obj import mesh, shapenet
+from feedline.stores.place import Files
+from feedline.stores.ranged import each
+
+_MESH = {"verts": array_column(np.float32, [None, 3]), "faces": array_column(np.int64, [None, 3])}
+_SHAPENET = dict.fromkeys(["synset_id", "model_id", "label"], TEXT)
+
+
+class MeshFiles(Source):
+    """`categories` chooses ShapeNet's synsets by name or id. None or none means all."""
+
+    def __init__(self, request: Request, *, categories: Sequence[str] | None = None) -> None:
+        files, label = request.files("OBJ", [".obj"]), request.place.label
+        wanted = [] if categories is None else arguments.names("categories", categories)
+        self._names: dict[str, list[str]] = {}
+        self._in_layout = all(map(shapenet.ids_of, files))
+        if self._in_layout:
+            self._names = shapenet.category_names(files.store, files.path(0))
+            files = self._of_categories(files, wanted, label) if wanted else files
+        elif wanted:
+            stray = next(path for path in files if not shapenet.ids_of(path))
+            raise UsageError(
+                f"categories= is for ShapeNet, and {stray} does not lie at "
+                "<synset_id>/<model_id>/models/model_normalized.obj. Leave one of them out."
+            )
+        found = _MESH | (_SHAPENET if self._in_layout else {})
+        self._files = files
+        self.schema = {name: found[name] for name in choose(found, request.columns, label)}
+        self._parses = any(name in _MESH for name in self.schema)
+        self.blocks = Blocks(len(files))
+        sizes = [files.store.size(files.path(number)) or 0 for number in spread(len(files), 16)]
+        self.sample_bytes = 256 + sum(sizes) // len(sizes)
+
+    def _of_categories(self, files: Files, wanted: Sequence[str], label: str) -> Files:
+        def synset(path: str) -> str:
+            return path.rsplit("/", 4)[1]
+
+        chosen = shapenet.chosen_synsets(wanted, set(map(synset, files)), self._names, label)
+        return files.where(lambda name: synset(f"{files.base}/{name}") in chosen)
+
+    def _read(self, index: int) -> bytes:
+        return self._files.store.read(self._files.path(index)) if self._parses else b""
+
+    def _sample(self, index: int, data: bytes, parse: Any) -> Sample:
+        path = self._files.path(index)
+        try:
+            found = parse(data)
+        except BadSampleError as error:
+            raise BadSampleError(error.cause, path) from None
+        if self._in_layout and (ids := shapenet.ids_of(path)):
+            name = self._names.get(ids[0], ids)[0]
+            found |= {"synset_id": ids[0], "model_id": ids[1], "label": name}
+        return {name: found[name] for name in self.schema}
+
+    def fetch(self, blocks: Indices) -> Any:
+        contents = each(self._read, blocks.tolist(), self._files.store.remote)
+        return list(zip(blocks.tolist(), contents, strict=True))
+
+    def decode(self, fetched: Any) -> Rows:
+        def samples() -> Iterator[Sample | BadSampleError]:
+            for index, data in fetched:
+                try:
+                    yield self._sample(index, data, mesh.parse)
+                except BadSampleError as error:
+                    yield error
+
+        return collate(self.schema, samples(), len(fetched))
+
+    def read_plain(self, index: int) -> Sample:
+        return self._sample(index, self._read(index), mesh.parse_lines)
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self._files.path(index), None
+
+    def fingerprint(self) -> str:
+        return self._files.fingerprint()
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        return map(self._files.path, blocks.tolist())
+
 
 OBJ = Format("obj", MeshFiles)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -97,11 +96,9 @@ class MaskedImages(Source):
 
     def locate(self, index: int) -> tuple[str, str | None]:
         image, mask = self._paths["image"][index], self._paths["mask"][index]
-        return (
-            (image, f"with {mask}")
-            if image and mask
-            else (image or mask or self._keys[index], None)
-        )
+        if image and mask:
+            return image, f"with {mask}"
+        return image or mask or self._keys[index], None
 
     def fingerprint(self) -> str:
         probed = self.paths(np.array(spread(len(self), 4), np.int64))
@@ -114,17 +111,15 @@ class MaskedImages(Source):
 def _of_split(place: Place, keys: list[str], wanted: str | None) -> list[str]:
     """Splits are VOC's lists, or else the folders that are named for one."""
     lists: Found = {m[2]: m[0] for m in map(_VOC_LIST.fullmatch, place.files.names) if m}
-    words = [SPLIT_WORD.findall(posixpath.dirname(key))[:1] for key in keys]
     members: dict[str, list[str]] = {}
     for split, name in lists.items():
         lines = text_of(place.store.read(posixpath.join(place.files.base, name))).splitlines()
         folder = name.rpartition("ImageSets/")[0]
         members[split] = [folder + line.strip() for line in lines if line.strip()]
-    for key, word in zip(keys, words, strict=True):
-        if word and not lists:
-            members.setdefault(word[0].lower(), []).append(key)
-    counts = Counter({split: len(own) for split, own in members.items()})
-    place.notes.splits = dict(counts)
+    for key in () if lists else keys:
+        if word := SPLIT_WORD.search(posixpath.dirname(key)):
+            members.setdefault(word[1].lower(), []).append(key)
+    place.notes.splits = counts = {split: len(own) for split, own in members.items()}
     if wanted is None and len(counts) > 1:
         warn_of_merged(place.label, counts)
     if wanted in (None, ALL):
@@ -136,8 +131,7 @@ def _of_split(place: Place, keys: list[str], wanted: str | None) -> list[str]:
 def _voc_labels(place: Place, root: str) -> tuple[tuple[str, ...] | None, Colors]:
     """The names and colours in labelmap.txt, which CVAT writes, or else VOC's own colours."""
     path = posixpath.join(root, "labelmap.txt")
-    if (content := place.store.read_if_present(path)) is None:
-        return None, color_table("voc")
+    content = place.store.read_if_present(path) or b""
     names, colors = [], []
     for number, line in enumerate(map(str.strip, text_of(content).splitlines()), 1):
         if not line or line.startswith("#"):
