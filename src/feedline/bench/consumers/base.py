@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+
 from feedline.api.clips import Clips, decoder_options
 from feedline.api.dataset import Dataset
 from feedline.core.schema import Schema
+from feedline.core.source import Source
+from feedline.core.worker_count import available_cores
 from feedline.steps.pipeline import Pipeline
 from feedline.vision.crops import Crop
 
@@ -62,6 +66,14 @@ MakeWork = Callable[[], Work]
 
 def samples_in(batch: Mapping[str, Any]) -> int:
     return len(next(iter(batch.values())))
+
+
+def thread_count(work: Work) -> int:
+    return available_cores() if work.workers is None else work.workers
+
+
+def files_of(source: Source) -> list[str]:
+    return list(dict.fromkeys(source.paths(np.arange(source.blocks.count))))
 
 
 class CannotRun(Exception):
@@ -141,3 +153,14 @@ class TorchConsumer(Consumer):
             import torch
 
             torch.cuda.synchronize()
+
+
+def cuda_device(work: Work) -> Any:
+    """torch's GPU if the work asks for one, else None."""
+    if work.device != "gpu":
+        return None
+    import torch
+
+    if not torch.cuda.is_available():
+        raise CannotRun("torch finds no GPU")
+    return torch.device("cuda")

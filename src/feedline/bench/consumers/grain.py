@@ -6,10 +6,9 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from feedline.bench.consumers.base import Consumer, Work
+from feedline.bench.consumers.base import Consumer, Work, thread_count
 from feedline.bench.consumers.library_reader import PlainReader
 from feedline.core.rows import Rows
-from feedline.core.worker_count import available_cores
 
 _MOST_EPOCHS = 1 << 24
 _SHARED_BYTES = 256 << 10
@@ -61,7 +60,7 @@ class Grain(Consumer):
 
         parts, workers = grain.MapDataset.source(_Parts(self._plain)), self.work.workers
         if not workers:
-            threads = available_cores() if workers is None else 0
+            threads = thread_count(self.work)
             own = parts[first : first + self._plain.part_count]
             return iter(own.to_iter_dataset(grain.ReadOptions(threads, 2 * threads)))
         # Processes take seconds to start, so they stay and run on into the next epoch.

@@ -6,6 +6,7 @@ competent user would: they read whole blocks in random order, and shuffle within
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,9 +24,6 @@ from feedline.order.permutation import Permutation, derive
 from feedline.steps.pipeline import Pipeline, generator
 from feedline.vision.decode_step import PlainDecode
 
-Piece = Rows | list[Sample]
-"""A block: by column, or as samples if each had to be worked on."""
-
 
 class PlainReader:
     """It is thread-safe and can be pickled. `draft` lets Pillow decode JPEGs at reduced size."""
@@ -35,15 +33,15 @@ class PlainReader:
         self._work = work
         self._source = work.data._view.source
         options = decoder_options(self._source.schema, work.crop, work.clip)
-        self._clips = clip_decoders(self._source.schema, work.crop, work.clip, seek=draft)
-        self._decode = PlainDecode.of(self._source.schema, options["image"], draft)
-        self._images = self._decode.columns
+        clips = clip_decoders(self._source.schema, work.crop, work.clip, seek=draft)
+        images = PlainDecode.of(self._source.schema, options["image"], draft)
+        self._decoders = [images, *clips] if images.columns else clips
         self._pipeline = Pipeline(self._source.schema, options, work.transform)
         self.schema = work.schema
         self.by_sample = self._source.blocks.single
         self.by_column = not self.by_sample and not self._pipeline.per_sample
         library = self._source.plain_reader
-        self.reader = f"{library}, Pillow" if self._images and library != "Pillow" else library
+        self.reader = f"{library}, Pillow" if images.columns and library != "Pillow" else library
         self.shuffle = "Feedline's order" if self.by_sample else "blocks, then within each block"
 
     def order(self, epoch: int) -> list[int]:
@@ -86,7 +84,8 @@ class PlainReader:
     def batch(self, indices: Iterable[int], epoch: int) -> dict[str, Any]:
         return stack([self.sample(index, epoch) for index in indices], self.schema)
 
-    def block(self, block: int, epoch: int) -> Piece:
+    def block(self, block: int, epoch: int) -> Rows | list[Sample]:
+        """One block, shuffled: by column, or as samples if each needs decoding or a transform."""
         rows = self._source.read_plain_block(block)
         for error in rows.bad.values():
             raise error
@@ -103,19 +102,14 @@ class PlainReader:
         if self.by_column:
             yield from (self.typed(densify(rows.columns)) for rows in regroup(pieces, size))
             return
-        held: list[Sample] = []
-        for samples in pieces:
-            held += samples
-            whole = len(held) - len(held) % size
-            yield from (stack(held[at : at + size], self.schema) for at in range(0, whole, size))
-            held = held[whole:]
-        if held:
-            yield stack(held, self.schema)
+        samples = itertools.chain.from_iterable(pieces)
+        while batch := list(itertools.islice(samples, size)):
+            yield stack(batch, self.schema)
 
     def _finish(self, sample: Sample, index: int, epoch: int) -> Sample:
         work = self._work
         key = (work.seed, epoch, index)
-        for decode in [self._decode] * bool(self._images) + self._clips:
+        for decode in self._decoders:
             try:
                 sample = decode(
                     sample, decode.random_stream and generator(*key, decode.random_stream)

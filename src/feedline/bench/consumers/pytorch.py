@@ -11,21 +11,13 @@ from typing import Any
 
 import cloudpickle
 
-from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
+from feedline.bench.consumers.base import TorchConsumer, Work, cuda_device
 from feedline.bench.consumers.collate import stack
 from feedline.bench.consumers.library_reader import PlainReader, is_numeric, torch_tensor
 from feedline.bench.early_imports import COMMON_IMPORTS
 from feedline.core.rows import Sample
 from feedline.core.schema import Schema
 from feedline.stores.remote.settings import LIBRARIES
-
-
-def cuda_device() -> Any:
-    import torch
-
-    if not torch.cuda.is_available():
-        raise CannotRun("torch finds no GPU")
-    return torch.device("cuda")
 
 
 def _tensors(batch: Any) -> dict[str, Any]:
@@ -86,29 +78,28 @@ class PyTorch(TorchConsumer):
     plain = True
 
     def __init__(self, work: Work) -> None:
-        from torch.utils.data import DataLoader
-
         super().__init__(work)
-        self._device = cuda_device() if work.device == "gpu" else None
+        self._device = cuda_device(work)
         self._plain = plain = PlainReader(work)
         self.reader, self.shuffle = plain.reader, plain.shuffle
         self._keys: list[Any] = []
         """The batch sampler. It is refilled for each epoch, while the workers stay."""
-        workers = work.workers or 0
-        options: dict[str, Any] = {"num_workers": workers, "pin_memory": self._device is not None}
-        if workers:
-            # Clients of object stores hang, or return wrong bytes, after a fork.
-            start = "forkserver" if work.remote else "fork"
-            options |= {"persistent_workers": True, "multiprocessing_context": start}
-        samples: Any = _Samples(plain)
         if plain.by_sample:
             collate = functools.partial(_collate, {} if work.transform else plain.schema)
-            self._loader = DataLoader(
-                samples, batch_sampler=self._keys, collate_fn=collate, **options
-            )
-            return
-        batches = _block_batches(plain, workers)
-        self._loader = DataLoader(batches, batch_size=None, collate_fn=_tensors, **options)
+            self._make_loader(_Samples(plain), batch_sampler=self._keys, collate_fn=collate)
+        else:
+            batches = _block_batches(plain, work.workers or 0)
+            self._make_loader(batches, batch_size=None, collate_fn=_tensors)
+
+    def _make_loader(self, dataset: Any, **options: Any) -> None:
+        from torch.utils.data import DataLoader
+
+        workers, pin = self.work.workers or 0, self._device is not None
+        if workers:
+            # Clients of object stores hang, or return wrong bytes, after a fork.
+            start = "forkserver" if self.work.remote else "fork"
+            options |= {"persistent_workers": True, "multiprocessing_context": start}
+        self._loader = DataLoader(dataset, num_workers=workers, pin_memory=pin, **options)
 
     @classmethod
     def prepare(cls, work: Work) -> None:
@@ -127,16 +118,18 @@ class PyTorch(TorchConsumer):
     def worker_counts(cls, cores: int) -> list[int | None]:
         return [cores, 0, 2 * cores]
 
+    def _batch_keys(self, epoch: int) -> list[Any]:
+        return [[(index, epoch) for index in batch] for batch in self._plain.batch_orders(epoch)]
+
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
         if self._plain.by_sample:
-            orders = self._plain.batch_orders(number)
-            self._keys[:] = [[(index, number) for index in batch] for batch in orders]
+            self._keys[:] = self._batch_keys(number)
         for batch in self._loader:
-            yield batch if self._device is None else to_device(batch, self._device)
+            yield batch if self._device is None else _to_device(batch, self._device)
 
     def close(self) -> None:
         del self._loader
 
 
-def to_device(batch: Mapping[str, Any], device: Any) -> dict[str, Any]:
+def _to_device(batch: Mapping[str, Any], device: Any) -> dict[str, Any]:
     return {n: v.to(device, non_blocking=True) if hasattr(v, "to") else v for n, v in batch.items()}

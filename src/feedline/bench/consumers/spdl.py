@@ -11,13 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
+from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work, cuda_device, thread_count
 from feedline.bench.consumers.library_reader import PlainReader, is_numeric, torch_tensor
 from feedline.bench.consumers.native.fields import NotNative, fields_of
 from feedline.bench.consumers.native.files import sample_files
 from feedline.bench.consumers.native.image_kinds import survey_images
-from feedline.bench.consumers.pytorch import cuda_device
-from feedline.core.worker_count import available_cores
 from feedline.vision.crops import CenterCrop, Crop
 
 
@@ -56,8 +54,7 @@ def _jpeg_batches(work: Work) -> Callable[[list[int]], dict[str, Any]]:
     labels = np.array(survey.labels, np.int64)
 
     def batch(indices: list[int]) -> dict[str, Any]:
-        files = [paths[index] for index in indices]
-        pixels = load(files)
+        pixels = load([paths[index] for index in indices])
         images = {"image": spdl.io.to_numpy(pixels)}
         return images | {"label": labels[indices]} if len(labels) else images
 
@@ -90,11 +87,10 @@ class Spdl(TorchConsumer):
 
     def __init__(self, work: Work) -> None:
         super().__init__(work)
-        if work.device == "gpu":
-            try:
-                cuda_device()
-            except ImportError:
-                raise CannotRun("SPDL reaches the GPU through torch: install [torch]") from None
+        try:
+            cuda_device(work)
+        except ImportError:
+            raise CannotRun("SPDL reaches the GPU through torch: install [torch]") from None
         self._plain = PlainReader(work)
         self.reader, self.shuffle = self._plain.reader, self._plain.shuffle
         self._jpeg_batch = None
@@ -118,8 +114,7 @@ class Spdl(TorchConsumer):
     def _build(self, first_epoch: int) -> Any:
         from spdl.pipeline import PipelineBuilder
 
-        workers = self.work.workers
-        threads = available_cores() if workers is None else max(1, workers)
+        threads = max(1, thread_count(self.work))
         # Stopping a pipeline takes 0.1 s, so one serves all epochs, as SPDL advises.
         builder = PipelineBuilder().add_source(_Tasks(self._plain, first_epoch), continuous=True)
         # By default it would reorder its results, and drop those that fail.

@@ -10,11 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from feedline.bench.consumers.base import SHAPES, CannotRun, Consumer, TorchConsumer, Work
+from feedline.bench.consumers.base import (
+    SHAPES,
+    CannotRun,
+    Consumer,
+    TorchConsumer,
+    Work,
+    cuda_device,
+)
 from feedline.bench.consumers.collate import stack
 from feedline.bench.consumers.dali.to_tensorflow import as_tensor
 from feedline.bench.consumers.library_reader import PlainReader
-from feedline.bench.consumers.pytorch import PyTorch, cuda_device, to_device
+from feedline.bench.consumers.pytorch import PyTorch
 from feedline.bench.consumers.tensorflow import runtime
 from feedline.bench.consumers.tensorflow.tf_data import TensorFlow
 from feedline.bench.dsi_form.source import FileSource, by_column, conformed, source_of
@@ -82,31 +89,21 @@ def _collate(function: Callable[..., Any], schema: Schema, samples: Sequence[Any
 class OwnPyTorch(_OwnBatches, PyTorch):
     """A `DataLoader` over the user's data set, with its collate function if it has one."""
 
-    _order: list[Any] | None = None
-
     def __init__(self, work: Work) -> None:
-        from torch.utils.data import DataLoader, Subset
+        from torch.utils.data import Subset
 
         super().__init__(work)
-        if (collate := _defined(work, "get_collate_fn")) is None:
-            return
-        self.reader += ", get_collate_fn"
-        self._order = []
-        forked = {"persistent_workers": True, "multiprocessing_context": "fork"}
-        self._loader = DataLoader(
-            Subset(_source(work).reader, source_of(work)[1]),
-            batch_sampler=self._order,
-            collate_fn=functools.partial(_collate, collate, work.schema),
-            num_workers=work.workers or 0,
-            pin_memory=self._device is not None,
-            **(forked if work.workers else {}),  # type: ignore[arg-type]
-        )
+        self._own_collate = _defined(work, "get_collate_fn")
+        if self._own_collate is not None:
+            self.reader += ", get_collate_fn"
+            samples = Subset(_source(work).reader, source_of(work)[1])
+            collate = functools.partial(_collate, self._own_collate, work.schema)
+            self._make_loader(samples, batch_sampler=self._keys, collate_fn=collate)
 
-    def epoch(self, number: int) -> Iterator[Batch]:
-        if self._order is None:
-            return super().epoch(number)
-        self._order[:] = self._plain.batch_orders(number)
-        return (to_device(b, self._device) if self._device else b for b in self._loader)
+    def _batch_keys(self, epoch: int) -> list[Any]:
+        if self._own_collate is None:
+            return super()._batch_keys(epoch)
+        return self._plain.batch_orders(epoch)
 
 
 class OwnTensorFlow(_OwnBatches, TensorFlow):
@@ -140,10 +137,9 @@ class OwnTensorFlow(_OwnBatches, TensorFlow):
             pairs = zip(specs.items(), values, strict=True)
             return {name: tf.ensure_shape(value, spec.shape) for (name, spec), value in pairs}
 
-        calls = tf.data.AUTOTUNE if work.workers is None else work.workers or None
         with tf.device("/CPU:0"):
             data = tf.data.Dataset.range(len(work.data)).shuffle(len(work.data), work.seed)
-            data = data.map(runtime.traced(load), calls)
+            data = data.map(runtime.traced(load), runtime.parallel_calls(work))
             size = work.batch_size
             data = data.batch(size) if padding is None else data.padded_batch(size, padding)
             self._batches = data.prefetch(tf.data.AUTOTUNE)
@@ -229,9 +225,8 @@ def _prepared(source: FileSource) -> tuple[Mapping[str, Any], Sequence[Any]]:
     if name not in pipelines:
         raise CannotRun("get_available_pipelines has no pipeline for this converter")
     with source.origin.running(f"preparing the pipeline {name!r}"):
-        return pipelines[name], pipelines[name]["preparation"](
-            source.original, source.reading.folder
-        )
+        entry = pipelines[name]
+        return entry, entry["preparation"](source.original, source.reading.folder)
 
 
 class OwnDaliPyTorch(_OwnDali, TorchConsumer):
@@ -240,8 +235,7 @@ class OwnDaliPyTorch(_OwnDali, TorchConsumer):
     def epoch(self, number: int) -> Iterator[Batch]:
         from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
 
-        if self.work.device == "gpu":
-            cuda_device()
+        cuda_device(self.work)
         labels = self._labels()
         for (batch,) in DALIGenericIterator(
             self._pipeline(),
@@ -256,9 +250,7 @@ class OwnDaliTensorFlow(_OwnDali, runtime.TensorFlowConsumer):
     imports = ("tensorflow", "nvidia.dali")
 
     def epoch(self, number: int) -> Iterator[Batch]:
-        pipeline = self._pipeline()
-        for left in range(len(self.work.data), 0, -self.work.batch_size):
+        pipeline, size = self._pipeline(), self.work.batch_size
+        for left in range(len(self.work.data), 0, -size):
             tensors = [as_tensor(output) for output in pipeline.run()]
-            yield self._named(
-                [t[:left] for t in tensors] if left < self.work.batch_size else tensors
-            )
+            yield self._named([t[:left] for t in tensors] if left < size else tensors)

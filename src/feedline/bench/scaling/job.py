@@ -13,6 +13,7 @@ import numpy as np
 from feedline.api.dataset import Dataset
 from feedline.api.source_spec import SourceSpec
 from feedline.api.stored_order import visibility_check
+from feedline.bench.consumers.base import files_of
 from feedline.bench.machine import library_versions
 from feedline.bench.recipe import chosen_crop, loaded
 from feedline.bench.results_ranking import VERSION, Results
@@ -50,15 +51,10 @@ def _subset(data: Dataset, wanted: int, seed: int) -> Dataset:
     return data.subset(view.positions(blocks.members(np.sort(order[:count]))))
 
 
-def _files(data: Dataset) -> list[str]:
-    source = data._view.source
-    return list(dict.fromkeys(source.paths(np.arange(source.blocks.count))))
-
-
 def _stored_bytes(whole: Dataset, samples: int, files: Sequence[str]) -> int:
     """About what `samples` samples take on disk, if the other files are like these."""
     each = sum(map(os.path.getsize, files)) / len(files)
-    return int(each * len(_files(whole)) * samples / len(whole))
+    return int(each * len(files_of(whole._view.source)) * samples / len(whole))
 
 
 def measure_readers(
@@ -77,7 +73,7 @@ def measure_readers(
         raise UsageError(f"{len(data):,} samples cannot be shared by {counts[-1]:,} readers.")
     cluster.check(visibility_check(data._view, data._roots))
     source, crop = data._view.source, chosen_crop(data, settings.crop)
-    files = [] if source.hints.remote else list(filter(os.path.isfile, _files(data)))
+    files = [] if source.hints.remote else list(filter(os.path.isfile, files_of(source)))
     cold = bool(files) and "cold" in settings.cache and can_evict()
     reading = ReaderJob(
         data=packed(data),

@@ -8,12 +8,44 @@ from typing import Any
 
 import numpy as np
 
-from feedline.bench.consumers.base import SHAPES, CannotRun, Consumer, Work
-from feedline.bench.consumers.dali.decode import decoded
+from feedline.bench.consumers.base import SHAPES, CannotRun, Consumer, Work, thread_count
 from feedline.bench.consumers.dali.readers import READERS
 from feedline.bench.consumers.native.fields import Field, fields_of
+from feedline.bench.consumers.native.image_kinds import centered, survey_images
 from feedline.core.errors import listing
-from feedline.core.worker_count import available_cores
+from feedline.vision.crops import CenterCrop
+
+_KINDS = {
+    *("JPEG RGB", "JPEG L", "JPEG CMYK", "BMP RGB", "WEBP RGB", "TIFF RGB", "TIFF L"),
+    *("PNG RGB", "PNG RGBA", "PNG L", "PNG LA", "PNG P", "PNG 1"),
+}
+
+
+def _decoded(data: Any, work: Work) -> Any:
+    """The nodes that decode and crop an image."""
+    from nvidia.dali import fn, math, types
+
+    crop, device = work.crop, "mixed" if work.device == "gpu" else "cpu"
+    survey = survey_images(work.data)
+    survey.require(_KINDS, crop, turns=True)
+    if crop is None:
+        return fn.decoders.image(data, device=device)
+    resizing: dict[str, Any] = {
+        "size": [float(side) for side in crop.size],
+        "antialias": crop.antialias,
+    }
+    if not isinstance(crop, CenterCrop):
+        return fn.resize(fn.decoders.image(data, device=device), **resizing)
+    size = fn.peek_image_shape(data, dtype=types.INT32)[:2]
+    wanted = types.Constant(list(crop.size))
+    scaled, start = centered(crop, size, fn.reductions.min(size), wanted)
+    step = size / scaled
+    low, high = start * step, (start + wanted) * step
+    # Only the region is decoded, and one step more on each side, which the filter reaches into.
+    first = fn.cast(math.max(math.floor(low - step), 0), dtype=types.INT32)
+    last = math.min(fn.cast(math.ceil(high + step), dtype=types.INT32), size)
+    image = fn.decoders.image_slice(data, start=first, end=last, axes=[0, 1], device=device)
+    return fn.resize(image, roi_start=low - first, roi_end=high - first, **resizing)
 
 
 def _padded(values: Any, dtype: np.dtype[Any]) -> Any:
@@ -33,7 +65,7 @@ def _outputs(field: Field, nodes: Mapping[str, Any], work: Work) -> dict[str, An
 
     values = nodes[field.values]
     if field.column.encoded:
-        values = decoded(values, work)
+        values = _decoded(values, work)
     elif field.shapes is not None:
         values = fn.reshape(values, shape=fn.cast(nodes[field.shapes], dtype=types.INT32))
     if work.schema[field.name].form == "dense":
@@ -46,6 +78,7 @@ class Dali(Consumer):
 
     extra = "dali"
     devices = ("cpu", "gpu")
+    _iterator: Any
 
     def __init__(self, work: Work, strings_on_device: bool = False) -> None:
         from nvidia.dali import Pipeline
@@ -54,7 +87,7 @@ class Dali(Consumer):
         if reason := self.refusal(work.format, work.data.format):
             raise CannotRun(reason)
         on_gpu = work.device == "gpu"
-        self._threads = max(1, available_cores() if work.workers is None else work.workers)
+        self._threads = max(1, thread_count(work))
         self._strings = [name for name, column in work.schema.items() if column.form == "object"]
         self._pipeline: Any = Pipeline(
             work.batch_size, self._threads, 0 if on_gpu else None, seed=work.seed
@@ -105,4 +138,4 @@ class Dali(Consumer):
             yield batch
 
     def close(self) -> None:
-        self._pipeline = None
+        self._iterator = self._pipeline = None

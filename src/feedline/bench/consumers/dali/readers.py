@@ -14,9 +14,8 @@ from feedline.api.dataset import Dataset
 from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.consumers.native.fields import Field
-from feedline.bench.consumers.native.files import sample_files
+from feedline.bench.consumers.native.files import sample_files, shards_of, shuffle_buffer, spans_of
 from feedline.bench.consumers.native.image_kinds import survey_images
-from feedline.bench.consumers.native.records import shards_of, shuffle_buffer, spans_of
 from feedline.formats.tfrecord.example import BYTES_LIST, FLOAT_LIST
 
 READER = "reader"

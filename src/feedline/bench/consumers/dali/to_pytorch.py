@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
+from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work, cuda_device
 from feedline.bench.consumers.dali.pipeline import Dali
 from feedline.bench.consumers.dali.readers import READER
-from feedline.bench.consumers.pytorch import cuda_device
 
 
 class DaliPyTorch(Dali, TorchConsumer):
@@ -17,14 +16,13 @@ class DaliPyTorch(Dali, TorchConsumer):
     def __init__(self, work: Work) -> None:
         from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
 
-        if work.device == "gpu":
-            cuda_device()
+        cuda_device(work)
         for name, column in work.schema.items():
             if column.dtype.kind == "u" and column.dtype.itemsize > 1:
                 raise CannotRun(f"DALIGenericIterator has no {column.dtype}, for column {name!r}")
         super().__init__(work)
         self.reader += ", DALIGenericIterator"
-        self._iterator: Any = DALIGenericIterator(
+        self._iterator = DALIGenericIterator(
             self._pipeline,
             self._names,
             reader_name=READER,
@@ -37,7 +35,3 @@ class DaliPyTorch(Dali, TorchConsumer):
         # The iterator raises StopIteration once between two epochs.
         batches = next(self._iterator, None) or next(self._iterator)
         return dict(batches[0])
-
-    def close(self) -> None:
-        self._iterator = None
-        super().close()

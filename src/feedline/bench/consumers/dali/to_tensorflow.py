@@ -62,7 +62,3 @@ class DaliTensorFlow(runtime.TensorFlowConsumer, Dali):
         if self._iterator is not None:
             return dict(zip(self._names, next(self._iterator), strict=True))
         return dict(zip(self._names, map(as_tensor, self._pipeline.run()), strict=True))
-
-    def close(self) -> None:
-        self._iterator = None
-        super().close()

@@ -47,11 +47,6 @@ class Field:
         return None if None in self.column.shape[1:] else math.prod(self.column.dims[1:])
 
 
-def stored_names(data: Dataset) -> list[str]:
-    *_, stored = walk(data._view.source)
-    return list(stored.schema)
-
-
 def _layouts(data: Dataset) -> dict[str, Layout]:
     layouts = {name: Layout(name, column) for name, column in data.schema.items()}
     for source in walk(data._view.source):

@@ -52,9 +52,8 @@ class ByParts(Ordinary):
 
     @staticmethod
     def loop(work: Work) -> str:
-        return (
-            f"for batch in shuffled(read, parts, {work.batch_size}, {work.workers or 1}, seed=0):"
-        )
+        size, workers = work.batch_size, work.workers or 1
+        return f"for batch in shuffled(read, parts, {size}, {workers}, seed=0):"
 
 
 def require_simple(work: Work, arrays: bool = False) -> None:
@@ -82,10 +81,8 @@ def stored(work: Work) -> tuple[Source, Indices, Indices, list[str]]:
         if isinstance(source, Repeated):
             source, starts = source.once, starts % len(source.once)
         elif isinstance(source, Selected):
-            source, starts, lasts = (
-                source.inner,
-                *(source.indices[s] for s in (starts, starts + sizes - 1)),
-            )
+            lasts = source.indices[starts + sizes - 1]
+            source, starts = source.inner, source.indices[starts]
             if (lasts - starts != sizes - 1).any():
                 raise CannotRun("its usual code reads whole blocks")
         elif isinstance(source, MappedSource) and _keeps_values(source.columns):
@@ -94,10 +91,6 @@ def stored(work: Work) -> tuple[Source, Indices, Indices, list[str]]:
         else:
             raise CannotRun("its usual code cannot do what the data's options or layout ask for")
     return source, starts, sizes, zeros
-
-
-def files_of(source: Source) -> list[str]:
-    return list(dict.fromkeys(source.paths(np.arange(source.blocks.count))))
 
 
 def _keeps_values(change: ColumnMap) -> bool:

@@ -8,27 +8,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from feedline.bench.consumers.base import CannotRun, Work
+from feedline.bench.consumers.base import CannotRun, Work, files_of
 from feedline.bench.consumers.ordinary import printed_code
 from feedline.bench.consumers.ordinary.base import (
     ByParts,
-    files_of,
     printed,
     require_dtypes,
     require_simple,
     stored,
 )
 from feedline.core.source import spread
-
-
-def _require_columns(work: Work, parts: list[Any]) -> None:
-    """In files beyond the subset too, since the printed code reads all."""
-    import pyarrow.parquet as pq
-
-    files = files_of(stored(work)[0])
-    for file in {files[n] for n in spread(len(files), 256)} | {part[0] for part in parts}:
-        if lacking := set(work.data.schema) - set(pq.read_schema(file).names):
-            raise CannotRun(f"its usual code finds no column {min(lacking)!r} in {file}")
 
 
 def _parts(work: Work) -> list[Any]:
@@ -51,18 +40,21 @@ class _RowGroups(ByParts):
 
     def __init__(self, work: Work) -> None:
         super().__init__(work)
-        self._parts, self._read = _parts(work), self._reading(work)
-
-    @classmethod
-    def _reading(cls, work: Work) -> Callable[[Any], dict[str, Any]]:
-        return functools.partial(cls.read, columns=list(work.data.schema), zeros=stored(work)[3])
+        self._parts, columns = _parts(work), list(work.data.schema)
+        self._read = functools.partial(type(self).read, columns=columns, zeros=stored(work)[3])
 
     @classmethod
     def prepare(cls, work: Work) -> None:
+        import pyarrow.parquet as pq
+
         require_simple(work)
-        parts = _parts(work)
-        _require_columns(work, parts)
-        require_dtypes(work, cls._reading(work)(parts[0]))
+        rival, files = cls(work), files_of(stored(work)[0])
+        # Files beyond the subset need the columns too, since the printed code reads all.
+        used = {part[0] for part in rival._parts}
+        for file in {files[n] for n in spread(len(files), 256)} | used:
+            if lacking := set(work.data.schema) - set(pq.read_schema(file).names):
+                raise CannotRun(f"its usual code finds no column {min(lacking)!r} in {file}")
+        require_dtypes(work, rival._read(rival._parts[0]))
 
     @classmethod
     def worker_counts(cls, cores: int) -> list[int | None]:

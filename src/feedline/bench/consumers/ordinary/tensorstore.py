@@ -44,9 +44,8 @@ class TensorStore(ByParts):
         super().__init__(work)
         _, starts, sizes, _ = stored(work)
         self._parts = list(zip(starts.tolist(), (starts + sizes).tolist(), strict=True))
-        self._read = functools.partial(
-            printed_code.read_tensorstore, arrays=printed_code.open_zarr(_folders(work))
-        )
+        arrays = printed_code.open_zarr(_folders(work))
+        self._read = functools.partial(printed_code.read_tensorstore, arrays=arrays)
 
     @classmethod
     def prepare(cls, work: Work) -> None:

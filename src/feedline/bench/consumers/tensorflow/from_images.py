@@ -10,8 +10,7 @@ from feedline.bench.consumers.native.fields import fields_of
 from feedline.bench.consumers.native.files import sample_files
 from feedline.bench.consumers.native.image_kinds import survey_images
 from feedline.bench.consumers.tensorflow.decode import decoder
-from feedline.bench.consumers.tensorflow.reader_output import Feed, batched, parallel_calls
-from feedline.bench.consumers.tensorflow.runtime import traced
+from feedline.bench.consumers.tensorflow.runtime import Feed, batched, parallel_calls, traced
 
 
 def from_images(work: Work) -> Feed:

@@ -9,15 +9,9 @@ import numpy as np
 
 from feedline.bench.consumers.base import SHAPES, CannotRun, Work
 from feedline.bench.consumers.native.fields import Field, fields_of
-from feedline.bench.consumers.native.records import (
-    Shards,
-    fills_its_files,
-    shards_of,
-    shuffle_buffer,
-)
+from feedline.bench.consumers.native.files import Shards, fills_its_files, shards_of, shuffle_buffer
 from feedline.bench.consumers.tensorflow.decode import decoder
-from feedline.bench.consumers.tensorflow.reader_output import Feed, batched, parallel_calls
-from feedline.bench.consumers.tensorflow.runtime import traced
+from feedline.bench.consumers.tensorflow.runtime import Feed, batched, parallel_calls, traced
 from feedline.core.schema import Column
 from feedline.formats.tfrecord.example import BYTES_LIST, FLOAT_LIST
 
@@ -97,11 +91,9 @@ def _of_batch(field: Field, parsed: Mapping[str, Any], singly: bool) -> dict[str
     column, values = field.column, parsed[field.values]
     if column.form == "dense" and values.dtype == tf.string:
         return {field.name: _dense(values, column.dtype, column.dims)}
-    if column.form != "ragged":
-        return {field.name: values}
-    if not singly:
+    if column.form == "ragged" and not singly:
         return _padded(field, values)
-    if field.shapes is None:
+    if column.form != "ragged" or field.shapes is None:
         return {field.name: values}
     shapes = _dense(parsed[field.shapes], np.dtype(np.int64), (len(column.shape),))
     return {field.name: values, field.name + SHAPES: shapes}

@@ -5,26 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.consumers.python import Python
 from feedline.bench.consumers.tensorflow import runtime
-
-
-def _dataset(plain: PlainReader, epoch: int, workers: int) -> Any:
-    """A PyDataset of batches, or of blocks where batches would read a block many times."""
-    from keras.utils import PyDataset
-
-    parts = plain.parts(epoch)
-
-    class Items(PyDataset):  # type: ignore[misc]
-        def __len__(self) -> int:
-            return len(parts)
-
-        def __getitem__(self, index: int) -> Any:
-            item = plain.read(parts[index], epoch)
-            return runtime.tensors(item) if plain.by_sample else item
-
-    return Items(workers=workers)
 
 
 class TensorFlowSequence(runtime.TensorFlowConsumer, Python):
@@ -34,8 +16,22 @@ class TensorFlowSequence(runtime.TensorFlowConsumer, Python):
     extra = "tensorflow"
 
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
-        dataset = _dataset(self._plain, number, self.work.workers or 0)
+        from keras.utils import PyDataset
+
+        plain, parts = self._plain, self._plain.parts(number)
+
+        class Items(PyDataset):  # type: ignore[misc]
+            """Batches, or blocks where batches would read a block many times."""
+
+            def __len__(self) -> int:
+                return len(parts)
+
+            def __getitem__(self, index: int) -> Any:
+                item = plain.read(parts[index], number)
+                return runtime.tensors(item) if plain.by_sample else item
+
+        dataset = Items(workers=self.work.workers or 0)
         batches = self._pool.map(dataset.__getitem__, range(len(dataset)))
-        if not self._plain.by_sample:
-            batches = map(runtime.tensors, self._plain.batches(batches))
+        if not plain.by_sample:
+            batches = map(runtime.tensors, plain.batches(batches))
         return map(runtime.to_gpu, batches) if self.work.device == "gpu" else batches

@@ -1,9 +1,10 @@
-"""Starting TensorFlow, and bringing batches to its devices."""
+"""What TensorFlow's consumers and readers share: starting it, tensors, and tf.data's options."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -80,3 +81,27 @@ def to_gpu(batch: Mapping[str, Any]) -> dict[str, Any]:
             name: tf.identity(v) if tf.is_tensor(v) and v.dtype != tf.string else v
             for name, v in batch.items()
         }
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A tf.data dataset, traced once, and its hooks. `begin(epoch)` comes before each pass."""
+
+    dataset: Any
+    reader: str
+    shuffle: str
+    begin: Callable[[int], None] = lambda epoch: None
+    close: Callable[[], None] = lambda: None
+
+
+def parallel_calls(work: Work) -> int | None:
+    import tensorflow as tf
+
+    calls: int = tf.data.AUTOTUNE if work.workers is None else work.workers
+    return calls or None
+
+
+def batched(samples: Any, work: Work) -> Any:
+    if any(column.form == "ragged" for column in work.schema.values()):
+        return samples.padded_batch(work.batch_size)
+    return samples.batch(work.batch_size)

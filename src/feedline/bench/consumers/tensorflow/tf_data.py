@@ -13,12 +13,11 @@ from feedline.bench.consumers.tensorflow import runtime
 from feedline.bench.consumers.tensorflow.from_images import from_images
 from feedline.bench.consumers.tensorflow.from_library import from_library
 from feedline.bench.consumers.tensorflow.from_records import from_records
-from feedline.bench.consumers.tensorflow.reader_output import Feed
 
 _NATIVE = {"images": from_images, "tfrecord_single": from_records, "tfrecord_multi": from_records}
 
 
-def _feed(work: Work) -> Feed:
+def _feed(work: Work) -> runtime.Feed:
     if work.data.format not in _NATIVE:
         return from_library(work)
     try:
