@@ -108,13 +108,12 @@ def run_suites(
 
 
 def _heading(suite: Suite, spec: SourceSpec) -> str:
-    heading = f"Suite {suite.name}: {suite.file}{', on synthetic data' * spec.synthetic}."
     if suite.shipped:
-        heading = (
+        return (
             f"Suite {suite.name}: the shipped config, on synthetic data. "
             f"A config of yours with this suite_name replaces {suite.file}."
         )
-    return heading
+    return f"Suite {suite.name}: {suite.file}{', on synthetic data' * spec.synthetic}."
 
 
 def _give_up(suite: Suite, error: FeedlineError, debug: bool) -> None:

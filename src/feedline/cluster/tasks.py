@@ -76,7 +76,8 @@ def _entry() -> Callable[..., tuple[str | None, bytes | None]]:
     return feedline_task
 
 
-def _opened(answer: tuple[str | None, bytes | None], who: str) -> Any:
+def _outcome(answer: tuple[str | None, bytes | None], who: str) -> Any:
+    """What `attempt` returned on a node, if that has our version of Feedline."""
     version, outcome = answer
     if outcome is None:
         has = "no Feedline" if version is None else f"Feedline {version}"
@@ -84,10 +85,7 @@ def _opened(answer: tuple[str | None, bytes | None], who: str) -> Any:
             f"{who} has {has}, and this process has {__version__}. "
             "Install the same version on every node."
         )
-    value, error = pickle.loads(outcome)
-    if error is not None:
-        raise error
-    return value
+    return pickle.loads(outcome)
 
 
 class Cluster:
@@ -129,12 +127,9 @@ class Cluster:
                 raise WorkerError(
                     f"{who} does not run tasks ({_brief(error)}). Check `ray status`."
                 ) from None
-            try:
-                _opened(answer, who)
-            except FeedlineError as error:
-                if answer[1] is None:
-                    raise
-                raise WorkerError(f"On {who}: {error}") from None
+            _, failure = _outcome(answer, who)
+            if failure is not None:
+                raise WorkerError(f"On {who}: {failure}")
 
     def each(
         self, function: Callable[[Any], Any], items: Iterable[Any], most: int | None = None
@@ -182,13 +177,13 @@ class Cluster:
         room = ray.remote(Room).options(**self._pinned(nodes[0]), max_concurrency=count + 8)
         host = room.remote(count)
         shared = ray.put(packed(function))
-        ordered = [
+        calls = [
             self._task.options(**self._pinned(node), max_retries=0).remote(
                 __version__, shared, Meeting(host), number
             )
             for number, node in enumerate(nodes)
         ]
-        calls, results = list(ordered), dict[Any, Any]()
+        results = dict.fromkeys(calls)
         try:
             while calls:
                 ready, calls = ray.wait(calls, timeout=_NEWS_SECONDS)
@@ -197,7 +192,7 @@ class Cluster:
                     self._hear(host, tell, patience)
         finally:
             ray.kill(host)
-        return [results[call] for call in ordered]
+        return list(results.values())
 
     def _hear(self, host: Any, tell: Callable[[str], None], patience: float | None) -> None:
         words, silence = self._get(host.news.remote())
@@ -210,7 +205,10 @@ class Cluster:
             tell(words)
 
     def _result(self, call: Any) -> Any:
-        return _opened(self._get(call), "A Ray node")
+        value, failure = _outcome(self._get(call), "A Ray node")
+        if failure is not None:
+            raise failure
+        return value
 
     def _get(self, call: Any) -> Any:
         try:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 import os
 import sys
 import tempfile
@@ -134,10 +135,10 @@ class Called(Consumer):
     def _consume(self) -> None:
         work, fetched = self.work, self._dataset._fetched
         fetched[:] = False
-        kind = functools.reduce(getattr, self.name.split("."), load_file(self.file))
+        kind = operator.attrgetter(self.name)(load_file(self.file))
         values = (self._dataset, work.workers, work.batch_size, work.device)
         # One object may serve for one epoch only.
-        kind(**dict(zip(_ARGUMENTS, values, strict=True)))()  # type: ignore[operator]
+        kind(**dict(zip(_ARGUMENTS, values, strict=True)))()
         left = np.flatnonzero(~fetched).tolist()
         if len(left) > len(fetched) % work.batch_size:
             raise Mismatch(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import operator
 import pkgutil
 
 from feedline.bench.consumers import CONSUMERS
@@ -27,7 +27,7 @@ def named_consumer(name: str) -> object:
         return CONSUMERS.get(name)
     if where.endswith(".py"):
         try:
-            found = functools.reduce(getattr, path.split("."), load_file(file))
+            found = operator.attrgetter(path)(load_file(file))
         except AttributeError:
             raise UsageError(f"{file} has no {path!r}. Name a class of that file.") from None
     else:

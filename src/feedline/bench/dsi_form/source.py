@@ -78,13 +78,6 @@ class DatasetFile:
         return [str(path)] if os.path.exists(path) and not Path.cwd().is_relative_to(path) else []
 
 
-def _unpacked(value: Any, names: Sequence[str]) -> Sample:
-    """A sample by column. A tuple's parts take the names in `key`, if there are as many."""
-    if isinstance(value, list | tuple) and len(value) == len(names) > 0:
-        return dict(zip(names, value, strict=True))
-    return as_sample(value)
-
-
 def by_column(value: Any, schema: Schema, axis: int = 0) -> Sample:
     """A sample by column, or with `axis=1` a batch. One tensor may stack all the columns."""
     name, first = next(iter(schema.items()))
@@ -113,7 +106,7 @@ def conformed(name: str, column: Column, value: Any) -> Any:
 
 
 class _Named:
-    """The user's data set, with each sample by column."""
+    """The user's data set with dicts as samples. A tuple takes the names in `key`, if they fit."""
 
     def __init__(self, reader: Any) -> None:
         self.reader = reader
@@ -125,7 +118,10 @@ class _Named:
         return len(self.reader)
 
     def __getitem__(self, index: int) -> Sample:
-        return _unpacked(self.reader[index], self._names)
+        value = self.reader[index]
+        if isinstance(value, list | tuple) and len(value) == len(self._names) > 0:
+            return dict(zip(self._names, value, strict=True))
+        return as_sample(value)
 
 
 class _Converted:

@@ -6,6 +6,7 @@ import ast
 import contextlib
 import functools
 import hashlib
+import importlib.abc
 import importlib.machinery
 import importlib.util
 import os
@@ -27,17 +28,13 @@ _DATASETS = f"{_PACKAGE}.datasets"
 _FRAMEWORKS = ("torch", "torchvision", "tensorflow", "keras", "nvidia", "jax")
 
 
-class _StandIns:
+class _StandIns(importlib.abc.Loader):
     """The last finder that Python asks, so a checkout of DSI-Bench keeps its own modules."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         parent, _, last = name.rpartition(".")
         if name in (_PACKAGE, _DATASETS) or (parent == _DATASETS and last in base_classes.BASES):
-            loader: Any = self
-            return importlib.machinery.ModuleSpec(name, loader, is_package=parent != _DATASETS)
-        return None
-
-    def create_module(self, spec: Any) -> None:
+            return importlib.machinery.ModuleSpec(name, self, is_package=parent != _DATASETS)
         return None
 
     def exec_module(self, module: ModuleType) -> None:

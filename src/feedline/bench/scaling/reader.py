@@ -95,7 +95,7 @@ class ReaderJob:
     def run(
         self, trials: Sequence[Trial], meeting: Meeting, rank: int
     ) -> list[ReaderResult | None]:
-        shares = []
+        shares: list[ReaderResult | None] = []
         for number, trial in enumerate(trials, 1):
             if rank == 0:
                 what = "timing" if trial.timed else "checking"
@@ -108,7 +108,8 @@ class ReaderJob:
                 shares.append(self._read(trial, meeting, rank))
             else:
                 meeting.wait(), meeting.wait()
-        return [shares.pop(0) if rank < trial.readers else None for trial in trials]
+                shares.append(None)
+        return shares
 
     def _read(self, trial: Trial, meeting: Meeting, rank: int) -> ReaderResult:
         data = pickle.loads(self.data)

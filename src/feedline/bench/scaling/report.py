@@ -159,10 +159,10 @@ def _chart(results: Results) -> dict[str, Any] | None:
     }
 
 
-def render_readers(results: Results) -> str:
+def write_readers(results: Results, out: Path) -> None:
     from feedline.bench.report.page import template
 
-    return template(__package__).render(
+    page = template(__package__).render(
         results=results,
         about=_about(results),
         verdict=verdict(results),
@@ -170,8 +170,5 @@ def render_readers(results: Results) -> str:
         headings=_HEADINGS,
         rows=_rows(results),
     )
-
-
-def write_readers(results: Results, out: Path) -> None:
-    texts = {NAME: json.dumps(results, indent=2) + "\n", PAGE: render_readers(results)}
-    write_files({Path(name): text.encode() for name, text in texts.items()}, out)
+    saved = json.dumps(results, indent=2) + "\n"
+    write_files({Path(NAME): saved.encode(), Path(PAGE): page.encode()}, out)

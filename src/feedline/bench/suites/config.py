@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,9 @@ from feedline.bench.dsi_form.user_files import find_file, load_file
 from feedline.bench.suites import DATASETS
 from feedline.bench.suites.config_keys import keywords_as_given, keywords_for, missing, text, whole
 from feedline.bench.suites.synthetic_datasets import STAND_INS
-from feedline.bench.suites.text import read_text
 from feedline.core.arguments import integer
 from feedline.core.errors import UsageError, explain, listing, unknown
+from feedline.core.text_decoding import text_of
 from feedline.stores.place import local_path
 
 SHIPPED = Path(__file__).with_name("configs")
@@ -52,6 +52,13 @@ def folder_name(what: str, name: str) -> str:
     return name
 
 
+def read_text(file: Path) -> str:
+    try:
+        return text_of(file.read_bytes())
+    except OSError as error:
+        raise UsageError(f"{file} cannot be read: {error.strerror}. Repair or remove it.") from None
+
+
 def suite_name(file: Path) -> str | None:
     """The name, even where the rest is broken, so that such a file still claims its suite."""
     with contextlib.suppress(UsageError):
@@ -71,7 +78,7 @@ def glimpse(file: Path, keys: str) -> str | None:
 def read_suite(file: Path) -> Suite:
     """Checks all that can be checked without the data."""
     entries = _entries(file)
-    with _placed(file):
+    try:
         name = _name(entries)
         for key in ("dataset_type", "batch_size", "num_threads"):
             if entries.get(key) is None:
@@ -81,14 +88,11 @@ def read_suite(file: Path) -> Suite:
             kind = kind.lower()
         is_ours = kind in DATASETS.names() or DATASETS.runs_code(kind)
         dataset, keywords = (_function if is_ours else _dataset_file)(kind, entries)
-        return Suite(
-            name,
-            file,
-            integer("batch_size", whole("batch_size", entries["batch_size"]), 1),
-            integer("num_threads", whole("num_threads", entries["num_threads"])),
-            dataset,
-            keywords,
-        )
+        batch_size = integer("batch_size", whole("batch_size", entries["batch_size"]), 1)
+        num_threads = integer("num_threads", whole("num_threads", entries["num_threads"]))
+    except UsageError as error:
+        raise UsageError(f"{file}: {error}") from error
+    return Suite(name, file, batch_size, num_threads, dataset, keywords)
 
 
 def _function(kind: str, entries: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -125,14 +129,6 @@ def _dataset_file(kind: str, entries: Mapping[str, Any]) -> tuple[Any, dict[str,
     if keywords.get("path") is not None:
         keywords["path"] = local_path(text("path", keywords["path"]))
     return DatasetFile(file, keywords), keywords
-
-
-@contextlib.contextmanager
-def _placed(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(f"{file}: {error}") from error
 
 
 def _name(entries: Mapping[str, Any]) -> str:

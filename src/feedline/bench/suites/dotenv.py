@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from feedline.bench.suites.text import read_text
+from feedline.bench.suites.config import read_text
 from feedline.core.errors import UsageError
 from feedline.stores.objects import is_remote
 
