@@ -1,4 +1,4 @@
-"""The same calls in worker processes of this machine."""
+"""Calling a function on many items in worker processes of this machine, without Ray."""
 
 from __future__ import annotations
 
@@ -29,5 +29,5 @@ def each_in_processes(
 
 
 def _call(function: bytes, item: Any) -> Any:
-    """It was pickled beforehand, so that a failure does not speak of the Loader's options."""
+    """`function` comes pickled, since the pool's own error would name the Loader's options."""
     return pickle.loads(function)(item)

@@ -11,7 +11,7 @@ from feedline.cluster.connection import import_ray
 
 
 class Room:
-    """The Ray actor in which `size` processes meet."""
+    """The barrier's Ray actor, for `size` processes. It also holds their progress message."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -31,7 +31,7 @@ class Room:
         self._words = words
 
     async def news(self) -> tuple[str, float]:
-        """The latest words, and the seconds since the latest meeting."""
+        """The latest message, and the seconds since the barrier last opened."""
         return self._words, time.perf_counter() - self._latest
 
 
@@ -40,7 +40,7 @@ class Meeting:
     _room: Any
 
     def wait(self) -> float:
-        """Until all have come. Returns when that was, by a clock that they all share."""
+        """Block until all processes wait. Returns that moment, by the actor's clock."""
         return float(import_ray().get(self._room.arrive.remote()))
 
     def tell(self, words: str) -> None:

@@ -58,7 +58,7 @@ def attempt(function: bytes, arguments: Sequence[Any]) -> tuple[Any, Exception |
 
 
 def _entry() -> Callable[..., tuple[str | None, bytes | None]]:
-    """A closure travels as code, so it also runs where Feedline is missing or of another age."""
+    """A closure travels as code, so it also runs on a node with another Feedline, or none."""
 
     def feedline_task(wanted: str, function: bytes, *arguments: Any) -> Any:
         import importlib
@@ -171,7 +171,7 @@ class Cluster:
     ) -> list[Any]:
         """Call `function(meeting, n)` for each n below `count` at once, spread over the nodes.
 
-        After a failure, or `patience` seconds without a meeting, the others end at their next.
+        After a failure, or `patience` seconds with no barrier passed, all end at their next `wait`.
         """
         ray, nodes = self._ray, self.spread(count)
         room = ray.remote(Room).options(**self._pinned(nodes[0]), max_concurrency=count + 8)

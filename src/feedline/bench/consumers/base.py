@@ -101,8 +101,8 @@ class Consumer(ABC):
     """Whether it takes data in object storage. It must then read through `work.data`, so that
     its requests are counted, and never fork a process that has read."""
     plain: ClassVar[bool] = False
-    """Whether it delivers whichever samples `work.data` has, and not those of some files. It is
-    then timed on the subset repeated, or on a part of it, as suits its speed."""
+    """Whether it delivers whichever samples `work.data` has, rather than those of certain files. It
+    can then be timed on the subset repeated, or on a part of it, as suits its speed."""
     default_for: ClassVar[tuple[str, ...]] = ()
     """For a rival of a few formats, those on which it takes part unasked if it is installed."""
 
@@ -133,7 +133,7 @@ class Consumer(ABC):
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]: ...
 
     def _epoch_to_verify(self) -> Iterator[Mapping[str, Any]]:
-        """Untimed. Adapters of other people's code bring its batches into the form above."""
+        """The untimed epoch. Adapters of users' code convert its batches to the form above."""
         return self.epoch(0)
 
     def synchronize(self) -> None:

@@ -26,7 +26,10 @@ from feedline.vision.decode_step import PlainDecode
 
 
 class PlainReader:
-    """It is thread-safe and can be pickled. `draft` lets Pillow decode JPEGs at reduced size."""
+    """Reads, decodes and batches a `Work`'s samples. It is thread-safe and can be pickled.
+
+    `draft` lets Pillow decode JPEGs at reduced size.
+    """
 
     def __init__(self, work: Work, draft: bool = True, shuffles: bool = True) -> None:
         self._shuffles = shuffles
@@ -77,7 +80,7 @@ class PlainReader:
         return self._finish(sample, index, epoch)
 
     def _placed(self, error: BadSampleError, index: int) -> BadSampleError:
-        """With its file and its place there. Its number in the subset would say nothing."""
+        """The error with the sample's file and position. Its index in the subset says nothing."""
         file, position = self._source.locate(index)
         return BadSampleError(error.cause, error.file or file, error.position or position)
 

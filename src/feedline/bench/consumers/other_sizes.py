@@ -1,4 +1,4 @@
-"""The subset at another size: its first samples for a slow cell, or repeated for a fast one."""
+"""The benchmark's subset, cut short for a slow consumer or repeated for a fast one."""
 
 from __future__ import annotations
 

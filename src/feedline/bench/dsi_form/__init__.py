@@ -1,1 +1,1 @@
-"""Data sets, converters and consumers that their users wrote in DSI-Bench's form."""
+"""Adapters that run data sets, converters and consumers which were written for DSI-Bench."""

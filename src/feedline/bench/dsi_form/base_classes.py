@@ -1,4 +1,4 @@
-"""What a user's file gets when it imports from `dsi_bench.datasets`, and that is not there."""
+"""Stand-ins for the classes of `dsi_bench.datasets`, for users without DSI-Bench's checkout."""
 
 from __future__ import annotations
 

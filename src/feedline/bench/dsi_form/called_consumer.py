@@ -51,7 +51,7 @@ class _Described(Base):
 
 
 class Watched:
-    """The data set that the consumer gets. It notes each fetch in a file, which workers share.
+    """The data set that the consumer gets. It marks each fetch in a file that workers share.
 
     Samples come from the user's own converter as they are. Those of Feedline's formats get the
     form of the original's. Any other attribute is that of the user's data set.

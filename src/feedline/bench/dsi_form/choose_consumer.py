@@ -1,4 +1,4 @@
-"""From a consumer's name, and the data that it is to read, to its class."""
+"""Finding a consumer's class by its name, and adapting it to a data set of DSI-Bench's."""
 
 from __future__ import annotations
 

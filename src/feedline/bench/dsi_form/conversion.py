@@ -1,4 +1,4 @@
-"""Running a user's own converter, and knowing later that its folder is the benchmark's."""
+"""Running a user's converter, and marking its output so that only that is ever removed."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from feedline.bench.measure.fresh_processes import Tell
 
 
 def convert(spec: FileSpec, tell: Tell) -> float:
-    """In its final place, since what it writes may hold absolute paths."""
+    """Returns the seconds. It writes to the final folder, as its files may hold absolute paths."""
     assert spec.reading is not None
     original = spec.source.original()
     os.sync()
@@ -27,7 +27,7 @@ def convert(spec: FileSpec, tell: Tell) -> float:
 
 
 def _note(target: Path) -> Path:
-    """Beside the folder, whose files the user's code may count."""
+    """The marker file. It lies beside the folder, whose files the user's code may count."""
     return target.with_name(f".{target.name}.feedline-bench.json")
 
 
@@ -38,7 +38,7 @@ def _contents(target: Path) -> str:
 
 
 def make_room(target: Path) -> None:
-    """A kept conversion is never used again, since the user's code may have changed."""
+    """Remove an earlier conversion. It is never reused, since the user's code may have changed."""
     if os.path.lexists(target):
         if not _note(target).is_file() or _note(target).read_text() != _contents(target):
             raise CannotRun(f"{target} holds files that the benchmark did not make. Move them")

@@ -33,7 +33,7 @@ class DatasetFile:
 
     @contextlib.contextmanager
     def running(self, what: str) -> Iterator[Any]:
-        """Gives the file's module, and places an error in the user's code."""
+        """Yields the file's module. An error in the user's code gets the file's name and `what`."""
         try:
             yield load_file(self.file)
         except (FeedlineError, CannotRun):
@@ -125,7 +125,7 @@ class _Named:
 
 
 class _Converted:
-    """A converter's data set, held to the original's columns."""
+    """A converter's data set, whose samples must have the original's columns and dtypes."""
 
     def __init__(self, reader: Any, schema: Schema) -> None:
         self.reader, self._schema = reader, schema

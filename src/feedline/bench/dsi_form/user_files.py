@@ -117,7 +117,7 @@ def load_file(file: Path) -> ModuleType:
 
 
 def frameworks_of(file: Path) -> tuple[str, ...]:
-    """What the loaded file imports at its top that takes seconds, and so is imported ahead."""
+    """The frameworks that the file imports at its top. They are imported before the clock runs."""
     names = []
     for node in ast.parse(file.read_bytes()).body:
         if isinstance(node, ast.Import):

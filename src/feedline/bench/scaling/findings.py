@@ -1,4 +1,4 @@
-"""Summing the readers' results into cells, and finding where the throughput stops growing."""
+"""Summing the readers' results for each count, and finding where throughput stops growing."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From a suite and the user's flags to the data and the settings of one benchmark."""
+"""Turning a suite and the user's flags into the data and the settings of one benchmark."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Mapping the user's columns to stored ones, for the frameworks' own readers."""
+"""Which work a native reader can do, and where it finds each of the user's columns."""
 
 from __future__ import annotations
 

@@ -1,1 +1,4 @@
-"""Rivals that are written as their users would, and whose code is printed as it ran."""
+"""Rivals that use a data library directly: pyarrow, Polars, TensorStore and `datasets`.
+
+Each is written as its users would write it, and the advice prints the code that was measured.
+"""

@@ -23,6 +23,8 @@ from feedline.sources.subset import Selected
 
 
 class Ordinary(Consumer):
+    """A rival that opens the files with a data library, and can print its code."""
+
     plain = True
     reads: ClassVar[tuple[str, ...]]
     """The formats that its library opens."""
@@ -72,7 +74,8 @@ def require_dtypes(work: Work, found: Mapping[str, Any]) -> None:
 
 
 def stored(work: Work) -> tuple[Source, Indices, Indices, list[str]]:
-    """The stored data, the start there and size of each block to read, and the filled columns."""
+    """The source under any subset or repetition, each block's first row in it and its size, and
+    the columns whose missing values become zeros."""
     source = work.data._view.source
     blocks = np.arange(source.blocks.count)
     zeros: list[str] = []

@@ -85,7 +85,7 @@ def _padded(field: Field, values: Any) -> dict[str, Any]:
 
 
 def _of_batch(field: Field, parsed: Mapping[str, Any], singly: bool) -> dict[str, Any]:
-    """A column of a parsed batch. With `singly`, a ragged one is left for `_of_sample`."""
+    """A column of a parsed batch. With `singly`, `_of_sample` shapes a ragged one later."""
     import tensorflow as tf
 
     column, values = field.column, parsed[field.values]
