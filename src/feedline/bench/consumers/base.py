@@ -148,19 +148,19 @@ class TorchConsumer(Consumer):
 
     devices = ("cpu", "gpu")
 
+    @staticmethod
+    def _cuda_device(work: Work) -> Any:
+        """torch's GPU if the work asks for one, else None."""
+        if work.device != "gpu":
+            return None
+        import torch
+
+        if not torch.cuda.is_available():
+            raise CannotRun("torch finds no GPU")
+        return torch.device("cuda")
+
     def synchronize(self) -> None:
         if self.work.device == "gpu":
             import torch
 
             torch.cuda.synchronize()
-
-
-def cuda_device(work: Work) -> Any:
-    """torch's GPU if the work asks for one, else None."""
-    if work.device != "gpu":
-        return None
-    import torch
-
-    if not torch.cuda.is_available():
-        raise CannotRun("torch finds no GPU")
-    return torch.device("cuda")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline.api.loader import Loader
-from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work, cuda_device
+from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
 from feedline.bench.consumers.collate import densify
 
 
@@ -35,7 +35,7 @@ class Feedline(TorchConsumer):
             processes=work.processes,
             world_size=1,
             to="torch" if on_gpu else work.to,
-            device=cuda_device(work),
+            device=self._cuda_device(work),
         )
         single = work.data._view.source.blocks.single
         self.shuffle = "full" if single else "blocks, then within 256 MiB of them"

@@ -11,7 +11,7 @@ from typing import Any
 
 import cloudpickle
 
-from feedline.bench.consumers.base import TorchConsumer, Work, cuda_device
+from feedline.bench.consumers.base import TorchConsumer, Work
 from feedline.bench.consumers.collate import stack
 from feedline.bench.consumers.library_reader import PlainReader, is_numeric, torch_tensor
 from feedline.bench.early_imports import COMMON_IMPORTS
@@ -79,7 +79,7 @@ class PyTorch(TorchConsumer):
 
     def __init__(self, work: Work) -> None:
         super().__init__(work)
-        self._device = cuda_device(work)
+        self._device = self._cuda_device(work)
         self._plain = plain = PlainReader(work)
         self.reader, self.shuffle = plain.reader, plain.shuffle
         self._keys: list[Any] = []

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work, cuda_device, thread_count
+from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work, thread_count
 from feedline.bench.consumers.library_reader import PlainReader, is_numeric, torch_tensor
 from feedline.bench.consumers.native.fields import NotNative, fields_of
 from feedline.bench.consumers.native.files import sample_files
@@ -88,7 +88,7 @@ class Spdl(TorchConsumer):
     def __init__(self, work: Work) -> None:
         super().__init__(work)
         try:
-            cuda_device(work)
+            self._cuda_device(work)
         except ImportError:
             raise CannotRun("SPDL reaches the GPU through torch: install [torch]") from None
         self._plain = PlainReader(work)

@@ -10,14 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.bench.consumers.base import (
-    SHAPES,
-    CannotRun,
-    Consumer,
-    TorchConsumer,
-    Work,
-    cuda_device,
-)
+from feedline.bench.consumers.base import SHAPES, CannotRun, Consumer, TorchConsumer, Work
 from feedline.bench.consumers.collate import stack
 from feedline.bench.consumers.dali.to_tensorflow import as_tensor
 from feedline.bench.consumers.library_reader import PlainReader
@@ -235,7 +228,7 @@ class OwnDaliPyTorch(_OwnDali, TorchConsumer):
     def epoch(self, number: int) -> Iterator[Batch]:
         from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
 
-        cuda_device(self.work)
+        self._cuda_device(self.work)
         labels = self._labels()
         for (batch,) in DALIGenericIterator(
             self._pipeline(),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work, cuda_device
+from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work
 from feedline.bench.consumers.dali.pipeline import Dali
 from feedline.bench.consumers.dali.readers import READER
 
@@ -16,7 +16,7 @@ class DaliPyTorch(Dali, TorchConsumer):
     def __init__(self, work: Work) -> None:
         from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
 
-        cuda_device(work)
+        self._cuda_device(work)
         for name, column in work.schema.items():
             if column.dtype.kind == "u" and column.dtype.itemsize > 1:
                 raise CannotRun(f"DALIGenericIterator has no {column.dtype}, for column {name!r}")
