@@ -20,7 +20,7 @@ from feedline.api.source_spec import SourceSpec
 from feedline.bench import Work, baseline, prediction
 from feedline.bench.clips import given_clips
 from feedline.bench.consumers import CONSUMERS
-from feedline.bench.consumers.other_sizes import repeated
+from feedline.bench.consumers.repeat_or_truncate import repeated
 from feedline.bench.recipe import loaded, recipe_for
 from feedline.bench.recommend import choose
 from feedline.bench.settings import Settings

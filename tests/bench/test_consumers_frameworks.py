@@ -19,7 +19,7 @@ from PIL import Image
 import feedline as fl
 from feedline.bench.consumers import CONSUMERS
 from feedline.bench.consumers.base import CannotRun, Work
-from feedline.bench.consumers.native.image_kinds import centered
+from feedline.bench.consumers.native_reader_info.image_kinds import centered
 from feedline.bench.measure import untimed_checks, verify
 from feedline.core.source import Source
 from feedline.vision import CenterCrop, RandomResizedCrop, Resize

@@ -14,7 +14,7 @@ import pytest
 
 import feedline as fl
 from feedline.api.source_spec import SourceSpec
-from feedline.bench.scaling.job import measure_readers
+from feedline.bench.scaling.run_readers import measure_readers
 from feedline.bench.settings import Settings
 from feedline.cli.main import main
 from feedline.cluster.tasks import cluster_at

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.bench.scaling.findings import cell_of, notes, saturation
-from feedline.bench.scaling.job import reader_counts
 from feedline.bench.scaling.reader import ReaderJob, ReaderResult
 from feedline.bench.scaling.report import verdict
+from feedline.bench.scaling.run_readers import reader_counts
+from feedline.bench.scaling.saturation import cell_of, notes, saturation
 from feedline.cli.main import main
 from tests.support.s3 import free_port
 from tests.support.shards import mixed

@@ -12,7 +12,7 @@ import numpy as np
 import feedline as fl
 from feedline.bench import Consumer
 from feedline.bench.consumers.collate import densify
-from feedline.bench.consumers.native.fields import fields_of
+from feedline.bench.consumers.native_reader_info.columns import fields_of
 from feedline.formats.lines import COUNTING_KERNEL
 from feedline.jit.loading import on_compiling
 

@@ -182,7 +182,7 @@ def _write_shards(
     if cluster is not None:
         sizes = cluster.each(task, missing, workers)
     else:
-        from feedline.cluster.local import each_in_processes
+        from feedline.cluster.local_processes import each_in_processes
 
         sizes = each_in_processes(task, missing, workers or 1)
     with contextlib.closing(sizes):

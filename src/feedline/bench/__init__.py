@@ -1,7 +1,7 @@
 """The benchmark: every format with every consumer, verified, measured and ranked."""
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
-from feedline.bench.dsi_form.spec import dsi_data
+from feedline.bench.dsi_adapters.source_spec import dsi_data
 from feedline.bench.entry_point import run
 from feedline.bench.standalone_rival import rival
 from feedline.bench.suites.datasets import SuiteData

@@ -17,8 +17,8 @@ from feedline.bench.cell_work import conversion_opener, work_of
 from feedline.bench.cells import RAW, Cell, Key, Parallelism, Storage, imports_of, refusal
 from feedline.bench.consumers.base import CannotRun, Consumer, MakeWork
 from feedline.bench.conversions import Conversion, Conversions
-from feedline.bench.dsi_form.choose_consumer import for_dataset_file
-from feedline.bench.dsi_form.spec import FileSpec, is_own
+from feedline.bench.dsi_adapters.choose_consumer import for_dataset_file
+from feedline.bench.dsi_adapters.source_spec import FileSpec, is_own
 from feedline.bench.measure import rounds, untimed_checks
 from feedline.bench.measure.fresh_processes import Servers, TaskFailed, TimedOut, Watcher
 from feedline.bench.measure.resources import Monitor

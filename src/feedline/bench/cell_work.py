@@ -11,9 +11,9 @@ from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.bench.cells import Key
 from feedline.bench.consumers.base import Work
-from feedline.bench.consumers.other_sizes import first
+from feedline.bench.consumers.repeat_or_truncate import first
 from feedline.bench.conversions import Conversion
-from feedline.bench.dsi_form.spec import FileSpec, is_own
+from feedline.bench.dsi_adapters.source_spec import FileSpec, is_own
 from feedline.bench.measure.network_traffic import counted
 from feedline.bench.recipe import loaded
 from feedline.bench.subset import Subset

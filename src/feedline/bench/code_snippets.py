@@ -15,9 +15,9 @@ from feedline.api.clips import spell_clips
 from feedline.api.dataset import Dataset
 from feedline.api.source_spec import is_reference, load_reference, needs_call
 from feedline.bench.consumers.base import Work
-from feedline.bench.consumers.ordinary.base import Ordinary
-from feedline.bench.dsi_form.called_consumer import Called
-from feedline.bench.dsi_form.spec import FileSpec, is_own
+from feedline.bench.consumers.data_libraries.base import Ordinary
+from feedline.bench.dsi_adapters.callable_consumer import Called
+from feedline.bench.dsi_adapters.source_spec import FileSpec, is_own
 from feedline.bench.recipe import is_call, steps_of
 from feedline.bench.results_ranking import Entry
 from feedline.bench.settings import Settings

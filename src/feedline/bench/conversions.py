@@ -18,9 +18,9 @@ from feedline.api.dataset import Dataset
 from feedline.api.writing import pipeline_for, write, writer_for
 from feedline.bench.cells import FOR_BUDGET, Storage
 from feedline.bench.consumers.base import CannotRun
-from feedline.bench.dsi_form import conversion as converters
-from feedline.bench.dsi_form.source import files_at
-from feedline.bench.dsi_form.spec import FileSpec, is_own
+from feedline.bench.dsi_adapters import conversion as converters
+from feedline.bench.dsi_adapters.dataset_source import files_at
+from feedline.bench.dsi_adapters.source_spec import FileSpec, is_own
 from feedline.bench.measure.fresh_processes import Server, TaskFailed, Tell, TimedOut
 from feedline.bench.subset import Subset
 from feedline.cache_folder import cache_folder

@@ -17,7 +17,7 @@ from feedline.bench import baseline, full_size
 from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell, Key
 from feedline.bench.conversions import Conversions, require_outside
-from feedline.bench.dsi_form.spec import imports_for
+from feedline.bench.dsi_adapters.source_spec import imports_for
 from feedline.bench.early_imports import COMMON_IMPORTS
 from feedline.bench.measure.budget_clock import BudgetClock
 from feedline.bench.measure.fresh_processes import Servers

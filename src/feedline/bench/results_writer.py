@@ -11,7 +11,7 @@ from feedline.api.clips import spell_clips
 from feedline.bench.advice_words import recommendation
 from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell
-from feedline.bench.dsi_form.called_consumer import Called
+from feedline.bench.dsi_adapters.callable_consumer import Called
 from feedline.bench.machine import describe_machine, library_versions
 from feedline.bench.measure.verify import THUMBNAIL, TOLERANCE
 from feedline.bench.results_ranking import VERSION, Entry, Results, assign_ranks

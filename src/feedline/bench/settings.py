@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from feedline.api.clips import Clips
 from feedline.bench.consumers.base import Consumer
-from feedline.bench.dsi_form.choose_consumer import named_consumer
+from feedline.bench.dsi_adapters.choose_consumer import named_consumer
 from feedline.core.arguments import choice, integer
 from feedline.core.errors import UsageError, unknown
 from feedline.formats.registry import require_writable

@@ -12,9 +12,9 @@ from typing import Any
 from feedline.api.clips import prepared
 from feedline.api.opening import open as open_data
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
-from feedline.bench.dsi_form.called_consumer import Called
-from feedline.bench.dsi_form.choose_consumer import for_dataset_file
-from feedline.bench.dsi_form.source import FileSource
+from feedline.bench.dsi_adapters.callable_consumer import Called
+from feedline.bench.dsi_adapters.choose_consumer import for_dataset_file
+from feedline.bench.dsi_adapters.dataset_source import FileSource
 from feedline.bench.settings import Settings
 from feedline.core.errors import UsageError
 from feedline.formats.stored import manifest

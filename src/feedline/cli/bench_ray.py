@@ -63,7 +63,7 @@ def _require_usable(arguments: argparse.Namespace, given: Mapping[str, Any]) -> 
 
 
 def run_readers(arguments: argparse.Namespace, given: Mapping[str, Any]) -> int:
-    from feedline.bench.scaling.job import measure_readers
+    from feedline.bench.scaling.run_readers import measure_readers
     from feedline.cluster.tasks import cluster_at
 
     _require_usable(arguments, given)

@@ -10,8 +10,8 @@ from typing import Any
 
 from feedline.api.source_spec import SourceSpec
 from feedline.bench.settings import Settings
-from feedline.bench.suites.catalog import choose_suites
 from feedline.bench.suites.config import Suite
+from feedline.bench.suites.find_configs import choose_suites
 from feedline.bench.suites.plan import SuiteSettings, open_suite, suite_settings, with_converters
 from feedline.cli.source import open_options
 from feedline.core.arguments import printable

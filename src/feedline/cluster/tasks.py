@@ -15,8 +15,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from feedline.cluster.barrier import Meeting, Room
 from feedline.cluster.connection import connected
-from feedline.cluster.meeting import Meeting, Room
 from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError, WorkerError, explain
 from feedline.version import __version__
 

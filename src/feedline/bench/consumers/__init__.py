@@ -17,9 +17,9 @@ CONSUMERS = Registry(
         "dali_tensorflow": "feedline.bench.consumers.dali.to_tensorflow:DaliTensorFlow",
         "grain": "feedline.bench.consumers.grain:Grain",
         "spdl": "feedline.bench.consumers.spdl:Spdl",
-        "pyarrow": "feedline.bench.consumers.ordinary.tables:PyArrow",
-        "polars": "feedline.bench.consumers.ordinary.tables:Polars",
-        "tensorstore": "feedline.bench.consumers.ordinary.tensorstore:TensorStore",
-        "datasets": "feedline.bench.consumers.ordinary.datasets:Datasets",
+        "pyarrow": "feedline.bench.consumers.data_libraries.pyarrow_polars:PyArrow",
+        "polars": "feedline.bench.consumers.data_libraries.pyarrow_polars:Polars",
+        "tensorstore": "feedline.bench.consumers.data_libraries.tensorstore:TensorStore",
+        "datasets": "feedline.bench.consumers.data_libraries.huggingface:Datasets",
     },
 )

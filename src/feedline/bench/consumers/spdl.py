@@ -13,9 +13,9 @@ import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work, thread_count
 from feedline.bench.consumers.library_reader import PlainReader, is_numeric, torch_tensor
-from feedline.bench.consumers.native.fields import NotNative, fields_of
-from feedline.bench.consumers.native.files import sample_files
-from feedline.bench.consumers.native.image_kinds import survey_images
+from feedline.bench.consumers.native_reader_info.columns import NotNative, fields_of
+from feedline.bench.consumers.native_reader_info.files import sample_files
+from feedline.bench.consumers.native_reader_info.image_kinds import survey_images
 from feedline.vision.crops import CenterCrop, Crop
 
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from feedline.bench.consumers.base import Consumer, MakeWork, Work, samples_in
-from feedline.bench.consumers.other_sizes import repeated
+from feedline.bench.consumers.repeat_or_truncate import repeated
 from feedline.bench.measure import verify
 from feedline.bench.measure.fresh_processes import Tell
 from feedline.bench.measure.network_traffic import Counted

@@ -18,7 +18,7 @@ import psutil
 from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
 from feedline.bench.measure.verify import row_hashes
-from feedline.cluster.meeting import Meeting
+from feedline.cluster.barrier import Meeting
 from feedline.core.batch import Batch
 from feedline.core.memory_pool import release_spare
 from feedline.core.ragged import Ragged

@@ -17,7 +17,7 @@ from feedline.bench.report.axis_ticks import figure, linear_ticks, short
 from feedline.bench.report.output_folder import PAGE, write_files
 from feedline.bench.report.terminal import print_line, print_table
 from feedline.bench.results_ranking import NAME, Entry, Results, read_results
-from feedline.bench.scaling.findings import KIND
+from feedline.bench.scaling.saturation import KIND
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import DataError
 

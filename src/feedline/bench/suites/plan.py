@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.source_spec import SourceSpec
-from feedline.bench.dsi_form.source import DatasetFile
-from feedline.bench.dsi_form.spec import FileSpec, own_formats
-from feedline.bench.dsi_form.user_files import load_file
+from feedline.bench.dsi_adapters.dataset_source import DatasetFile
+from feedline.bench.dsi_adapters.import_user_file import load_file
+from feedline.bench.dsi_adapters.source_spec import FileSpec, own_formats
 from feedline.bench.machine import describe_machine
 from feedline.bench.settings import DEVICES, RETURN_TYPES, Settings
 from feedline.bench.suites.config import Suite, folder_name

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 
-from feedline.cluster.meeting import Meeting
+from feedline.cluster.barrier import Meeting
 from feedline.cluster.tasks import Cluster
 from feedline.compat.dlio.data import files_of
 from feedline.compat.dlio.rank import RankResult, run_rank

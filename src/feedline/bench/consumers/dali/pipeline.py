@@ -10,8 +10,8 @@ import numpy as np
 
 from feedline.bench.consumers.base import SHAPES, CannotRun, Consumer, Work, thread_count
 from feedline.bench.consumers.dali.readers import READERS
-from feedline.bench.consumers.native.fields import Field, fields_of
-from feedline.bench.consumers.native.image_kinds import centered, survey_images
+from feedline.bench.consumers.native_reader_info.columns import Field, fields_of
+from feedline.bench.consumers.native_reader_info.image_kinds import centered, survey_images
 from feedline.core.errors import listing
 from feedline.vision.crops import CenterCrop
 

@@ -13,9 +13,14 @@ from typing import Any
 from feedline.api.dataset import Dataset
 from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.consumers.library_reader import PlainReader
-from feedline.bench.consumers.native.fields import Field
-from feedline.bench.consumers.native.files import sample_files, shards_of, shuffle_buffer, spans_of
-from feedline.bench.consumers.native.image_kinds import survey_images
+from feedline.bench.consumers.native_reader_info.columns import Field
+from feedline.bench.consumers.native_reader_info.files import (
+    sample_files,
+    shards_of,
+    shuffle_buffer,
+    spans_of,
+)
+from feedline.bench.consumers.native_reader_info.image_kinds import survey_images
 from feedline.formats.tfrecord.example import BYTES_LIST, FLOAT_LIST
 
 READER = "reader"

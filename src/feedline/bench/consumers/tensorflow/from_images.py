@@ -6,10 +6,10 @@ from typing import Any
 
 from feedline.bench.consumers.base import SHAPES, Work
 from feedline.bench.consumers.library_reader import PlainReader
-from feedline.bench.consumers.native.fields import fields_of
-from feedline.bench.consumers.native.files import sample_files
-from feedline.bench.consumers.native.image_kinds import survey_images
-from feedline.bench.consumers.tensorflow.decode import decoder
+from feedline.bench.consumers.native_reader_info.columns import fields_of
+from feedline.bench.consumers.native_reader_info.files import sample_files
+from feedline.bench.consumers.native_reader_info.image_kinds import survey_images
+from feedline.bench.consumers.tensorflow.decode_image import decoder
 from feedline.bench.consumers.tensorflow.runtime import Feed, batched, parallel_calls, traced
 
 

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
-from feedline.bench.consumers.ordinary import printed_code
-from feedline.bench.consumers.other_sizes import Repeated
+from feedline.bench.consumers.data_libraries import printed_code
+from feedline.bench.consumers.repeat_or_truncate import Repeated
 from feedline.core.ragged import Indices
 from feedline.core.source import Source
 from feedline.formats.stored.layout import Restored

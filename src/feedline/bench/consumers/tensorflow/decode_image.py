@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from feedline.bench.consumers.base import Work
-from feedline.bench.consumers.native.image_kinds import centered, survey_images
+from feedline.bench.consumers.native_reader_info.image_kinds import centered, survey_images
 from feedline.vision.crops import CenterCrop, Crop
 
 _JPEG = {"JPEG RGB", "JPEG L", "JPEG CMYK"}

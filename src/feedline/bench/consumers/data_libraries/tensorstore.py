@@ -6,8 +6,8 @@ import functools
 from pathlib import Path
 
 from feedline.bench.consumers.base import CannotRun, Work
-from feedline.bench.consumers.ordinary import printed_code
-from feedline.bench.consumers.ordinary.base import (
+from feedline.bench.consumers.data_libraries import printed_code
+from feedline.bench.consumers.data_libraries.base import (
     ByParts,
     printed,
     require_dtypes,

@@ -8,9 +8,14 @@ from typing import Any
 import numpy as np
 
 from feedline.bench.consumers.base import SHAPES, CannotRun, Work
-from feedline.bench.consumers.native.fields import Field, fields_of
-from feedline.bench.consumers.native.files import Shards, fills_its_files, shards_of, shuffle_buffer
-from feedline.bench.consumers.tensorflow.decode import decoder
+from feedline.bench.consumers.native_reader_info.columns import Field, fields_of
+from feedline.bench.consumers.native_reader_info.files import (
+    Shards,
+    fills_its_files,
+    shards_of,
+    shuffle_buffer,
+)
+from feedline.bench.consumers.tensorflow.decode_image import decoder
 from feedline.bench.consumers.tensorflow.runtime import Feed, batched, parallel_calls, traced
 from feedline.core.schema import Column
 from feedline.formats.tfrecord.example import BYTES_LIST, FLOAT_LIST

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from feedline.api.dataset import Dataset
-from feedline.bench.consumers.native.fields import NotNative
+from feedline.bench.consumers.native_reader_info.columns import NotNative
 from feedline.vision.crops import CenterCrop, Crop
 from feedline.vision.pillow import opened, orientation
 

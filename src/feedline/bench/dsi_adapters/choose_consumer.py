@@ -7,9 +7,9 @@ import pkgutil
 
 from feedline.bench.consumers import CONSUMERS
 from feedline.bench.consumers.base import Consumer
-from feedline.bench.dsi_form.called_consumer import Called, adapt
-from feedline.bench.dsi_form.source import DatasetFile
-from feedline.bench.dsi_form.user_files import dsi_bench_names, find_file, load_file
+from feedline.bench.dsi_adapters.callable_consumer import Called, adapt
+from feedline.bench.dsi_adapters.dataset_source import DatasetFile
+from feedline.bench.dsi_adapters.import_user_file import dsi_bench_names, find_file, load_file
 from feedline.core.errors import UsageError
 
 _OWN_BATCHING = {
@@ -44,5 +44,5 @@ def for_dataset_file(
     if issubclass(kind, Called):
         return type(kind.__name__, (kind,), {"origin": origin})
     if own_format and name in _OWN_BATCHING:
-        kind = pkgutil.resolve_name(f"{__package__}.own_batching:{_OWN_BATCHING[name]}")
+        kind = pkgutil.resolve_name(f"{__package__}.user_batching:{_OWN_BATCHING[name]}")
     return kind

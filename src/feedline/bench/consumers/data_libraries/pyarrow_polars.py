@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Work, files_of
-from feedline.bench.consumers.ordinary import printed_code
-from feedline.bench.consumers.ordinary.base import (
+from feedline.bench.consumers.data_libraries import printed_code
+from feedline.bench.consumers.data_libraries.base import (
     ByParts,
     printed,
     require_dtypes,

@@ -17,8 +17,8 @@ from feedline.bench.consumers.base import files_of
 from feedline.bench.machine import library_versions
 from feedline.bench.recipe import chosen_crop, loaded
 from feedline.bench.results_ranking import VERSION, Results
-from feedline.bench.scaling.findings import KIND, cell_of, notes, saturation
 from feedline.bench.scaling.reader import ReaderJob, Trial
+from feedline.bench.scaling.saturation import KIND, cell_of, notes, saturation
 from feedline.bench.settings import Settings
 from feedline.cluster.tasks import Cluster, packed
 from feedline.core.arguments import integer

@@ -10,8 +10,8 @@ from typing import Any
 
 from feedline.api.dataset import Dataset
 from feedline.api.source_spec import SourceSpec
-from feedline.bench.dsi_form.source import DatasetFile, FileSource, Reading
-from feedline.bench.dsi_form.user_files import find_file, frameworks_of
+from feedline.bench.dsi_adapters.dataset_source import DatasetFile, FileSource, Reading
+from feedline.bench.dsi_adapters.import_user_file import find_file, frameworks_of
 from feedline.core.errors import UsageError, unknown
 from feedline.formats.registry import format_names
 from feedline.sources.view import View

@@ -18,7 +18,7 @@ from typing import Any
 
 import cloudpickle
 
-from feedline.bench.dsi_form import base_classes
+from feedline.bench.dsi_adapters import base_classes
 from feedline.core.errors import UsageError, explain
 from feedline.core.plugin_registry import search_working_folder
 from feedline.stores.place import local_path

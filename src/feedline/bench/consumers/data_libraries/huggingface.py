@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Work, files_of
-from feedline.bench.consumers.ordinary import printed_code
-from feedline.bench.consumers.ordinary.base import Ordinary, printed, require_simple, stored
+from feedline.bench.consumers.data_libraries import printed_code
+from feedline.bench.consumers.data_libraries.base import Ordinary, printed, require_simple, stored
 
 _BUILDERS = {"jsonl": "json", "text": "text", "parquet": "parquet"}
 _CACHED_ROWS = 1000

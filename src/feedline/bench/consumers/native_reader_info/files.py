@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline.api.dataset import Dataset
 from feedline.bench.consumers.base import files_of
-from feedline.bench.consumers.native.fields import NotNative
+from feedline.bench.consumers.native_reader_info.columns import NotNative
 from feedline.formats.tfrecord import example
 from feedline.formats.tfrecord.framing import HEAD, payload_of, record_size, record_spans
 from feedline.formats.tfrecord.layout import feature_in

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Work
-from feedline.bench.dsi_form.user_files import load_file
+from feedline.bench.dsi_adapters.import_user_file import load_file
 from feedline.core.collate import as_sample, lossless
 from feedline.core.errors import BadSampleError, DataError, FeedlineError, explain, unknown
 from feedline.core.ragged import Indices

@@ -17,7 +17,7 @@ from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.consumers.pytorch import PyTorch
 from feedline.bench.consumers.tensorflow import runtime
 from feedline.bench.consumers.tensorflow.tf_data import TensorFlow
-from feedline.bench.dsi_form.source import FileSource, by_column, conformed, source_of
+from feedline.bench.dsi_adapters.dataset_source import FileSource, by_column, conformed, source_of
 from feedline.bench.measure.verify import Mismatch
 from feedline.core.errors import listing
 from feedline.core.schema import Schema

@@ -21,9 +21,9 @@ import numpy as np
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
 from feedline.bench.consumers.library_reader import PlainReader
 from feedline.bench.consumers.python import Python
-from feedline.bench.dsi_form.base_classes import Base
-from feedline.bench.dsi_form.source import DatasetFile, source_of
-from feedline.bench.dsi_form.user_files import frameworks_of, load_file
+from feedline.bench.dsi_adapters.base_classes import Base
+from feedline.bench.dsi_adapters.dataset_source import DatasetFile, source_of
+from feedline.bench.dsi_adapters.import_user_file import frameworks_of, load_file
 from feedline.bench.machine import describe_machine
 from feedline.bench.measure.verify import Mismatch
 from feedline.core.errors import UsageError
