@@ -18,7 +18,7 @@ from PIL import Image
 import feedline as fl
 from feedline.core.rows import Rows
 from feedline.formats.recordio import framing, pieces, variable_layout
-from feedline.formats.recordio.decode import Tensors
+from feedline.formats.records import Fetched
 from feedline.stores.memory import MemoryFile
 from feedline.stores.streams import FileStream
 from tests.support.recordio import (
@@ -131,7 +131,7 @@ def test_every_type_and_form_is_read(packed, either, tmp_path):
 
 
 def test_usual_records_do_not_go_through_protobuf_one_by_one(kernel, monkeypatch, tmp_path):
-    monkeypatch.setattr(Tensors, "_one_by_one", None)
+    monkeypatch.setattr(Fetched, "parsed", None)
     sparse = [{"x": tensor([n] * (n % 3), range(n % 3), [9]), "b": blob(b"x")} for n in range(50)]
     (batch,) = fl.Loader(saved(tmp_path, records(*sparse, uid="u"), "sparse"), 50)
     assert batch["x"].to_dense().sum(axis=1).tolist() == [n * (n % 3) for n in range(50)]

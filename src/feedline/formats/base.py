@@ -122,6 +122,13 @@ def one_shard(samples: int, sample_bytes: int, schema: Schema) -> int:
     return 1
 
 
+def estimated_sample_bytes(schema: Schema, stored: int, least_fixed: int = 0) -> int:
+    """A decoded sample's memory. `stored` counts once for all columns whose size varies."""
+    loose = sum(column.form != "dense" for column in schema.values())
+    fixed = max(least_fixed, sum(column.nbytes for column in schema.values()))
+    return max(1, fixed + (64 * loose + stored if loose else 0))
+
+
 def file_name(column: str) -> str:
     """A column's name as one harmless part of a path. `urllib.parse.unquote` undoes it."""
     name = quote(column, safe=" ,+=@")

@@ -8,16 +8,19 @@ import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.block_layout import Blocks
+from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError, DataError, StorageError, explain
 from feedline.core.memory_pool import empty
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges, run_starts
+from feedline.core.rows import Rows, Sample
+from feedline.core.schema import Schema
 from feedline.core.source import spread
 from feedline.core.storage_interface import File
 from feedline.formats.memory_limit import fits, require_room
@@ -33,10 +36,6 @@ _GZIP_BLOCK_BYTES = 1 << 20
 _ALONE_BYTES = 32 * 1024
 _MOST_MARKS = 512
 _LEAST_SPACING = 256 * 1024
-
-
-Placed = Callable[[BadSampleError, int], BadSampleError]
-"""Gives an error the place of the record with this index."""
 
 
 @dataclass(frozen=True)
@@ -65,13 +64,17 @@ class Framing:
                 ) from None
             if notes["damage"]:
                 limits = np.append(limits, limits[-1])
-            return limits, notes | {
-                "zipped": zipped,
-                "count": len(limits) - 1,
-                "bytes": int(limits[-1]),
-            }
+            totals = {"zipped": zipped, "count": len(limits) - 1, "bytes": int(limits[-1])}
+            return limits, notes | totals
 
         return Index(file, self.name, scan)
+
+
+class RecordParser(Protocol):
+    @property
+    def schema(self) -> Schema: ...
+
+    def sample(self, record: bytes) -> Sample: ...
 
 
 @dataclass(frozen=True)
@@ -83,12 +86,43 @@ class Fetched:
     starts: Indices
     sizes: Indices
     bad: dict[int, BadSampleError]
+    locate: Callable[[int], tuple[str, str]]
+    """From a record's index to its file and position."""
 
     def record(self, row: int) -> bytes:
         if row in self.bad:
             raise self.bad[row]
         start = self.starts[row]
         return self.buffer[start : start + self.sizes[row]].tobytes()
+
+    def placed(self, cause: str, row: int) -> BadSampleError:
+        return BadSampleError(cause, *self.locate(int(self.indices[row])))
+
+    def parsed(self, parser: RecordParser, rows: Sequence[int] | None = None) -> Rows:
+        """These rows, or all, parsed one record at a time."""
+        rows = range(len(self.indices)) if rows is None else rows
+
+        def samples() -> Iterator[Sample | BadSampleError]:
+            for row in rows:
+                try:
+                    yield parser.sample(self.record(row))
+                except BadSampleError as error:
+                    yield self.placed(error.cause, row)
+
+        return collate(parser.schema, samples(), len(rows))
+
+    def completed(self, columns: dict[str, Any], odd: Any, parser: RecordParser) -> Rows:
+        """The `columns` of a fast path, with the rows that it marked as `odd` parsed instead."""
+        count = len(odd)
+        if not odd.any():
+            return Rows(columns, count)
+        rest = self.parsed(parser, np.flatnonzero(odd).tolist())
+        order = np.where(odd, count - 1 + np.cumsum(odd), np.arange(count))
+        return rest if odd.all() else Rows.join([Rows(columns, count), rest]).take(order)
+
+
+def locate_in_stream(name: str, number: int) -> tuple[str, str]:
+    return name, f"record {number}"
 
 
 class _Shard:
@@ -129,6 +163,8 @@ def _open(file: File) -> Any:
 
 
 class Records:
+    """The records of several files, numbered through. Each file is scanned once for its index."""
+
     def __init__(self, files: Files, framing: Framing) -> None:
         self.files = files
         self._unit = framing.unit
@@ -179,7 +215,7 @@ class Records:
             offsets[rows], sizes[rows] = self._spans(owner, indices[rows])
         bad = {row: self._damage(int(indices[row])) for row in np.flatnonzero(sizes == 0).tolist()}
         if not fits(total := int(sizes.sum())):
-            self._refuse(int(indices[sizes.argmax()]), total)
+            require_room(total, ", ".join(self.locate(int(indices[sizes.argmax()]))))
         buffer, filled = empty([total], np.dtype(np.uint8)), 0
         reads = []
         for owner, rows in owners:
@@ -189,7 +225,7 @@ class Records:
                 out = buffer[places[0] : filled]
                 reads.append((self._shards[owner], offsets[rows], sizes[rows], out))
         each(lambda read: _Shard.read_into(*read), reads, self.files.store.remote)
-        return Fetched(indices, buffer, starts, sizes, bad)
+        return Fetched(indices, buffer, starts, sizes, bad, self.locate)
 
     def _find(self, index: int) -> tuple[_Shard, int]:
         owner = bisect.bisect_right(self._firsts.data, index) - 1
@@ -202,11 +238,8 @@ class Records:
         if start == stop:
             raise self._damage(index)
         if not fits(stop - start):
-            self._refuse(index, stop - start)
+            require_room(stop - start, ", ".join(self.locate(index)))
         return shard.read(start, stop - start)
-
-    def _refuse(self, index: int, size: int) -> None:
-        require_room(size, ", ".join(self.locate(index)))
 
     def _damage(self, index: int) -> BadSampleError:
         return BadSampleError(self._find(index)[0].index.notes["damage"], *self.locate(index))

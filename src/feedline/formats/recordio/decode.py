@@ -1,16 +1,12 @@
-"""From records to samples and rows."""
+"""From protobuf records to samples and rows."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
-import numpy as np
-
-from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import Schema, choose
+from feedline.core.schema import choose
 from feedline.formats.recordio import messages
 from feedline.formats.recordio.features import Feature, name_of
 from feedline.formats.recordio.fixed_layout import FixedLayout
@@ -19,28 +15,7 @@ from feedline.formats.recordio.pieces import Piece
 from feedline.formats.recordio.variable_layout import VariableLayout
 
 
-class Decoder(ABC):
-    schema: Schema
-
-    @abstractmethod
-    def sample(self, record: bytes) -> Sample:
-        """The plain read."""
-
-    def rows(self, piece: Piece) -> Rows:
-        return self._one_by_one(piece, range(len(piece.fetched.starts)))
-
-    def _one_by_one(self, piece: Piece, rows: Sequence[int]) -> Rows:
-        def samples() -> Iterator[Sample | BadSampleError]:
-            for row in rows:
-                try:
-                    yield self.sample(piece.fetched.record(row))
-                except BadSampleError as error:
-                    yield piece.placed(error.cause, row)
-
-        return collate(self.schema, samples(), len(rows))
-
-
-class Tensors(Decoder):
+class Tensors:
     """Protobuf records. If it is `complete`, one with any other feature is bad.
 
     `expected` is about how many records there are.
@@ -50,8 +25,8 @@ class Tensors(Decoder):
         self.schema = {feature.name: feature.column for feature in features}
         self._features = features
         self._complete = complete
-        self._alike = FixedLayout(features, self.sample)
-        self._varied = VariableLayout(features, complete, expected)
+        self._fixed = FixedLayout(features, self.sample)
+        self._variable = VariableLayout(features, complete, expected)
 
     @classmethod
     def like(
@@ -87,14 +62,9 @@ class Tensors(Decoder):
         return sample
 
     def rows(self, piece: Piece) -> Rows:
-        fetched, count = piece.fetched, len(piece.fetched.starts)
-        if (columns := self._alike.read(fetched)) is not None:
-            return Rows(columns, count)
-        if (found := self._varied.read(fetched)) is None:
-            return super().rows(piece)
-        quick, odd = Rows(found[0], count), found[1]
-        if not odd.any():
-            return quick
-        rest = self._one_by_one(piece, np.flatnonzero(odd).tolist())
-        order = np.where(odd, count - 1 + np.cumsum(odd), np.arange(count))
-        return rest if odd.all() else Rows.join([quick, rest]).take(order)
+        fetched = piece.fetched
+        if (columns := self._fixed.read(fetched)) is not None:
+            return Rows(columns, len(fetched.starts))
+        if (found := self._variable.read(fetched)) is None:
+            return fetched.parsed(self)
+        return fetched.completed(*found, self)

@@ -2,9 +2,9 @@
 
 from feedline.formats.base import Format, one_shard
 from feedline.formats.recordio.features import holds
-from feedline.formats.recordio.read import open_files, open_pipes
+from feedline.formats.recordio.read import RecordFiles, RecordPipes
 from feedline.formats.recordio.write import write
 
 RECORDIO = Format(
-    "recordio", open_files, write, holds, container=True, open_pipes=open_pipes, shards=one_shard
+    "recordio", RecordFiles, write, holds, container=True, open_pipes=RecordPipes, shards=one_shard
 )

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.errors import BadSampleError
-from feedline.core.rows import Sample
+from feedline.core.rows import Rows, Sample
 from feedline.core.schema import ENCODED_IMAGE, array_column, choose
 from feedline.formats.recordio import MAGIC
-from feedline.formats.recordio.decode import Decoder
 from feedline.formats.recordio.framing import payload_of
+from feedline.formats.recordio.pieces import Piece
 
 _HEADER = 24
 _SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP", re.DOTALL)
@@ -41,8 +41,8 @@ def unpack(record: bytes) -> tuple[bytes, NDArray[np.float32]]:
     return payload[start:], np.frombuffer(payload[_HEADER:start], "<f4").astype(np.float32)
 
 
-class Images(Decoder):
-    """For records like `record`."""
+class Images:
+    """The decoder for image records with as many labels as `record`."""
 
     def __init__(
         self, record: bytes, place: str, columns: Sequence[str] | None, ragged: Collection[str]
@@ -62,3 +62,6 @@ class Images(Decoder):
                 )
             label = label.reshape(column.dims if column.form == "dense" else -1)
         return {name: image if name == "image" else label for name in self.schema}
+
+    def rows(self, piece: Piece) -> Rows:
+        return piece.fetched.parsed(self)

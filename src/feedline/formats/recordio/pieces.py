@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -15,7 +15,7 @@ from feedline.core.source import READ_BYTES
 from feedline.core.storage_interface import File
 from feedline.formats.recordio import MAGIC, framing
 from feedline.formats.recordio.framing import HEAD, Buffer, Damage
-from feedline.formats.records import Fetched
+from feedline.formats.records import Fetched, locate_in_stream
 from feedline.stores.streams import FileStream, Stream
 
 _PREVIEW_BYTES = 64 << 10
@@ -26,31 +26,17 @@ _LARGEST_READ = 16 << 20
 
 @dataclass(frozen=True)
 class Piece:
-    """Records, and a function from their indices to file and position.
-
-    With `damage`, the one record stands for the rest of its file.
-    """
+    """A run of records. With `damage`, its one record stands for the rest of the file."""
 
     fetched: Fetched
-    locate: Callable[[int], tuple[str, str]]
     damage: Damage | None = None
 
     def placed(self, cause: str, row: int) -> BadSampleError:
-        return BadSampleError(cause, *self.locate(int(self.fetched.indices[row])))
-
-    def within(self, sample_bytes: int) -> Iterator[Piece]:
-        """In parts of bounded size, since a tiny bad record takes as much room as a sound one."""
-        whole, step = self.fetched, max(1, 4 * _LARGEST_READ // sample_bytes)
-        for first in range(0, len(whole.starts), step):
-            indices, starts, sizes = (
-                each[first : first + step] for each in (whole.indices, whole.starts, whole.sizes)
-            )
-            part = Fetched(indices, whole.buffer, starts, sizes, whole.bad)
-            yield Piece(part, self.locate, self.damage)
+        return self.fetched.placed(cause, row)
 
 
 class _PlainFile:
-    """At least `least` bytes are asked for at a time."""
+    """Windows onto an uncompressed file, which is read at least `least` bytes at a time."""
 
     def __init__(self, file: File, least: int) -> None:
         self.size: int | None = file.size
@@ -69,6 +55,8 @@ class _PlainFile:
 
 
 class _Buffered:
+    """The same for a stream, whose `size` is known once its end is reached."""
+
     def __init__(self, content: BinaryIO) -> None:
         self.size: int | None = None
         self._content = content
@@ -92,23 +80,13 @@ class _Buffered:
 
 @contextlib.contextmanager
 def _opened(stream: Stream, preview: bool, remote: bool) -> Iterator[_PlainFile | _Buffered]:
-    if (
-        isinstance(stream, FileStream)
-        and (
-            framing.compression(stream.file)
-            if stream.compression == "infer"
-            else stream.compression
-        )
-        == "none"
-    ):
-        yield _PlainFile(stream.file, _LARGEST_READ if remote and not preview else 0)
-    else:
-        with stream.open(preview) as content:
-            yield _Buffered(content)
-
-
-def _locate(name: str, number: int) -> tuple[str, str]:
-    return name, f"record {number}"
+    if isinstance(stream, FileStream):
+        given = stream.compression
+        if (framing.compression(stream.file) if given == "infer" else given) == "none":
+            yield _PlainFile(stream.file, _LARGEST_READ if remote and not preview else 0)
+            return
+    with stream.open(preview) as content:
+        yield _Buffered(content)
 
 
 def cut(
@@ -119,14 +97,14 @@ def cut(
     remote: bool = False,
 ) -> Generator[Piece, None, None]:
     """All records, each of at most `most` bytes. Their indices count from their stream's start."""
+    # A piece's count is bounded too, since a tiny bad record decodes as large as a sound one.
+    step = max(1, 4 * _LARGEST_READ // sample_bytes)
     for stream in streams:
-        with contextlib.closing(_cut(stream, most, preview, remote)) as pieces:
-            for piece in pieces:
-                yield from piece.within(sample_bytes)
+        yield from _cut(stream, most, step, preview, remote)
 
 
-def _cut(stream: Stream, most: int, preview: bool, remote: bool) -> Generator[Piece, None, None]:
-    locate = functools.partial(_locate, stream.name)
+def _cut(stream: Stream, most: int, step: int, preview: bool, remote: bool) -> Iterator[Piece]:
+    locate = functools.partial(locate_in_stream, stream.name)
     offset = number = 0
     with _opened(stream, preview, remote) as content:
         size = _FILE_PIECE_BYTES if isinstance(content, _PlainFile) else READ_BYTES
@@ -143,7 +121,7 @@ def _cut(stream: Stream, most: int, preview: bool, remote: bool) -> Generator[Pi
                 except Damage as damage:
                     none = np.zeros(1, np.int64)
                     bad = {0: BadSampleError(str(damage), *locate(number))}
-                    yield Piece(Fetched(none + number, data, none, none, bad), locate, damage)
+                    yield Piece(Fetched(none + number, data, none, none, bad, locate), damage)
                     return
                 if not len(data):
                     raise framing.TooLargeError(stream.name, number, most)
@@ -152,8 +130,11 @@ def _cut(stream: Stream, most: int, preview: bool, remote: bool) -> Generator[Pi
             if offset + limits[-1] != content.size:
                 # A round number, so that common batch sizes end where a piece ends.
                 count -= count % (1 << max(0, count.bit_length() - 3))
-            indices, limits = np.arange(number, number + count), limits[: count + 1]
-            yield Piece(Fetched(indices, data, limits[:-1], np.diff(limits), {}), locate)
+            limits = limits[: count + 1]
+            for first in range(0, count, step):
+                own = limits[first : first + step + 1]
+                indices = np.arange(number + first, number + first + len(own) - 1)
+                yield Piece(Fetched(indices, data, own[:-1], np.diff(own), {}, locate))
             # Records of one size need no more than this again, and the rest would be read twice.
             even = count > 1 and limits[-1] == count * limits[1] and 2 * limits[-1] > usual
             size = int(limits[-1]) if even else usual
@@ -161,7 +142,7 @@ def _cut(stream: Stream, most: int, preview: bool, remote: bool) -> Generator[Pi
 
 
 def _one_record(content: _PlainFile | _Buffered, start: int, most: int) -> Buffer:
-    """Empty if it is too large."""
+    """The record at `start`, or no bytes if it is larger than `most`."""
 
     def head_at(at: int) -> memoryview:
         # Doubling, so that a record of many parts is not read again for each.

@@ -14,9 +14,9 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Hints, Source, StreamingSource
-from feedline.formats.base import Request
+from feedline.formats.base import Request, estimated_sample_bytes
 from feedline.formats.recordio import RECORDIO_SUFFIXES
-from feedline.formats.recordio.decode import Decoder, Tensors
+from feedline.formats.recordio.decode import Tensors
 from feedline.formats.recordio.features import Feature
 from feedline.formats.recordio.framing import MOST_BYTES, framing
 from feedline.formats.recordio.images import Images, is_image_record
@@ -27,42 +27,27 @@ from feedline.stores.streams import FileStream, Stream
 _TRIED_RECORDS = 100
 
 
-def open_files(
-    request: Request, *, ragged: Sequence[str] = (), max_record_size: int | str = MOST_BYTES
-) -> Source:
-    most = arguments.byte_count("max_record_size", max_record_size)
-    return RecordFiles(request, arguments.names("ragged", ragged), most)
-
-
-def open_pipes(
-    streams: Sequence[Stream],
-    columns: Sequence[str] | None,
-    *,
-    ragged: Sequence[str] = (),
-    max_record_size: int | str = MOST_BYTES,
-) -> StreamingSource:
-    most = arguments.byte_count("max_record_size", max_record_size)
-    return RecordPipes(streams, columns, arguments.names("ragged", ragged), most)
-
-
 def _learn(
     pieces: Generator[Piece, None, None],
     place: str,
     columns: Sequence[str] | None,
     ragged: Sequence[str],
     total_bytes: int = 0,
-) -> tuple[Decoder, int]:
-    """The decoder for the first sound record, and that record's size."""
+) -> tuple[Images | Tensors, int]:
+    """The decoder for the first sound record, and about how much memory its sample takes."""
     errors: list[BadSampleError] = []
     with contextlib.closing(pieces):
         for piece, row in ((p, row) for p in pieces for row in range(len(p.fetched.starts))):
             try:
                 record = piece.fetched.record(row)
-                if is_image_record(record):
-                    return Images(record, place, columns, ragged), len(record)
-                return Tensors.like(record, place, columns, ragged, total_bytes), len(record)
+                decoder = (
+                    Images(record, place, columns, ragged)
+                    if is_image_record(record)
+                    else Tensors.like(record, place, columns, ragged, total_bytes)
+                )
+                return decoder, _sample_bytes(decoder.schema, len(record))
             except BadSampleError as error:
-                errors.append(piece.placed(error.cause, row))
+                errors.append(piece.fetched.placed(error.cause, row))
                 if len(errors) == _TRIED_RECORDS:
                     break
     if not errors:
@@ -74,25 +59,30 @@ def _learn(
 
 
 def _sample_bytes(schema: Schema, record_bytes: int) -> int:
-    loose = sum(column.form != "dense" for column in schema.values())
-    fixed = sum(column.nbytes for column in schema.values())
     # A key grows from its varint to 8 bytes.
     growth = 2 if any(column.form == "sparse" for column in schema.values()) else 1
-    return max(1, fixed + (64 * loose + growth * record_bytes if loose else 0))
+    return estimated_sample_bytes(schema, growth * record_bytes)
 
 
 class RecordFiles(Source, StreamingSource):
     plain_reader = "protobuf"
 
-    def __init__(self, request: Request, ragged: Sequence[str], most: int) -> None:
-        self._files, self._most = request.files("RecordIO", RECORDIO_SUFFIXES), most
+    def __init__(
+        self,
+        request: Request,
+        *,
+        ragged: Sequence[str] = (),
+        max_record_size: int | str = MOST_BYTES,
+    ) -> None:
+        self._most = arguments.byte_count("max_record_size", max_record_size)
+        ragged = arguments.names("ragged", ragged)
+        self._files = request.files("RecordIO", RECORDIO_SUFFIXES)
         place, store = request.place.label, self._files.store
         self.hints, self.sample_bytes = Hints(remote=store.remote), 1
-        self._decoder: Decoder
         if request.stored is None:
             total = (store.size(self._files.path(0)) or 0) * len(self._files)
-            self._decoder, size = _learn(self.pieces(True), place, request.columns, ragged, total)
-            self.sample_bytes = _sample_bytes(self._decoder.schema, size)
+            pieces = self.pieces(preview=True)
+            self._decoder, self.sample_bytes = _learn(pieces, place, request.columns, ragged, total)
         elif ragged:
             raise UsageError(f"{place} has its schema in feedline.json. Leave out ragged=.")
         else:
@@ -114,7 +104,7 @@ class RecordFiles(Source, StreamingSource):
         return cut(streams, self._most, self.sample_bytes, preview, self.hints.remote)
 
     def fetch(self, blocks: Indices) -> Piece:
-        return Piece(self._records.fetch(self.blocks.members(blocks)), self._records.locate)
+        return Piece(self._records.fetch(self.blocks.members(blocks)))
 
     def decode(self, fetched: Any) -> Rows:
         return self._decoder.rows(fetched)
@@ -144,13 +134,16 @@ class RecordPipes(StreamingSource):
         self,
         streams: Sequence[Stream],
         columns: Sequence[str] | None,
-        ragged: Sequence[str],
-        most: int,
+        *,
+        ragged: Sequence[str] = (),
+        max_record_size: int | str = MOST_BYTES,
     ) -> None:
-        self._streams, self._most, self.sample_bytes = streams, most, 1
-        self._decoder, size = _learn(self.pieces(True), streams[0].name, columns, ragged)
+        self._most = arguments.byte_count("max_record_size", max_record_size)
+        ragged = arguments.names("ragged", ragged)
+        self._streams, self.sample_bytes = streams, 1
+        pieces = self.pieces(preview=True)
+        self._decoder, self.sample_bytes = _learn(pieces, streams[0].name, columns, ragged)
         self.schema = self._decoder.schema
-        self.sample_bytes = _sample_bytes(self.schema, size)
 
     def pieces(self, preview: bool = False) -> Generator[Piece, None, None]:
         return cut(self._streams, self._most, self.sample_bytes, preview)

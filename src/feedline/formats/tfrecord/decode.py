@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from feedline.core.collate import collate
 from feedline.core.errors import BadSampleError
 from feedline.core.memory_pool import ALIGNMENT, empty
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Times
-from feedline.formats.records import Fetched, Placed, Records
+from feedline.formats.records import Fetched, Records
 from feedline.formats.tfrecord import example, wire
 from feedline.formats.tfrecord.example import KINDS
 from feedline.formats.tfrecord.features import Feature
@@ -35,13 +34,10 @@ class Decoder:
 
     def __init__(self, features: Sequence[Feature], complete: bool) -> None:
         self.features = {feature.name: feature for feature in features}
-        self._schema = {feature.name: feature.column for feature in features}
+        self.schema = {feature.name: feature.column for feature in features}
         self._complete = complete
         self._keys = [name.encode() for name in self.features]
-        self._names = (
-            np.frombuffer(b"".join(self._keys), np.uint8),
-            edges(list(map(len, self._keys))),
-        )
+        self._names = np.frombuffer(b"".join(self._keys), _BYTE), edges(list(map(len, self._keys)))
         self.dense = all(f.kind and f.column.nbytes and not f.column.nullable for f in features)
 
     def read_dense(self, indices: Indices, records: Records, kernel: Any, times: Times) -> Rows:
@@ -63,7 +59,7 @@ class Decoder:
             return Rows(out, count)
         odd = np.flatnonzero(~done)
         started = time.perf_counter()
-        others = self.rows(records.fetch(indices[odd]), records.placed, kernel)
+        others = self.rows(records.fetch(indices[odd]), kernel)
         times.decode += time.perf_counter() - started
         for name, values in out.items():
             values[odd] = others.columns[name]
@@ -85,7 +81,7 @@ class Decoder:
         return sample
 
     def _find_compiled(self, fetched: Fetched, kernel: Any) -> tuple[dict[bytes, wire.Lists], Any]:
-        """It checks the checksums too, and takes a record with a wrong one for odd."""
+        """As `wire.find`. A record with a wrong checksum is marked as odd too."""
         count, names = len(fetched.starts), self._keys
         out, odd = np.zeros((len(names), 3, count), np.int64), np.empty(count, bool)
         kernel.find(
@@ -93,10 +89,10 @@ class Decoder:
         )
         return {name: wire.Lists(*own) for name, own in zip(names, out, strict=True)}, odd
 
-    def rows(self, fetched: Fetched, placed: Placed, kernel: Any = None) -> Rows:
+    def rows(self, fetched: Fetched, kernel: Any = None) -> Rows:
         count, buffer, starts = len(fetched.starts), fetched.buffer, fetched.starts
         if count <= _FEW or not (kernel or all_sound(fetched)):
-            return self._one_by_one(fetched, placed, range(count))
+            return fetched.parsed(self)
         if kernel:
             found, odd = self._find_compiled(fetched, kernel)
         else:
@@ -109,18 +105,4 @@ class Decoder:
             odd |= ~fits
         for lists in found.values() if self._complete else ():
             odd |= lists.starts > 0
-        if not odd.any():
-            return Rows(out, count)
-        rest = self._one_by_one(fetched, placed, np.flatnonzero(odd).tolist())
-        order = np.where(odd, count - 1 + np.cumsum(odd), np.arange(count))
-        return rest if odd.all() else Rows.join([Rows(out, count), rest]).take(order)
-
-    def _one_by_one(self, fetched: Fetched, placed: Placed, rows: Sequence[int]) -> Rows:
-        def samples() -> Iterator[Sample | BadSampleError]:
-            for row in rows:
-                try:
-                    yield self.sample(fetched.record(row))
-                except BadSampleError as error:
-                    yield placed(error, int(fetched.indices[row]))
-
-        return collate(self._schema, samples(), len(rows))
+        return fetched.completed(out, odd, self)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -13,7 +13,7 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema, choose
 from feedline.core.source import Hints, Source, Times, spread
-from feedline.formats.base import Request
+from feedline.formats.base import Request, estimated_sample_bytes
 from feedline.formats.memory_limit import fits
 from feedline.formats.records import Records, blocks_of
 from feedline.formats.sample_files import SampleFiles
@@ -35,29 +35,11 @@ _SURVEYED_FILES = 64
 _LEAST_KERNEL_BYTES = 512 << 20
 
 
-def open_single(
-    request: Request,
-    *,
-    raw: Mapping[str, Any] | None = None,
-    ragged: Sequence[str] = (),
-    optional: Sequence[str] = (),
-    text: Sequence[str] = (),
-    images: Sequence[str] | None = None,
-) -> Source:
-    options = FeatureOptions.of(raw, ragged, optional, text, images)
+def open_single(options: FeatureOptions, request: Request) -> Source:
     return TFRecordSource(request, [request.files("TFRecord", is_record_file)], options)
 
 
-def open_multi(
-    request: Request,
-    *,
-    raw: Mapping[str, Any] | None = None,
-    ragged: Sequence[str] = (),
-    optional: Sequence[str] = (),
-    text: Sequence[str] = (),
-    images: Sequence[str] | None = None,
-) -> Source:
-    options = FeatureOptions.of(raw, ragged, optional, text, images)
+def open_multi(options: FeatureOptions, request: Request) -> Source:
     files = request.files("TFRecord", is_record_file)
     if layout_of(files) == "samples":
         return RecordPerFile(request, files, options)
@@ -108,7 +90,7 @@ def _survey(records: Records) -> Survey:
     probes = np.concatenate(list(records.probes(_SURVEYED_BYTES, _SURVEYED_RECORDS)))
     at_once = max(1, _SURVEYED_BYTES * len(records) // max(1, records.nbytes))
     for indices in np.split(probes, range(at_once, len(probes), at_once)):
-        survey.add(records.fetch(indices), records.placed)
+        survey.add(records.fetch(indices))
     return survey
 
 
@@ -134,16 +116,14 @@ class TFRecordSource(Source):
             schemas = own if len(every) > 1 else [request.stored]
             decoders = [_written(request, schema, options) for schema in schemas]
         self._parts = [pair for pair in zip(every, decoders, strict=True) if pair[1].features]
-        found = {n: f.column for _, decoder in self._parts for n, f in decoder.features.items()}
+        found = {n: column for _, decoder in self._parts for n, column in decoder.schema.items()}
         self.schema = {name: found[name] for name in request.columns or found}
         self.blocks = blocks_of([records for records, _ in self._parts])
         self._large = len(self) > framing.LEAST_RECORDS or every[0].nbytes > _LEAST_KERNEL_BYTES
         self.hints = Hints(read_scale=2 if self._large else 1)
-        loose = sum(column.form != "dense" for column in self.schema.values())
         stored = sum(records.nbytes for records, _ in self._parts) // max(1, len(self))
-        fixed = sum(column.nbytes for column in self.schema.values())
         # Numbers grow up to eightfold from their varints, and unwanted features are read too.
-        self.sample_bytes = max(1, fixed, stored // 2) + (64 * loose + stored if loose else 0)
+        self.sample_bytes = estimated_sample_bytes(self.schema, stored, max(1, stored // 2))
 
     def fetch(self, blocks: Indices) -> Any:
         indices, kernel = self.blocks.members(blocks), wire.KERNEL.get(self._large)
@@ -152,9 +132,7 @@ class TFRecordSource(Source):
     def decode(self, fetched: Any) -> Rows:
         kernel, own = fetched
         pairs = zip(own, self._parts, strict=True)
-        return self._joined(
-            [decoder.rows(raw, records.placed, kernel) for raw, (records, decoder) in pairs]
-        )
+        return self._joined([decoder.rows(raw, kernel) for raw, (_, decoder) in pairs])
 
     def read_blocks(self, blocks: Indices, times: Times) -> Rows:
         kernel = wire.KERNEL.get(self._large)
@@ -198,6 +176,8 @@ class TFRecordSource(Source):
 
 
 class RecordPerFile(SampleFiles):
+    """Each file holds one record, which is one sample."""
+
     plain_reader = "protobuf"
     hints = Hints(holds_gil=True)
 
@@ -211,8 +191,7 @@ class RecordPerFile(SampleFiles):
                 except BadSampleError as error:
                     survey.note(BadSampleError(error.cause, path))
             (self._decoder,) = decoders_for(request.place.label, request.columns, [survey], options)
-            schema = {name: feature.column for name, feature in self._decoder.features.items()}
-            request = replace(request, stored=schema, sample_bytes=max(sizes))
+            request = replace(request, stored=self._decoder.schema, sample_bytes=max(sizes))
         else:
             self._decoder = _written(request, request.stored, options)
         super().__init__(request, [files])

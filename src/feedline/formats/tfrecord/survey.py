@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from feedline.core import arguments
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.schema import BYTES, ENCODED_IMAGE, NESTED, TEXT, Column, array_column
-from feedline.formats.records import Fetched, Placed
+from feedline.formats.records import Fetched
 from feedline.formats.tfrecord import example, wire
 from feedline.formats.tfrecord.example import BYTES_LIST, FLOAT_LIST, INT64_LIST, KINDS
 from feedline.formats.tfrecord.features import Feature
@@ -22,17 +22,13 @@ from feedline.formats.tfrecord.framing import HEAD, TAIL, all_sound, payload_of
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG")
 
 
-@dataclass
-class _Seen:
-    """`counts` has the number of records for each kind and number of values."""
-
-    counts: Counter[tuple[str, int]] = field(default_factory=Counter)
-    images: int = 0
-
-
 class Survey:
+    """Statistics of the features in some records, from which their columns are inferred."""
+
     def __init__(self) -> None:
-        self.seen: dict[str, _Seen] = defaultdict(_Seen)
+        self.seen: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
+        """For each feature, the number of records with each kind and number of values."""
+        self._images = Counter[str]()
         self._records = 0
         self._failure: BadSampleError | None = None
 
@@ -42,20 +38,20 @@ class Survey:
         for name, feature in features.items():
             seen, (kind, values) = self.seen[name], example.values_of(feature)
             if kind is not None:
-                seen.counts[kind, len(values)] += 1
-                seen.images += kind == BYTES_LIST and values[0].startswith(_IMAGE_STARTS)
+                seen[kind, len(values)] += 1
+                self._images[name] += kind == BYTES_LIST and values[0].startswith(_IMAGE_STARTS)
 
     def note(self, failure: BadSampleError) -> None:
         self._failure = self._failure or failure
 
-    def add(self, fetched: Fetched, placed: Placed) -> None:
-        for row in self.add_many(fetched):
+    def add(self, fetched: Fetched) -> None:
+        for row in self._add_many(fetched):
             try:
                 self.add_one(fetched.record(row))
             except BadSampleError as error:
-                self.note(placed(error, int(fetched.indices[row])))
+                self.note(fetched.placed(error.cause, row))
 
-    def add_many(self, fetched: Fetched) -> list[int]:
+    def _add_many(self, fetched: Fetched) -> list[int]:
         """Returns the rows that are left for `add_one`."""
         buffer, starts = fetched.buffer, fetched.starts
         if not len(starts) or not all_sound(fetched):
@@ -65,7 +61,8 @@ class Survey:
             odd |= (lists.kinds < 0) | (not key.isascii())
         self._records += int((~odd).sum())
         for key, lists in found.items() if not odd.all() else ():
-            seen = self.seen[key.decode()]
+            name = key.decode()
+            seen = self.seen[name]
             for number, kind in enumerate(KINDS, 1):
                 rows = (lists.kinds == number) & ~odd
                 at, sizes = lists.starts[rows], lists.sizes[rows]
@@ -73,14 +70,13 @@ class Survey:
                     counts = np.ones(len(at), np.int64)
                     heads = wire.table(buffer, at[sizes > 4], 4)
                     for start in map(list, _IMAGE_STARTS):
-                        seen.images += int((heads[:, : len(start)] == start).all(axis=1).sum())
+                        self._images[name] += int((heads[:, : len(start)] == start).all(1).sum())
+                elif kind == FLOAT_LIST:
+                    counts = sizes // 4
                 else:
-                    counts = (
-                        sizes // 4 if kind == FLOAT_LIST else wire.varints(buffer, at, sizes)[1]
-                    )
-                for size, times in zip(*np.unique(counts, return_counts=True), strict=True):
-                    if size > 0:
-                        seen.counts[kind, int(size)] += int(times)
+                    counts = wire.varints(buffer, at, sizes)[1]
+                for size, times in zip(*np.unique_counts(counts[counts > 0]), strict=True):
+                    seen[kind, int(size)] += int(times)
         return np.flatnonzero(odd).tolist()
 
     def require_records(self, place: str) -> None:
@@ -92,7 +88,7 @@ class Survey:
     def feature(self, name: str, hints: FeatureOptions) -> Feature:
         seen = self.seen[name]
         kinds: Counter[str] = Counter()
-        for (kind, _), times in sorted(seen.counts.items()):
+        for (kind, _), times in sorted(seen.items()):
             kinds[kind] += times
         declared = name in (*hints.raw, *hints.text, *(hints.images or ()))
         kind = kinds.most_common(1)[0][0] if kinds else BYTES_LIST if declared else ""
@@ -101,7 +97,7 @@ class Survey:
                 f"Feature {name!r} is a {kind}, and raw=, text= and images= are for bytes. "
                 "Leave it out of them."
             )
-        sizes = {size for own, size in seen.counts if own == kind}
+        sizes = {size for own, size in seen if own == kind}
         missing = kinds.total() < self._records
         optional = missing or name in hints.optional
         if name in hints.raw:
@@ -110,7 +106,7 @@ class Survey:
             return Feature(name, NESTED, None, optional=True)
         if kind == BYTES_LIST:
             # Most and not all, so that a damaged image is a bad sample and changes no column.
-            looks_so = 2 * seen.images > self._records and not optional and not declared
+            looks_so = 2 * self._images[name] > self._records and not optional and not declared
             if looks_so if hints.images is None else name in hints.images:
                 return Feature(name, ENCODED_IMAGE, kind)
             column = TEXT if name in hints.text else BYTES

@@ -164,7 +164,7 @@ class WebDatasetSource(Source):
                 try:
                     yield self._sample(_walked(b"".join(map(records.record, range(first, stop)))))
                 except BadSampleError as error:
-                    yield self._records.placed(error, int(records.indices[first]))
+                    yield records.placed(error.cause, first)
 
         return collate(self.schema, samples(), len(limits) - 1)
 
