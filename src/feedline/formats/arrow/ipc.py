@@ -133,10 +133,11 @@ class IpcFile:
             return pa.ipc.open_file(pa.PythonFile(buffer.reader(), "r"), options=options)
         return pa.ipc.open_stream(b"".join(data.data for _, data in buffer.parts), options=options)
 
-    def read(self, buffer: Excerpt, group: int, leaves: Sequence[int]) -> Any:
-        """These top-level fields of a batch, checked so that damaged offsets lead nowhere."""
+    def read(self, buffers: Sequence[Excerpt], groups: Sequence[int], leaves: Sequence[int]) -> Any:
+        """These top-level fields of one batch, checked so that damaged offsets lead nowhere."""
         import pyarrow as pa
 
+        (buffer,), (group,) = buffers, groups
         if self._stands_alone(group):
             message = pa.py_buffer(buffer.parts[0][1].data.toreadonly())
             batch = pa.ipc.read_record_batch(message, self._schema).select(leaves)
@@ -161,4 +162,4 @@ class IpcFile:
             return list(pa.ipc.open_stream(pa.memory_map(native))).__getitem__
         # What is compressed or remote has no mapping, and must not be read whole.
         tops = range(len(self._schema))
-        return lambda group: self.read(self.fetch([group], tops)[0], group, tops)
+        return lambda group: self.read(self.fetch([group], tops), [group], tops)

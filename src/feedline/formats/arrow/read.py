@@ -8,7 +8,7 @@ from typing import Any
 from feedline.core.per_process_value import Lazy
 from feedline.formats.arrow import ARROW_SUFFIXES
 from feedline.formats.arrow.ipc import IpcFile
-from feedline.formats.base import Request
+from feedline.formats.base import Request, estimated_sample_bytes
 from feedline.formats.tables.source import TableSource
 
 
@@ -21,10 +21,8 @@ class ArrowSource(TableSource[IpcFile]):
         files = request.files("Arrow", ARROW_SUFFIXES)
         tables = files.open_each(IpcFile)
         super().__init__(request, files, tables, union, nested)
-        loose = sum(column.form != "dense" for column in self.schema.values())
-        each = sum(table.file.size for table in tables) // max(1, len(self))
-        fixed = sum(column.nbytes for column in self.schema.values())
-        self.sample_bytes = max(1, fixed + (64 * loose + each if loose else 0))
+        stored = sum(table.file.size for table in tables) // max(1, len(self))
+        self.sample_bytes = estimated_sample_bytes(self.schema, stored)
         self._readers = [Lazy(table.plain_batches, handle=True) for table in tables]
 
     def plain_table(self, file: int, group: int) -> Any:

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -188,11 +189,10 @@ class Footer:
             cause = f"row group {group} is damaged ({explain(error)})"
             raise BadSampleError(cause, self.file.path) from None
 
-    def read(self, buffer: Excerpt, group: int, leaves: Sequence[int]) -> Any:
-        return self.read_groups(buffer, [group], leaves)
-
-    def read_groups(self, buffer: Excerpt, groups: Sequence[int], leaves: Sequence[int]) -> Any:
+    def read(self, buffers: Sequence[Excerpt], groups: Sequence[int], leaves: Sequence[int]) -> Any:
         """One table of these leaves. Arrow's pool stays idle, since our threads do the work."""
+        parts = sorted((part for buffer in buffers for part in buffer.parts), key=itemgetter(0))
+        buffer = Excerpt(self.file, parts)
         table = self._read_groups(buffer, groups, leaves, self._unit)
         if self._int96.intersection(leaves) and self._unit is None:
             require_unwrapped(table, lambda: self._read_groups(buffer, groups, leaves, "ms"))

@@ -17,7 +17,6 @@ from feedline.formats.parquet import PARQUET_SUFFIXES
 from feedline.formats.parquet.compiled_columns import CompiledColumns
 from feedline.formats.parquet.footer import KERNEL, Footer, Siblings
 from feedline.formats.tables.source import Group, TableSource
-from feedline.stores.seekable import Excerpt
 
 KERNEL_BYTES = 64 << 20
 """Loading the cached kernel takes 0.25 to 0.5 s, which a few epochs over this much repay."""
@@ -73,12 +72,6 @@ class ParquetSource(TableSource[Footer]):
 
     def runs(self, groups: Sequence[Group]) -> list[list[Group]]:
         return [list(run) for _, run in itertools.groupby(groups, operator.attrgetter("file"))]
-
-    def read_run(self, run: Sequence[Group], leaves: Sequence[int]) -> Any:
-        footer, numbers = self._tables[run[0].file], [group.number for group in run]
-        buffers = [group.buffer for group in run]
-        parts = sorted((p for buffer in buffers for p in buffer.parts), key=operator.itemgetter(0))
-        return footer.read_groups(Excerpt(buffers[0].file, parts), numbers, leaves)
 
     def plain_table(self, file: int, group: int) -> Any:
         return self._tables[file].read_plain(group, self._stored)

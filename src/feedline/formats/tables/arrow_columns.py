@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,17 +27,13 @@ def _plain(kind: Any) -> Any:
     return kind
 
 
-def is_struct(kind: Any) -> bool:
-    import pyarrow as pa
-
-    return isinstance(_plain(kind), pa.StructType) and _plain(kind).num_fields > 0
-
-
 def flat_fields(fields: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Each column's path and type, with structs opened up."""
+    import pyarrow as pa
+
     for field in fields:
-        if is_struct(field.type):
-            yield from flat_fields(_plain(field.type), (*above, field.name))
+        if isinstance(kind := _plain(field.type), pa.StructType) and kind.num_fields:
+            yield from flat_fields(kind, (*above, field.name))
         else:
             yield (*above, field.name), field.type
 
@@ -67,10 +62,10 @@ def _unwrapped(array: Any) -> Any:
 def _scalar_dtype(kind: Any) -> np.dtype[Any] | None:
     from pyarrow import types
 
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-        letter = "b" if types.is_boolean(kind) else "f" if types.is_floating(kind) else "i"
-        letter = "u" if types.is_unsigned_integer(kind) else letter
-        return np.dtype(f"{letter}{max(1, kind.bit_width // 8)}")
+    if types.is_integer(kind) or types.is_boolean(kind):
+        return np.dtype(str(kind))
+    if types.is_floating(kind):
+        return np.dtype(f"float{kind.bit_width}")
     if types.is_timestamp(kind) or types.is_duration(kind):
         return np.dtype(f"{'M' if types.is_timestamp(kind) else 'm'}8[{kind.unit}]")
     if types.is_date(kind):
@@ -88,14 +83,10 @@ def column_of(kind: Any) -> Column:
             return NESTED  # Its axes are stored in another order.
         return array_column(_scalar_dtype(kind.value_type) or object, kind.shape)
     kind = _plain(kind)
-    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
         return TEXT
-    if (
-        types.is_binary(kind)
-        or types.is_large_binary(kind)
-        or types.is_fixed_size_binary(kind)
-        or types.is_binary_view(kind)
-    ):
+    binary = pa.binary(), pa.large_binary(), pa.binary_view()
+    if kind in binary or types.is_fixed_size_binary(kind):
         return BYTES
     shape: list[int | None] = []
     if types.is_list(kind) or types.is_large_list(kind):
@@ -109,12 +100,6 @@ def column_of(kind: Any) -> Column:
 def needs_to_know_nulls(column: Column) -> bool:
     """Whether missing values would change the column. Floats and times have NaN and NaT."""
     return column.kind != "nested" and (column.kind == "ragged" or column.dtype.kind in "biuO")
-
-
-def with_nulls(column: Column) -> Column:
-    if not needs_to_know_nulls(column):
-        return column
-    return NESTED if column.kind == "ragged" else replace(column, nullable=True)
 
 
 def has_nulls(array: Any, column: Column) -> bool:
@@ -169,24 +154,21 @@ def _texts(array: Any, column: Column) -> Texts:
 def _elements(array: Any, column: Column, name: str) -> Any:
     """The numbers beneath any fixed-size lists, flat."""
     array = _unwrapped(array)
-    missing: Any
+    missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
     if hasattr(array.type, "list_size"):
         size = array.type.list_size
         flat = _elements(array.values.slice(array.offset * size, len(array) * size), column, name)
-        if not array.null_count or not flat.size:
+        if missing is None or not flat.size:
             return flat
-        missing = np.repeat(array.is_null().to_numpy(zero_copy_only=False), flat.size // len(array))
+        missing = np.repeat(missing, flat.size // len(array))
     elif array.type.bit_width != 8 * column.dtype.itemsize or not len(array):
         known = array.fill_null(False) if column.dtype.kind == "b" else array
         flat = np.require(known.to_numpy(zero_copy_only=False), column.dtype, "W")
-        missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
     else:
-        flat = np.frombuffer(
-            array.buffers()[1], column.dtype, len(array), array.offset * column.dtype.itemsize
-        )
+        start = array.offset * column.dtype.itemsize
+        flat = np.frombuffer(array.buffers()[1], column.dtype, len(array), start)
         if not flat.flags.writeable or array.null_count:
             flat = flat.copy()
-        missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
     if missing is not None:
         if column.dtype.kind in "biu" and not column.nullable:
             raise BadSampleError(
@@ -206,9 +188,8 @@ def holds(column: Column, most_values: int = _MOST_LIST_VALUES) -> bool:
     if column.kind not in ("array", "ragged") or column.dtype.itemsize > 8:
         return False
     if column.dtype.kind == "M":
-        return column.shape == () and np.datetime_data(column.dtype) in {
-            (u, 1) for u in ("D", "ms", "us", "ns")
-        }
+        unit, step = np.datetime_data(column.dtype)
+        return not column.shape and step == 1 and unit in ("D", "ms", "us", "ns")
     tail = column.shape[1:] if column.kind == "ragged" else column.shape
     sizes = [size or 0 for size in tail]
     return (

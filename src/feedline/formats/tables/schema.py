@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from feedline.core.errors import BadSampleError
 from feedline.core.schema import NESTED, Column
 from feedline.core.storage_interface import File
-from feedline.formats.tables.arrow_columns import has_nulls, needs_to_know_nulls, pick, with_nulls
+from feedline.formats.tables.arrow_columns import has_nulls, needs_to_know_nulls, pick
 from feedline.formats.tables.features import Features
 from feedline.sources.concat import require_same_columns
 
@@ -34,13 +35,14 @@ class TableFile(Protocol):
     def spans(self, group: int, leaves: Sequence[int]) -> list[tuple[int, int]]: ...
 
     def fetch(self, groups: Sequence[int], leaves: Sequence[int]) -> list[Any]:
-        """For each group, the `buffer` from which `read` takes these leaves."""
+        """For each group, the buffer from which `read` takes these leaves."""
 
     def null_count(self, group: int, name: str) -> int | None: ...
 
     def decoding(self, group: int) -> AbstractContextManager[None]: ...
 
-    def read(self, buffer: Any, group: int, leaves: Sequence[int]) -> Any: ...
+    def read(self, buffers: Sequence[Any], groups: Sequence[int], leaves: Sequence[int]) -> Any:
+        """One table of these leaves, from the groups of one of `TableSource.runs`."""
 
 
 T = TypeVar("T", bound=TableFile)
@@ -75,13 +77,16 @@ def shared_schema(
             schema[name] = NESTED
         elif needs_to_know_nulls(column) and name not in null_is_empty:
             nulls, cost = _find_nulls(filled, name, column, budget)
-            schema[name], budget = with_nulls(column) if nulls else column, budget - cost
+            budget -= cost
+            if nulls:
+                schema[name] = NESTED if column.kind == "ragged" else replace(column, nullable=True)
     return schema
 
 
 def _find_nulls(
     filled: Sequence[tuple[TableFile, Sequence[int]]], name: str, column: Column, budget: int
 ) -> tuple[bool, int]:
+    """Whether the column has missing values in these groups, and the bytes read to tell."""
     unsure = []
     for footer, groups in filled:
         if name not in footer.fields:
@@ -99,7 +104,7 @@ def _find_nulls(
     for footer, group, leaves in unsure:
         try:
             with footer.decoding(group):
-                table = footer.read(footer.fetch([group], leaves)[0], group, leaves)
+                table = footer.read(footer.fetch([group], leaves), [group], leaves)
         except BadSampleError:
             continue  # It is reported when its samples are read.
         if has_nulls(pick(table, footer.fields[name].path), column):

@@ -52,7 +52,7 @@ class TableSource(Source, Generic[T]):
         stored = list(dict.fromkeys(name for table in unlike(tables) for name in table.fields))
         folders = {} if request.partitions is False else partitions(list(files.names), files.base)
         self._partitions = {name: own for name, own in folders.items() if name not in stored}
-        self.store, self._null_is_empty = files.store, request.null_is_empty
+        self.store = files.store
         names = choose([*stored, *self._partitions], with_fields(request.columns, stored), label)
         self._stored = [name for name in names if name not in self._partitions]
         if request.stored is None:
@@ -63,6 +63,8 @@ class TableSource(Source, Generic[T]):
         self.schema = {
             n: self._partitions[n].column if n in self._partitions else found[n] for n in names
         }
+        lists = {name for name, column in self.schema.items() if column.kind == "ragged"}
+        self._null_is_empty = lists.intersection(request.null_is_empty)
         features = {table.file.path: table.features for table in unlike(tables)}
         self.classes, self.media = class_names(features, names), tables[0].features.media
         self._fixed_bytes = sum(column.nbytes for column in self.schema.values())
@@ -113,20 +115,17 @@ class TableSource(Source, Generic[T]):
         return Rows({name: found[name] for name in self.schema}, int(counts.sum()))
 
     def runs(self, groups: Sequence[Group]) -> list[list[Group]]:
-        """The groups as `read_run` takes them."""
+        """The groups in runs that pyarrow reads in one call."""
         return [[group] for group in groups]
 
-    def read_run(self, run: Sequence[Group], leaves: Sequence[int]) -> Any:
-        (group,) = run
-        return self._tables[group.file].read(group.buffer, group.number, leaves)
-
     def _decode_run(self, run: Sequence[Group], names: Sequence[str]) -> Rows:
-        table = self._tables[run[0].file]
+        files, numbers, counts, buffers = zip(*run, strict=True)
+        table = self._tables[files[0]]
         # Damage in a longer run is narrowed down by reading its groups again, each by itself.
-        with table.decoding(run[0].number):
+        with table.decoding(numbers[0]):
             leaves = table.leaves(names)
-            arrow = self.read_run(run, leaves) if leaves else None
-            return self._rows(arrow, run[0].file, sum(group.rows for group in run), names)
+            arrow = table.read(buffers, numbers, leaves) if leaves else None
+            return self._rows(arrow, files[0], sum(counts), names)
 
     def read_plain_block(self, block: int) -> Rows:
         file, group, rows = self._groups[block].tolist()
@@ -146,13 +145,12 @@ class TableSource(Source, Generic[T]):
 
     def _pick(self, arrow: Any, file: int, name: str) -> Any:
         array = pick(arrow, self._tables[file].fields[name].path)
-        is_filled = name in self._null_is_empty and self.schema[name].kind == "ragged"
-        return array.fill_null([]) if is_filled and array.null_count else array
+        return array.fill_null([]) if name in self._null_is_empty and array.null_count else array
 
     def _constant(self, name: str, file: int) -> Any:
         """The value of a column that the file does not store."""
         partition = self._partitions.get(name)
-        if name in self._null_is_empty and self.schema[name].kind == "ragged":
+        if name in self._null_is_empty:
             return np.empty(self.schema[name].dims, self.schema[name].dtype)
         return partition and column_ops.item(partition.values, file)
 

@@ -171,10 +171,8 @@ def _contents(fields: Row, optional: bool, is_list: bool) -> tuple[int, int, int
         sound &= (encoding == PLAIN) | (encoding == PLAIN_DICTIONARY)
     elif kind == _DATA_PAGE:
         count, encoding = fields[header.V1_VALUES], fields[header.V1_ENCODING]
-        defines, repeats = (
-            fields[header.V1_DEFINITION_ENCODING],
-            fields[header.V1_REPETITION_ENCODING],
-        )
+        defines = fields[header.V1_DEFINITION_ENCODING]
+        repeats = fields[header.V1_REPETITION_ENCODING]
         sound &= defines == RLE if optional else defines >= 0
         sound &= repeats == RLE if is_list else repeats >= 0
     elif kind == _DATA_PAGE_V2:

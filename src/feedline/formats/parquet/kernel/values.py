@@ -41,10 +41,8 @@ def add_words(page: Bytes, target: Row, codes: Bytes) -> bool:
 
     The page may lie in the words' own room, behind the last one.
     """
-    words, ends = (
-        view(target[Target.WORDS_AT], target[Target.WORDS_ROOM]),
-        view(target[Target.ENDS_AT], target[Target.ENDS_ROOM]),
-    )
+    words = view(target[Target.WORDS_AT], target[Target.WORDS_ROOM])
+    ends = view(target[Target.ENDS_AT], target[Target.ENDS_ROOM])
     count, known, at = len(codes) >> 2, target[Target.ENDS], 0
     if 8 * (known + count) > len(ends) or known + count >> 31:
         return False
@@ -110,10 +108,8 @@ def add_page(
         return False
     is_list = leaf[Leaf.EMPTY] >= 0
     if is_list:
-        steps, starts = (
-            part(scratch, count, count),
-            view(target[Target.ENDS_AT], target[Target.ENDS_ROOM]),
-        )
+        steps = part(scratch, count, count)
+        starts = view(target[Target.ENDS_AT], target[Target.ENDS_ROOM])
         if levels.read_levels(repeats, 1, steps) < 0:
             return False
         lists = target[Target.ENDS]
