@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import pkgutil
 import re
-import zlib
 from collections.abc import Callable, Set
 from typing import NamedTuple
 
 from feedline.core.storage_interface import File, Store
 from feedline.formats.built_in import SIGNATURES
+from feedline.stores import gzipped
 from feedline.stores.place import Place
 
 _NOTES = (".txt", ".md", ".json", ".xml", ".csv", ".yaml", ".yml", ".idx", ".mtl")
@@ -98,7 +98,8 @@ class Signatures:
 
     def by_content(self, file: File) -> str | None:
         plain = Content(file, file.read(0, min(file.size, 4096)))
-        inflated = Content(file, _inflated(plain.head))
+        is_gzip = plain.head.startswith(gzipped.MAGIC)
+        inflated = Content(file, gzipped.inflated_start(plain.head, 512) if is_gzip else b"")
         for signature in self.all.values():
             if signature.content(plain) or (signature.gzip and signature.content(inflated)):
                 return signature.name
@@ -106,13 +107,6 @@ class Signatures:
 
 
 signatures = functools.cache(Signatures)
-
-
-def _inflated(head: bytes) -> bytes:
-    try:
-        return zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, 512)
-    except zlib.error:
-        return b""
 
 
 def is_side_file(name: str) -> bool:

@@ -33,9 +33,8 @@ class Layout:
         if self.step is None:
             yield self.name, values
             return
-        for part, piece in zip(
-            self.parts, STEPS[self.step].split(self.column, values), strict=True
-        ):
+        pieces = STEPS[self.step].split(self.column, values)
+        for part, piece in zip(self.parts, pieces, strict=True):
             yield from part.split(piece)
 
     def join(self, stored: Mapping[str, Any]) -> Any:
@@ -107,7 +106,7 @@ class Restored(ColumnMap):
     def __init__(self, layouts: Mapping[str, Layout]) -> None:
         super().__init__({name: layout.column for name, layout in layouts.items()})
         self.layouts = layouts
-        self._stepped = {n: v for n, v in layouts.items() if v.step and not _only_renames(v)}
+        self._stepped = {n for n, v in layouts.items() if v.step and not _only_renames(v)}
 
     def rows(self, rows: Rows) -> Rows:
         try:

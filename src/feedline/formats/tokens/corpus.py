@@ -34,7 +34,7 @@ class TokenFile:
         self._mapping = Lazy(functools.partial(MappedFile, file), handle=True)
 
     def runs(self, starts: Indices, counts: Indices) -> NDArray[Any]:
-        """The runs, which must lie inside, joined."""
+        """The `counts` ids from each of `starts` on, joined. They must lie inside the file."""
         places = edges(counts)
         out = empty([int(places[-1])], self.dtype)
         if not len(out):
@@ -61,6 +61,8 @@ class Corpus(Source):
     """`token_count` tokens, numbered through all files. File n starts at sample `firsts[n]`."""
 
     plain_reader = "numpy"
+    unit: str
+    """What messages call a sample."""
 
     def __init__(
         self, files: Files, parts: Sequence[TokenFile], samples: Sequence[int], dtype: np.dtype[Any]
@@ -115,6 +117,10 @@ class Corpus(Source):
         """A sample's file, and its number there."""
         number = int(self._files_of(np.array([index]))[0])
         return number, index - int(self._firsts[number])
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        number, own = self._find(index)
+        return self._parts[number].file.path, f"{self.unit} {own}"
 
     def fingerprint(self) -> str:
         return f"{self._files.fingerprint()} {len(self)} {self._dtype}"

@@ -28,6 +28,8 @@ _IGNORED_LABEL = -100
 
 
 class FlatTokens(Corpus):
+    unit = "token"
+
     def __init__(self, files: Files, dtype: np.dtype[Any] | None, check: bool) -> None:
         parts = files.open_each(lambda file: _token_file(file, dtype))
         if check:
@@ -58,10 +60,6 @@ class FlatTokens(Corpus):
     def read_plain_run(self, start: int, length: int) -> Rows:
         number, own = self._find(start)
         return self.decode(self._parts[number].plain(own, length).astype(self._dtype))
-
-    def locate(self, index: int) -> tuple[str, str | None]:
-        number, own = self._find(index)
-        return self._parts[number].file.path, f"token {own}"
 
 
 def _token_file(file: File, dtype: np.dtype[Any] | None) -> TokenFile:

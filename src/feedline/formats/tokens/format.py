@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -46,12 +47,10 @@ def _data_files(request: Request) -> Files:
 
 
 def _id_dtype(dtype: Any) -> np.dtype[Any]:
-    try:
+    with contextlib.suppress(TypeError, ValueError):
         found: np.dtype[Any] = np.dtype(dtype)
         if found.kind in "iu":
             return found
-    except (TypeError, ValueError):
-        pass
     raise UsageError(f'dtype must be a type of integers, such as "uint16", not {dtype!r}.')
 
 

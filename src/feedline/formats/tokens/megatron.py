@@ -67,12 +67,8 @@ class SequenceIndex:
             )
         self.file, self.tokens = file, TokenFile(data, np.dtype(_DTYPES[code]))
         self.held: Lazy[File] | None = None
-        self._check_ends()
-
-    def _check_ends(self) -> None:
         rows = np.array(spread(self.count, _PROBED), np.int64)
         starts, _, wrong = self.entries(rows)
-        data = self.tokens.file
         if len(wrong) or (starts[0] if self.count else data.size):
             which = f" at sequence {rows[wrong[-1]] if len(wrong) else 0}" if self.count else ""
             raise DataError(
@@ -91,16 +87,13 @@ class SequenceIndex:
     def entries(self, rows: Indices) -> tuple[Indices, Indices, Indices]:
         """First tokens and lengths, and which of them do not end where the next one starts."""
         width, size = self.tokens.dtype.itemsize, self.tokens.file.size
-        lengths = self._numbers(_HEADER.size, "<i4", rows)
+        lengths = self.lengths(rows)
         pairs = np.minimum(rows[:, None] + [0, 1], self.count - 1).reshape(-1)
         starts, stops = self._numbers(_HEADER.size + 4 * self.count, "<i8", pairs).reshape(-1, 2).T
         stops[rows == self.count - 1] = size
         inside = (starts >= 0) & (starts <= stops) & (stops <= size) & (starts % width == 0)
-        return (
-            starts // width,
-            lengths,
-            np.flatnonzero(~inside | (stops - starts != lengths * width)),
-        )
+        wrong = ~inside | (stops - starts != lengths * width)
+        return starts // width, lengths, np.flatnonzero(wrong)
 
     def lengths(self, rows: Indices) -> Indices:
         return self._numbers(_HEADER.size, "<i4", rows)
@@ -143,6 +136,8 @@ def _in_memory(file: File) -> File:
 
 
 class MegatronTokens(Corpus):
+    unit = "sequence"
+
     def __init__(
         self, files: Files, dtype: np.dtype[Any] | None = None, stored: Column | None = None
     ) -> None:
@@ -199,10 +194,6 @@ class MegatronTokens(Corpus):
         if len(wrong):
             raise self._misfit(index)
         return {COLUMN: self._parts[number].plain(int(start), int(length)).astype(self._dtype)}
-
-    def locate(self, index: int) -> tuple[str, str | None]:
-        number, own = self._find(index)
-        return self._parts[number].file.path, f"sequence {own}"
 
     def fingerprint(self) -> str:
         probed = (self._indexes[number].file for number in spread(len(self._indexes), 8))

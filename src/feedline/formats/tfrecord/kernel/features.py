@@ -78,11 +78,9 @@ def _find_in(
                     kind = 0
         number = _number_of(key, key_end - key, names, limits, max(0, number + 1))
         if number >= 0:
-            out[number, 0, row], out[number, 1, row], out[number, 2, row] = (
-                kind,
-                inside - base,
-                size,
-            )
+            out[number, 0, row] = kind
+            out[number, 1, row] = inside - base
+            out[number, 2, row] = size
         elif complete or number == -2:
             return False
     return True
