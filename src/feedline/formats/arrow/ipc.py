@@ -45,7 +45,7 @@ class IpcFile:
         try:
             walk = messages.stream_messages if self._is_stream else messages.file_messages
             self._head, *rest = walk(file)
-            self._sort(rest)
+            self._find_batches(rest)
             self._schema = self._reader(self._load([[self._head.span]])[0]).schema
             self._find_fields()
             self.features = features_of(self._schema)
@@ -66,10 +66,10 @@ class IpcFile:
                     raise DataError(f"{self.file.path} has two columns named {name!r}. Rename one.")
                 self.fields[name] = Field(path, column_of(kind), top, arrays)
 
-    def _sort(self, found: Sequence[Message]) -> None:
+    def _find_batches(self, found: Sequence[Message]) -> None:
         self.batches: list[Message] = []
         self._dictionaries: list[tuple[Message, ...]] = []
-        """Those in force for each batch. A stream may replace or extend them at any time."""
+        """The dictionaries in force for each batch. A stream may replace or extend them."""
         live: tuple[Message, ...] = ()
         for message in found:
             if message.kind == messages.BATCH:

@@ -119,7 +119,7 @@ class CompiledColumns:
         return {name: values for name, values in found.items() if values is not None}
 
     def _sizes(self, chunks: Indices, leaves: Indices, rows: int) -> tuple[Any, Indices, int]:
-        """Which columns to offer, the bytes of each one's four rooms, and those of scratch."""
+        """The columns to give the kernel, the bytes of their four buffers, and of its scratch."""
         width, _, _, _, masked, words, lists = self._facts
         values, size = chunks[..., Chunk.VALUES], chunks[..., Chunk.SIZE]
         offered = (

@@ -32,7 +32,7 @@ _PLACE = [int(Chunk.DATA_OFFSET), int(Chunk.DICTIONARY_OFFSET), int(Chunk.STORED
 
 @dataclass
 class Siblings:
-    """What the files of one data set learn from each other, so that each costs little.
+    """A cache that the footers of one data set share, so that opening each file costs little.
 
     With a `kernel`, pyarrow parses only the first of the footers that differ in their rows alone.
     """
@@ -109,7 +109,7 @@ class Footer:
         return None if groups < 0 else b"%d %b%b" % (start, body[:start], body[end:])
 
     def listed(self, kernel: Any) -> Indices | None:
-        """`chunks`. None if the kernel refuses the footer."""
+        """The table of `chunks`, listed on first use. None if the kernel refuses the footer."""
         if not self._listed:
             self._list(kernel)
         return self.chunks

@@ -1,4 +1,4 @@
-"""Dense records that differ only in their values form a table, from which those are copied."""
+"""The fast path for dense records that differ only in their values: a strided copy of those."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ _HEADER = struct.Struct("<4sI")
 
 
 class Damage(Exception):
-    """No record can be found from here on. `header` is whether one is wrong or incomplete."""
+    """No record can be found from here on. `header` says that a header is wrong or incomplete."""
 
     def __init__(self, cause: str, header: bool = False) -> None:
         super().__init__(cause)
@@ -87,7 +87,7 @@ def record_end(head_at: Callable[[int], Any], start: int, limit: int) -> int:
 
 
 def payload_of(record: bytes, glue: bytes = b"") -> bytes:
-    """MXNet splits a record where it holds the magic number, which is then the `glue`."""
+    """The parts' content, joined by `glue`. MXNet cuts the magic number out between parts."""
     parts, at = [], 0
     while at < len(record):
         length = int.from_bytes(record[at + 4 : at + HEAD], "little") & LONGEST_PART

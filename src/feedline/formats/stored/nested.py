@@ -17,7 +17,7 @@ from feedline.formats.npy_header import parse_array
 
 
 class Tagged:
-    """A value that its owner has spelled, and reads back through the `tags` of `loads`."""
+    """A value that the caller has encoded for JSON, and decodes through the `tags` of `loads`."""
 
     def __init__(self, tag: str, spelling: Any) -> None:
         self.entry = {tag: spelling}

@@ -26,11 +26,11 @@ _MOST_ROOM_BYTES = 256 << 20
 _FEW = 4
 """Up to this many records, protobuf is quicker than the many small NumPy calls."""
 _FINDING = Lazy(threading.Lock)
-"""Each of those calls lets go of the GIL, so two threads that make them only slow each other."""
+"""Held around `wire.find`, whose calls each release the GIL, so that threads slow each other."""
 
 
 class Decoder:
-    """If it is `complete`, a record with any other feature is bad, so that none goes unseen."""
+    """Decodes these features. If it is `complete`, a record with any other feature is bad."""
 
     def __init__(self, features: Sequence[Feature], complete: bool) -> None:
         self.features = {feature.name: feature for feature in features}

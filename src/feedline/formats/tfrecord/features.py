@@ -134,7 +134,7 @@ class Feature:
         return values, fits | missing
 
     def _numbers(self, buffer: wire.Buffer, lists: wire.Lists, fits: Any) -> tuple[Any, Indices]:
-        """The numbers of the rows that fit, and each row's count. It narrows `fits`."""
+        """The numbers of the rows that fit, and each row's count. Misfits are cleared in `fits`."""
         column = self.column
         if self.kind == INT64_LIST:
             flat, counts = wire.varints(buffer, lists.starts, lists.sizes * fits)

@@ -56,7 +56,7 @@ def open_multi(options: FeatureOptions, request: Request) -> Source:
 def decoders_for(
     label: str, columns: Sequence[str] | None, surveys: Sequence[Survey], options: FeatureOptions
 ) -> list[Decoder]:
-    """One for each survey, with the wanted features that it saw."""
+    """A decoder for each survey's group of files, with the wanted features seen there."""
     owners = dict[str, int]()
     for number, survey in enumerate(surveys):
         survey.require_records(label)

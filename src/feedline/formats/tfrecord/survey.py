@@ -52,7 +52,7 @@ class Survey:
                 self.note(fetched.placed(error.cause, row))
 
     def _add_many(self, fetched: Fetched) -> list[int]:
-        """Returns the rows that are left for `add_one`."""
+        """Count the usual records all at once, and return the rows left for `add_one`."""
         buffer, starts = fetched.buffer, fetched.starts
         if not len(starts) or not all_sound(fetched):
             return list(range(len(starts)))

@@ -59,9 +59,10 @@ class ByName:
 
 
 def warn_if_parted(records: Records, counts: Mapping[str, int], sound: int, label: str) -> None:
-    """`counts` says how many of the `sound` samples have each column.
+    """Warn if grouping by neighbours seems to have split samples, or cut their names wrongly.
 
-    If several samples all have one of them, they are taken to be whole, and nothing is read.
+    `counts` says how many of the `sound` samples have each column. If several samples all have
+    one of them, they are taken to be whole, and nothing is read.
     """
     if not sound or (sound > 1 and max(counts.values()) >= sound):
         return

@@ -33,7 +33,7 @@ def column_for(extension: str) -> Column | None:
 
 
 def decode(name: str, held: Column | None, data: bytes, ours: bool) -> Any:
-    """`held` is what `column_for` gave. Only in `ours` are JSON's type tags ours to follow."""
+    """`held` is what `column_for` gave. JSON has type tags if Feedline wrote it (`ours`)."""
     try:
         if held is None:
             return parse_array(data)
