@@ -30,17 +30,22 @@ from feedline.formats.recordio.variable_layout import (
     VALUES_END,
     WIDTH,
 )
-from feedline.jit.addresses import byte
 from feedline.jit.compiling import compiled, entry_point, inlined
+
+
+@inlined
+def _byte(data: Buffer, at: int) -> int:
+    """-1 outside the data. Unsigned positions spare Numba its handling of negative ones."""
+    return int(np.int64(data[np.uint64(at)])) if np.uint64(at) < np.uint64(len(data)) else -1
 
 
 @inlined
 def _field(data: Buffer, at: int, stop: int) -> tuple[int, int, int]:
     """The number of a field of bytes, or -1, and where its content starts and ends."""
-    tag = byte(data, at)
+    tag = _byte(data, at)
     start, size, shift, digit = at + 1, 0, 0, 128
     while digit > 127 and shift < 28:
-        digit = byte(data, start)
+        digit = _byte(data, start)
         size |= (digit & 127) << shift
         start, shift = start + 1, shift + 7
     if tag & 0x87 != 2 or tag < 8 or digit > 127 or start + size > stop:
@@ -52,7 +57,7 @@ def _field(data: Buffer, at: int, stop: int) -> tuple[int, int, int]:
 def _equal(data: Buffer, at: int, stop: int, text: Buffer, start: int, end: int) -> bool:
     if stop - at != end - start:
         return False
-    while at < stop and byte(data, at) == byte(text, start):
+    while at < stop and _byte(data, at) == _byte(text, start):
         at, start = at + 1, start + 1
     return at == stop
 
@@ -81,7 +86,7 @@ def _tensor(
     count = (values_end - values) // max(1, width)
     if not width:
         for place in range(values, values_end):
-            count -= byte(data, place) >> 7
+            count -= _byte(data, place) >> 7
     elif count * width != values_end - values:
         return False
     notes[which, VALUES, row], notes[which, VALUES_END, row] = values, values_end
@@ -141,7 +146,7 @@ def _find(
         at = starts[row] + HEAD
         length = 0
         for place in range(1, 5):
-            length = length << 8 | byte(data, at - place)
+            length = length << 8 | _byte(data, at - place)
         whole = 0 <= length <= min(LONGEST_PART, sizes[row] - HEAD) and at + length <= len(data)
         if not (whole and _record(data, at, at + length, table, text, complete, notes, row)):
             odd[row] = True
@@ -157,7 +162,7 @@ def _varints(data: Buffer, at: int, stop: int, limit: int, out: Any, to: int, en
         value = shift = 0
         digit = 128
         while digit > 127 and shift < 70:
-            digit = byte(data, at)
+            digit = _byte(data, at)
             value |= (digit & 127) << shift
             at, shift = at + 1, shift + 7
         if at > stop or (shift == 70 and digit > 1) or (limit >= 0 and not 0 <= value < limit):
@@ -186,9 +191,10 @@ def _fill(
         to = end
 
 
-_READ, _WRITE = types.Array(types.uint8, 1, "C", readonly=True), types.uint8[::1]
-_LIST, _TABLE, _NOTES = types.int64[::1], types.int64[:, ::1], types.int64[:, :, ::1]
-_ODD, _INT = types.boolean[::1], types.int64
+_READ = types.Array(types.uint8, 1, "C", readonly=True)
+_WRITE = types.Array(types.uint8, 1, "C")
+_LIST, _TABLE, _NOTES = (types.Array(types.int64, axes, "C") for axes in (1, 2, 3))
+_ODD, _INT = types.Array(types.boolean, 1, "C"), types.int64
 
 find = entry_point(_find, (_READ, _LIST, _LIST, _TABLE, _READ, types.boolean, _NOTES, _ODD))
 fill = entry_point(_fill, (_READ, _TABLE, _LIST, _INT, _INT, _WRITE, _ODD))
