@@ -21,7 +21,7 @@ from feedline.bench.suites.dotenv import tmp_data_directory
 from feedline.bench.synthetic import demo_photos
 from feedline.cli.bench_ray import add_ray_flags, run_readers
 from feedline.cli.bench_suites import Spelled, add_suite_flags, run_suites, wants_suites
-from feedline.cli.source import SOURCE_HELP, add_open_flags, open_options, origin_of
+from feedline.cli.source import SOURCE_HELP, add_open_flags, flag_adder, open_options, origin_of
 from feedline.core.arguments import printable
 from feedline.core.progress_bar import progress_bar
 from feedline.formats.registry import writable_names
@@ -34,124 +34,69 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source", nargs="*", metavar="SOURCE", help=f"{SOURCE_HELP} (default: synthetic photos)"
     )
-    add = parser.add_argument_group("what is measured").add_argument
+    add = flag_adder(parser.add_argument_group("what is measured"))
     add(
-        "--formats",
-        "--converter_names",
+        "--formats --converter_names NAME...",
+        f"of raw, {', '.join(writable_names())}, or module:object (default: all)",
         action=Spelled,
-        nargs="+",
-        metavar="NAME",
-        help=f"of raw, {', '.join(writable_names())}, or module:object (default: all)",
     )
     add(
-        "--consumers",
-        "--data_loaders",
-        action=Spelled,
-        nargs="+",
-        metavar="NAME",
-        help=f"of {', '.join(CONSUMERS.names())}, or module:object "
+        "--consumers --data_loaders NAME...",
+        f"of {', '.join(CONSUMERS.names())}, or module:object "
         f"(default: those of {', '.join(DEFAULT_CONSUMERS)} that suit the data)",
+        action=Spelled,
     )
     add(
-        "--storage-libraries",
-        nargs="+",
-        metavar="NAME",
-        help=f"for URLs, of {', '.join(LIBRARIES)} (default: {LIBRARIES[0]})",
+        "--storage-libraries NAME...",
+        f"for URLs, of {', '.join(LIBRARIES)} (default: {LIBRARIES[0]})",
     )
-    add("--batch-size", type=int, metavar="N", help="default: 32")
+    add("--batch-size N", "default: 32")
     add(
-        "--crop",
-        metavar="SPEC",
-        help='default for photos: "RandomResizedCrop(224)", with flips and normalisation; '
+        "--crop SPEC",
+        'default for photos: "RandomResizedCrop(224)", with flips and normalisation; '
         'with --formats, "CenterCrop(224, resize=256)"; or "none"',
     )
     add(
-        "--clip",
-        metavar="SPEC",
-        help='default for sound: "audio.Clip(5, rate=16000)"; for video: "video.Clip(16)"',
+        "--clip SPEC", 'default for sound: "audio.Clip(5, rate=16000)"; for video: "video.Clip(16)"'
     )
     add(
-        "--transform",
-        metavar="MODULE:FUNCTION",
-        help='your own function of a sample, or several steps: "Flip(); module:function"',
+        "--transform MODULE:FUNCTION",
+        'your own function of a sample, or several steps: "Flip(); module:function"',
     )
+    add("--to FRAMEWORK", "the Loader's to= (default: torch for photos, else numpy)")
+    add("--workers N...", "the worker counts to try")
+    add("--cache STATE...", "warm, cold or both (default: both)")
+    add("--devices NAME...", "cpu, gpu or both (default: cpu)")
     add(
-        "--to", metavar="FRAMEWORK", help="the Loader's to= (default: torch for photos, else numpy)"
-    )
-    add("--workers", nargs="+", type=int, metavar="N", help="the worker counts to try")
-    add("--cache", nargs="+", metavar="STATE", help="warm, cold or both (default: both)")
-    add("--devices", nargs="+", metavar="NAME", help="cpu, gpu or both (default: cpu)")
-    add(
-        "--return-types",
-        "--return_types",
+        "--return-types --return_types NAME...",
+        "what rivals make of a sample: python, pytorch, tensorflow",
         action=Spelled,
-        nargs="+",
-        metavar="NAME",
-        help="what rivals make of a sample: python, pytorch, tensorflow",
     )
+    add("--step-time SECONDS", "your training step, to learn whether it would wait")
+    add("--tune", "also search codecs and block sizes")
+    add("--check", "then convert in full, and try the five leading cells on all samples")
+    add("--baseline RESULTS", "fail if throughput has dropped since this earlier result")
+    add = flag_adder(parser.add_argument_group("how long"))
     add(
-        "--step-time",
-        type=float,
-        metavar="SECONDS",
-        help="your training step, to learn whether it would wait",
+        "--budget SECONDS",
+        f"default: {DEFAULT_BUDGET:g}, or none if formats and consumers are named",
     )
-    add("--tune", action="store_true", default=None, help="also search codecs and block sizes")
+    add("--samples N", "the subset's size (default: what suits the budget)")
+    add("--rounds N", "default: 3")
+    add("--round-seconds SECONDS", "a shorter round repeats epochs (default: 0.3)")
+    add("--timeout SECONDS", "a round that takes longer fails its cell (default: 600)")
+    add("--seed N", "fixes the subset and the shuffles (default: 0)")
+    add = flag_adder(parser.add_argument_group("files"))
+    add("--out DIR", f"for the results (default: {_DEFAULT_OUT})")
+    add("--resume", "continue the interrupted run in --out")
     add(
-        "--check",
-        action="store_true",
-        default=None,
-        help="then convert in full, and try the five leading cells on all samples",
-    )
-    add(
-        "--baseline",
-        metavar="RESULTS",
-        help="fail if throughput has dropped since this earlier result",
-    )
-    add = parser.add_argument_group("how long").add_argument
-    add(
-        "--budget",
-        type=float,
-        metavar="SECONDS",
-        help=f"default: {DEFAULT_BUDGET:g}, or none if formats and consumers are named",
-    )
-    add(
-        "--samples",
-        type=int,
-        metavar="N",
-        help="the subset's size (default: what suits the budget)",
-    )
-    add("--rounds", type=int, metavar="N", help="default: 3")
-    add(
-        "--round-seconds",
-        type=float,
-        metavar="SECONDS",
-        help="a shorter round repeats epochs (default: 0.3)",
-    )
-    add(
-        "--timeout",
-        type=float,
-        metavar="SECONDS",
-        help="a round that takes longer fails its cell (default: 600)",
-    )
-    add("--seed", type=int, metavar="N", help="fixes the subset and the shuffles (default: 0)")
-    add = parser.add_argument_group("files").add_argument
-    add("--out", metavar="DIR", help=f"for the results (default: {_DEFAULT_OUT})")
-    add("--resume", action="store_true", default=None, help="continue the interrupted run in --out")
-    add(
-        "--scratch",
-        metavar="DIR",
-        help="a folder or URL for the conversions "
+        "--scratch DIR",
+        "a folder or URL for the conversions "
         "(default: TMP_DATA_DIRECTORY, or else your cache folder)",
     )
-    switch: dict[str, Any] = {"action": Spelled, "nargs": 0, "dest": "keep_conversions"}
-    add(
-        "--keep-conversions",
-        "--keep_conversions",
-        const=True,
-        help="keep them for the next run",
-        **switch,
-    )
-    add("--delete-conversions", "--delete_conversions", const=False, help="the default", **switch)
+    keeps: dict[str, Any] = {"action": Spelled, "nargs": 0, "dest": "keep_conversions"}
+    add("--keep-conversions --keep_conversions", "keep them for the next run", const=True, **keeps)
+    add("--delete-conversions --delete_conversions", "the default", const=False, **keeps)
     add_ray_flags(parser)
     add_suite_flags(parser)
     add_open_flags(parser)

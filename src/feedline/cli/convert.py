@@ -8,7 +8,7 @@ from pathlib import Path
 
 from feedline.api.dataset import Dataset
 from feedline.api.writing import write
-from feedline.cli.source import RAY_HELP, SOURCE_HELP, add_open_flags, origin_of, parse_options
+from feedline.cli import source as flags
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import UsageError
 from feedline.core.progress_bar import progress_bar
@@ -20,30 +20,21 @@ from feedline.vision.crops import parse_crop
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
+    parser.add_argument("source", nargs="+", metavar="SOURCE", help=flags.SOURCE_HELP)
     parser.add_argument("target", metavar="TARGET", help="the folder or URL to make")
-    parser.add_argument(
-        "--to", required=True, metavar="FORMAT", help=", ".join(writable_names(special=True))
-    )
-    parser.add_argument(
-        "--crop", metavar="SPEC", help='store cropped pixels, as in "CenterCrop(224, resize=256)"'
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace an earlier conversion")
-    parser.add_argument(
-        "--write-option",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="an option of the target format, such as compression=zstd",
-    )
-    parser.add_argument("--workers", type=int, metavar="N", help="write N shards at once")
-    parser.add_argument("--ray", metavar="ADDRESS", help=f"write the shards on {RAY_HELP}")
-    group = parser.add_argument_group("tokenizing")
-    group.add_argument("--tokenizer", metavar="NAME", help="a model's name, or a tokenizer.json")
-    group.add_argument("--text", metavar="COLUMN", help="a name or a template (default: text)")
-    group.add_argument("--prompt", metavar="COLUMN", help="goes first, and is masked in labels")
-    group.add_argument("--eos", type=int, metavar="ID", help="end each sample with this token")
-    add_open_flags(parser)
+    add = flags.flag_adder(parser)
+    add("--to FORMAT", ", ".join(writable_names(special=True)), required=True)
+    add("--crop SPEC", 'store cropped pixels, as in "CenterCrop(224, resize=256)"')
+    add("--overwrite", "replace an earlier conversion", default=False)
+    add("--write-option KEY=VALUE", "an option of the target format, such as compression=zstd")
+    add("--workers N", "write N shards at once")
+    add("--ray ADDRESS", f"write the shards on {flags.RAY_HELP}")
+    add = flags.flag_adder(parser.add_argument_group("tokenizing"))
+    add("--tokenizer NAME", "a model's name, or a tokenizer.json")
+    add("--text COLUMN", "a name or a template (default: text)")
+    add("--prompt COLUMN", "goes first, and is masked in labels")
+    add("--eos ID", "end each sample with this token", type=int)
+    flags.add_open_flags(parser)
 
 
 def _tokenized(data: Dataset, arguments: argparse.Namespace) -> Dataset:
@@ -60,11 +51,11 @@ def _tokenized(data: Dataset, arguments: argparse.Namespace) -> Dataset:
 
 def run(arguments: argparse.Namespace) -> int:
     crop = None if arguments.crop is None else parse_crop(arguments.crop)
-    options = parse_options(arguments.write_option)
+    options = flags.parse_options(arguments.write_option)
     ours = {"data", "target", "format", "crop", "overwrite", "progress", "workers", "ray"}
     for name in options.keys() & ours:
         raise UsageError(f"{name} is no option of a format. See `feedline convert --help`.")
-    spec, remote = origin_of(arguments), is_remote(arguments.target)
+    spec, remote = flags.origin_of(arguments), is_remote(arguments.target)
     data = _tokenized(spec.open(), arguments)
     if remote:
         options.setdefault("storage_options", spec.storage)

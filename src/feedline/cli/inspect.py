@@ -16,7 +16,7 @@ from feedline.api.loader import Loader
 from feedline.api.source_spec import SourceSpec
 from feedline.cli.inspect_boxes import box_facts, box_lines, has_boxes
 from feedline.cli.inspect_tokens import length_facts, length_lines
-from feedline.cli.source import SOURCE_HELP, add_open_flags, origin_of
+from feedline.cli.source import SOURCE_HELP, add_open_flags, flag_adder, origin_of
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import FeedlineWarning, listing
 from feedline.core.progress_bar import progress_bar
@@ -35,11 +35,10 @@ _MOST_LISTED = 100
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
-    parser.add_argument(
-        "--check", action="store_true", help="read everything, and list bad samples"
-    )
-    parser.add_argument("--preview", metavar="OUT.png", help="draw some images, sounds or videos")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    add = flag_adder(parser)
+    add("--check", "read everything, and list bad samples")
+    add("--preview OUT.png", "draw some images, sounds or videos")
+    add("--json", "print JSON")
     add_open_flags(parser)
 
 
@@ -90,21 +89,18 @@ def _warnings_noted() -> Iterator[dict[str, None]]:
 
 def _describe(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
     """What a pipe cannot tell is None."""
-    source = data._view.base
-    blocks = None if data._view.pipe else data._view.source.blocks
-    paths = (
-        set(data._view.source.paths(_blocks_of_all_files(data._view.source))) if blocks else set()
-    )
+    source, chosen = data._view.base, data._view.source
+    blocks = None if data._view.pipe else chosen.blocks
+    paths = set(chosen.paths(_blocks_of_all_files(chosen))) if blocks else set()
     urls = {path for path in paths if source.hints.remote and "://" in path}
     sizes = [size for size, _ in describe_objects(sorted(urls), spec.storage).values()]
     used, files = disk_use(paths - urls)
-    used, files = used + sum(sizes), files + len(sizes)
     return {
         "format": data.format,
         "details": details(source),
         "samples": blocks and blocks.samples,
-        "files": files,
-        "disk_bytes": used,
+        "files": files + len(sizes),
+        "disk_bytes": used + sum(sizes),
         "blocks": blocks and blocks.count,
         "largest_block_samples": blocks and blocks.largest,
         "sample_bytes": source.sample_bytes,
@@ -148,6 +144,10 @@ def _check(data: Dataset) -> dict[str, Any]:
     return {"samples": good + len(bad), "bad_samples": bad, "doubts": doubts(source)}
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def _layout(facts: dict[str, Any]) -> str:
     largest = facts["largest_block_samples"]
     if largest is None:
@@ -155,26 +155,24 @@ def _layout(facts: dict[str, Any]) -> str:
     if largest == 1:
         return "single samples are cheap to read, so shuffles are full"
     size = format_bytes(largest * facts["sample_bytes"])
-    blocks = f"{facts['blocks']:,} block{'s' * (facts['blocks'] != 1)}"
+    blocks = _count(facts["blocks"], "block")
     return f"{blocks} of up to {largest:,} samples (about {size} in memory)"
 
 
 def _as_text(facts: dict[str, Any], data: Dataset) -> str:
-    samples = (
-        "unknown (--check counts them)" if facts["samples"] is None else f"{facts['samples']:,}"
-    )
     lines = [facts["source"], f"  format   {facts['format']}", *_table(facts["details"])]
-    lines.append(f"  samples  {samples}")
+    if facts["samples"] is None:
+        lines.append("  samples  unknown (--check counts them)")
+    else:
+        lines.append(f"  samples  {facts['samples']:,}")
     if facts["files"]:
-        lines.append(
-            f"  disk     {format_bytes(facts['disk_bytes'])} in {facts['files']:,} "
-            f"file{'s' * (facts['files'] > 1)}"
-        )
+        files = _count(facts["files"], "file")
+        lines.append(f"  disk     {format_bytes(facts['disk_bytes'])} in {files}")
     lines.append(f"  layout   {_layout(facts)}")
     if facts["classes"]:
         lines.append(f"  classes  {len(facts['classes']):,}: {listing(facts['classes'])}")
     if facts["splits"]:
-        sizes = (f"{name} ({n:,} file{'s' * (n > 1)})" for name, n in facts["splits"].items())
+        sizes = (f"{name} ({_count(n, 'file')})" for name, n in facts["splits"].items())
         lines.append(f"  splits   {listing(sizes, 30)}")
     if left_out := {reason: data._notes.described(reason) for reason in data._notes.left_out}:
         lines += ["  left out", *_table(left_out)]
@@ -186,12 +184,8 @@ def _as_text(facts: dict[str, Any], data: Dataset) -> str:
     if "lengths" in facts:
         lines += length_lines(facts["lengths"])
     if "bad_samples" in facts:
-        notes = [f"Note: {doubt}" for doubt in facts["doubts"]]
-        lines += [
-            "",
-            *_bad_lines(facts["bad_samples"], bool(facts["warnings"])),
-            *_shortened(notes),
-        ]
+        lines += ["", *_bad_lines(facts["bad_samples"], bool(facts["warnings"]))]
+        lines += _shortened([f"Note: {doubt}" for doubt in facts["doubts"]])
     return "\n".join(lines + [f"\nWarning: {message}" for message in facts["warnings"]])
 
 
@@ -219,4 +213,4 @@ def _bad_lines(bad: list[dict[str, Any]], warned: bool) -> list[str]:
             which = f"{len(entries):,} samples from {first['index']} to {last['index']}"
             which += f" (the first at {first['position']})" * bool(first["position"])
         lines.append(f"  {file}, {which}: {cause}")
-    return [f"{len(bad):,} bad sample{'s' * (len(bad) > 1)}:", *_shortened(lines)]
+    return [f"{_count(len(bad), 'bad sample')}:", *_shortened(lines)]

@@ -22,7 +22,6 @@ def has_boxes(schema: Schema) -> bool:
 
 
 def box_facts(data: Dataset) -> dict[str, Any]:
-    source = data._view.source
     labels = data.schema.get("labels")
     numbered = labels is not None and labels.dtype.kind in "iu" and len(labels.shape) == 1
     rows = data._annotations(["boxes", "labels"][: 1 + numbered])
@@ -42,14 +41,13 @@ def box_facts(data: Dataset) -> dict[str, Any]:
     if numbered:
         found, counts = np.unique(_flat(columns["labels"]), return_counts=True)
         classes = dict(enumerate(data.classes or ()))
-        counted = dict.fromkeys(classes, 0) | dict(
-            zip(found.tolist(), counts.tolist(), strict=True)
-        )
+        counted = dict.fromkeys(classes, 0)
+        counted |= zip(found.tolist(), counts.tolist(), strict=True)
         facts["classes"] = [
             {"label": label, "name": classes.get(label), "boxes": count}
             for label, count in counted.items()
         ]
-    if isinstance(stored := unmapped(source), Annotated):
+    if isinstance(stored := unmapped(data._view.source), Annotated):
         fitted = stored.fitted
         facts |= {"clipped": int(fitted.clipped.sum()), "dropped": int(fitted.dropped.sum())}
     return facts

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from feedline import video
-from feedline.core.errors import BadSampleError
 from feedline.core.extras import require_extra
 from feedline.core.schema import ENCODED_VIDEO
 from feedline.video.decode_step import video_decoder
@@ -48,11 +47,3 @@ def strip(data: bytes) -> tuple[Any, str]:
 
 
 DRAWERS = {"audio": waveform, "video": strip}
-
-
-def picture(kind: str, data: bytes) -> tuple[Any, str]:
-    """There are no pixels for a bad sample."""
-    try:
-        return DRAWERS[kind](data)
-    except BadSampleError as error:
-        return None, f"bad, {error.cause}"

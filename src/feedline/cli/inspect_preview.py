@@ -13,10 +13,10 @@ from feedline.api.clips import encoded_columns
 from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
 from feedline.cli.inspect_boxes import has_boxes
-from feedline.cli.inspect_clips import DRAWERS, picture
+from feedline.cli.inspect_clips import DRAWERS
 from feedline.core.errors import BadSampleError, DataError, UsageError, listing
 from feedline.core.rows import Rows, Sample
-from feedline.core.schema import BYTES
+from feedline.core.schema import BYTES, Column
 from feedline.core.source import spread
 from feedline.formats.annotations.contact_sheet import MOST_TILES, Tile, save_sheet
 from feedline.sources.inspection import held_annotations
@@ -38,15 +38,14 @@ def draw_preview(data: Dataset, target: str) -> None:
     save_sheet(tiles, data.classes, path)
 
 
+def _could_be_pixels(column: Column) -> bool:
+    shaped = len(column.shape) > 1 and column.shape[2:] in ((), (1,), (3,))
+    return column.form in ("dense", "ragged") and column.dtype == np.uint8 and shaped
+
+
 def _picture_column(data: Dataset) -> str:
-    found = [name for name, column in data.schema.items() if column.kind == "image"] + [
-        name
-        for name, column in data.schema.items()
-        if column.form in ("dense", "ragged")
-        and column.dtype == np.uint8
-        and len(column.shape) > 1
-        and column.shape[2:] in ((), (1,), (3,))
-    ]
+    found = [name for name, column in data.schema.items() if column.kind == "image"]
+    found += [name for name, column in data.schema.items() if _could_be_pixels(column)]
     found += [name for kind in ("video", "audio") for name in encoded_columns(data.schema, kind)]
     if not found:
         columns = listing(f"{name} is {column}" for name, column in data.schema.items())
@@ -99,7 +98,10 @@ def _tile(data: Dataset, column: str, caption: str, sample: Sample) -> Tile:
         caption = caption.replace(":", f": {classes.get(label, label)},", 1)
     mask = next((sample[name] for name, own in data.schema.items() if own.kind == "mask"), None)
     if data.schema[column].kind in DRAWERS:
-        pixels, note = picture(data.schema[column].kind, pixels)
+        try:
+            pixels, note = DRAWERS[data.schema[column].kind](pixels)
+        except BadSampleError as error:
+            pixels, note = None, f"bad, {error.cause}"
         return Tile(caption.replace(":", f": {note},", 1) if ":" in caption else note, pixels)
     pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
     if not has_boxes(data.schema):

@@ -57,9 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
     out = out or first.path.parent
     _spare([first], out / dsi_export.NAME, out / PAGE)
     # A raw_results.json can be made again if it came from this file, or with a page of ours.
-    if not _same(out / NAME, first.path) and (
-        (out / NAME).exists() or ((out / dsi_export.NAME).exists() and not (out / PAGE).exists())
-    ):
+    foreign = (out / dsi_export.NAME).exists() and not (out / PAGE).exists()
+    if (foreign or (out / NAME).exists()) and not _same(out / NAME, first.path):
         raise _taken(out)
     print_results(first.results, console)
     if not first.results["complete"]:
@@ -70,13 +69,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _redraw_graphs(saved: SavedResult, out: Path | None, console: Console) -> None:
-    beside = _same((out or Path(_DEFAULT_OUT)) / saved.path.name, saved.path)
-    if out is None and beside:
+    if out is None and _same(Path(_DEFAULT_OUT, saved.path.name), saved.path):
         raise UsageError(f"{saved.path} lies in the default output folder. Name one with --out.")
     out = out or Path(_DEFAULT_OUT)
-    if not _same(out / dsi_export.NAME, saved.path) and any(
-        (out / n).exists() for n in (NAME, dsi_export.NAME)
-    ):
+    holds_result = (out / NAME).exists() or (out / dsi_export.NAME).exists()
+    if holds_result and not _same(out / dsi_export.NAME, saved.path):
         raise _taken(out)
     print_dsi(saved, console)
     # DSI-Bench keeps a suite's name only as the name of its folder.

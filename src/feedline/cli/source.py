@@ -1,10 +1,10 @@
-"""The flags that all commands share for opening data."""
+"""Declaring flags, and those that all commands share for opening data."""
 
 from __future__ import annotations
 
 import argparse
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from feedline.api.source_spec import SourceSpec
@@ -14,28 +14,38 @@ from feedline.stores.remote.settings import NUMERIC_OPTIONS
 SOURCE_HELP = "files, folders, globs or URLs, or module:object for a Python data set"
 RAY_HELP = "a Ray cluster: auto, or HOST:PORT"
 _WORDS = {"true": True, "false": False, "null": None}
+_VALUES: dict[str, dict[str, Any]] = {
+    "N": {"type": int},
+    "SECONDS": {"type": float},
+    "KEY=VALUE": {"action": "append", "default": []},
+}
+"""How a flag's value is parsed, by the word that stands for it in the help. Others are text."""
+
+
+def flag_adder(group: argparse._ActionsContainer) -> Callable[..., None]:
+    """Gives `add(usage, help)`. A usage reads like "--tune", "--seed N" or "--cache STATE..."."""
+
+    def add(usage: str, help: str, **more: Any) -> None:
+        *flags, last = usage.removesuffix("...").split()
+        how: dict[str, Any] = {"metavar": last, "nargs": "+" if usage.endswith("...") else None}
+        if last.startswith("--"):  # A switch, which is None unless it is given.
+            flags, how = [*flags, last], {"action": "store_true", "default": None}
+        group.add_argument(*flags, help=help, **how | _VALUES.get(last, {}) | more)
+
+    return add
 
 
 def add_open_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("opening the data")
-    group.add_argument("--format", help="the source's format, if it cannot be detected")
-    group.add_argument("--split", help="one split, such as train, or all")
-    group.add_argument("--columns", nargs="+", metavar="NAME", help="read only these columns")
-    group.add_argument(
-        "--option",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="an option of feedline.open, such as fill=0",
+    add = flag_adder(parser.add_argument_group("opening the data"))
+    add("--format FORMAT", "the source's format, if it cannot be detected")
+    add("--split SPLIT", "one split, such as train, or all")
+    add("--columns NAME...", "read only these columns")
+    add("--option KEY=VALUE", "an option of feedline.open, such as fill=0")
+    add(
+        "--storage-option KEY=VALUE",
+        "for URLs, such as storage_library=minio or endpoint_url=http://localhost:9000",
     )
-    group.add_argument(
-        "--storage-option",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="for URLs, such as storage_library=minio or endpoint_url=http://localhost:9000",
-    )
-    group.add_argument("--cache-dir", metavar="DIR", help="keep what is fetched from URLs here")
+    add("--cache-dir DIR", "keep what is fetched from URLs here")
 
 
 def parse_options(pairs: Sequence[str]) -> dict[str, Any]:
