@@ -15,7 +15,7 @@ import pytest
 
 import feedline as fl
 from feedline.api.source_spec import SourceSpec
-from feedline.bench.cell_work import work_of
+from feedline.bench.cell_runner import work_of
 from feedline.bench.consumers.feedline_loader import Feedline
 from feedline.bench.results_ranking import read_results
 from feedline.bench.settings import Settings

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-from pathlib import Path
-from typing import Any
 
-from feedline.bench.recommend import Choice, Option, choose, described
-from feedline.bench.results_ranking import Entry, consumer_name, storage_name
+from feedline.bench.recommend import Advice, Choice, Option, choose, described
+from feedline.bench.results_ranking import Entry, Results, consumer_name, storage_name
 from feedline.bench.settings import Settings
 from feedline.bench.statistics import tied
 from feedline.bench.subset import Subset
@@ -17,8 +15,8 @@ from feedline.core.worker_count import available_cores
 from feedline.stores.objects import public
 from feedline.vision.shrink import QUALITY
 
-Advice = dict[str, Any]
-
+WAIT, DO, SURE = "Will my accelerator wait?", "What should I do?", "How sure is that?"
+OFFER = "Faster, if the data may change"
 _WAITS = 0.05
 """A smaller share of waiting is what handing a batch over costs anyway."""
 _FEW_BYTES = 1 << 20
@@ -36,23 +34,32 @@ _PASSED_OVER = {
 }
 
 
-def recommendation(
-    cells: list[Entry], subset: Subset, settings: Settings, out: Path | None
-) -> Advice | None:
+def recommendation(cells: list[Entry], subset: Subset, settings: Settings) -> Advice | None:
     if (choice := choose(cells, len(subset.whole), settings)) is None:
         return None
-    advice = described(choice.pick, choice.raw, subset, settings, out)
-    answers = {
+    advice = described(choice.pick, choice.raw, subset, settings)
+    said = {
         "wait": _wait(choice, advice, settings),
         "do": [*_do(choice, advice), *_changes(choice.pick.cell, subset, settings)],
         "sure": _sure(choice, advice, subset),
     }
     offer = None
     if choice.offer is not None:
-        offer = described(choice.offer, choice.raw, subset, settings, out)
+        offer = described(choice.offer, choice.raw, subset, settings)
         offer["summary"] = [*_copy(choice.offer, choice.raw, offer), _loss(choice.offer.cell)]
-    summary = [*answers["do"], *answers["wait"], *answers["sure"]]
-    return advice | {"answers": answers, "summary": summary, "offer": offer}
+    summary = [*said["do"], *said["wait"], *said["sure"]]
+    return advice | {"answers": said, "summary": summary, "offer": offer}
+
+
+def answers(results: Results) -> dict[str, list[str]]:
+    """The lines under each question. The first results of version 1 answer only one."""
+    advice = results["recommendation"]
+    if "answers" not in advice:
+        return {DO: advice["summary"]}
+    wait, do, sure = (advice["answers"][name] for name in ("wait", "do", "sure"))
+    if check := results.get("check"):
+        sure = [*check["summary"], *(line for line in sure if "--check" not in line)]
+    return {WAIT: wait, DO: do, SURE: sure}
 
 
 def duration(seconds: float) -> str:
@@ -79,17 +86,19 @@ def _wait(choice: Choice, advice: Advice, settings: Settings) -> list[str]:
         if raw is not None and raw is not pick:
             line += f", or {duration(size / raw.rate)} with the data as it is"
         return [f"{line}. Give --step-time to have it tried."]
-    lines = []
-    for words, answer in (("", step), ("With the data as it is, ", not pick.raw and step["raw"])):
-        if answer:
-            share, how = answer["waiting_share"], "measured" if answer["measured"] else "computed"
-            start = words or f"{'Yes' if share > _WAITS else 'No'}. With a step of {{}} s, "
-            line = f"{start.format(format(step['seconds'], 'g'))}it waits {share:.0%} of the time"
-            feeds = f", and this machine can feed {answer['accelerators']:,}"
-            if share > _WAITS:
-                feeds = f", though the throughput alone would feed {answer['accelerators']:,}"
-            lines.append(f"{line} ({how}){feeds * (answer['accelerators'] > 1)}.")
+    verdict = "Yes" if step["waiting_share"] > _WAITS else "No"
+    lines = [f"{verdict}. With a step of {step['seconds']:g} s, {_waiting(step)}."]
+    if step["raw"] and not pick.raw:
+        lines.append(f"With the data as it is, {_waiting(step['raw'])}.")
     return lines
+
+
+def _waiting(answer: Advice) -> str:
+    share, count = answer["waiting_share"], answer["accelerators"]
+    how = "measured" if answer["measured"] else "computed"
+    line = f"it waits {share:.0%} of the time ({how})"
+    feeds = "though the throughput alone would" if share > _WAITS else "and this machine can"
+    return f"{line}, {feeds} feed {count:,}" if count > 1 else line
 
 
 def _do(choice: Choice, advice: Advice) -> list[str]:

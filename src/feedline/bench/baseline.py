@@ -2,18 +2,36 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from feedline.bench.advice_words import name_of
-from feedline.bench.results_ranking import Entry, Results, ranked, same_but_cache
+from feedline.bench.cells import Cell, Key
+from feedline.bench.report.saved_results import read_saved
+from feedline.bench.results_ranking import NAME, Entry, Results, ranked, same_but_cache
+from feedline.bench.settings import Settings
 from feedline.bench.statistics import ASSUMED_NOISE, p_value, speedup
 from feedline.core.errors import UsageError, listing
+from feedline.formats.registry import writable_names
+from feedline.stores.place import local_path
 
 _LEAST_DROP = 0.1
 """Two runs differ by more than the rounds within one run show."""
 
 
-def watched(earlier: Results) -> list[Entry]:
+def read(settings: Settings) -> Results | None:
+    if settings.baseline is None:
+        return None
+    saved = read_saved(Path(local_path(settings.baseline)))
+    if saved.results is None:
+        raise UsageError(f"{saved.path} does not record what was measured. Name a {NAME}.")
+    out = settings.out_folder
+    if out is not None and (out / NAME).exists() and (out / NAME).samefile(saved.path):
+        raise UsageError(f"This run would replace the baseline {saved.path}. Name an --out.")
+    return saved.results
+
+
+def _watched(earlier: Results) -> list[Entry]:
     """The cell that was recommended, and the best one on the data as it was."""
     if (advice := earlier["recommendation"]) is None:
         raise UsageError("The baseline has no ranked cell. Name the result of a run that has.")
@@ -23,15 +41,17 @@ def watched(earlier: Results) -> list[Entry]:
     return picked[:1] if advice["format"] == "raw" else picked[:1] + raw[:1]
 
 
-def delivers_otherwise(earlier: Results, head: Results) -> bool:
+def framework_differs(earlier: Results, head: Results) -> bool:
     """Results that do not state `to` were measured with NumPy."""
     return bool(earlier["settings"].get("to", "numpy") != head["settings"]["to"])
 
 
-def require_same_work(earlier: Results, head: Results) -> None:
+def required(earlier: Results, head: Results, settings: Settings) -> list[Key]:
+    """The baseline's cells, which this run must measure for the same work."""
+    cells = _watched(earlier)
     names = {"settings": ("batch_size", "crop", "transform"), "data": ("format", "schema")}
     changed = [n for part in names for n in names[part] if earlier[part][n] != head[part][n]]
-    changed += ["to"] * delivers_otherwise(earlier, head)
+    changed += ["to"] * framework_differs(earlier, head)
     if changed:
         raise UsageError(
             f"The baseline measured other work: it differs in {listing(changed)}. "
@@ -43,12 +63,22 @@ def require_same_work(earlier: Results, head: Results) -> None:
             "The baseline timed epochs of a subset, and this run predicts whole ones. "
             "Make a new baseline."
         )
+    # A file never chooses code to import.
+    formats = settings.formats or ["raw", *writable_names()]
+    for cell in cells:
+        asked = cell["format"] in formats and cell["consumer"] in settings.consumer_classes()
+        if not asked or cell["cache"] not in settings.cache:
+            raise UsageError(
+                f"The baseline rests on {cell['format']} x {cell['consumer']} ({cell['cache']}), "
+                "which this run leaves out. Give the flags that it was run with."
+            )
+    return [Cell.from_json(cell).key for cell in cells]
 
 
 def against(earlier: Results, results: Results) -> dict[str, Any]:
     rows: list[dict[str, Any]] = []
     lines = []
-    for before in watched(earlier):
+    for before in _watched(earlier):
         now = ranked(results["cells"], before["cache"])
         after = next((cell for cell in now if same_but_cache(cell, before)), None)
         if after is None:

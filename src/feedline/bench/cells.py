@@ -1,4 +1,4 @@
-"""A cell, which is one format with one consumer, and its measurements."""
+"""A cell of the benchmark's matrix: one storage format with one consumer, and its measurements."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from feedline.bench.statistics import rate_interval
 
 FOR_BUDGET = "budget"
 """A word in the reason of every cell that was skipped only for lack of time."""
+_AVERAGED = ("first_batch_seconds", "cpu_seconds", "bytes_read", "requests", "start_seconds")
 _FRAMEWORKS: dict[str | None, str] = {"pytorch": "torch", "tensorflow": "tensorflow"}
 """For a return type, its module, which is also the name of Feedline's extra."""
 
@@ -30,6 +31,11 @@ class Storage:
 
     def __str__(self) -> str:
         return " ".join([self.format, *(f"{name}={value}" for name, value in self.options)])
+
+    @property
+    def raw(self) -> bool:
+        """Whether this is the user's data as it is, and no conversion."""
+        return self.format == "raw"
 
     @property
     def shrinks(self) -> bool:
@@ -57,10 +63,8 @@ class Key:
 
     def __str__(self) -> str:
         rest = [self.library, self.return_type, self.device, self.cache]
-        extras = [word for word in rest if word not in (None, "python", "cpu", "warm")]
-        return f"{self.storage} x {self.consumer}" + (
-            f" ({', '.join(map(str, extras))})" if extras else ""
-        )
+        extras = ", ".join(word for word in rest if word and word not in ("python", "cpu", "warm"))
+        return f"{self.storage} x {self.consumer}" + (f" ({extras})" if extras else "")
 
 
 @dataclass
@@ -82,19 +86,21 @@ class Cell:
     """How many of the subset's samples a slow cell gets."""
 
     @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    @property
     def open(self) -> bool:
         """Whether the cell may still be measured."""
-        return self.status == "ok" or (self.status == "skipped" and FOR_BUDGET in str(self.reason))
+        return self.ok or (self.status == "skipped" and FOR_BUDGET in str(self.reason))
 
     @property
     def counted(self) -> list[Round]:
         """The rounds to report. A trial may have won by luck, so it counts only until a rerun."""
         trial = self.trials.get(self.parallelism)
-        return (
-            self.rounds
-            if trial is None or (len(self.trials) > 1 and self.rounds)
-            else [trial, *self.rounds]
-        )
+        if trial is None or (len(self.trials) > 1 and self.rounds):
+            return self.rounds
+        return [trial, *self.rounds]
 
     @property
     def seconds(self) -> list[float]:
@@ -105,18 +111,15 @@ class Cell:
         return statistics.fmean(self.seconds)
 
     def to_json(self, samples: int) -> dict[str, Any]:
-        key, ok = self.key, self.status == "ok"
+        key, ok = self.key, self.ok
         rounds = self.counted if ok else []
 
         def mean(name: str) -> Any:
             values = [getattr(each, name) for each in rounds]
             if not values or None in values:
                 return None
-            return (
-                round(statistics.fmean(values))
-                if isinstance(values[0], int)
-                else statistics.fmean(values)
-            )
+            average = statistics.fmean(values)
+            return round(average) if isinstance(values[0], int) else average
 
         return {
             "format": key.storage.format,
@@ -137,11 +140,7 @@ class Cell:
             "seconds": [each.seconds for each in rounds],
             "samples_per_second": samples / self.mean_seconds if ok else None,
             "interval": rate_interval(samples, self.seconds) if ok else None,
-            **{
-                name: mean(name)
-                for name in ("first_batch_seconds", "cpu_seconds", "bytes_read", "requests")
-            },
-            "start_seconds": mean("start_seconds"),
+            **{name: mean(name) for name in _AVERAGED},
             "peak_memory_bytes": max((each.peak_memory_bytes for each in rounds), default=None),
             "waiting_share": self.waiting_share,
             "failed_trials": [asdict(way) | {"reason": why} for way, why in self.rejected.items()],
@@ -157,26 +156,16 @@ class Cell:
         parts = [entry[name] for name in ("consumer", "device", "return_type", "cache")]
         key = replace(Key(storage, *parts), library=entry.get("storage_library"))
         way = Parallelism(entry["workers"], entry["processes"])
-        cell = cls(
-            key,
-            way,
-            entry["status"],
-            entry["reason"],
-            [way] * entry["verified"],
-            entry["reader"],
-            entry["shuffle"],
-        )
+        cell = cls(key, way, entry["status"], entry["reason"], [way] * entry["verified"])
+        cell.reader, cell.shuffle = entry["reader"], entry["shuffle"]
         if (own := entry.get("verified_samples", entry["samples"])) < entry["samples"]:
             cell.samples = own
         for trial in map(dict, entry["trials"]):
             tried = Parallelism(trial.pop("workers"), trial.pop("processes"))
             cell.trials[tried] = Round(**trial)
         cell.rounds = [Round(**each) for each in entry["rounds"]]
-        if (
-            way in cell.trials
-            and cell.rounds
-            and cell.rounds[0].seconds == cell.trials[way].seconds
-        ):
+        winner = cell.trials.get(way)
+        if winner and cell.rounds and cell.rounds[0].seconds == winner.seconds:
             cell.trials[way] = cell.rounds.pop(0)
         return cell
 
@@ -221,7 +210,6 @@ def refusal(key: Key, kind: type[Consumer], source_format: str) -> str | None:
     needs += [(name, name) for name in (key.library, _FRAMEWORKS.get(key.return_type)) if name]
     for module, extra in needs:
         if not _installed(module):
-            return f"{module} is not installed" + (
-                f": install the extra [{extra}]" if extra else ""
-            )
+            cure = f": install the extra [{extra}]" if extra else ""
+            return f"{module} is not installed{cure}"
     return None

@@ -31,9 +31,10 @@ from feedline.vision.crops import is_built_in
 _STEP = "    ...  # Your training step."
 
 
-def free_target(subset: Subset, settings: Settings, out: Path | None, format: str) -> str:
+def free_target(subset: Subset, settings: Settings, format: str) -> str:
     """An unused path for the recommended conversion, remote if it was measured there."""
-    folder = settings.scratch if is_remote(settings.scratch) else (out or Path.cwd()).absolute()
+    local = (settings.out_folder or Path.cwd()).absolute()
+    folder = settings.scratch if is_remote(settings.scratch) else local
 
     def taken(target: str) -> bool:
         if not is_remote(target):
@@ -92,16 +93,19 @@ def _imported(reference: str, imports: list[str]) -> str:
 
 
 def _call(function: str, *arguments: str, **keywords: Any) -> str:
-    parts = [
-        *arguments,
-        *(f"{name}={value}" for name, value in keywords.items() if value is not None),
-    ]
-    line = f"{function}({', '.join(parts)})"
-    return (
-        line
-        if len(line) < 80
-        else "".join([f"{function}(\n", *(f"    {p},\n" for p in parts), ")"])
-    )
+    """A call as code, without the keywords that are None."""
+    parts = [*arguments, *(f"{k}={value}" for k, value in keywords.items() if value is not None)]
+    if len(line := f"{function}({', '.join(parts)})") < 80:
+        return line
+    return "".join([f"{function}(\n", *(f"    {part},\n" for part in parts), ")"])
+
+
+def _literals(options: dict[str, Any]) -> dict[str, str]:
+    return {name: repr(value) for name, value in options.items()}
+
+
+def _script(imports: list[str], lines: list[str]) -> str:
+    return "\n".join([*dict.fromkeys(imports), "", *lines, ""])
 
 
 def _transform(transform: Any, imports: list[str], lines: list[str]) -> str | None:
@@ -123,18 +127,9 @@ def _suits_dataloader(subset: Subset, cell: Entry) -> bool:
     return plain and (cell["consumer"], cell["device"]) == ("pytorch", "cpu")
 
 
-def _dataloader_code(
-    source: str, settings: Settings, cell: Entry, imports: list[str], lines: list[str]
-) -> str:
-    workers = {"num_workers": cell["workers"], "persistent_workers": bool(cell["workers"]) or None}
-    loader = _call("DataLoader", source, batch_size=settings.batch_size, shuffle=True, **workers)
-    head = [*imports, "from torch.utils.data import DataLoader", ""]
-    return "\n".join([*head, *lines, f"loader = {loader}", "for batch in loader:", _STEP, ""])
-
-
 def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | None) -> str:
     spec, imports, lines = subset.spec, ["import feedline as fl"], []
-    options = {name: repr(value) for name, value in _open_options(subset).items()}
+    options = _literals(_open_options(subset))
     if isinstance(spec, FileSpec):
         arguments, named = spec.code(cell["format"], target)
         lines.append("source = " + _call("fl.bench.dsi_data", *arguments, **named))
@@ -153,30 +148,24 @@ def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | N
     baked = _baked_crop(subset, cell)
     if target is not None:
         if convert_command(subset, cell, target) is None:
-            written = {name: repr(value) for name, value in cell["options"].items()}
+            written = {"crop": crop if baked else None, **_literals(cell["options"])}
             if is_remote(target):
                 written["storage_options"] = repr(public(spec.storage))
             opened = _call("fl.open", source, **options)
-            lines.append(
-                _call(
-                    "fl.write",
-                    opened,
-                    repr(target),
-                    repr(cell["format"]),
-                    crop=crop if baked else None,
-                    **written,
-                )
-            )
+            lines.append(_call("fl.write", opened, repr(target), repr(cell["format"]), **written))
         source = repr(target)
         options = {"format": repr(cell["format"])} if names_code(cell["format"]) else {}
-    options |= {name: repr(value) for name, value in _remote_options(subset, cell).items()}
+    options |= _literals(_remote_options(subset, cell))
     kind = settings.consumer_classes()[cell["consumer"]]
     if issubclass(kind, Ordinary):
         work = Work(subset.whole, settings.batch_size, cell["workers"])
         lines = [*dict.fromkeys(imports), *lines] if lines else []
         return "\n".join([*lines, *kind.code(work, target), _STEP, ""])
     if target is None and _suits_dataloader(subset, cell):
-        return _dataloader_code(source, settings, cell, imports[1:], lines)
+        how = {"num_workers": cell["workers"], "persistent_workers": bool(cell["workers"]) or None}
+        loader = _call("DataLoader", source, batch_size=settings.batch_size, shuffle=True, **how)
+        imports = [*imports[1:], "from torch.utils.data import DataLoader"]
+        return _script(imports, [*lines, f"loader = {loader}", "for batch in loader:", _STEP])
     if subset.filled and target is None:
         lines.append("# fill puts 0 in place of missing integers and booleans.")
     lines.append("data = " + _call("fl.open", source, **options))
@@ -190,28 +179,19 @@ def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | N
     }
     if issubclass(kind, Called):
         lines.append(f"# {cell['consumer']!r} hands out no batches. Put its loop into your code.")
-        return "\n".join([*dict.fromkeys(imports), "", *lines, ""])
-    on_gpu = cell["device"] == "gpu"
-    if cell["consumer"] == "feedline":
+        return _script(imports, lines)
+    consumer, on_gpu = cell["consumer"], cell["device"] == "gpu"
+    if consumer == "feedline":
         keywords |= {"shuffle": True, "processes": cell["processes"] or None}
-        keywords |= (
-            {"to": "'torch'", "device": "'cuda'"} if on_gpu else {"to": repr(subset.recipe.to)}
-        )
-        lines.append("loader = " + _call("fl.Loader", "data", **keywords))
+        to = {"to": "torch", "device": "cuda"} if on_gpu else {"to": subset.recipe.to}
+        loader = _call("fl.Loader", "data", **keywords, **_literals(to))
     else:
-        keywords |= {"device": "'gpu'" if on_gpu else None}
-        keywords |= (
-            {"return_type": repr(cell["return_type"])}
-            if cell["return_type"] not in (None, "python")
-            else {}
-        )
-        lines.append(
-            "loader = " + _call("fl.bench.rival", repr(cell["consumer"]), "data", **keywords)
-        )
-    lines += ["for batch in loader:", _STEP]
-    spawns = cell["consumer"] == "grain" or (
-        cell["consumer"] == "pytorch" and cell["storage_library"]
-    )
+        keywords["device"] = "'gpu'" if on_gpu else None
+        if cell["return_type"] not in (None, "python"):
+            keywords["return_type"] = repr(cell["return_type"])
+        loader = _call("fl.bench.rival", repr(consumer), "data", **keywords)
+    lines += [f"loader = {loader}", "for batch in loader:", _STEP]
+    spawns = consumer == "grain" or (consumer == "pytorch" and cell["storage_library"])
     if spawns and cell["workers"]:  # Each worker imports the script.
         lines = ['if __name__ == "__main__":', textwrap.indent("\n".join(lines), "    ")]
-    return "\n".join([*dict.fromkeys(imports), "", *lines, ""])
+    return _script(imports, lines)

@@ -14,25 +14,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from feedline.api.dataset import Dataset
+from feedline.api.opening import open as open_data
 from feedline.api.writing import pipeline_for, write, writer_for
-from feedline.bench.cells import FOR_BUDGET, Storage
+from feedline.bench.cells import FOR_BUDGET, Key, Storage
 from feedline.bench.consumers.base import CannotRun
 from feedline.bench.dsi_adapters import conversion as converters
 from feedline.bench.dsi_adapters.dataset_source import files_at
 from feedline.bench.dsi_adapters.source_spec import FileSpec, is_own
 from feedline.bench.measure.fresh_processes import Server, TaskFailed, Tell, TimedOut
-from feedline.bench.subset import Subset
+from feedline.bench.subset import Opener, Subset
 from feedline.cache_folder import cache_folder
 from feedline.core.arguments import format_bytes
 from feedline.core.errors import StorageError, UsageError
 from feedline.formats.base import file_name
+from feedline.formats.registry import names_code
 from feedline.formats.stored.layout import plan_layouts, stored_schema
 from feedline.stores.disk_usage import disk_use, files_below
 from feedline.stores.ranged import each
 from feedline.version import __version__
 from feedline.vision.crops import Crop
 
+COSTS = ("disk_bytes", "files", "conversion_seconds")
+"""The fields of a result that say what a conversion cost."""
 _STAMP = ".feedline-bench.json"
 _FILE_SECONDS = 1e-4
 _FILE_BYTES = 4096
@@ -45,9 +48,7 @@ class Conversion:
 
     folder: Path | str
     crop: Crop | None
-    seconds: float
-    disk_bytes: int
-    files: int
+    costs: dict[str, Any]
 
 
 def _flush(path: str) -> None:
@@ -56,27 +57,17 @@ def _flush(path: str) -> None:
 
 
 def _convert(
-    opener: Callable[[], Dataset],
-    target: Path | str,
-    storage: Storage,
-    options: dict[str, Any],
-    scratch: Path,
-    tell: Tell,
+    opener: Opener, target: Path | str, options: dict[str, Any], scratch: Path, tell: Tell
 ) -> float:
     data = opener()
-    options = options | dict(storage.options)
     # Imports and other first steps would be scaled up with the rest.
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        write(data.subset([0]), Path(folder, "data"), storage.format, **options)
+        write(data.subset([0]), Path(folder, "data"), **options)
     started = time.perf_counter()
-    write(data, target, storage.format, **options)
+    write(data, target, **options)
     # The page cache would hide the writes, and do them during the next rounds.
-    each(
-        _flush,
-        list(files_below(target)) if isinstance(target, Path) else [],
-        remote=False,
-        slow=True,
-    )
+    if isinstance(target, Path):
+        each(_flush, files_below(target), remote=False, slow=True)
     return time.perf_counter() - started
 
 
@@ -117,17 +108,16 @@ class Conversions:
         if storage in self._done:
             return self._done[storage]
         subset, pixels = self._subset, self.stores_pixels(storage)
-        options = {"crop": subset.crop if pixels else None}
+        crop = subset.crop if pixels else None
         spec, own = subset.spec, is_own(subset.spec, storage.format)
 
         def convert(target: Path | str, **more: Any) -> float:
             if isinstance(spec, FileSpec) and own:
                 task = functools.partial(converters.convert, spec.converted(storage.format, target))
             else:
-                self._require_possible(storage, options["crop"], seconds if for_budget else None)
-                task = functools.partial(
-                    _convert, subset.opener(), target, storage, options | more, self.own
-                )
+                self._require_possible(storage, crop, seconds if for_budget else None)
+                options = {"format": storage.format, "crop": crop, **more, **dict(storage.options)}
+                task = functools.partial(_convert, subset.opener(), target, options, self.own)
             try:
                 return float(server.run(task, seconds))
             except TimedOut:
@@ -140,24 +130,29 @@ class Conversions:
                 raise
 
         make = self._make_own if own else self._make
-        folder, *costs = make(file_name(str(storage).replace(" ", ",")), convert)
-        self._done[storage] = Conversion(folder, None if pixels else subset.crop, *costs)
+        folder, *amounts = make(file_name(str(storage).replace(" ", ",")), convert)
+        costs = dict(zip(COSTS, amounts, strict=True))
+        self._done[storage] = Conversion(folder, None if pixels else subset.crop, costs)
         return self._done[storage]
 
+    def opener(self, key: Key) -> Opener:
+        """Opens a finished conversion in the way that this cell reads it."""
+        subset, format, folder = self._subset, key.storage.format, self._done[key.storage].folder
+        if isinstance(subset.spec, FileSpec) and is_own(subset.spec, format):
+            how = {"return_type": key.return_type or "python", "device": key.device}
+            return subset.opener_of(subset.spec.converted(format, folder, **how))
+        options = subset.remote_options(key.library) if key.library else {}
+        options |= {"format": format} if names_code(format) else {}
+        return functools.partial(open_data, folder, **options)
+
     def _make(self, name: str, convert: Callable[..., float]) -> Any:
-        """The conversion's folder, seconds, bytes and count of files."""
+        """The conversion's folder, and then its `COSTS`."""
         target = self.folder / name
-        kept = _read_stamp(target)
-        if kept is not None and kept.get("files") != _contents(target):
-            kept = None  # Someone has changed it, so it is no longer ours to remove.
-        if (
-            kept is not None
-            and kept.get("source") == self._stamp
-            and self._subset.data.format != "python"
-        ):
+        kept = _own_stamp(target)
+        if kept and kept.get("source") == self._stamp and self._subset.data.format != "python":
             took = kept["seconds"]
         else:
-            if kept is not None:
+            if kept:
                 shutil.rmtree(target)
             elif target.exists():
                 raise CannotRun(f"{target} holds files that the benchmark did not make. Move them")
@@ -167,7 +162,7 @@ class Conversions:
                 stamp = {"source": self._stamp, "seconds": took, "files": _contents(draft)}
                 (draft / _STAMP).write_text(json.dumps(stamp))
                 draft.rename(target)
-        return target, took, *disk_use(p for p in files_below(target) if not p.endswith(_STAMP))
+        return target, *disk_use(p for p in files_below(target) if not p.endswith(_STAMP)), took
 
     def _make_own(self, name: str, convert: Callable[..., float]) -> Any:
         """A data set's own converter takes all samples, so the subset bears its share of that."""
@@ -181,7 +176,7 @@ class Conversions:
             raise
         share = len(self._subset.data) / len(self._subset.whole)
         used, files = disk_use(files_at(target))
-        return target, took * share, round(used * share), files
+        return target, round(used * share), files, took * share
 
     def _require_possible(self, storage: Storage, crop: Crop | None, seconds: float | None) -> None:
         subset, format = self._subset, writer_for(storage.format)
@@ -201,10 +196,8 @@ class Conversions:
                 f"it needs about {format_bytes(needed + _SPARE_BYTES)} in {self.folder.parent}, "
                 f"and {format_bytes(free)} are free. Use --scratch, or fewer --samples"
             )
-        if (
-            seconds is not None
-            and max(files, len(stored) * files * (format.name == "npz")) * _FILE_SECONDS > seconds
-        ):
+        writes = max(files, files * len(stored)) if format.name == "npz" else files
+        if seconds is not None and writes * _FILE_SECONDS > seconds:
             raise CannotRun(f"writing {files:,} files takes too long for the {FOR_BUDGET}")
 
     def discard(self, storage: Storage) -> None:
@@ -226,18 +219,17 @@ class Conversions:
 def _contents(folder: Path) -> list[int]:
     """The files' count, total size and latest change, to notice that they were modified."""
     found = [os.stat(path) for path in files_below(folder) if not path.endswith(_STAMP)]
-    return [
-        len(found),
-        sum(status.st_size for status in found),
-        max((status.st_mtime_ns for status in found), default=0),
-    ]
+    latest = max((status.st_mtime_ns for status in found), default=0)
+    return [len(found), sum(status.st_size for status in found), latest]
 
 
-def _read_stamp(folder: Path) -> dict[str, Any] | None:
+def _own_stamp(folder: Path) -> dict[str, Any] | None:
+    """The stamp of a kept conversion. One that someone has changed is no longer ours to remove."""
     try:
-        return dict(json.loads((folder / _STAMP).read_text()))
+        stamp = dict(json.loads((folder / _STAMP).read_text()))
     except (OSError, ValueError, TypeError):
         return None
+    return stamp if stamp.get("files") == _contents(folder) else None
 
 
 def require_outside(folder: Path, subset: Subset, flag: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import math
 import tempfile
@@ -15,8 +16,8 @@ from typing import Any
 from feedline.api.source_spec import SourceSpec
 from feedline.bench import baseline, full_size
 from feedline.bench.cell_runner import Runner
-from feedline.bench.cells import Cell, Key
-from feedline.bench.conversions import Conversions, require_outside
+from feedline.bench.cells import Cell
+from feedline.bench.conversions import COSTS, Conversions, require_outside
 from feedline.bench.dsi_adapters.source_spec import imports_for
 from feedline.bench.early_imports import COMMON_IMPORTS
 from feedline.bench.measure.budget_clock import BudgetClock
@@ -24,14 +25,13 @@ from feedline.bench.measure.fresh_processes import Servers
 from feedline.bench.object_store_conversions import RemoteConversions
 from feedline.bench.race import Race
 from feedline.bench.report.output_folder import write_reports
-from feedline.bench.report.saved_results import read_saved
 from feedline.bench.results_ranking import NAME, Results, read_results
-from feedline.bench.results_writer import ResultsWriter
+from feedline.bench.results_writer import results_body, results_head
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
 from feedline.bench.synthetic import demo_photos
 from feedline.core.errors import StorageError, UsageError
-from feedline.formats.registry import names_code, writable_names
+from feedline.formats.registry import names_code
 from feedline.jit.loading import on_compiling
 from feedline.stores.objects import is_remote
 from feedline.stores.place import local_path
@@ -67,9 +67,9 @@ def run(
 def measure(spec: SourceSpec, settings: Settings, progress: Progress | None = None) -> Results:
     started, clock = time.monotonic(), BudgetClock()
     report = progress or (lambda words: None)
-    out = None if settings.out is None else Path(local_path(settings.out))
+    out = settings.out_folder
     earlier = _earlier_results(out, settings)
-    before = _baseline(settings)
+    before = baseline.read(settings)
     if (model := earlier or before) is not None and settings.samples is None:
         settings = replace(settings, samples=model["settings"].get("samples"))
     with contextlib.ExitStack() as stack:
@@ -88,71 +88,40 @@ def measure(spec: SourceSpec, settings: Settings, progress: Progress | None = No
         stack.callback(conversions.close)
         imports = (*imports_for(spec), *COMMON_IMPORTS)
         servers = stack.enter_context(contextlib.closing(Servers(imports, clock)))
-        closing = min(
-            0.25 * settings.seconds, max(4.0, _CLOSING_SHARE * min(settings.seconds, 600))
-        )
+        closing = min(settings.seconds / 4, max(4.0, _CLOSING_SHARE * min(settings.seconds, 600)))
         runner = Runner(subset, settings, conversions, servers, settings.seconds - closing, report)
-        writer = ResultsWriter(runner, out, started)
+        head = results_head(runner)
         if earlier is not None:
-            _resume(runner, writer.head, earlier)
-        race = Race(runner, _required(runner, writer.head, before) if before else ())
+            _resume(runner, head, earlier)
+        race = Race(runner, baseline.required(before, head, settings) if before else ())
         runner.expected()
         # A finished run is checked as it stands, so that its own prediction is what is tried.
         predicts = earlier and "answers" in (earlier["recommendation"] or {})
-        finished = (
-            earlier if earlier and predicts and earlier["complete"] and settings.check else None
-        )
-        if out is not None and finished is None:
-            runner.save = lambda: _save(out, writer.results(complete=False))
-            runner.save()
-        if finished is None:
+        if earlier and predicts and earlier["complete"] and settings.check:
+            results = earlier
+            started -= earlier.get("wall_seconds", 0)  # Its time counts too.
+        else:
+            body = functools.partial(results_body, runner, started)
+            if out is not None:
+                runner.save = lambda: _save(out, head | body(complete=False))
+                runner.save()
             race.run()
-        results = finished or writer.results(complete=True)
+            results = head | body(complete=True)
         if before is not None:
             results["baseline"] = baseline.against(before, results)
         if settings.check:
             if out is not None:
                 _save(out, results)
-            results["check"] = _checked(results, runner, servers, report)
+            results["check"] = _checked(results, runner)
         report("cleaning up")
-    results["wall_seconds"] = time.monotonic() - started + (finished or {}).get("wall_seconds", 0)
+    results["wall_seconds"] = time.monotonic() - started
     if out is not None:
         _save(out, results)
         write_reports(results, out)
     return results
 
 
-def _baseline(settings: Settings) -> Results | None:
-    if settings.baseline is None:
-        return None
-    saved = read_saved(Path(local_path(settings.baseline)))
-    if saved.results is None:
-        raise UsageError(f"{saved.path} does not record what was measured. Name a {NAME}.")
-    if settings.out is not None:
-        replaced = Path(local_path(settings.out), NAME)
-        if replaced.exists() and replaced.samefile(saved.path):
-            raise UsageError(f"This run would replace the baseline {saved.path}. Name an --out.")
-    return saved.results
-
-
-def _required(runner: Runner, head: Results, before: Results) -> list[Key]:
-    """The baseline's cells. A file never chooses code to import."""
-    cells, settings = baseline.watched(before), runner.settings
-    baseline.require_same_work(before, head)
-    formats = settings.formats or ["raw", *writable_names()]
-    for cell in cells:
-        asked = cell["format"] in formats and cell["consumer"] in settings.consumer_classes()
-        if not asked or cell["cache"] not in settings.cache:
-            raise UsageError(
-                f"The baseline rests on {cell['format']} x {cell['consumer']} ({cell['cache']}), "
-                "which this run leaves out. Give the flags that it was run with."
-            )
-    return [Cell.from_json(cell).key for cell in cells]
-
-
-def _checked(
-    results: Results, runner: Runner, servers: Servers, report: Progress
-) -> dict[str, Any] | None:
+def _checked(results: Results, runner: Runner) -> dict[str, Any] | None:
     whole = runner.subset.everything()
     settings = replace(runner.settings, budget=math.inf, keep_conversions=False, scratch_name=None)
     # An epoch of all samples may take far longer than the rounds for which the timeout is meant.
@@ -162,8 +131,8 @@ def _checked(
     # is of later epochs, and a round leaves out a first one that is shorter than this.
     settings = replace(settings, round_seconds=5 * settings.round_seconds)
     with contextlib.closing(_conversions(whole, settings)) as conversions:
-        full = Runner(whole, settings, conversions, servers, math.inf, report)
-        return full_size.check(results, full, report)
+        full = Runner(whole, settings, conversions, runner.servers, math.inf, runner.report)
+        return full_size.check(results, full)
 
 
 @contextlib.contextmanager
@@ -204,10 +173,9 @@ def _earlier_results(out: Path | None, settings: Settings) -> Results | None:
 
 def _resume(runner: Runner, head: Results, earlier: Results) -> None:
     changed = [name for name in _SAME_WORK if head["settings"][name] != earlier["settings"][name]]
-    changed += ["to"] * baseline.delivers_otherwise(earlier, head)
-    changed += ["the scratch"] * (
-        head["settings"]["remote_scratch"] != earlier["settings"].get("remote_scratch")
-    )
+    changed += ["to"] * baseline.framework_differs(earlier, head)
+    if head["settings"]["remote_scratch"] != earlier["settings"].get("remote_scratch"):
+        changed.append("the scratch")
     changed += ["the data"] * (head["data"]["stamp"] != earlier["data"]["stamp"] and not changed)
     changed += [f"the {part}" for part in ("machine", "libraries") if head[part] != earlier[part]]
     if changed:
@@ -215,18 +183,15 @@ def _resume(runner: Runner, head: Results, earlier: Results) -> None:
             f"The run cannot be resumed, because {' and '.join(changed)} changed since. "
             "Leave out --resume to start afresh."
         )
-    consumers = runner.settings.consumer_classes()
     for entry in earlier["cells"]:
         if names_code(entry["format"]) and entry["format"] not in (runner.settings.formats or ()):
             continue  # A file never chooses code to import.
         # What failed or was skipped gets another chance.
-        if entry["status"] == "ok" and entry["consumer"] in consumers:
+        if entry["status"] == "ok" and entry["consumer"] in runner.consumers:
             cell = Cell.from_json(entry)
             runner.cells[cell.key] = cell
             if entry["format"] != "raw":
-                runner.converted[cell.key.storage] = {
-                    n: entry[n] for n in ("disk_bytes", "files", "conversion_seconds")
-                }
+                runner.converted[cell.key.storage] = {name: entry[name] for name in COSTS}
 
 
 def _save(out: Path, results: Results) -> None:

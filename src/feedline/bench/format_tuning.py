@@ -51,18 +51,15 @@ def tune_storage(runner: Runner, best: Cell, allowance: Callable[[], float]) -> 
             if not allowance():
                 return
             options = dict(start.key.storage.options) | {name: value}
-            cell = runner.cell(
-                replace(start.key, storage=Storage(format, tuple(sorted(options.items()))))
-            )
-            if cell.open and cell.status != "ok":
+            storage = Storage(format, tuple(sorted(options.items())))
+            cell = runner.cell(replace(start.key, storage=storage))
+            if cell.open and not cell.ok:
                 runner.try_out(cell, start.parallelism, allowance())
-            if cell.status == "ok" and cell.mean_seconds * _GAIN < best.mean_seconds:
+            if cell.ok and cell.mean_seconds * _GAIN < best.mean_seconds:
                 best = cell
-            elif cell.status != "ok" or cell.mean_seconds > _HOPELESS * best.mean_seconds:
-                runner.conversions.discard(cell.key.storage)
-                improving = name != "compression" and (
-                    previous is None or (cell.status == "ok" and cell.mean_seconds < previous)
-                )
-                if not improving:
+            elif not cell.ok or cell.mean_seconds > _HOPELESS * best.mean_seconds:
+                runner.conversions.discard(storage)
+                improving = previous is None or (cell.ok and cell.mean_seconds < previous)
+                if name == "compression" or not improving:
                     break
-            previous = cell.mean_seconds if cell.status == "ok" else previous
+            previous = cell.mean_seconds if cell.ok else previous

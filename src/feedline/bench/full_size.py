@@ -1,17 +1,15 @@
-"""`--check`: the leading cells on all of the data, held against their predictions."""
+"""`--check`: timing the leading cells on all of the data, to test their predicted epochs."""
 
 from __future__ import annotations
 
 import math
-import statistics
 import time
-from collections.abc import Callable
 from typing import Any
 
 from feedline.bench.advice_words import duration, name_of
 from feedline.bench.cell_runner import Runner
 from feedline.bench.cells import Cell
-from feedline.bench.recommend import choose
+from feedline.bench.recommend import Option, choose
 from feedline.bench.results_ranking import KEY_FIELDS, Results
 
 _CELLS = 5
@@ -19,44 +17,43 @@ _LONG_SECONDS = 6.0
 """A cell gets no further round once its rounds have taken this long."""
 
 
-def check(results: Results, whole: Runner, report: Callable[[str], None]) -> dict[str, Any] | None:
+def check(results: Results, whole: Runner) -> dict[str, Any] | None:
     """`whole` is a runner whose subset is all of the data. One copy is on disk at a time."""
     samples = len(whole.subset.data)
     if (choice := choose(results["cells"], samples, whole.settings)) is None:
         return None
     others = [option for option in choice.options if option is not choice.pick]
     options = [choice.pick, *others[: _CELLS - 1], *filter(None, [choice.offer])]
-    cells = [Cell.from_json(option.cell) for option in options]
-    timed: dict[int, list[float]] = {}
-    reasons: dict[int, str] = {}
+    saved = (Cell.from_json(option.cell) for option in options)
+    cells = [Cell(cell.key, cell.parallelism) for cell in saved]
     for storage in dict.fromkeys(cell.key.storage for cell in cells):
-        for number, cell in enumerate(cells):
+        for cell in cells:
             if cell.key.storage == storage:
-                report(f"trying {cell.key} on all {samples:,} samples")
-                timed[number], reasons[number] = _epochs(whole, cell)
+                whole.report(f"trying {cell.key} on all {samples:,} samples")
+                _add_rounds(whole, cell)
         whole.conversions.discard(storage)
-    rows = [
-        {name: option.cell[name] for name in (*KEY_FIELDS, "apart")}
-        | {"predicted_seconds": option.epoch, "seconds": timed[n], "reason": reasons[n] or None}
-        | {
-            "conversion_seconds": whole.converted.get(cells[n].key.storage, {}).get(
-                "conversion_seconds"
-            )
-        }
-        | {"epoch_seconds": statistics.fmean(timed[n]) if timed[n] else None}
-        for n, option in enumerate(options)
-    ]
-    return _verdict(rows)
+    pairs = zip(options, cells, strict=True)
+    return _verdict([_row(whole, option, cell) for option, cell in pairs])
 
 
-def _epochs(whole: Runner, cell: Cell) -> tuple[list[float], str]:
-    fresh, started = Cell(cell.key, cell.parallelism), math.inf
+def _row(whole: Runner, option: Option, cell: Cell) -> dict[str, Any]:
+    costs = whole.converted.get(cell.key.storage, {})
+    return {name: option.cell[name] for name in (*KEY_FIELDS, "apart")} | {
+        "predicted_seconds": option.epoch,
+        "seconds": cell.seconds if cell.ok else [],
+        "reason": cell.reason,
+        "conversion_seconds": costs.get("conversion_seconds"),
+        "epoch_seconds": cell.mean_seconds if cell.ok else None,
+    }
+
+
+def _add_rounds(whole: Runner, cell: Cell) -> None:
+    started = math.inf
     for _ in range(whole.settings.rounds):
-        whole.add_unverified_round(fresh)
-        started = min(started, time.monotonic() - sum(fresh.seconds))
-        if fresh.status != "ok" or time.monotonic() - started > _LONG_SECONDS:
+        whole.add_unverified_round(cell)
+        started = min(started, time.monotonic() - sum(cell.seconds))
+        if not cell.ok or time.monotonic() - started > _LONG_SECONDS:
             break
-    return (fresh.seconds, "") if fresh.status == "ok" else ([], str(fresh.reason))
 
 
 def _verdict(rows: list[dict[str, Any]]) -> dict[str, Any]:

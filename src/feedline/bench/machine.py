@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import importlib.metadata
 import platform
-import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -16,17 +15,8 @@ from feedline.stores.remote.settings import LIBRARIES
 from feedline.version import __version__
 
 _LIBRARIES = (
-    *(
-        "numpy",
-        "h5py",
-        "zarr",
-        "numcodecs",
-        "zstandard",
-        "pyarrow",
-        "pillow",
-        "simplejpeg",
-        "opencv-python-headless",
-    ),
+    *("numpy", "h5py", "zarr", "numcodecs", "zstandard", "pyarrow"),
+    *("pillow", "simplejpeg", "opencv-python-headless"),
     *("deflate", "protobuf", "torch", "tensorflow", "tensorflow-cpu", "keras", "grain", "spdl"),
     *("polars", "tensorstore", "datasets"),
     *("nvidia-dali-cuda120", "nvidia-dali-cuda130"),
@@ -43,13 +33,10 @@ def _processor() -> str:
 
 
 def _gpu() -> str:
-    if shutil.which("nvidia-smi"):
-        with contextlib.suppress(OSError, subprocess.SubprocessError):
-            query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-            names = subprocess.run(
-                query, capture_output=True, text=True, timeout=5, check=True
-            ).stdout
-            return ", ".join(dict.fromkeys(names.splitlines()))
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        found = subprocess.run(query, capture_output=True, text=True, timeout=5, check=True)
+        return ", ".join(dict.fromkeys(found.stdout.splitlines()))
     return ""
 
 

@@ -49,7 +49,7 @@ class RemoteConversions(Conversions):
     def _make(self, name: str, convert: Callable[..., float]) -> Any:
         target = f"{self._prefix}/{name}"
         took = convert(target, storage_options=self._options)
-        return target, took, *space_below(target, self._options)
+        return target, *space_below(target, self._options), took
 
     def discard(self, storage: Storage) -> None:
         if conversion := self._done.pop(storage, None):

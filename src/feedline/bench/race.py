@@ -1,4 +1,7 @@
-"""The race: what to measure next, so that the budget goes to the cells that might win."""
+"""Choosing what to measure next, so that the time budget goes to the cells that might win.
+
+Cells are screened with one round each. The fastest then get tuning and further rounds.
+"""
 
 from __future__ import annotations
 
@@ -41,10 +44,10 @@ class Race:
             key
             for storage in self._storages()
             for key in keys_for(storage, settings, self._cache, runner.libraries(storage))
-            if settings.consumers or runner.joins_unasked(key)
+            if settings.consumers or runner.runs_by_default(key)
         ]
         self._first = keys[0].consumer
-        keys.sort(key=lambda key: (key.storage.format != "raw", key.consumer != self._first))
+        keys.sort(key=lambda key: (not key.storage.raw, key.consumer != self._first))
         self._field = [runner.cell(key) for key in keys]
         self._required = [runner.cell(replace(key, cache=self._cache)) for key in required]
         self._tried: set[Key] = set()
@@ -64,7 +67,7 @@ class Race:
         if any(column.kind == "text" for column in runner.subset.schema.values()):
             storages.sort(key=lambda each: each.format not in ("raw", "arrow", "parquet"))
         if (crop := runner.subset.crop) and crop.random:
-            storages = [s for s in storages if s.format == "raw" or not runner.apart(s)]
+            storages = [s for s in storages if s.raw or not runner.apart(s)]
         if side := runner.subset.shrunk_side:
             storages.insert(1, Storage("arrow", (("shrink", side),)))
         return storages
@@ -79,10 +82,13 @@ class Race:
         settings = self._settings
         heats = [c for c in self._field if c.key.consumer == self._first]
         with contextlib.suppress(OutOfTime):
-            self._screen([c for c in self._field if c.key.storage.format == "raw"], until=0.6)
+            self._screen([c for c in self._field if c.key.storage.raw], until=0.6)
             self._screen(self._required, until=1)
             self._screen(heats, until=0.25 if settings.tune else 0.35)
-            self._screen_rivals(until=0.3 if settings.tune else 0.45)
+            if self._limited:
+                self._screen_rivals(until=0.3 if settings.tune else 0.45)
+            else:
+                self._screen(self._field, until=1)
             if settings.tune:
                 self._tune(until=0.7)
             self._settle()
@@ -103,41 +109,37 @@ class Race:
         for cell in cells:
             ranked = self._ranked()
             formats = {each.key.storage.format for each in ranked}
-            raw = cell.key.storage.format == "raw"
             # However slow the data is, there must be something to compare.
-            needed = len(ranked) < 2 if raw else len(formats) < _LEAST_FORMATS
+            needed = len(ranked) < 2 if cell.key.storage.raw else len(formats) < _LEAST_FORMATS
             if self._spent() >= until and not (needed and self._spent() < 0.7) and ranked:
                 return
-            if cell.open and cell.status != "ok" and cell.key not in self._tried:
+            if cell.open and not cell.ok and cell.key not in self._tried:
                 self._tried.add(cell.key)
                 allowance = self._allowance() if ranked else self._runner.left
                 self._runner.try_out(cell, cell.parallelism, allowance)
 
     def _screen_rivals(self, until: float) -> None:
         """Rivals meet the leading copy, and those that keep up with it meet the next ones."""
-        copies = [c.key.storage for c in self._ranked() if c.key.storage.format != "raw"]
+        copies = [c.key.storage for c in self._ranked() if not c.key.storage.raw]
         out: set[str] = set()
-        for storage in list(dict.fromkeys(copies))[:_LEADERS] if self._limited else ():
+        for storage in list(dict.fromkeys(copies))[:_LEADERS]:
             cells = [c for c in self._field if c.key.storage == storage]
             self._screen((c for c in cells if c.key.consumer not in out), until)
-            times = {c.key.consumer: c.mean_seconds for c in cells if c.status == "ok"}
+            times = {c.key.consumer: c.mean_seconds for c in cells if c.ok}
             out |= {name for name, time in times.items() if time > _BEHIND * min(times.values())}
-        if not self._limited:
-            self._screen(self._field, until)
 
     def _time(self, cell: Cell) -> float:
         return statistics.fmean(self._runner.predicted(cell))
 
     def _ranked(self, apart: bool = False) -> list[Cell]:
-        runner = self._runner
-        cells = [c for c in runner.cells.values() if c.status == "ok"]
-        own = [c for c in cells if runner.apart(c.key.storage) == apart]
-        return sorted((c for c in own if c.key.cache == self._cache), key=self._time)
+        cells = [c for c in self._runner.cells.values() if c.ok and c.key.cache == self._cache]
+        own = [c for c in cells if self._runner.apart(c.key.storage) == apart]
+        return sorted(own, key=self._time)
 
     def _leaders(self) -> list[Cell]:
         """The best cell, the best on the data as it is, and those that might yet beat them."""
         ranked, found = self._ranked(), []
-        raw = [cell for cell in ranked if cell.key.storage.format == "raw"]
+        raw = [cell for cell in ranked if cell.key.storage.raw]
         for cells in (ranked[:_LEADERS], raw[:2]):
             found += [c for c in cells if self._time(c) < _BEHIND * self._time(cells[0])]
         return found
@@ -147,23 +149,21 @@ class Race:
         if self._limited:  # One unlucky round must not put out the likeliest cell of all.
             offers = [c for c in apart[:1] if not ranked or self._time(c) < self._time(ranked[0])]
             ranked, apart = [*self._leaders(), *self._required, self._field[0]], offers
-        keys = {cell.key for cell in (*ranked, *apart) if cell.status == "ok"}
+        keys = {cell.key for cell in (*ranked, *apart) if cell.ok}
         return [cell for cell in self._runner.cells.values() if cell.key in keys]
 
     def _tune_workers(self, cells: Iterable[Cell], until: float) -> None:
         for cell in cells:
             for way in self._runner.choices(cell.key):
                 untried = way not in cell.trials and way not in cell.rejected
-                if cell.status == "ok" and untried and not cell.rounds and self._spent() < until:
+                if cell.ok and untried and not cell.rounds and self._spent() < until:
                     self._runner.try_out(cell, way, self._allowance())
 
     def _tune(self, until: float) -> None:
         ranked = self._ranked()
         hopeful = [c for c in ranked if c.mean_seconds < _HOPELESS * ranked[0].mean_seconds]
         self._tune_workers(hopeful, until - 0.3)
-        best = {
-            cell.key.storage.format: cell for cell in reversed(self._ranked()) if cell in hopeful
-        }
+        best = {c.key.storage.format: c for c in reversed(self._ranked()) if c in hopeful}
         for cell in sorted(best.values(), key=lambda cell: cell.mean_seconds):
             tune_storage(self._runner, cell, lambda: self._allowance() * (self._spent() < until))
 
@@ -185,7 +185,7 @@ class Race:
 
     def _headliners(self) -> list[Cell]:
         ranked = self._ranked()
-        raw = [cell for cell in ranked if cell.key.storage.format == "raw"]
+        raw = [cell for cell in ranked if cell.key.storage.raw]
         return list({cell.key: cell for cell in (*ranked[:1], *raw[:1])}.values())
 
     def _cold(self, cell: Cell) -> Cell | None:
@@ -218,7 +218,7 @@ class Race:
 
     def _give_reasons(self) -> None:
         cells = self._runner.cells
-        measured = {cell.key.storage for cell in cells.values() if cell.status == "ok"}
+        measured = {cell.key.storage for cell in cells.values() if cell.ok}
         for cell in self._field:
             unseen = cell.status == "skipped" and cell.open and cell.key not in self._tried
             if unseen and cell.key.storage in measured:
@@ -229,6 +229,6 @@ class Race:
                 continue
             if cell.status == "failed":
                 twin.status, twin.reason = cell.status, cell.reason
-            elif twin.status != "ok":
+            elif not twin.ok:
                 leaders_only = f"the {FOR_BUDGET} goes to cold rounds of raw and the leaders"
                 twin.reason = cell.reason or leaders_only

@@ -41,9 +41,8 @@ def recipe_for(data: Dataset, settings: Settings) -> Recipe:
 
 def chosen_crop(data: Dataset, given: Crop | str | None) -> Crop | None:
     if given == "auto":
-        varying = any(
-            c.kind in ("image", "video") and None in c.shape for c in data.schema.values()
-        )
+        pictures = [c for c in data.schema.values() if c.kind in ("image", "video")]
+        varying = any(None in column.shape for column in pictures)
         return CenterCrop(224, resize=256) if varying else None
     if not isinstance(given, Crop | str | None):
         raise UsageError(f"crop must come from feedline.vision, or be its text, not {given!r}.")
@@ -60,6 +59,7 @@ def is_call(step: str) -> bool:
 
 
 def loaded(transform: Any) -> Any:
+    """The functions that the text of a `--transform` names. Anything else is returned as it is."""
     if not isinstance(transform, str):
         return transform
     steps = [_built_in(s) if is_call(s) else load_reference(s) for s in steps_of(transform)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import statistics
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from feedline.bench import code_snippets
@@ -14,6 +13,8 @@ from feedline.bench.results_ranking import KEY_FIELDS, Entry, ranked, same_but_c
 from feedline.bench.settings import Settings
 from feedline.bench.statistics import rate_interval, speedup, tied
 from feedline.bench.subset import Subset
+
+Advice = dict[str, Any]
 
 LEAST_GAIN = 1.1
 """A copy that is faster by less is not worth its disk."""
@@ -112,16 +113,14 @@ def choose(cells: list[Entry], samples: int, settings: Settings) -> Choice | Non
     return Choice(options, pick, raw, offer, best if why else None, why)
 
 
-def described(
-    option: Option, raw: Option | None, subset: Subset, settings: Settings, out: Path | None
-) -> dict[str, Any]:
+def described(option: Option, raw: Option | None, subset: Subset, settings: Settings) -> Advice:
     """An option's figures for the whole data, with its command and code."""
     cell = option.cell
     scale = option.samples / cell["samples"]
     ratio, interval = speedup(raw.seconds, option.seconds) if raw else (None, None)
     saved = raw.epoch - option.epoch if raw else 0
     label = cell["format"] + "-shrunk" * ("shrink" in cell["options"])
-    target = None if option.raw else code_snippets.free_target(subset, settings, out, label)
+    target = None if option.raw else code_snippets.free_target(subset, settings, label)
     rates = rate_interval(option.samples, option.seconds)
     return {
         **{name: cell[name] for name in (*KEY_FIELDS, "workers", "processes", "cached_share")},
@@ -139,12 +138,12 @@ def described(
     }
 
 
-def _step(pick: Option, raw: Option | None, settings: Settings) -> dict[str, Any] | None:
+def _step(pick: Option, raw: Option | None, settings: Settings) -> Advice | None:
     if settings.step_time is None:
         return None
     needed = settings.batch_size / settings.step_time
 
-    def answer(option: Option) -> dict[str, Any]:
+    def answer(option: Option) -> Advice:
         # Short epochs can hide a wait that the throughput makes certain.
         computed, measured = max(0.0, 1 - option.rate / needed), option.cell["waiting_share"]
         return {

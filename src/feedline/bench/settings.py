@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import importlib.util
 import math
-import numbers
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Self
 
 from feedline.api.clips import Clips
 from feedline.bench.consumers.base import Consumer
 from feedline.bench.dsi_adapters.choose_consumer import named_consumer
-from feedline.core.arguments import choice, integer
+from feedline.core.arguments import choice, integer, seconds
 from feedline.core.errors import UsageError, unknown
 from feedline.formats.registry import require_writable
 from feedline.frameworks import TARGETS
 from feedline.stores.objects import is_remote
+from feedline.stores.place import local_path
 from feedline.stores.remote.settings import LIBRARIES
 from feedline.vision.crops import Crop
 
@@ -29,6 +30,12 @@ DEFAULT_CONSUMERS = (
 RETURN_TYPES = ("python", "pytorch", "tensorflow")
 DEVICES = ("cpu", "gpu")
 CACHES = ("warm", "cold")
+_CHOICES = {
+    "cache": ("cache", CACHES),
+    "devices": ("device", DEVICES),
+    "return_types": ("return type", RETURN_TYPES),
+    "storage_libraries": ("storage library", LIBRARIES),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,13 +73,7 @@ class Settings:
     baseline: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
-        choices = {
-            "cache": CACHES,
-            "devices": DEVICES,
-            "return_types": RETURN_TYPES,
-            "storage_libraries": LIBRARIES,
-        }
-        for name in ("formats", *choices, "consumers", "workers"):
+        for name in ("formats", *_CHOICES, "consumers", "workers"):
             value = getattr(self, name)
             if value is None:
                 continue
@@ -80,9 +81,10 @@ class Settings:
             if not listed:
                 raise UsageError(f"{name} is empty. Name at least one.")
             object.__setattr__(self, name, listed)
-            for item in listed if name in choices else ():
-                what = name.replace("ies", "y").removesuffix("s").replace("_", " ")
-                choice(what, item, choices[name])
+            if name in _CHOICES:
+                what, choices = _CHOICES[name]
+                for item in listed:
+                    choice(what, item, choices)
         for format in self.formats or ():
             require_writable(format, "format", self.unregistered_formats())
         for count in self.workers or ():
@@ -90,16 +92,12 @@ class Settings:
         for name in ("batch_size", "rounds", *["samples"] * (self.samples is not None)):
             integer(name, getattr(self, name), 1)
         integer("seed", self.seed)
-        if (
-            self.to is not None
-            and choice("framework", self.to, TARGETS) != "numpy"
-            and importlib.util.find_spec(self.to) is None
-        ):
-            raise UsageError(f"{self.to} is not installed. Install the extra [{self.to}].")
+        to = "numpy" if self.to is None else choice("framework", self.to, TARGETS)
+        if importlib.util.find_spec(to) is None:
+            raise UsageError(f"{to} is not installed. Install the extra [{to}].")
         for name in ("budget", "timeout", "round_seconds", "step_time"):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, numbers.Real) and float(value) > 0):
-                raise UsageError(f"{name} must be a number of seconds above 0, not {value!r}.")
+            if (value := getattr(self, name)) is not None:
+                seconds(name, value)
         if self.keep_conversions and is_remote(self.scratch):
             raise UsageError(
                 "Conversions are kept only in a local --scratch. To keep one in object storage, "
@@ -120,6 +118,10 @@ class Settings:
         if self.budget is not None:
             return self.budget
         return math.inf if self.formats and self.consumers else DEFAULT_BUDGET
+
+    @property
+    def out_folder(self) -> Path | None:
+        return None if self.out is None else Path(local_path(self.out))
 
     def unregistered_formats(self) -> list[str]:
         """The names in `formats` that the data itself gives a meaning."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import shutil
 import tempfile
 import weakref
@@ -30,11 +31,6 @@ class _Epochs:
         yield from self._consumer.epoch(self._number)
 
 
-def _end(consumer: Consumer, scratch: Path) -> None:
-    consumer.close()
-    shutil.rmtree(scratch, ignore_errors=True)
-
-
 def rival(consumer: str, data: Any, batch_size: int, **work: Any) -> Iterable[Mapping[str, Any]]:
     """A consumer's batches. Each `for` loop is the next shuffled epoch.
 
@@ -49,19 +45,17 @@ def rival(consumer: str, data: Any, batch_size: int, **work: Any) -> Iterable[Ma
     roots = [Path(root) for root in dataset._roots] if len(dataset._roots) == 1 else []
     if roots and (roots[0] / manifest.NAME).exists():
         work = {"format": dataset.format, "folder": roots[0]} | work
-    scratch = Path(tempfile.mkdtemp(prefix="feedline-"))
-    try:
+    with contextlib.ExitStack() as cleanup:
+        scratch = Path(tempfile.mkdtemp(prefix="feedline-"))
+        cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         work.setdefault("scratch", scratch)
         given = Work(dataset, batch_size, **work)
-        if given.remote and not kind.reads_urls:
-            raise CannotRun("it reads only local files")
-        kind.prepare(given)
-        running = kind(given)
-    except BaseException as error:
-        shutil.rmtree(scratch)
-        if isinstance(error, CannotRun):
+        try:
+            if given.remote and not kind.reads_urls:
+                raise CannotRun("it reads only local files")
+            kind.prepare(given)
+            epochs = _Epochs(cleanup.enter_context(contextlib.closing(kind(given))))
+        except CannotRun as error:
             raise UsageError(f"{consumer} cannot read this data: {error}.") from None
-        raise
-    epochs = _Epochs(running)
-    weakref.finalize(epochs, _end, running, scratch)
+        weakref.finalize(epochs, cleanup.pop_all().close)
     return epochs

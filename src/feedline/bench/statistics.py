@@ -42,16 +42,17 @@ def _welch(first: Sequence[float], second: Sequence[float]) -> tuple[float, floa
     return math.sqrt(a + b), (a + b) ** 2 / (a**2 / a_degrees + b**2 / b_degrees)
 
 
+def _interval(value: float, error: float, degrees: float) -> list[float]:
+    factor = math.exp(t_critical(degrees) * error)
+    return [value / factor, value * factor]
+
+
 def rate_interval(samples: int, seconds: Sequence[float]) -> list[float] | None:
     """The 95% interval of samples per second, or None after one round."""
     if len(seconds) < 2:
         return None
     variance, degrees = _variance_of_mean(seconds)
-    factor, rate = (
-        math.exp(t_critical(degrees) * math.sqrt(variance)),
-        samples / statistics.fmean(seconds),
-    )
-    return [rate / factor, rate * factor]
+    return _interval(samples / statistics.fmean(seconds), math.sqrt(variance), degrees)
 
 
 def speedup(before: Sequence[float], after: Sequence[float]) -> tuple[float, list[float] | None]:
@@ -59,9 +60,7 @@ def speedup(before: Sequence[float], after: Sequence[float]) -> tuple[float, lis
     ratio = statistics.fmean(before) / statistics.fmean(after)
     if min(len(before), len(after)) < 2:
         return ratio, None
-    error, degrees = _welch(before, after)
-    factor = math.exp(t_critical(degrees) * error)
-    return ratio, [ratio / factor, ratio * factor]
+    return ratio, _interval(ratio, *_welch(before, after))
 
 
 def p_value(first: Sequence[float], second: Sequence[float]) -> float:

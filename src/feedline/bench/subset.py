@@ -35,14 +35,12 @@ from feedline.sources.view import View
 from feedline.steps.pipeline import Pipeline
 from feedline.stores.disk_usage import disk_use
 from feedline.stores.objects import describe_objects
-from feedline.vision.crops import (
-    CenterCrop,
-    RandomResizedCrop,
-    is_built_in,
-    spell_crop,
-)
+from feedline.vision.crops import CenterCrop, RandomResizedCrop, is_built_in, spell_crop
 from feedline.vision.decode_step import image_columns
 from feedline.vision.shrink import photo_column
+
+Opener = Callable[[], Dataset]
+"""Opens the data in the process that calls it."""
 
 _BYTES = (64 << 20, 256 << 20)
 """A subset is a 200th of the data within these limits, if the time allows it.
@@ -137,6 +135,9 @@ class Subset:
         sizes = [self._objects[path][0] for path in paths if path in self._objects]
         return sum(sizes), len(sizes)
 
+    def _drawn(self, total: int, count: int) -> Indices:
+        return Permutation(total, derive(self._seed, "subset")).between(0, min(total, count))
+
     def _choose(self, count: int) -> Indices:
         """Random blocks. Within a file they come in runs, since read-ahead around scattered rows
         would make the data as it is look far worse than its dense conversions."""
@@ -145,22 +146,16 @@ class Subset:
         if total > 1 and set(source.paths(np.array([0]))) & set(source.paths(np.array([1]))):
             run = max(1, min(count, _RUN_BYTES // (source.sample_bytes * source.blocks.largest)))
         runs = -(-total // run)
-        picked = Permutation(runs, derive(self._seed, "subset")).between(
-            0, min(runs, count // run + 2)
-        )
+        picked = self._drawn(runs, count // run + 2)
         candidates = (picked[:, None] * run + np.arange(run)).reshape(-1)
         return np.sort(candidates[candidates < total][:count])
 
     def _affordable(self, settings: Settings) -> int:
         """As many samples as the plainest reader gets through in a small part of the budget."""
         blocks = self.whole._view.source.blocks
-        work = Work(
-            self.whole, 1, crop=self.crop, clip=self.clips, transform=loaded(self.transform)
-        )
-        plain = PlainReader(work)
-        order = Permutation(blocks.count, derive(self._seed, "subset")).between(
-            0, min(blocks.count, 64)
-        )
+        steps = loaded(self.transform)
+        plain = PlainReader(Work(self.whole, 1, crop=self.crop, clip=self.clips, transform=steps))
+        order = self._drawn(blocks.count, 64)
         timings: list[float] = []
         # The first may import and compile, so it stands alone only if a second would cost much.
         stop = time.perf_counter() + (60 if plain.by_sample else 3)
@@ -181,30 +176,27 @@ class Subset:
         samples = min(max(by_time, past_caches), most / self.sample_bytes, _MOST_SINGLE_SAMPLES)
         # A few blocks and batches for the workers to share, where the time and memory allow it.
         shareable = max(2 * blocks.largest, 4 * settings.batch_size)
-        limits = (
-            6 * by_time,
-            2 * _BYTES[1] / self.sample_bytes,
-            _MOST_BATCHES * settings.batch_size,
-        )
-        return max(1 << int(np.log2(max(1, samples)) + 0.5), int(min(shareable, *limits)))
+        memory, batches = 2 * _BYTES[1] / self.sample_bytes, _MOST_BATCHES * settings.batch_size
+        least = int(min(shareable, 6 * by_time, memory, batches))
+        return max(1 << int(np.log2(max(1, samples)) + 0.5), least)
 
     def remote_options(self, library: str | None) -> dict[str, Any]:
         """What `feedline.open` needs to read an object store through this library."""
         options = {"storage_options": self.spec.storage_through(library), "cache_dir": self.cache}
         return options | {n: v for n, v in self.spec.options.items() if n == "cache_size"}
 
-    def through(self, library: str | None) -> Callable[[], Dataset]:
+    def through(self, library: str | None) -> Opener:
         """Opens the subset anew, with another storage library."""
         return self.opener_of(self.spec.changed(**self.remote_options(library)))
 
-    def opener_of(self, spec: SourceSpec) -> Callable[[], Dataset]:
+    def opener_of(self, spec: SourceSpec) -> Opener:
         """Opens the subset's samples in another copy of the whole data."""
         return functools.partial(_reopened, spec, self._indices)
 
-    def opener(self) -> Callable[[], Dataset]:
+    def opener(self) -> Opener:
         """Gives the subset in another process, without listing the files again."""
         if is_reference(self.spec.source):  # The user's object need not pickle.
-            return functools.partial(_reopened, self.spec, self._indices)
+            return self.opener_of(self.spec)
         data = self.data
         if data.format == "dict" and self._indices is not None:  # Not all of it has to travel.
             data = open_data(data.take(np.arange(len(data))))
@@ -218,10 +210,8 @@ class Subset:
 
     def stamp(self) -> str:
         """Changes whenever the subset's files, its columns or its crop do."""
-        digest = hashlib.sha256(
-            f"{self.data._view.fingerprint()} {self.data.schema} {self.crop!r}".encode()
-        )
-        digest.update((spell_clips(self.clips) or "").encode())
+        what = f"{self.data._view.fingerprint()} {self.data.schema} {self.crop!r}"
+        digest = hashlib.sha256(f"{what}{spell_clips(self.clips) or ''}".encode())
         digest.update(repr(sorted(self.spec.shown_options.items())).encode())
         if self.remote:
             digest.update(ascii([(path, self._objects.get(path)) for path in self.files]).encode())

@@ -23,12 +23,10 @@ def field(
     """Fractal noise with detail down to `finest` pixels, and a standard deviation near 1."""
     cv2 = opencv()
     total = np.zeros((2, 2, channels), np.float32)
-    scales = [scale for scale in (128, 64, 32, 16, 8, 4, 2, 1) if scale >= finest]
-    for scale in scales:
-        size = (max(2, width // scale), max(2, height // scale))
-        total = cv2.resize(total, size, interpolation=cv2.INTER_CUBIC).reshape(
-            *size[::-1], channels
-        )
+    for scale in (size for size in (128, 64, 32, 16, 8, 4, 2, 1) if size >= finest):
+        rows, columns = max(2, height // scale), max(2, width // scale)
+        total = cv2.resize(total, (columns, rows), interpolation=cv2.INTER_CUBIC)
+        total = total.reshape(rows, columns, channels)
         total += (rng.random(total.shape, np.float32) - 0.5) * np.float32(0.45 * scale**0.35)
     out: NDArray[np.float32] = cv2.resize(total, (width, height)).reshape(height, width, channels)
     return out

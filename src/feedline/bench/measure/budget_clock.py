@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 
 _MOST_SECONDS = 300.0
-"""The clock stands no longer in all. Where compiled code cannot be kept, every task compiles."""
+"""The limit on all pauses together. Where compiled code cannot be kept, every task compiles."""
 
 
 class BudgetClock:
-    """Seconds from its making on. It stands while a kernel compiles, once for each machine."""
+    """A stopwatch that pauses while a kernel compiles, which happens once for each machine."""
 
     def __init__(self) -> None:
         self._started, self._stood = time.monotonic(), 0.0

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
+from signal import SIGKILL, Signals
 from typing import IO, Any
 
 import cloudpickle
@@ -44,7 +44,7 @@ class TaskFailed(Exception):
 
 
 class TimedOut(TaskFailed):
-    pass
+    """The task, or the imports before it, took too long."""
 
 
 class Watcher:
@@ -119,16 +119,13 @@ class Server:
                 self._line.send(b"k")
                 status = self._number(60)
             if outcome is None:
-                how = (
-                    f"by {signal.Signals(-status).name}" if status < 0 else f"with status {status}"
-                )
+                how = f"with status {status}" if status >= 0 else f"by {Signals(-status).name}"
                 raise TaskFailed(f"its process ended {how}. {_last_words(log)}".strip())
-        kind, value, trace = outcome
-        if kind == "error":
+        value, trace = outcome
+        if trace:
             value.add_note(trace)
-            raise TaskFailed(
-                str(value) if isinstance(value, FeedlineError) else explain(value), value
-            )
+            reason = str(value) if isinstance(value, FeedlineError) else explain(value)
+            raise TaskFailed(reason, value)
         return value
 
     def _await(
@@ -195,13 +192,14 @@ def serve(descriptor: int, imports: Sequence[str]) -> None:
                 line.recv(1)
             finally:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(child, signal.SIGKILL)
+                    os.killpg(child, SIGKILL)
                 status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
             say(status)
     os._exit(0)  # Frameworks take a second to shut down.
 
 
 def _run_task(descriptor: int, log: int) -> None:
+    """Answer with the result and no text, or with the error and its traceback."""
     try:
         os.dup2(log, 1)
         os.dup2(log, 2)
@@ -217,14 +215,10 @@ def _run_task(descriptor: int, log: int) -> None:
 
         on_compiling.append(tell)
         try:
-            outcome = ("result", cloudpickle.loads(line.recv_bytes())(tell), "")
+            outcome = (cloudpickle.loads(line.recv_bytes())(tell), "")
         except BaseException as error:
             ours = type(error).__module__.startswith("feedline.")
-            outcome = (
-                "error",
-                error if ours else ForeignError(explain(error)),
-                traceback.format_exc(),
-            )
+            outcome = (error if ours else ForeignError(explain(error)), traceback.format_exc())
         with turn:
             line.send(outcome)
     finally:

@@ -12,6 +12,7 @@ import psutil
 from feedline.bench.measure.fresh_processes import Watcher
 from feedline.core.worker_count import available_cores
 
+_SERIES = ("seconds", "cpu_percent", "memory_bytes")
 _COST_SHARE = 0.02
 """The share of one core that reading memory maps may take from what is being measured."""
 
@@ -69,9 +70,7 @@ class Monitor(Watcher):
 
     def __init__(self, cost_share: float = _COST_SHARE) -> None:
         self._cost_share = cost_share
-        self.times: list[float] = []
-        self.cpu_percent: list[float] = []
-        self.memory_bytes: list[int] = []
+        self.series: dict[str, list[float]] = {name: [] for name in _SERIES}
         self.peak_bytes = 0
         self._running = False
         self._elapsed = self._memory_due = 0.0
@@ -87,7 +86,7 @@ class Monitor(Watcher):
         if word == "start":
             self._before = self._read_cpu(self._family())
         elif word == "again":  # What came so far was a warm-up.
-            self.times, self.cpu_percent, self.memory_bytes, self._elapsed = [], [], [], 0.0
+            self.series, self._elapsed = {name: [] for name in _SERIES}, 0.0
         elif self._running:
             self._memory_due = 0  # The clock has stopped, so this costs no timed CPU.
             self.tick()
@@ -114,9 +113,10 @@ class Monitor(Watcher):
             if now - then >= 0.04:
                 self._before = now, used
                 self._elapsed += now - then
-                self.times.append(round(self._elapsed, 3))
-                self.cpu_percent.append(round(100 * max(0.0, used - before) / (now - then), 1))
-                self.memory_bytes.append(self._memory)
+                self.series["seconds"].append(round(self._elapsed, 3))
+                percent = 100 * max(0.0, used - before) / (now - then)
+                self.series["cpu_percent"].append(round(percent, 1))
+                self.series["memory_bytes"].append(self._memory)
 
 
 def _pss(process: psutil.Process) -> int:

@@ -43,10 +43,13 @@ class Digest:
         return Digest(self.hashes[:samples], self.thumbnails[:samples], self.short_batches)
 
 
+def _unwrapped(values: Any) -> Any:
+    """A framework's tensor as NumPy, and anything else as it is."""
+    return values.numpy() if hasattr(values, "numpy") else values
+
+
 def _array(values: Any) -> NDArray[Any]:
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-    return np.asarray(values.numpy() if hasattr(values, "numpy") else values)
+    return np.asarray(_unwrapped(values.detach().cpu() if hasattr(values, "detach") else values))
 
 
 def _hash(data: bytes) -> int:
@@ -63,16 +66,15 @@ def _canonical(array: NDArray[Any]) -> NDArray[Any]:
 def row_hashes(array: NDArray[Any]) -> NDArray[np.uint64]:
     width = array.nbytes // len(array)
     words = np.zeros((len(array), -(-width // 8)), np.uint64)
-    words.view(np.uint8)[:, :width] = (
-        _canonical(array).reshape(-1).view(np.uint8).reshape(len(array), width)
-    )
+    stored = _canonical(array).reshape(-1).view(np.uint8)
+    words.view(np.uint8)[:, :width] = stored.reshape(len(array), width)
     words += scramble(np.arange(1, words.shape[1] + 1, dtype=np.uint64))
     hashes: NDArray[np.uint64] = scramble(words).sum(axis=1, dtype=np.uint64)
     return hashes
 
 
 def _object_hashes(values: Any, column: Column) -> list[int]:
-    items = values.numpy() if hasattr(values, "numpy") else values
+    items = _unwrapped(values)
     if column.kind == "nested":
         return [_hash(repr(item).encode()) for item in items]
     return [
@@ -107,12 +109,8 @@ def _unpadded(name: str, array: NDArray[Any], shapes: Any) -> list[NDArray[Any]]
 def _thumbnail(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     if pixels.ndim == 4:
         return np.concatenate([_thumbnail(frame) for frame in pixels])
-    cv2 = opencv()
-    side = (THUMBNAIL, THUMBNAIL)
-    small: NDArray[np.uint8] = cv2.resize(
-        np.ascontiguousarray(pixels), side, interpolation=cv2.INTER_AREA
-    )
-    return small.reshape(-1)
+    cv2, side = opencv(), (THUMBNAIL, THUMBNAIL)
+    return np.ravel(cv2.resize(np.ascontiguousarray(pixels), side, interpolation=cv2.INTER_AREA))
 
 
 def _digest_batch(
@@ -165,7 +163,7 @@ def digest(
 def _copy(name: str, column: Column, values: Any) -> NDArray[Any]:
     """A consumer may use its buffers again."""
     if column.kind == "text":
-        return np.fromiter(values.numpy() if hasattr(values, "numpy") else values, object)
+        return np.fromiter(_unwrapped(values), object)
     return _checked(name, column, values).copy()
 
 
@@ -178,11 +176,8 @@ def _merged(
     held: list[dict[str, Any]] = []
     for batch in batches:
         sizes.append(len(next(iter(batch.values()), ())))
-        if (
-            most < 4 * sizes[-1]
-            or set(batch) != set(schema)
-            or len({len(v) for v in batch.values()}) > 1
-        ):
+        small = most >= 4 * sizes[-1]
+        if not small or set(batch) != set(schema) or len({len(v) for v in batch.values()}) > 1:
             yield batch
             continue
         held.append({name: _copy(name, column, batch[name]) for name, column in schema.items()})
@@ -200,10 +195,7 @@ def compare(expected: Digest, found: Digest, workers: int) -> None:
         raise Mismatch(f"it delivered {len(found.hashes):,} samples of {count:,}")
     if found.short_batches > max(1, workers):
         raise Mismatch(f"{found.short_batches:,} of its batches are short")
-    ours, theirs = (
-        np.argsort(expected.hashes, kind="stable"),
-        np.argsort(found.hashes, kind="stable"),
-    )
+    ours, theirs = (np.argsort(each.hashes, kind="stable") for each in (expected, found))
     if not np.array_equal(expected.hashes[ours], found.hashes[theirs]):
         foreign = int(np.isin(found.hashes, expected.hashes, invert=True).sum())
         raise Mismatch(

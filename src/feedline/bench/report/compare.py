@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -69,20 +70,15 @@ def _pair(first: SavedResult, other: SavedResult) -> Comparison:
 def _times(saved: SavedResult, by_key: bool) -> dict[str, list[float]]:
     """Seconds per sample, so that subsets may differ. DSI-Bench's keys have them per epoch."""
     if saved.results is None:
-        times = {
-            str(run): each["time"]["raw"] for run, each in dsi_export.runs_of(saved.form).items()
-        }
+        runs = dsi_export.runs_of(saved.form)
+        times = {str(run): each["time"]["raw"] for run, each in runs.items()}
         return {name: seconds for name, seconds in times.items() if all(seconds)}
     if by_key:
-        return {
-            str(run): cell["seconds"]
-            for run, cell in dsi_export.chosen_cells(saved.results).items()
-        }
+        cells = dsi_export.chosen_cells(saved.results)
+        return {str(run): cell["seconds"] for run, cell in cells.items()}
     times = {}
-    for cache in CACHES:
-        for cell in [
-            c for apart in (False, True) for c in ranked(saved.results["cells"], cache, apart)
-        ]:
+    for cache, apart in itertools.product(CACHES, (False, True)):
+        for cell in ranked(saved.results["cells"], cache, apart):
             words = (storage_name(cell), cell["consumer"], cell["device"], cell["return_type"])
             name = " ".join(filter(None, [*words, cell.get("storage_library"), cache]))
             times[name] = [seconds / cell["samples"] for seconds in cell["seconds"]]
@@ -101,28 +97,23 @@ def _change(name: str, before: list[float], after: list[float], rounded: bool) -
 
 def _facts(saved: SavedResult) -> dict[str, dict[str, Any]]:
     system, results = saved.form["system_information"], saved.results
-    facts: dict[str, dict[str, Any]] = {
-        "machine": {name: system.get(name) for name in ("host_name", "cpu", "gpu", "ram")}
-    }
+    machine = {name: system.get(name) for name in ("host_name", "cpu", "gpu", "ram")}
     if results is None:
-        return facts
+        return {"machine": machine}
     data, settings = results["data"], results["settings"]
-    facts["machine"]["cores"] = results["machine"]["cores"]
     whole = data["subset_samples"] == data["samples"]
-    return facts | {
+    predicted = whole or any("epoch_seconds" in cell for cell in results["cells"])
+    seed = {} if whole else {"seed": settings["seed"]}
+    return {
+        "machine": machine | {"cores": results["machine"]["cores"]},
         "data": {
             "source": results["source"],
             "format": data["format"],
             "samples": data["samples"],
             "columns": listing(data["schema"], 1000),
         },
-        "what a figure is": {
-            "": "a whole epoch"
-            if whole or any("epoch_seconds" in cell for cell in results["cells"])
-            else "an epoch of the subset"
-        },
-        "subset": {"samples": data["subset_samples"]}
-        | ({} if whole else {"seed": settings["seed"]}),
+        "what a figure is": {"": "a whole epoch" if predicted else "an epoch of the subset"},
+        "subset": {"samples": data["subset_samples"]} | seed,
         "batch size": {"": settings["batch_size"]},
         "crop": {"": settings["crop"]},
         "transform": {"": settings["transform"]},

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -112,10 +113,8 @@ def plan_graphs(
                 tuple(map(shown, formats)),
                 tuple(tuple(grid.get((row, form)) for form in formats) for row in consumers),
             )
-            graphs[_path(ending, "summary_graphs", metric)] = heat
-            graphs[_path(f"{ending}_label", "summary_graphs", metric)] = replace(
-                heat, labelled=True
-            )
+            for stem, graph in ((ending, heat), (f"{ending}_label", replace(heat, labelled=True))):
+                graphs[_path(stem, "summary_graphs", metric)] = graph
     return graphs
 
 
@@ -139,14 +138,11 @@ def earlier_graphs(out: Path) -> Iterator[Path]:
 
 def _groups(runs: Mapping[Run, Any]) -> Iterator[tuple[str, str, dict[Run, Any]]]:
     return_types = dict.fromkeys(run.return_type for run in runs if run.return_type) or ["default"]
-    for device in dict.fromkeys(run.device for run in runs):
-        for return_type in return_types:
-            if group := {
-                run: figures
-                for run, figures in runs.items()
-                if run.device == device and run.return_type in (None, return_type)
-            }:
-                yield device, return_type, group
+    devices = dict.fromkeys(run.device for run in runs)
+    for device, return_type in itertools.product(devices, return_types):
+        own = [r for r in runs if r.device == device and r.return_type in (None, return_type)]
+        if own:
+            yield device, return_type, {run: runs[run] for run in own}
 
 
 def _setting(runs: Collection[Run]) -> list[str]:

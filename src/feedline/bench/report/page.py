@@ -6,39 +6,40 @@ import base64
 import functools
 import hashlib
 import importlib.resources
+import itertools
 from collections import Counter
-from typing import Any
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 
+from feedline.bench.advice_words import DO, OFFER, answers
 from feedline.bench.report import page_charts
-from feedline.bench.report.answers import DO, OFFER, answers
 from feedline.bench.report.axis_ticks import figure, short
 from feedline.bench.results_ranking import (
-    KEY_FIELDS,
     Entry,
     Results,
     consumer_name,
     ranked,
+    same_but_cache,
     storage_name,
     workers_name,
 )
 from feedline.bench.settings import CACHES
 from feedline.core.arguments import format_bytes, printable
 
-_SLOW, _MIDDLE, _FAST = (238, 246, 240), (112, 192, 178), (14, 74, 110)
+_SHADES = ((238, 246, 240), (112, 192, 178), (14, 74, 110))
+"""The heat map's colours, from the slowest to the fastest."""
 
 
 def render_page(results: Results) -> str:
     cells, advice = results["cells"], results["recommendation"]
     tables = {cache: rows for cache in CACHES if (rows := ranked(cells, cache))}
-    apart = {cache: rows for cache in CACHES if (rows := ranked(cells, cache, apart=True))}
-    recommended = advice and next(
-        (cell for cell in cells if all(cell.get(part) == advice.get(part) for part in KEY_FIELDS)),
-        None,
-    )
+    apart = [cell for cache in CACHES for cell in ranked(cells, cache, apart=True)]
+    advised = (c for c in cells if same_but_cache(c, advice) and c["cache"] == advice["cache"])
+    recommended = advice and next(advised, None)
     deciding = tables.get(advice["cache"], []) if advice else []
+    ties = [c for c in deciding if c["rank"] == 1 and c is not recommended]
     script = _asset("page.js")
     return template(__package__).render(
         results=results,
@@ -47,20 +48,14 @@ def render_page(results: Results) -> str:
         answers=advice and answers(results),
         action=DO,
         offer_title=OFFER,
-        ties=[
-            c
-            for c in deciding
-            if c["rank"] == 1 and c is not recommended and "answers" not in advice
-        ],
-        apart=[cell for rows in apart.values() for cell in rows],
+        ties=ties if ties and "answers" not in advice else [],
+        apart=apart,
         tables=tables,
         remote=any(cell.get("storage_library") for cell in cells),
         sharing={cache: Counter(cell["rank"] for cell in rows) for cache, rows in tables.items()},
-        unranked=_unranked(
-            cells, {id(cell) for rows in (*tables.values(), *apart.values()) for cell in rows}
-        ),
+        unranked=_unranked(cells, set(map(id, itertools.chain(apart, *tables.values())))),
         cropped={cell["format"] for cell in cells if cell["images"] == "cropped pixels"},
-        heat_maps=page_charts.heat_maps([cell for cell in cells if not cell.get("apart")]),
+        heat=page_charts.heat_maps([cell for cell in cells if not cell.get("apart")]),
         scatter=page_charts.scatter(deciding),
         timelines=page_charts.timelines(deciding, recommended),
         script=Markup(script),
@@ -96,16 +91,12 @@ def template(package: str) -> jinja2.Template:
 
 
 def _colour(share: float) -> str:
-    start, end, part = (_SLOW, _MIDDLE, 2 * share)
-    if share > 0.5:
-        start, end, part = (_MIDDLE, _FAST, 2 * share - 1)
-    return "#" + "".join(
-        f"{round(a + (b - a) * part):02x}" for a, b in zip(start, end, strict=True)
-    )
+    channels = (np.interp(share, (0, 0.5, 1), stops) for stops in zip(*_SHADES, strict=True))
+    return "#" + bytes(map(round, channels)).hex()
 
 
-def _unranked(cells: list[Entry], fit: set[int]) -> list[dict[str, Any]]:
-    """Group the cells without a rank by their reason, failures first."""
+def _unranked(cells: list[Entry], fit: set[int]) -> dict[tuple[str, str], list[Entry]]:
+    """Group the cells without a rank by their status and reason, failures first."""
     groups: dict[tuple[str, str], list[Entry]] = {}
     for cell in sorted(cells, key=lambda cell: cell["status"]):
         if id(cell) in fit:
@@ -116,7 +107,4 @@ def _unranked(cells: list[Entry], fit: set[int]) -> list[dict[str, Any]]:
         elif status == "ok":
             status, reason = "unverified", "its samples were not checked against the source"
         groups.setdefault((status, reason), []).append(cell)
-    return [
-        {"status": status, "reason": reason, "cells": group}
-        for (status, reason), group in groups.items()
-    ]
+    return groups

@@ -15,7 +15,7 @@ _MOST_TIMELINES = 4
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
-def heat_maps(cells: list[Entry]) -> list[dict[str, Any]]:
+def heat_maps(cells: list[Entry]) -> dict[str, Any]:
     """A heat map for each cache, on one scale. A square shows its fastest setting."""
     rates = [cell["samples_per_second"] for cache in CACHES for cell in ranked(cells, cache)]
     low, high = log_range(rates or [1.0])
@@ -31,17 +31,10 @@ def heat_maps(cells: list[Entry]) -> list[dict[str, Any]]:
             rows[consumer_name(cell)].setdefault(cell["format"], {"cell": cell, "share": None})
         squares = sum(s["share"] is not None for row in rows.values() for s in row.values())
         if own:
-            maps.append(
-                {
-                    "folded": 2 * squares < len(rows) * len(formats),
-                    "measured": squares,
-                    "cache": cache,
-                    "formats": formats,
-                    "rows": rows if fit else {},
-                    "ticks": [(100 * log_share(t, low, high), t) for t in log_ticks(low, high)],
-                }
-            )
-    return maps
+            folded, shown = 2 * squares < len(rows) * len(formats), rows if fit else {}
+            maps.append({"cache": cache, "measured": squares, "folded": folded, "rows": shown})
+    ticks = [(100 * log_share(tick, low, high), tick) for tick in log_ticks(low, high)]
+    return {"maps": maps, "formats": formats, "ticks": ticks}
 
 
 def scatter(cells: list[Entry]) -> dict[str, Any] | None:

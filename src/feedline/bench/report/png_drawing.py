@@ -35,10 +35,7 @@ _HEAT = matplotlib.colormaps["YlOrRd"]
 
 def draw_all(graphs: Iterable[Bars | HeatMap]) -> dict[Bars | HeatMap, bytes]:
     """Each graph as a PNG. Equal graphs are drawn once."""
-    return {
-        graph: _bars(_Canvas(), graph) if isinstance(graph, Bars) else _heat_map(_Canvas(), graph)
-        for graph in dict.fromkeys(graphs)
-    }
+    return {g: _bars(g) if isinstance(g, Bars) else _heat_map(g) for g in dict.fromkeys(graphs)}
 
 
 @functools.cache
@@ -67,9 +64,8 @@ class _Canvas:
         self._marks: list[tuple[Any, tuple[int, int, int, int], Image.Image | None]] = []
 
     def box(self, x: float, y: float, width: float, height: float, colour: Any) -> None:
-        self._marks.append(
-            (colour, (round(x), round(y), round(x + width), round(y + height)), None)
-        )
+        corners = (round(x), round(y), round(x + width), round(y + height))
+        self._marks.append((colour, corners, None))
 
     def text(
         self,
@@ -88,9 +84,9 @@ class _Canvas:
         self._marks.append((colour, (x, y, x + mask.width, y + mask.height), mask))
         return x + mask.width
 
-    def png(self, least_width: int) -> bytes:
+    def png(self) -> bytes:
         right, bottom = (max(box[side] for _, box, _ in self._marks) for side in (2, 3))
-        image = Image.new("RGB", (max(least_width, right + _MARGIN), bottom + 8), "white")
+        image = Image.new("RGB", (max(_WIDTH, right + _MARGIN), bottom + 8), "white")
         for mark in self._marks:
             image.paste(*mark)
         info, file = PngImagePlugin.PngInfo(), io.BytesIO()
@@ -114,11 +110,11 @@ def _captioned(canvas: _Canvas, caption: Caption, values: Sequence[Value], botto
     canvas.text(left, 54, _line(caption.subtitle, 140), 13, _DIM)
     if footnote := f"{caption.footnote} {single}".strip():
         canvas.text(_MARGIN, bottom + 24, footnote, 11, _DIM)
-    return canvas.png(_WIDTH)
+    return canvas.png()
 
 
-def _bars(canvas: _Canvas, graph: Bars) -> bytes:
-    names, row = [_line(name) for name in graph.names], 28
+def _bars(graph: Bars) -> bytes:
+    canvas, names, row = _Canvas(), [_line(name) for name in graph.names], 28
     left = _MARGIN + max(map(_width, names)) + 10
     span, bottom = _WIDTH - left - 140, _TOP + row * len(names)
     ticks = linear_ticks(max(value.mean + (value.deviation or 0) for value in graph.values))
@@ -145,7 +141,8 @@ def _heat(share: float) -> tuple[int, ...]:
     return tuple(map(int, _HEAT(share, bytes=True)[:3]))
 
 
-def _heat_map(canvas: _Canvas, graph: HeatMap) -> bytes:
+def _heat_map(graph: HeatMap) -> bytes:
+    canvas = _Canvas()
     rows, columns = [_line(name) for name in graph.rows], [_line(name) for name in graph.columns]
     # Two lines keep a name such as tfrecord_single within its column.
     heads = [name.replace("_", "_\n", 1) if len(name) > 8 else name for name in columns]

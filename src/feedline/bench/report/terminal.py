@@ -7,6 +7,7 @@ import re
 import statistics
 import textwrap
 from collections import Counter
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from rich import box
@@ -14,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from feedline.bench.report.answers import OFFER, answers
+from feedline.bench.advice_words import OFFER, answers
 from feedline.bench.results_ranking import (
     Entry,
     Results,
@@ -28,12 +29,16 @@ from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import listing
 
 _MOST_ROWS = 5
+_TITLES = ("format", "consumer", "workers", "samples/s", "±", "1st batch", "CPU", "memory")
 _CHANGED = ("cropped pixels", "shrunk")
-_INDENT: dict[str, Any] = {
+_WRAPPING: dict[str, Any] = {
     "initial_indent": "  ",
     "subsequent_indent": "  ",
+    "break_long_words": False,
     "break_on_hyphens": False,
 }
+
+Row = Sequence[str]
 
 
 def print_line(console: Console, text: str = "", style: str = "") -> None:
@@ -46,16 +51,26 @@ def print_table(console: Console, table: Table) -> None:
     console.print(table, crop=False, width=max(console.width, table.width))
 
 
+def print_rows(
+    console: Console, titles: Row, rows: Iterable[Row], names: int = 1, bold: Container[int] = ()
+) -> None:
+    """A table after an empty line. The first `names` columns hold text, and the rest figures."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
+    for number, title in enumerate(titles):
+        table.add_column(title, justify="left" if number < names else "right", no_wrap=True)
+    for number, row in enumerate(rows):
+        table.add_row(*(Text(printable(text)) for text in row), style="bold" * (number in bold))
+    print_line(console)
+    print_table(console, table)
+
+
 def print_results(results: Results, console: Console) -> None:
     say = functools.partial(print_line, console)
     data, settings, cells = results["data"], results["settings"], results["cells"]
     steps = re.sub(r"\(.*?\)(?=;|$)", "", settings["transform"] or "").replace(";", ",")
-    work = [
-        f"batches of {settings['batch_size']}",
-        *filter(None, [settings.get("clip"), settings["crop"], steps]),
-    ]
+    work = [f"batches of {settings['batch_size']}", settings.get("clip"), settings["crop"], steps]
     say(f"{results['source']}{' (synthetic)' * results['synthetic']}", "bold")
-    say(f"{data['samples']:,} samples in {data['format']}, {', '.join(work)}")
+    say(f"{data['samples']:,} samples in {data['format']}, {', '.join(filter(None, work))}")
     if baseline := results.get("baseline"):
         _section(console, "Against the baseline", baseline["summary"])
     if results["recommendation"] is None:
@@ -68,8 +83,7 @@ def print_results(results: Results, console: Console) -> None:
         rows, apart = ranked(cells, cache), ranked(cells, cache, apart=True)
         raw = [cell for cell in rows[most:] if cell["format"] == "raw"][:2]
         if shown := [*rows[:most], *raw, *apart[:2]]:
-            say()
-            print_table(console, _table(shown, cache))
+            _print_cells(console, shown, cache)
         if more := len(rows) + len(apart) - len(shown):
             say(f"and {more} slower {'cells' if more > 1 else 'cell'}, in the report", "dim")
     if any(cell["rank"] for cell in cells):
@@ -88,16 +102,14 @@ def _section(console: Console, title: str, lines: list[str]) -> None:
     print_line(console, title, "bold")
     for line in lines:
         width = min(console.width, 100) if console.is_terminal else len(line) + 2
-        text = textwrap.fill(line, width, break_long_words=False, **_INDENT)
-        print_line(console, text)
+        print_line(console, textwrap.fill(line, width, **_WRAPPING))
 
 
 def _print_advice(results: Results, console: Console) -> None:
     advice = results["recommendation"]
     for question, lines in answers(results).items():
         _section(console, question, lines)
-    snippets = [advice["command"], advice["code"]]
-    for snippet in filter(None, snippets):
+    for snippet in filter(None, [advice["command"], advice["code"]]):
         print_line(console)
         print_line(console, snippet.rstrip(), "cyan")
     if offer := advice.get("offer"):
@@ -106,19 +118,12 @@ def _print_advice(results: Results, console: Console) -> None:
         print_line(console, (offer["command"] or offer["code"]).rstrip(), "cyan")
 
 
-def _table(cells: list[Entry], cache: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
-    for title in (cache, "format", "consumer"):
-        table.add_column(title, no_wrap=True)
+def _print_cells(console: Console, cells: list[Entry], cache: str) -> None:
     remote = any(cell.get("storage_library") for cell in cells)
-    last = (
-        ["disk"] * (cache == "warm")
-        + ["read"] * (cache == "cold" or remote)
-        + ["requests"] * remote
-    )
-    for title in ("workers", "samples/s", "±", "1st batch", "CPU", "memory", *last):
-        table.add_column(title, justify="right", no_wrap=True)
+    shown = {"disk": cache == "warm", "read": cache == "cold" or remote, "requests": remote}
+    last = [title for title in shown if shown[title]]
     sharing = Counter(cell["rank"] for cell in cells if not cell.get("apart"))
+    rows = []
     for cell in cells:
         rate, interval = cell["samples_per_second"], cell["interval"]
         amounts = {
@@ -138,11 +143,9 @@ def _table(cells: list[Entry], cache: str) -> Table:
             format_bytes(cell["peak_memory_bytes"]),
             *(amounts[title] for title in last),
         )
-        table.add_row(
-            *(Text(printable(text)) for text in texts),
-            style="bold" if cell["rank"] == 1 and not cell.get("apart") else "",
-        )
-    return table
+        rows.append(texts)
+    best = [n for n, cell in enumerate(cells) if cell["rank"] == 1 and not cell.get("apart")]
+    print_rows(console, (cache, *_TITLES, *last), rows, names=3, bold=best)
 
 
 def _grouped(cells: list[Entry], status: str) -> list[str]:
@@ -150,9 +153,8 @@ def _grouped(cells: list[Entry], status: str) -> list[str]:
     by_reason: dict[str, list[str]] = {}
     for cell in cells:
         if cell["status"] == status:
-            by_reason.setdefault(cell["reason"], []).append(
-                f"{storage_name(cell)} x {consumer_name(cell)}"
-            )
+            name = f"{storage_name(cell)} x {consumer_name(cell)}"
+            by_reason.setdefault(cell["reason"], []).append(name)
     most = 3 if status == "skipped" else 20
     return [
         f"{status.capitalize()}: {listing(dict.fromkeys(names), most)}: {reason.rstrip('.')}."

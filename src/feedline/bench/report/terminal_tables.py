@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from feedline.bench.report import dsi_export
 from feedline.bench.report.axis_ticks import figure
 from feedline.bench.report.compare import Change, Comparison
 from feedline.bench.report.saved_results import SavedResult
-from feedline.bench.report.terminal import print_line, print_table
-from feedline.core.arguments import format_bytes, printable
+from feedline.bench.report.terminal import Row, print_line, print_rows
+from feedline.core.arguments import format_bytes
 from feedline.core.errors import listing
 
 
@@ -24,9 +21,7 @@ def print_dsi(saved: SavedResult, console: Console) -> None:
     system, disk = saved.form["system_information"], saved.form["used_diskspace"]
     say(f"{saved.path}{' (synthetic)' * dsi_export.is_synthetic(saved.form)}", "bold")
     say(", ".join(str(system[n]) for n in ("cpu", "gpu", "ram") if system.get(n)))
-    runs = sorted(
-        dsi_export.runs_of(saved.form).items(), key=lambda run: run[1]["time"]["total"]["mean"]
-    )
+    runs = dsi_export.runs_of(saved.form).items()
     rows = (
         (
             str(run),
@@ -36,14 +31,12 @@ def print_dsi(saved: SavedResult, console: Console) -> None:
             format_bytes(each["ram"]["total"]["mean"]),
             format_bytes(disk[run.format] * 2**20) if run.format in disk else "",
         )
-        for run, each in runs
+        for run, each in sorted(runs, key=lambda run: run[1]["time"]["total"]["mean"])
     )
-    _table(console, ("run", "seconds", "±", "CPU", "memory", "disk"), rows)
+    print_rows(console, ("run", "seconds", "±", "CPU", "memory", "disk"), rows)
     say("± is the standard deviation, and ? is one round.", "dim")
-    say(
-        "Note: This file does not show that its runs did equal work, so none is recommended.",
-        "yellow",
-    )
+    note = "Note: This file does not show that its runs did equal work, so none is recommended."
+    say(note, "yellow")
 
 
 def print_comparisons(
@@ -55,7 +48,8 @@ def print_comparisons(
         for warning in each.warnings:
             say(f"Note: {warning}", "yellow")
         if each.changes:
-            _table(console, ("cell", "speed", "95% interval", "verdict"), map(_row, each.changes))
+            titles = ("cell", "speed", "95% interval", "verdict")
+            print_rows(console, titles, map(_row, each.changes))
         else:
             say("No cell has a usable time in both runs.", "red")
         for path, names in ((first.path, each.only_in_first), (each.path, each.only_here)):
@@ -71,23 +65,10 @@ def print_comparisons(
         )
 
 
-def _row(change: Change) -> tuple[str, ...]:
+def _row(change: Change) -> Row:
+    speed = f"{figure(change.ratio)}x"
     if change.interval is None:
-        return change.cell, f"{figure(change.ratio)}x", "", "one round"
-    verdict = "faster" if change.ratio > 1 else "slower"
-    return (
-        change.cell,
-        f"{figure(change.ratio)}x",
-        " to ".join(map(figure, change.interval)),
-        verdict if change.significant else "not significant",
-    )
-
-
-def _table(console: Console, titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
-    for number, title in enumerate(titles):
-        table.add_column(title, justify="right" if number else "left", no_wrap=True)
-    for row in rows:
-        table.add_row(*(Text(printable(text)) for text in row))
-    print_line(console)
-    print_table(console, table)
+        return change.cell, speed, "", "one round"
+    direction = "faster" if change.ratio > 1 else "slower"
+    verdict = direction if change.significant else "not significant"
+    return change.cell, speed, " to ".join(map(figure, change.interval)), verdict
