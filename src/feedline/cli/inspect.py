@@ -89,9 +89,9 @@ def _warnings_noted() -> Iterator[dict[str, None]]:
 
 def _describe(data: Dataset, spec: SourceSpec) -> dict[str, Any]:
     """What a pipe cannot tell is None."""
-    source, chosen = data._view.base, data._view.source
-    blocks = None if data._view.pipe else chosen.blocks
-    paths = set(chosen.paths(_blocks_of_all_files(chosen))) if blocks else set()
+    view, source = data._view, data._view.base
+    blocks = None if view.pipe else view.source.blocks
+    paths = set(view.source.paths(_blocks_of_all_files(view.source))) if blocks else set()
     urls = {path for path in paths if source.hints.remote and "://" in path}
     sizes = [size for size, _ in describe_objects(sorted(urls), spec.storage).values()]
     used, files = disk_use(paths - urls)
