@@ -14,9 +14,9 @@ from benchmarks.compare import Finding, compare, compare_workers
 from benchmarks.costs import COSTS
 from benchmarks.gil import gil_share
 from benchmarks.rows import ROWS
-from feedline.bench.early_imports import COMMON_IMPORTS
 from feedline.bench.machine import describe_machine, library_versions
 from feedline.bench.measure.fresh_processes import Servers
+from feedline.bench.preloaded_modules import COMMON_IMPORTS
 
 
 def findings(names: list[str], rounds: int, measure: Callable[..., Finding]) -> Iterator[Finding]:

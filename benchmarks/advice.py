@@ -14,7 +14,7 @@ from typing import Any
 
 import feedline as fl
 from benchmarks.data import advice as data
-from feedline.bench.advice_words import name_of
+from feedline.bench.recommendation_text import name_of
 from feedline.bench.results_ranking import Results, ranked, same_but_cache
 from feedline.bench.statistics import tied
 

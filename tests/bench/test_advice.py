@@ -17,11 +17,11 @@ from PIL import Image
 
 import feedline as fl
 from feedline.api.source_spec import SourceSpec
-from feedline.bench import Work, baseline, prediction
-from feedline.bench.clips import given_clips
+from feedline.bench import Work, epoch_prediction, regression_check
+from feedline.bench.audio_video_clips import given_clips
 from feedline.bench.consumers import CONSUMERS
 from feedline.bench.consumers.repeat_or_truncate import repeated
-from feedline.bench.recipe import loaded, recipe_for
+from feedline.bench.preprocessing import loaded, recipe_for
 from feedline.bench.recommend import choose
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
@@ -87,14 +87,14 @@ def test_the_cached_share_is_that_of_a_simulated_page_cache(room):
             cache[page] = True
             if len(cache) > room:
                 cache.popitem(last=False)
-    assert prediction.cached_share(1000, room / 0.7) == pytest.approx(hits / 10_000, abs=0.02)
+    assert epoch_prediction.cached_share(1000, room / 0.7) == pytest.approx(hits / 10_000, abs=0.02)
 
 
 def test_the_start_of_an_epoch_counts_once_in_the_whole():
     # An epoch takes 0.1 s to start, and then 1 ms for each sample.
-    start = prediction.start_of(0.1 + 0.1, 0.1 + 0.8, 8, first_batch=0.13)
-    assert prediction.whole_epoch(0.9, start, 800, 50_000) == pytest.approx(50.1)
-    assert prediction.start_of(0.2, 0.9, 8, first_batch=0.01) == 0.01
+    start = epoch_prediction.start_of(0.1 + 0.1, 0.1 + 0.8, 8, first_batch=0.13)
+    assert epoch_prediction.whole_epoch(0.9, start, 800, 50_000) == pytest.approx(50.1)
+    assert epoch_prediction.start_of(0.2, 0.9, 8, first_batch=0.01) == 0.01
 
 
 @pytest.fixture
@@ -208,7 +208,7 @@ def test_photos_get_the_training_recipe_unless_a_crop_or_formats_are_named(photo
 
 
 def test_a_shrunk_copy_is_verified_and_ranked_apart_and_the_code_trains(photos, monkeypatch):
-    monkeypatch.setattr("feedline.bench.race.writable_names", lambda: ["hdf5"])
+    monkeypatch.setattr("feedline.bench.budget_scheduler.writable_names", lambda: ["hdf5"])
     results = fl.bench.run(photos, consumers=["feedline"], to="numpy", **QUICK)
     raw, shrunk = results["cells"]
     assert (raw["apart"], shrunk["apart"]) == (False, True)
@@ -254,7 +254,7 @@ def test_photos_with_boxes_are_not_shrunk(corpus, tmp_path):
 )
 def test_only_a_drop_beyond_the_noise_fails_against_a_baseline(now, dropped):
     before, after = (make_results([make_cell("raw", "x", each)]) for each in (STEADY, now))
-    assert baseline.against(before, after)["dropped"] is dropped
+    assert regression_check.against(before, after)["dropped"] is dropped
 
 
 def test_a_baseline_sets_the_exit_status_and_is_never_replaced(tmp_path, monkeypatch, capsys):

@@ -2,8 +2,8 @@
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
 from feedline.bench.dsi_adapters.source_spec import dsi_data
-from feedline.bench.entry_point import run
-from feedline.bench.standalone_rival import rival
+from feedline.bench.rival_in_training_loop import rival
+from feedline.bench.run_benchmark import run
 from feedline.bench.suites.datasets import SuiteData
 
 __all__ = ["CannotRun", "Consumer", "SuiteData", "Work", "dsi_data", "rival", "run"]

@@ -1,4 +1,4 @@
-"""Measuring cells, one step at a time. `race` decides what to measure next."""
+"""Measuring cells, one step at a time. `budget_scheduler` decides what to measure next."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from feedline.api.opening import open as open_data
-from feedline.bench import prediction
-from feedline.bench.cells import RAW, Cell, Key, Parallelism, Storage, imports_of, refusal
+from feedline.bench import epoch_prediction
 from feedline.bench.consumers.base import CannotRun, Consumer, MakeWork, Work
 from feedline.bench.consumers.repeat_or_truncate import first
 from feedline.bench.conversions import Conversion, Conversions
 from feedline.bench.dsi_adapters.choose_consumer import for_dataset_file
 from feedline.bench.dsi_adapters.source_spec import FileSpec, is_own
+from feedline.bench.matrix_cells import RAW, Cell, Key, Parallelism, Storage, imports_of, refusal
 from feedline.bench.measure import rounds, untimed_checks
 from feedline.bench.measure.fresh_processes import Servers, TaskFailed, TimedOut, Watcher
 from feedline.bench.measure.network_traffic import counted
 from feedline.bench.measure.resources import Monitor
 from feedline.bench.measure.verify import Digest, Mismatch
-from feedline.bench.recipe import loaded
+from feedline.bench.preprocessing import loaded
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Opener, Subset
 from feedline.core.errors import DataError, FeedlineError, UsageError
@@ -111,12 +111,12 @@ class Runner:
         subset = self.subset
         stored = self.converted.get(key.storage, {}).get("disk_bytes", subset.disk_bytes)
         scale = 0 if key.library else len(subset.whole) / len(subset.data)
-        return prediction.cached_share(stored * scale, machine_memory())
+        return epoch_prediction.cached_share(stored * scale, machine_memory())
 
     def predicted(self, cell: Cell) -> list[float]:
         twin = self.cells.get(replace(cell.key, cache="cold"))
         cold = twin.seconds if twin and twin.ok else []
-        return prediction.blended(cell.seconds, cold, self.cached_share(cell.key))
+        return epoch_prediction.blended(cell.seconds, cold, self.cached_share(cell.key))
 
     def cell(self, key: Key) -> Cell:
         if key not in self.cells:

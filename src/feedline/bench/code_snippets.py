@@ -18,7 +18,7 @@ from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.data_libraries.base import Ordinary
 from feedline.bench.dsi_adapters.callable_consumer import Called
 from feedline.bench.dsi_adapters.source_spec import FileSpec, is_own
-from feedline.bench.recipe import is_call, steps_of
+from feedline.bench.preprocessing import is_call, steps_of
 from feedline.bench.results_ranking import Entry
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset

@@ -1,4 +1,4 @@
-"""Choosing what to recommend. `advice_words` says it."""
+"""Choosing what to recommend. `recommendation_text` puts it into words."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from feedline.bench import code_snippets
-from feedline.bench.prediction import blended
+from feedline.bench.epoch_prediction import blended
 from feedline.bench.results_ranking import KEY_FIELDS, Entry, ranked, same_but_cache
 from feedline.bench.settings import Settings
 from feedline.bench.statistics import rate_interval, speedup, tied

@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator
 
 from feedline.api.clips import spell_clips
-from feedline.bench.advice_words import recommendation
 from feedline.bench.cell_runner import Runner
-from feedline.bench.cells import Cell, Storage
 from feedline.bench.conversions import COSTS
 from feedline.bench.dsi_adapters.callable_consumer import Called
 from feedline.bench.machine import describe_machine, library_versions
+from feedline.bench.matrix_cells import Cell, Storage
 from feedline.bench.measure.verify import THUMBNAIL, TOLERANCE
+from feedline.bench.recommendation_text import recommendation
 from feedline.bench.results_ranking import VERSION, Entry, Results, assign_ranks
 from feedline.bench.subset import Subset
 from feedline.core.errors import listing

@@ -13,15 +13,15 @@ from rich.console import Console
 
 from feedline.api.source_spec import SourceSpec
 from feedline.bench.consumers import CONSUMERS
-from feedline.bench.entry_point import measure
 from feedline.bench.report.terminal import print_results
 from feedline.bench.results_ranking import NAME, Results
+from feedline.bench.run_benchmark import measure
 from feedline.bench.settings import DEFAULT_BUDGET, DEFAULT_CONSUMERS, Settings
 from feedline.bench.suites.dotenv import tmp_data_directory
 from feedline.bench.synthetic import demo_photos
 from feedline.cli.bench_ray import add_ray_flags, run_readers
 from feedline.cli.bench_suites import Spelled, add_suite_flags, run_suites, wants_suites
-from feedline.cli.source import SOURCE_HELP, add_open_flags, flag_adder, open_options, origin_of
+from feedline.cli.flags import SOURCE_HELP, add_open_flags, flag_adder, open_options, origin_of
 from feedline.core.arguments import printable
 from feedline.core.progress_bar import progress_bar
 from feedline.formats.registry import writable_names

@@ -14,7 +14,7 @@ from feedline.bench.report.output_folder import PAGE
 from feedline.bench.results_ranking import NAME
 from feedline.bench.scaling.report import print_readers, saved_readers, write_readers
 from feedline.bench.settings import Settings
-from feedline.cli.source import RAY_HELP, origin_of
+from feedline.cli.flags import RAY_HELP, origin_of
 from feedline.core.arguments import printable
 from feedline.core.errors import DataError, UsageError, explain, listing
 from feedline.core.progress_bar import progress_bar

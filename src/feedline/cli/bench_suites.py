@@ -13,7 +13,7 @@ from feedline.bench.settings import Settings
 from feedline.bench.suites.config import Suite
 from feedline.bench.suites.find_configs import choose_suites
 from feedline.bench.suites.plan import SuiteSettings, open_suite, suite_settings, with_converters
-from feedline.cli.source import open_options
+from feedline.cli.flags import open_options
 from feedline.core.arguments import printable
 from feedline.core.errors import FeedlineError, UsageError, listing
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from feedline.api.dataset import Dataset
 from feedline.api.writing import write
-from feedline.cli import source as flags
+from feedline.cli import flags
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import UsageError
 from feedline.core.progress_bar import progress_bar

@@ -15,7 +15,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from feedline.cli.source import RAY_HELP
+from feedline.cli.flags import RAY_HELP
 from feedline.cluster.tasks import Cluster, cluster_at
 from feedline.compat.dlio.document import named_workload
 from feedline.compat.dlio.generate import generate

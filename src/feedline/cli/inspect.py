@@ -14,9 +14,9 @@ import numpy as np
 from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
 from feedline.api.source_spec import SourceSpec
+from feedline.cli.flags import SOURCE_HELP, add_open_flags, flag_adder, origin_of
 from feedline.cli.inspect_boxes import box_facts, box_lines, has_boxes
 from feedline.cli.inspect_tokens import length_facts, length_lines
-from feedline.cli.source import SOURCE_HELP, add_open_flags, flag_adder, origin_of
 from feedline.core.arguments import format_bytes, printable
 from feedline.core.errors import FeedlineWarning, listing
 from feedline.core.progress_bar import progress_bar

@@ -13,8 +13,8 @@ from feedline.bench.report import dsi_export
 from feedline.bench.report.compare import compare
 from feedline.bench.report.output_folder import PAGE, write_files, write_graphs, write_reports
 from feedline.bench.report.saved_results import SavedResult, read_saved
-from feedline.bench.report.terminal import print_results
-from feedline.bench.report.terminal_tables import print_comparisons, print_dsi
+from feedline.bench.report.terminal import print_dsi, print_results
+from feedline.bench.report.terminal_comparison import print_comparisons
 from feedline.bench.results_ranking import NAME
 from feedline.bench.scaling.report import saved_readers
 from feedline.cli.bench_ray import redraw_readers

@@ -18,11 +18,11 @@ import numpy as np
 
 from feedline.bench.consumers.base import Consumer, MakeWork, Work, samples_in
 from feedline.bench.consumers.repeat_or_truncate import repeated
+from feedline.bench.epoch_prediction import start_of, whole_epoch
 from feedline.bench.measure import verify
 from feedline.bench.measure.fresh_processes import Tell
 from feedline.bench.measure.network_traffic import Counted
 from feedline.bench.measure.resources import Usage, busy_seconds, cores_lost, own_usage
-from feedline.bench.prediction import start_of, whole_epoch
 from feedline.core.worker_count import available_cores
 from feedline.stores import disk_usage
 

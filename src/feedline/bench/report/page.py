@@ -13,7 +13,7 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from feedline.bench.advice_words import DO, OFFER, answers
+from feedline.bench.recommendation_text import DO, OFFER, answers
 from feedline.bench.report import page_charts
 from feedline.bench.report.axis_ticks import figure, short
 from feedline.bench.results_ranking import (

@@ -15,7 +15,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from feedline.bench.advice_words import OFFER, answers
+from feedline.bench.recommendation_text import OFFER, answers
+from feedline.bench.report import dsi_export
+from feedline.bench.report.saved_results import SavedResult
 from feedline.bench.results_ranking import (
     Entry,
     Results,
@@ -77,7 +79,7 @@ def print_results(results: Results, console: Console) -> None:
         say("No cell was measured, so there is no recommendation. See the reasons below.", "red")
     else:
         _print_advice(results, console)
-    # A race has many cells with one round, which the report holds.
+    # A run with a budget has many cells with one round, which the report holds.
     most = _MOST_ROWS if settings["budget_seconds"] else len(cells)
     for cache in CACHES:
         rows, apart = ranked(cells, cache), ranked(cells, cache, apart=True)
@@ -95,6 +97,30 @@ def print_results(results: Results, console: Console) -> None:
             say(line, style)
     for warning in results["warnings"]:
         say(f"Note: {warning}", "yellow")
+
+
+def print_dsi(saved: SavedResult, console: Console) -> None:
+    """Print a `raw_results.json`, which has figures and no advice."""
+    say = functools.partial(print_line, console)
+    system, disk = saved.form["system_information"], saved.form["used_diskspace"]
+    say(f"{saved.path}{' (synthetic)' * dsi_export.is_synthetic(saved.form)}", "bold")
+    say(", ".join(str(system[n]) for n in ("cpu", "gpu", "ram") if system.get(n)))
+    runs = dsi_export.runs_of(saved.form).items()
+    rows = (
+        (
+            str(run),
+            f"{each['time']['total']['mean']:,.4f}",
+            f"{each['time']['total']['stddev']:,.4f}" if each["time"]["raw"][1:] else "?",
+            f"{each['cpu']['total']['mean']:,.0f}%",
+            format_bytes(each["ram"]["total"]["mean"]),
+            format_bytes(disk[run.format] * 2**20) if run.format in disk else "",
+        )
+        for run, each in sorted(runs, key=lambda run: run[1]["time"]["total"]["mean"])
+    )
+    print_rows(console, ("run", "seconds", "±", "CPU", "memory", "disk"), rows)
+    say("± is the standard deviation, and ? is one round.", "dim")
+    note = "Note: This file does not show that its runs did equal work, so none is recommended."
+    say(note, "yellow")
 
 
 def _section(console: Console, title: str, lines: list[str]) -> None:

@@ -15,7 +15,7 @@ from feedline.api.source_spec import SourceSpec
 from feedline.api.stored_order import visibility_check
 from feedline.bench.consumers.base import files_of
 from feedline.bench.machine import library_versions
-from feedline.bench.recipe import chosen_crop, loaded
+from feedline.bench.preprocessing import chosen_crop, loaded
 from feedline.bench.results_ranking import VERSION, Results
 from feedline.bench.scaling.reader import ReaderJob, Trial
 from feedline.bench.scaling.saturation import KIND, cell_of, notes, saturation

@@ -14,16 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.source_spec import SourceSpec
-from feedline.bench import baseline, full_size
+from feedline.bench import epoch_prediction_check, regression_check
+from feedline.bench.budget_scheduler import Scheduler
 from feedline.bench.cell_runner import Runner
-from feedline.bench.cells import Cell
 from feedline.bench.conversions import COSTS, Conversions, require_outside
 from feedline.bench.dsi_adapters.source_spec import imports_for
-from feedline.bench.early_imports import COMMON_IMPORTS
+from feedline.bench.matrix_cells import Cell
 from feedline.bench.measure.budget_clock import BudgetClock
 from feedline.bench.measure.fresh_processes import Servers
 from feedline.bench.object_store_conversions import RemoteConversions
-from feedline.bench.race import Race
+from feedline.bench.preloaded_modules import COMMON_IMPORTS
 from feedline.bench.report.output_folder import write_reports
 from feedline.bench.results_ranking import NAME, Results, read_results
 from feedline.bench.results_writer import results_body, results_head
@@ -69,7 +69,7 @@ def measure(spec: SourceSpec, settings: Settings, progress: Progress | None = No
     report = progress or (lambda words: None)
     out = settings.out_folder
     earlier = _earlier_results(out, settings)
-    before = baseline.read(settings)
+    before = regression_check.read_baseline(settings)
     if (model := earlier or before) is not None and settings.samples is None:
         settings = replace(settings, samples=model["settings"].get("samples"))
     with contextlib.ExitStack() as stack:
@@ -93,7 +93,8 @@ def measure(spec: SourceSpec, settings: Settings, progress: Progress | None = No
         head = results_head(runner)
         if earlier is not None:
             _resume(runner, head, earlier)
-        race = Race(runner, baseline.required(before, head, settings) if before else ())
+        required = regression_check.required_cells(before, head, settings) if before else ()
+        scheduler = Scheduler(runner, required)
         runner.expected()
         # A finished run is checked as it stands, so that its own prediction is what is tried.
         predicts = earlier and "answers" in (earlier["recommendation"] or {})
@@ -105,10 +106,10 @@ def measure(spec: SourceSpec, settings: Settings, progress: Progress | None = No
             if out is not None:
                 runner.save = lambda: _save(out, head | body(complete=False))
                 runner.save()
-            race.run()
+            scheduler.run()
             results = head | body(complete=True)
         if before is not None:
-            results["baseline"] = baseline.against(before, results)
+            results["baseline"] = regression_check.against(before, results)
         if settings.check:
             if out is not None:
                 _save(out, results)
@@ -132,7 +133,7 @@ def _checked(results: Results, runner: Runner) -> dict[str, Any] | None:
     settings = replace(settings, round_seconds=5 * settings.round_seconds)
     with contextlib.closing(_conversions(whole, settings)) as conversions:
         full = Runner(whole, settings, conversions, runner.servers, math.inf, runner.report)
-        return full_size.check(results, full)
+        return epoch_prediction_check.check(results, full)
 
 
 @contextlib.contextmanager
@@ -173,7 +174,7 @@ def _earlier_results(out: Path | None, settings: Settings) -> Results | None:
 
 def _resume(runner: Runner, head: Results, earlier: Results) -> None:
     changed = [name for name in _SAME_WORK if head["settings"][name] != earlier["settings"][name]]
-    changed += ["to"] * baseline.framework_differs(earlier, head)
+    changed += ["to"] * regression_check.framework_differs(earlier, head)
     if head["settings"]["remote_scratch"] != earlier["settings"].get("remote_scratch"):
         changed.append("the scratch")
     changed += ["the data"] * (head["data"]["stamp"] != earlier["data"]["stamp"] and not changed)

@@ -13,8 +13,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from feedline.bench.cell_runner import OutOfTime, Runner
-from feedline.bench.cells import FOR_BUDGET, Cell, Key, Storage, keys_for
 from feedline.bench.format_tuning import tune_storage
+from feedline.bench.matrix_cells import FOR_BUDGET, Cell, Key, Storage, keys_for
 from feedline.bench.statistics import tied
 from feedline.formats.registry import writable_names
 
@@ -32,7 +32,7 @@ _WORTH_TELLING = 1.08
 """Cells that tie, though they differ by this much, get up to three times the rounds."""
 
 
-class Race:
+class Scheduler:
     """`required` are cells that get their rounds whatever their rank."""
 
     def __init__(self, runner: Runner, required: Collection[Key] = ()) -> None:

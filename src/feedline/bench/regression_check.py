@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from feedline.bench.advice_words import name_of
-from feedline.bench.cells import Cell, Key
+from feedline.bench.matrix_cells import Cell, Key
+from feedline.bench.recommendation_text import name_of
 from feedline.bench.report.saved_results import read_saved
 from feedline.bench.results_ranking import NAME, Entry, Results, ranked, same_but_cache
 from feedline.bench.settings import Settings
@@ -19,7 +19,7 @@ _LEAST_DROP = 0.1
 """Two runs differ by more than the rounds within one run show."""
 
 
-def read(settings: Settings) -> Results | None:
+def read_baseline(settings: Settings) -> Results | None:
     if settings.baseline is None:
         return None
     saved = read_saved(Path(local_path(settings.baseline)))
@@ -46,7 +46,7 @@ def framework_differs(earlier: Results, head: Results) -> bool:
     return bool(earlier["settings"].get("to", "numpy") != head["settings"]["to"])
 
 
-def required(earlier: Results, head: Results, settings: Settings) -> list[Key]:
+def required_cells(earlier: Results, head: Results, settings: Settings) -> list[Key]:
     """The baseline's cells, which this run must measure for the same work."""
     cells = _watched(earlier)
     names = {"settings": ("batch_size", "crop", "transform"), "data": ("format", "schema")}

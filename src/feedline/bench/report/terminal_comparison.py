@@ -1,4 +1,4 @@
-"""A `raw_results.json`, and comparisons, for the terminal."""
+"""A comparison of saved results, for the terminal."""
 
 from __future__ import annotations
 
@@ -7,36 +7,11 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from feedline.bench.report import dsi_export
 from feedline.bench.report.axis_ticks import figure
 from feedline.bench.report.compare import Change, Comparison
 from feedline.bench.report.saved_results import SavedResult
 from feedline.bench.report.terminal import Row, print_line, print_rows
-from feedline.core.arguments import format_bytes
 from feedline.core.errors import listing
-
-
-def print_dsi(saved: SavedResult, console: Console) -> None:
-    say = functools.partial(print_line, console)
-    system, disk = saved.form["system_information"], saved.form["used_diskspace"]
-    say(f"{saved.path}{' (synthetic)' * dsi_export.is_synthetic(saved.form)}", "bold")
-    say(", ".join(str(system[n]) for n in ("cpu", "gpu", "ram") if system.get(n)))
-    runs = dsi_export.runs_of(saved.form).items()
-    rows = (
-        (
-            str(run),
-            f"{each['time']['total']['mean']:,.4f}",
-            f"{each['time']['total']['stddev']:,.4f}" if each["time"]["raw"][1:] else "?",
-            f"{each['cpu']['total']['mean']:,.0f}%",
-            format_bytes(each["ram"]["total"]["mean"]),
-            format_bytes(disk[run.format] * 2**20) if run.format in disk else "",
-        )
-        for run, each in sorted(runs, key=lambda run: run[1]["time"]["total"]["mean"])
-    )
-    print_rows(console, ("run", "seconds", "±", "CPU", "memory", "disk"), rows)
-    say("± is the standard deviation, and ? is one round.", "dim")
-    note = "Note: This file does not show that its runs did equal work, so none is recommended."
-    say(note, "yellow")
 
 
 def print_comparisons(

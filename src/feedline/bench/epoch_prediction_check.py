@@ -6,10 +6,10 @@ import math
 import time
 from typing import Any
 
-from feedline.bench.advice_words import duration, name_of
 from feedline.bench.cell_runner import Runner
-from feedline.bench.cells import Cell
+from feedline.bench.matrix_cells import Cell
 from feedline.bench.recommend import Option, choose
+from feedline.bench.recommendation_text import duration, name_of
 from feedline.bench.results_ranking import KEY_FIELDS, Results
 
 _CELLS = 5
