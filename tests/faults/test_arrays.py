@@ -207,6 +207,23 @@ def with_enum(path, names):
         file.create_dataset("obs/kind/codes", data=[1, 0, -1], dtype=kind)
 
 
+@pytest.mark.parametrize("join", [fl.concat, lambda parts: fl.mix(dict(enumerate(parts)))])
+def test_parts_whose_codes_differ_are_not_joined(join, tmp_path):
+    for name, codes in {"a": ["cat", "dog"], "b": ["cat", "dog"], "c": ["dog", "cat"]}.items():
+        with_enum(tmp_path / f"{name}.h5", codes)
+
+    def parts(names, **options):
+        rename = {"obs/kind/codes": "kind"}
+        opened = [fl.open(tmp_path / f"{n}.h5", rename=rename, **options) for n in names]
+        return [fl.zip(data, {"n": np.arange(3)}).subset([0, 1]) for data in opened]
+
+    with pytest.raises(fl.DataError, match=r"'kind' has the codes 0=dog, 1=cat, but the codes 0=c"):
+        join([fl.concat(parts("ab")), *parts("c")])
+    assert whole(join(parts("ab")))["kind"].tolist().count(1) == 2
+    assert sorted(whole(join(parts("ac", unpack=False)))["kind"]) == [0, 0, 1, 1]
+    assert sorted(whole(join(parts("ac", unpack=True)))["kind"]) == ["cat", "cat", "dog", "dog"]
+
+
 def with_categories(path, names):
     """anndata's layout of a categorical column."""
     if path.suffix == ".h5":
@@ -249,9 +266,11 @@ def test_dimensions_in_another_order_in_a_later_file_are_refused(suffix, order, 
     dataset = xr.Dataset({"t": (("day", "lat", "lon"), cube), "n": ("day", [1, 2])})
     variants = {"a": dataset, "b": dataset.rename(lat="y"), "c": dataset.transpose(*order)}
     paths = [save(own, tmp_path / f"{name}.{suffix}") for name, own in variants.items()]
-    cause = rf"c\.{suffix}: array 't' .*\({', '.join(order)}\), but \(day, lat, lon\) in .*a\."
+    cause = rf"c\.{suffix}: column 't' .*\({', '.join(order)}\), but .*\(day, lat, lon\) in .*a\."
     with pytest.raises(fl.DataError, match=cause):
         fl.open(paths, columns=["t"])
+    with pytest.raises(fl.DataError, match=r"part 2 .*column 't' has the dimensions"):
+        fl.concat([fl.open(path, columns=["t"]) for path in paths])
     assert len(fl.open(paths, columns=["n"])) == 6
     assert_reads_as(fl.open(paths[:2], columns=["t"]), rows_of({"t": [*cube, *cube]}))
 

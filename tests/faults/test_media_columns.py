@@ -97,6 +97,17 @@ def test_files_that_name_their_classes_differently_are_told(tmp_path):
         assert fl.open(tmp_path).classes is None
 
 
+def test_parts_that_name_a_second_columns_classes_differently_are_not_joined(tmp_path):
+    paths = [tmp_path / "a.parquet", tmp_path / "b.parquet"]
+    for path, coarse in zip(paths, (["x", "y"], ["y", "x"]), strict=True):
+        kinds = {"label": ["cat", "dog"], "coarse": coarse}
+        features = datasets.Features({n: datasets.ClassLabel(names=v) for n, v in kinds.items()})
+        datasets.Dataset.from_dict({"label": [0], "coarse": [1]}, features).to_parquet(path)
+    with pytest.raises(fl.DataError, match="'coarse' has the classes y, x, but the classes x, y"):
+        fl.concat(paths)
+    assert len(fl.concat([fl.open(path, columns=["label"]) for path in paths])) == 2
+
+
 def test_classes_are_those_of_the_chosen_column(tmp_path):
     kinds = {name: datasets.ClassLabel(names=[name, "other"]) for name in ("fine", "coarse")}
     table = datasets.Dataset.from_dict({"fine": [0], "coarse": [1]}, datasets.Features(kinds))

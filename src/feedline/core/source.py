@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import operator
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from types import MappingProxyType
 from typing import Any
@@ -47,6 +48,18 @@ class Hints:
         return cls(*map(max, zip(*map(astuple, set(parts)), strict=True)))
 
 
+@dataclass(frozen=True)
+class Meaning:
+    """What a file says that a column's numbers or axes stand for. Joined parts must `agree`."""
+
+    column: str
+    said: Any
+    shown: str
+    trouble: str
+    """What would come of a difference, and the cure. It also tells the kinds of meaning apart."""
+    agree: Callable[[Any, Any], bool] = operator.eq
+
+
 @dataclass
 class Times:
     """Seconds spent in each stage, summed over workers."""
@@ -83,6 +96,7 @@ class BaseSource(ABC):
     classes: tuple[str, ...] | None = None
     vocabulary: Mapping[str, Sequence[str]] = MappingProxyType({})
     """For each column of codes, the text that they stand for."""
+    meanings: Sequence[Meaning] = ()
 
     @abstractmethod
     def decode(self, fetched: Any) -> Rows:

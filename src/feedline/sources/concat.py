@@ -13,7 +13,7 @@ from feedline.core.errors import DataError, listing
 from feedline.core.ragged import Indices, edges
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
-from feedline.core.source import Source, Times, spread
+from feedline.core.source import Meaning, Source, Times, spread
 from feedline.sources.derived import Derived, digest, file_changes, run_starts
 
 _MANY_PARTS = 16
@@ -41,6 +41,7 @@ class Joined(Derived):
                     f"{name} and {names[0]} number their categories differently. Open all parts "
                     "with one vocabulary: categories={column: values}."
                 )
+        self.meanings = _shared_meanings(parts, names)
         self._masked = [name for name in nullable if self.schema[name].form == "dense"]
         self.blocks = Blocks.join([part.blocks for part in parts])
         self.sample_bytes = max(part.sample_bytes for part in parts)
@@ -109,6 +110,20 @@ class Joined(Derived):
         for part, own, places in self._by_part(indices, self._first_samples):
             found.append(places[file_changes(part, own)])
         return np.unique(np.concatenate(found))
+
+
+def _shared_meanings(parts: Sequence[Source], names: Sequence[str]) -> list[Meaning]:
+    """Each is held against the first of its column and kind."""
+    firsts: dict[tuple[str, str], tuple[str, Meaning]] = {}
+    for part, name in zip(parts, names, strict=True):
+        for own in part.meanings:
+            place, first = firsts.setdefault((own.column, own.trouble), (name, own))
+            if not own.agree(own.said, first.said):
+                raise DataError(
+                    f"{name}: column {own.column!r} has {own.shown}, but {first.shown} in {place}, "
+                    f"so {own.trouble}"
+                )
+    return [meaning for _, meaning in firsts.values()]
 
 
 def _widened(schema: Schema, nullable: set[str]) -> Schema:

@@ -23,6 +23,7 @@ class Composite(BaseSource):
         self.parts: Sequence[Any] = parts
         self.schema, self.sample_bytes = first.schema, first.sample_bytes
         self.classes, self.vocabulary = first.classes, dict(first.vocabulary)
+        self.meanings = [meaning for part in parts for meaning in part.meanings]
         self.hints = Hints.merged(part.hints for part in parts)
         self.plain_reader = getattr(first, "plain_reader", "Python")
 

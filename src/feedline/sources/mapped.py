@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from feedline.core.block_layout import Blocks
@@ -32,8 +33,16 @@ class ColumnMap:
         """What a resumed run must agree on, beside the data."""
         return ""
 
+    def new_name(self, name: str) -> str | None:
+        """None for a column that is left out."""
+        return name if name in self.schema else None
+
     def vocabulary(self, before: Mapping[str, Sequence[str]]) -> Mapping[str, Sequence[str]]:
-        return {name: values for name, values in before.items() if name in self.schema}
+        return {
+            new: values
+            for name, values in before.items()
+            if (new := self.new_name(name)) is not None
+        }
 
 
 class Mapped(Composite):
@@ -41,6 +50,8 @@ class Mapped(Composite):
         super().__init__(inner)
         self.inner, self.columns = inner, columns
         self.schema, self.vocabulary = columns.schema, columns.vocabulary(inner.vocabulary)
+        named = [(columns.new_name(own.column), own) for own in inner.meanings]
+        self.meanings = [replace(own, column=name) for name, own in named if name is not None]
 
     def decode(self, fetched: Any) -> Rows:
         return self.columns.rows(self.inner.decode(fetched))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -54,8 +54,8 @@ class Renamed(ColumnMap):
     def fingerprint(self) -> str:
         return ascii(sorted(self._old.items()))
 
-    def vocabulary(self, before: Mapping[str, Sequence[str]]) -> Mapping[str, Sequence[str]]:
-        return {self._rename.get(name, name): values for name, values in before.items()}
+    def new_name(self, name: str) -> str:
+        return self._rename.get(name, name)
 
     def rows(self, rows: Rows) -> Rows:
         renamed, bad = {}, dict(rows.bad)

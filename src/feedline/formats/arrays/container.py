@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from feedline.core.errors import DataError, UsageError, listing, warn
-from feedline.core.source import Source
+from feedline.core.source import Meaning, Source
 from feedline.formats.arrays.base import Array
 from feedline.formats.arrays.packing import Packing, Unpacked
 from feedline.formats.arrays.source import ArraySource, require_equal_lengths
@@ -27,6 +27,14 @@ _WRITERS = {
     "Read these with PyTables, or name arrays with columns=.",
 }
 """Libraries with a layout of their own, by an attribute that they put on a group or an array."""
+_OTHER_AXES = (
+    "its axes would be mixed up. Write the files in one order, as with xarray's transpose, or "
+    "leave it out with columns=."
+)
+_OTHER_PACKING = (
+    "the same number means different things. Pass unpack=True for the values, or unpack=False "
+    "for the stored numbers all the same."
+)
 
 
 @dataclass(frozen=True)
@@ -83,44 +91,32 @@ def join_containers(
 ) -> Source:
     if not isinstance(unpack, bool | None):
         raise UsageError(f"unpack must be True or False, not {unpack!r}.")
-    _require_one_order_of_dimensions(containers)
-    if unpack:
-        containers = _unpacked(containers)
-    elif unpack is None:
-        _check_packing(containers)
-    parts = [
-        ArraySource(c.path, c.arrays, plain_reader, c.fingerprint, variant=c.variant)
-        for c in containers
+    parts = []
+    for c in _unpacked(containers) if unpack else containers:
+        parts.append(ArraySource(c.path, c.arrays, plain_reader, c.fingerprint, variant=c.variant))
+        parts[-1].meanings = _meanings(c, with_packing=unpack is None)
+    source = parts[0] if len(parts) == 1 else Joined(parts, [c.path for c in containers])
+    if unpack is None:
+        _warn_of_packing(containers[0])
+    return source
+
+
+def _meanings(container: Container, with_packing: bool) -> list[Meaning]:
+    found = [
+        Meaning(name, own, f"the dimensions ({listing(own)})", _OTHER_AXES, _in_one_order)
+        for name, axes in container.dimensions.items()
+        if (own := list(dict.fromkeys(filter(None, axes))))
     ]
-    return parts[0] if len(parts) == 1 else Joined(parts, [c.path for c in containers])
+    packings = container.packings if with_packing else {}
+    return found + [Meaning(name, own, str(own), _OTHER_PACKING) for name, own in packings.items()]
 
 
-def _require_one_order_of_dimensions(containers: Sequence[Container]) -> None:
+def _in_one_order(these: list[str], those: list[str]) -> bool:
     """Axes of equal length may be swapped from file to file without any shape showing it."""
-    first: dict[str, tuple[str, list[str]]] = {}
-    for container in containers:
-        for name, axes in container.dimensions.items():
-            if not (own := list(dict.fromkeys(filter(None, axes)))):
-                continue
-            path, usual = first.setdefault(name, (container.path, own))
-            if [axis for axis in own if axis in usual] != [axis for axis in usual if axis in own]:
-                raise DataError(
-                    f"{container.path}: array {name!r} has the dimensions ({listing(own)}), but "
-                    f"({listing(usual)}) in {path}, so its axes would be mixed up. Write the files "
-                    "in one order, as with xarray's transpose, or leave it out with columns=."
-                )
+    return [axis for axis in these if axis in those] == [axis for axis in those if axis in these]
 
 
-def _check_packing(containers: Sequence[Container]) -> None:
-    first = containers[0]
-    for other in containers[1:]:
-        for name, packing in other.packings.items():
-            if packing != first.packings.get(name, packing):
-                raise DataError(
-                    f"{other.path}: array {name!r} has {packing}, but {first.packings[name]} in "
-                    f"{first.path}, so the same number means different things. Pass unpack=True "
-                    "for the values, or unpack=False for the stored numbers all the same."
-                )
+def _warn_of_packing(first: Container) -> None:
     if packed := [f"{name!r} ({own})" for name, own in first.packings.items() if own.stated]:
         warn(
             f"{first.path}: the stored numbers of {listing(packed, 4)} are not the values that "

@@ -77,7 +77,7 @@ def _open_one(
         dimensions = {
             name: [_dimension_name(dataset, axis) for axis in range(dataset.ndim)]
             for name, dataset in datasets.items()
-            if dataset.ndim > 1 and len(request.place.files) > 1  # They are only compared.
+            if dataset.ndim > 1 and "DIMENSION_LIST" in dataset.attrs
         }
     variant = f" {sorted(paths.values())}" if splits.chooses(split) else ""
     variant += f" transposed {sorted(turned)}" if turned else ""

@@ -6,7 +6,8 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from feedline.core.errors import warn
+from feedline.core.errors import listing, warn
+from feedline.core.source import Meaning
 
 _MEDIA = ("Image", "Audio", "Video", "Pdf", "Nifti")
 
@@ -30,6 +31,12 @@ def features_of(schema: Any) -> Features:
         )
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
         return Features({}, {})
+
+
+def class_meanings(features: Features, columns: Iterable[str]) -> list[Meaning]:
+    trouble = "the same number means different things. Leave it out with columns=, or renumber it."
+    classes = {name: features.classes[name] for name in columns if name in features.classes}
+    return [Meaning(n, own, f"the classes {listing(own)}", trouble) for n, own in classes.items()]
 
 
 def class_names(by_file: Mapping[str, Features], columns: Iterable[str]) -> tuple[str, ...] | None:

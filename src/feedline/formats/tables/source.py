@@ -22,7 +22,7 @@ from feedline.formats.base import Request
 from feedline.formats.hive import partitions
 from feedline.formats.memory_limit import fits, require_room
 from feedline.formats.tables.arrow_columns import from_arrow, pick
-from feedline.formats.tables.features import class_names
+from feedline.formats.tables.features import class_meanings, class_names
 from feedline.formats.tables.schema import T, shared_schema, unlike
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
@@ -67,6 +67,7 @@ class TableSource(Source, Generic[T]):
         self._null_is_empty = lists.intersection(request.null_is_empty)
         features = {table.file.path: table.features for table in unlike(tables)}
         self.classes, self.media = class_names(features, names), tables[0].features.media
+        self.meanings = class_meanings(tables[0].features, names)
         self._fixed_bytes = sum(column.nbytes for column in self.schema.values())
         sizes = [table.group_sizes() for table in tables]
         groups = [
