@@ -51,6 +51,24 @@ class Derived(Composite, Source):
         return fetched
 
 
+class SameSamples(Composite):
+    """Sample n comes from sample n of `inner`, and so lies where that does."""
+
+    inner: Source
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self.inner.locate(index)
+
+    def fingerprint(self) -> str:
+        return self.inner.fingerprint()
+
+    def first_of_each_file(self) -> Indices:
+        return self.inner.first_of_each_file()
+
+    def file_changes(self, indices: Indices) -> Indices:
+        return file_changes(self.inner, indices)
+
+
 def file_changes(source: Source, indices: Indices) -> Indices:
     """The places in `indices` whose sample lies in another file than the one before, and 0."""
     if isinstance(source, Composite):

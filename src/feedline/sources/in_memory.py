@@ -12,13 +12,13 @@ from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Source, Times, read_all
-from feedline.sources.derived import Derived, file_changes
+from feedline.sources.derived import Derived, SameSamples
 
 _MOST_BYTES = 64 << 20
 """Saved orders depend on this."""
 
 
-class InMemory(Derived):
+class InMemory(SameSamples, Derived):
     """Each process reads it on first use."""
 
     def __init__(self, inner: Source) -> None:
@@ -32,20 +32,8 @@ class InMemory(Derived):
     def read_plain(self, index: int) -> Sample:
         return self.inner.read_plain(index)
 
-    def locate(self, index: int) -> tuple[str, str | None]:
-        return self.inner.locate(index)
-
-    def fingerprint(self) -> str:
-        return self.inner.fingerprint()
-
     def paths(self, blocks: Indices) -> Iterator[str]:
         return self.inner.paths(np.arange(self.inner.blocks.count))
-
-    def first_of_each_file(self) -> Indices:
-        return self.inner.first_of_each_file()
-
-    def file_changes(self, indices: Indices) -> Indices:
-        return file_changes(self.inner, indices)
 
     def close(self) -> None:
         self._rows.drop()

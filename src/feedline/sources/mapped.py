@@ -11,7 +11,7 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import BaseSource, Source, StreamingSource, Times
-from feedline.sources.derived import Composite, file_changes
+from feedline.sources.derived import SameSamples
 
 S = TypeVar("S", bound=BaseSource)
 
@@ -45,7 +45,7 @@ class ColumnMap:
         }
 
 
-class Mapped(Composite):
+class Mapped(SameSamples):
     def __init__(self, inner: Any, columns: ColumnMap) -> None:
         super().__init__(inner)
         self.inner, self.columns = inner, columns
@@ -56,13 +56,8 @@ class Mapped(Composite):
     def decode(self, fetched: Any) -> Rows:
         return self.columns.rows(self.inner.decode(fetched))
 
-    def locate(self, index: int) -> tuple[str, str | None]:
-        return self.inner.locate(index)  # type: ignore[no-any-return]
-
 
 class MappedSource(Mapped, Source):
-    inner: Source
-
     @property
     def blocks(self) -> Blocks:  # type: ignore[override]
         return self.inner.blocks
@@ -85,14 +80,10 @@ class MappedSource(Mapped, Source):
     def paths(self, blocks: Indices) -> Iterator[str]:
         return self.inner.paths(blocks)
 
-    def first_of_each_file(self) -> Indices:
-        return self.inner.first_of_each_file()
-
-    def file_changes(self, indices: Indices) -> Indices:
-        return file_changes(self.inner, indices)
-
 
 class _MappedPipe(Mapped, StreamingSource):
+    inner: Any
+
     def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
         return self.inner.pieces(preview)  # type: ignore[no-any-return]
 

@@ -15,7 +15,7 @@ from feedline.core.ragged import Indices
 from feedline.core.rows import Rows, Sample
 from feedline.core.source import Source, Times
 from feedline.formats.tokens import COLUMN
-from feedline.sources.derived import Derived, file_changes
+from feedline.sources.derived import Derived, SameSamples
 from feedline.sources.mapped import ColumnMap, mapped
 from feedline.sources.zip import Zipped
 from feedline.text.encoders import encoder_for
@@ -77,13 +77,13 @@ def tokenized_as_read(
     return Dataset(data._view.over(mapped(data._view.source, columns)), data.format, data._roots)
 
 
-class Tokenized(Derived):
+class Tokenized(SameSamples, Derived):
     """The cached columns. A sample's place is that of its text, and a bad one has no tokens."""
 
     def __init__(self, cache: TokenCache, names: Sequence[str], texts: Source) -> None:
         self._columns = {name: cache.column(name) for name in names}
         super().__init__(*self._columns.values())
-        self.token_columns, self._texts, self._causes = names, texts, cache.bad()
+        self.token_columns, self.inner, self._causes = names, texts, cache.bad()
         self.bad_indices = np.array(sorted(self._causes), np.int64)
         self.schema = {name: part.schema[COLUMN] for name, part in self._columns.items()}
         self.blocks, self.classes = self.parts[0].blocks, texts.classes
@@ -114,9 +114,6 @@ class Tokenized(Derived):
             raise self.error(index)
         return {name: part.read_plain(index)[COLUMN] for name, part in self._columns.items()}
 
-    def locate(self, index: int) -> tuple[str, str | None]:
-        return self._texts.locate(index)
-
     def fingerprint(self) -> str:
         # Of the ids, since a tokenizer's saved form changes with the library's version.
         return " ".join(part.fingerprint() for part in self.parts)
@@ -124,15 +121,9 @@ class Tokenized(Derived):
     def paths(self, blocks: Indices) -> Iterator[str]:
         return (path for part in self.parts for path in part.paths(blocks))
 
-    def first_of_each_file(self) -> Indices:
-        return self._texts.first_of_each_file()
-
-    def file_changes(self, indices: Indices) -> Indices:
-        return file_changes(self._texts, indices)
-
     def close(self) -> None:
         super().close()
-        self._texts.close()
+        self.inner.close()
 
 
 class WithOtherColumns(Zipped):

@@ -19,7 +19,7 @@ from feedline.core.source import Source, Times, read, spread
 from feedline.core.storage_interface import Store
 from feedline.formats.memory_limit import require_room
 from feedline.formats.sample_files import attempt
-from feedline.sources.derived import Derived, file_changes
+from feedline.sources.derived import Derived, SameSamples
 from feedline.sources.in_memory import InMemory
 from feedline.stores.local import LocalStore
 from feedline.stores.place import StoreFor, path_of, url_scheme
@@ -73,7 +73,7 @@ class MediaRoot:
         return data
 
 
-class _MediaFiles(Derived):
+class _MediaFiles(SameSamples, Derived):
     """`paths` has, for each column that gets bytes, the column that names a file in their place."""
 
     def __init__(self, inner: Source, paths: Mapping[str, str], root: MediaRoot) -> None:
@@ -130,22 +130,10 @@ class _MediaFiles(Derived):
         rows = read(self.inner, self.blocks.read_of(indices))
         return [found for _, _, found in self._wanted(rows, indices) if isinstance(found, str)]
 
-    def locate(self, index: int) -> tuple[str, str | None]:
-        return self.inner.locate(index)
-
-    def fingerprint(self) -> str:
-        return self.inner.fingerprint()
-
     def paths(self, blocks: Indices) -> Iterator[str]:
         yield from self.inner.paths(blocks)
         if self.blocks.single:
             yield from self.files(blocks)
-
-    def first_of_each_file(self) -> Indices:
-        return self.inner.first_of_each_file()
-
-    def file_changes(self, indices: Indices) -> Indices:
-        return file_changes(self.inner, indices)
 
 
 def with_files(table: Source, paths: Mapping[str, str], root: MediaRoot) -> Source:
