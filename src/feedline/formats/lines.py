@@ -142,6 +142,18 @@ def line_spans(data: Bytes) -> tuple[Indices, Indices]:
     return (starts, np.append(stops, len(data))) if starts[-1] < len(data) else (starts[:-1], stops)
 
 
+def arrow_spans(data: Bytes, starts: Indices, stops: Indices, kind: Any) -> Any:
+    """A copy of these spans, which must ascend, as an Arrow array. Its UTF-8 is not checked."""
+    import pyarrow as pa
+
+    # The spans and the gaps between them are one array over the data.
+    edges = np.zeros(2 * len(starts) + 1, np.int64 if kind == pa.large_string() else np.int32)
+    edges[1::2], edges[2::2] = starts, stops
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]
+    both = pa.Array.from_buffers(kind, len(edges) - 1, buffers)
+    return both.take(np.arange(1, len(edges), 2, dtype=edges.dtype))
+
+
 def whole_lines(content: bytes) -> bytes:
     """The content up to and including its last line end."""
     return content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1]

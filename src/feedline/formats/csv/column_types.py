@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.schema import Column
-from feedline.formats.csv.fields import mask, shaped_like
+from feedline.formats.csv.fields import is_in, shaped_like
 from feedline.formats.lines import Mask
 
 SPACES = " \t\xa0"
@@ -44,11 +44,6 @@ class Type(ABC):
     @property
     def column(self) -> Column:
         return Column("array", self.dtype, nullable=self.nullable and self.dtype.kind in "biu")
-
-    @property
-    def kernel_decimal(self) -> str | None:
-        """The decimal mark, if the kernel may read plain decimal numbers without asking `value`."""
-        return None
 
     @property
     @abstractmethod
@@ -84,7 +79,7 @@ class Type(ABC):
 
         values, misfits = np.zeros(len(strings), self.dtype), np.zeros(len(strings), bool)
         strings = pc.utf8_trim(strings, SPACES)
-        missing = mask(pc.is_in(strings, pa.array(self.nulls, pa.string())))
+        missing = is_in(strings, self.nulls)
         try:
             taken, found = self.bulk(strings)
             values[taken] = found
@@ -113,14 +108,11 @@ class Text(Type):
 
     dtype: np.dtype[Any] = np.dtype(object)  # noqa: RUF009
     bare_nulls: frozenset[str] = frozenset()
+    what = "text"
 
     @property
     def column(self) -> Column:
         return Column("text", self.dtype, nullable=self.nullable)
-
-    @property
-    def what(self) -> str:
-        return "text"
 
     def value(self, text: str) -> str:
         return text
@@ -134,23 +126,13 @@ class Text(Type):
         return Converted(values, None, None)
 
     def missing(self, strings: Any, quoted: Mask) -> Mask:
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        found = np.zeros(len(strings), bool)
-        for words, where in ((self.nulls, True), (self.bare_nulls, ~quoted)):
-            if words:
-                found |= mask(pc.is_in(strings, pa.array(words, pa.string()))) & where
-        return found
+        return is_in(strings, self.nulls) | (is_in(strings, self.bare_nulls) & ~quoted)
 
 
 @dataclass(frozen=True)
 class Boolean(Type):
     dtype: np.dtype[Any] = np.dtype(bool)  # noqa: RUF009
-
-    @property
-    def what(self) -> str:
-        return "true or false"
+    what = "true or false"
 
     def value(self, text: str) -> bool:
         return ("false", "true", "0", "1", "no", "yes", "f", "t").index(text.lower()) % 2 == 1
@@ -162,10 +144,7 @@ class AlwaysEmpty(Type):
 
     dtype: np.dtype[Any] = np.dtype(np.float32)  # noqa: RUF009
     nulls: frozenset[str] = frozenset([""])
-
-    @property
-    def what(self) -> str:
-        return "empty"
+    what = "empty"
 
     def value(self, text: str) -> Any:
         raise ValueError(text)
@@ -208,6 +187,7 @@ class Number(Type):
 
     @property
     def kernel_decimal(self) -> str | None:
+        """The decimal mark, if the kernel may read plain decimal numbers without asking `value`."""
         numeric = any(map(number_pattern(self.decimal, "").fullmatch, self.nulls))
         return None if numeric else self.decimal
 
@@ -235,9 +215,8 @@ class Number(Type):
 
         if self.dtype == np.float16:
             return super().bulk(strings)
-        taken = shaped_like(
-            strings, _ordinary(self.decimal, self.thousands, self.dtype.kind != "f")
-        )
+        ordinary = _ordinary(self.decimal, self.thousands, self.dtype.kind != "f")
+        taken = shaped_like(strings, ordinary)
         strings = strings if taken.all() else strings.filter(taken)
         if self.thousands:
             strings = pc.replace_substring(strings, self.thousands, "")

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import Any, NamedTuple
+from collections.abc import Set
+from typing import Any
 
 import numpy as np
 
 from feedline.core.ragged import Indices
 from feedline.formats.csv.dialect import Dialect
 from feedline.formats.csv.quotes import has_escapes, matches, past
-from feedline.formats.lines import Bytes, Mask
+from feedline.formats.lines import Bytes, Mask, arrow_spans
 
 
 @functools.lru_cache(64)
@@ -38,9 +39,8 @@ def _unescaped(text: str, escape: str, quote: str | None) -> str:
 
 
 def _is_bare(row: str, dialect: Dialect) -> bool:
-    return not (dialect.quote and dialect.quote in row) and not (
-        dialect.escape and dialect.escape in row
-    )
+    quote, escape = dialect.quote, dialect.escape
+    return not ((quote and quote in row) or (escape and escape in row))
 
 
 def has_stray_quote(field: str, dialect: Dialect) -> bool:
@@ -85,84 +85,67 @@ def fields_of(row: str, dialect: Dialect) -> list[str]:
     return fields
 
 
-class Texts(NamedTuple):
-    """`strings` is an Arrow array, in which the `invalid` fields, not UTF-8, are empty."""
+def texts(
+    data: Bytes, starts: Indices, ends: Indices, dialect: Dialect
+) -> tuple[Any, Mask, list[int]]:
+    """`unquote` for the fields at these offsets, which must ascend.
 
-    strings: Any
-    quoted: Mask
-    invalid: list[int]
-
-
-def texts(data: Bytes, starts: Indices, ends: Indices, dialect: Dialect) -> Texts:
-    """The unquoted text of the fields at these offsets, which must ascend."""
-    found = _unquoted(data, starts, ends, dialect)
-    if not dialect.escape or not has_escapes(data, dialect):
-        return found
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    escaped = mask(pc.match_substring(found.strings, dialect.escape))
-    raw = (data[starts[n] : ends[n]].tobytes().decode() for n in np.flatnonzero(escaped))
-    if not (fields := [unquote(field, dialect) for field in raw]):
-        return found
-    strings, found.quoted[escaped] = zip(*fields, strict=True)
-    return found._replace(strings=pc.replace_with_mask(found.strings, escaped, pa.array(strings)))
-
-
-def _unquoted(data: Bytes, starts: Indices, ends: Indices, dialect: Dialect) -> Texts:
+    Gives an Arrow array, which fields were quoted, and those that are empty for not being UTF-8.
+    """
     import pyarrow as pa
     import pyarrow.compute as pc
 
     if dialect.padding:
         starts = np.minimum(past(data, starts, dialect.padding, 1), ends)
         ends = np.maximum(past(data, ends - 1, dialect.padding, -1) + 1, starts)
-    quote = dialect.quote or ""
+    quote, escapes = dialect.quote or "", has_escapes(data, dialect)
     quoted = matches(data, starts, quote) & (ends > starts) & bool(quote)
-    if not quoted.any():
-        return Texts(*_checked(_between(data, starts, ends), quoted))
+    if not (quoted.any() or escapes):
+        strings, invalid = _strings(data, starts, ends)
+        return strings, quoted, invalid
     closed = quoted & (ends - starts > 1) & matches(data, ends - 1, quote)
-    strings, _, invalid = _checked(_between(data, starts + closed, ends - closed), quoted)
-    hard = np.flatnonzero(quoted & mask(pc.match_substring(strings, quote)))
-    if len(hard):
-        some = strings.take(hard)
-        lone = mask(pc.match_substring(pc.replace_substring(some, 2 * quote, ""), quote))
-        some = pc.replace_substring(some, 2 * quote, quote)
-        if (odd := lone | ~closed[hard]).any():
-            raw = (data[starts[n] : ends[n]].tobytes().decode() for n in hard[odd])
-            some = pc.replace_with_mask(some, odd, pa.array([unquote(f, dialect)[0] for f in raw]))
+    strings, invalid = _strings(data, starts + closed, ends - closed)
+    # Arrow undoes doubled quotes. Escapes and stray quotes are left to `unquote`.
+    left = mask(pc.match_substring(strings, dialect.escape)) if escapes else np.zeros_like(quoted)
+    if len(inner := np.flatnonzero(quoted & mask(pc.match_substring(strings, quote)))):
+        some = strings.take(inner)
+        stray = mask(pc.match_substring(pc.replace_substring(some, 2 * quote, ""), quote))
+        left[inner] |= stray | ~closed[inner]
         order = np.arange(len(strings))
-        order[hard] = np.arange(len(hard)) + len(strings)
-        strings = pa.concat_arrays([strings, some]).take(order)
-    return Texts(strings, quoted, invalid)
+        order[inner] = np.arange(len(inner)) + len(strings)
+        undone = pc.replace_substring(some, 2 * quote, quote)
+        strings = pa.concat_arrays([strings, undone]).take(order)
+    if left.any():
+        raw = (data[starts[n] : ends[n]].tobytes().decode() for n in np.flatnonzero(left))
+        found, quoted[left] = zip(*(unquote(field, dialect) for field in raw), strict=True)
+        strings = pc.replace_with_mask(strings, left, pa.array(found))
+    return strings, quoted, invalid
 
 
-def _between(data: Bytes, starts: Indices, ends: Indices) -> Any:
+def _strings(data: Bytes, starts: Indices, ends: Indices) -> tuple[Any, list[int]]:
     import pyarrow as pa
 
-    # The fields and the gaps between them are one array over the data, without a copy.
-    edges = np.zeros(2 * len(starts) + 1, np.int32)
-    edges[1::2], edges[2::2] = starts, ends
-    buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]
-    both = pa.Array.from_buffers(pa.binary(), len(edges) - 1, buffers)
-    return both.take(np.arange(1, len(edges), 2, dtype=np.int32))
-
-
-def _checked(binary: Any, quoted: Mask) -> tuple[Any, Mask, list[int]]:
-    import pyarrow as pa
-
+    binary = arrow_spans(data, starts, ends, pa.binary())
     content = binary.buffers()[2]
     if not content or np.frombuffer(content, np.uint8).max() < 128:
-        return binary.view(pa.string()), quoted, []
+        return binary.view(pa.string()), []
     try:
-        return binary.cast(pa.string()), quoted, []
+        return binary.cast(pa.string()), []
     except pa.ArrowInvalid:
         values = binary.to_pylist()
-    invalid = [
-        n for n, value in enumerate(values) if value.decode(errors="ignore").encode() != value
-    ]
+    invalid = [n for n, own in enumerate(values) if own.decode(errors="ignore").encode() != own]
     for number in invalid:
         values[number] = b""
-    return pa.array(values, pa.string()), quoted, invalid
+    return pa.array(values, pa.string()), invalid
+
+
+def is_in(strings: Any, words: Set[str]) -> Mask:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if not words:
+        return np.zeros(len(strings), bool)
+    return mask(pc.is_in(strings, pa.array(words, pa.string())))
 
 
 def mask(flags: Any) -> Mask:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.core.ragged import Indices
-from feedline.formats.csv.column_types import Boolean, Text, Type
+from feedline.formats.csv.column_types import Boolean, Number, Text, Type
 from feedline.formats.csv.dialect import Dialect
 from feedline.formats.csv.times import NANOSECONDS, Time
 
@@ -38,11 +38,7 @@ def rule_of(type_: Type, dialect: Dialect) -> Rule:
 
 
 def _rule(type_: Type, dialect: Dialect) -> Rule:
-    dtype, decimal, marks = (
-        type_.dtype,
-        type_.kernel_decimal,
-        dialect.delimiter + (dialect.quote or ""),
-    )
+    dtype, marks = type_.dtype, dialect.delimiter + (dialect.quote or "")
     if type(type_) is Text:
         return Rule(LEFT if dialect.trim else WORDS)
     if isinstance(type_, Boolean | Time):
@@ -53,6 +49,7 @@ def _rule(type_: Type, dialect: Dialect) -> Rule:
             return Rule(FLAG)
         unit = NANOSECONDS[np.datetime_data(dtype)[0]]
         return Rule(TIME if type_.order == "year first" else LEFT, unit=unit, zoned=type_.zoned)
+    decimal = type_.kernel_decimal if isinstance(type_, Number) else None
     if decimal is None or dtype == np.float16:
         return Rule(LEFT)
     mark = -1 if decimal in marks else ord(decimal)
@@ -69,15 +66,8 @@ def settings_of(dialect: Dialect) -> Indices | None:
         return None
     if sys.byteorder != "little":
         return None
-    return np.array(
-        [
-            delimiter[0],
-            quote[0] if quote else -1,
-            dialect.comment.encode()[0] if dialect.comment else -1,
-            dialect.quoted_newlines,
-            ("nothing", "empty", "blank").index(dialect.skip),
-            dialect.trim,
-            dialect.max_line_bytes,
-        ],
-        np.int64,
-    )
+    comment = (dialect.comment or "").encode()
+    marks = [mark[0] if mark else -1 for mark in (delimiter, quote, comment)]
+    skip = ("nothing", "empty", "blank").index(dialect.skip)
+    rules = [dialect.quoted_newlines, skip, dialect.trim, dialect.max_line_bytes]
+    return np.array(marks + rules, np.int64)

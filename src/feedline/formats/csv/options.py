@@ -12,7 +12,7 @@ from feedline.core import arguments
 from feedline.core.errors import UsageError, unknown
 from feedline.core.text_decoding import codec_name
 from feedline.formats.csv.dialect import MAX_LINE_BYTES, Dialect
-from feedline.formats.csv.times import UNITS
+from feedline.formats.csv.times import NANOSECONDS
 
 _ALIASES = {"str": "string", "text": "string", "object": "string", "datetime": "datetime64[us]"}
 _TYPES = (
@@ -20,11 +20,11 @@ _TYPES = (
     "bool",
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *(f"float{bits}" for bits in (16, 32, 64)),
-    *(f"datetime64[{unit}]" for unit in UNITS),
+    *(f"datetime64[{unit}]" for unit in NANOSECONDS),
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Options:
     """None and "auto" mean that it is detected. `header=None` means that there is none."""
 
@@ -46,32 +46,29 @@ class Options:
     max_line_bytes: int | str = MAX_LINE_BYTES
 
     def __post_init__(self) -> None:
-        def settle(name: str, value: object) -> None:
-            object.__setattr__(self, name, value)
-
         if self.delimiter == r"\t":  # As a shell passes it.
-            settle("delimiter", "\t")
+            self.delimiter = "\t"
         if self.encoding is not None:
-            settle("encoding", codec_name(self.encoding))
+            self.encoding = codec_name(self.encoding)
         if isinstance(self.header, bool):
-            settle("header", 0 if self.header else None)
+            self.header = 0 if self.header else None
         elif self.header not in (None, "auto"):
-            settle("header", arguments.integer("header", self.header))
+            self.header = arguments.integer("header", self.header)
         if self.names is not None:
-            settle("names", arguments.names("names", self.names))
+            self.names = arguments.names("names", self.names)
         if isinstance(self.types, Mapping):
-            settle("types", {str(name): _type_name(kind) for name, kind in self.types.items()})
+            self.types = {str(name): _type_name(kind) for name, kind in self.types.items()}
         elif self.types is not None:
-            settle("types", _type_name(self.types))
+            self.types = _type_name(self.types)
         words = self.null_values
         words = words if isinstance(words, list | tuple | set | frozenset) else [words]
-        settle("null_values", frozenset(str(word) for word in words if word is not None))
+        self.null_values = frozenset(str(word) for word in words if word is not None)
         if self.decimal is not None:
             arguments.choice("decimal", self.decimal, (".", ","))
         for name in ("day_first", "trim", "skip_blank_rows", "fill_short_rows"):
             if (value := getattr(self, name)) not in (None, True, False):
                 raise UsageError(f"{name} must be True or False, not {value!r}.")
-        settle("max_line_bytes", arguments.byte_count("max_line_bytes", self.max_line_bytes))
+        self.max_line_bytes = arguments.byte_count("max_line_bytes", self.max_line_bytes)
         self.dialect("," if self.delimiter is None else self.delimiter)
 
     @property

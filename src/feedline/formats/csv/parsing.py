@@ -186,10 +186,8 @@ def _by_position(group: _Group, values: Any, missing: Any) -> dict[int, Any]:
 
 
 def _faults(misfits: list[tuple[int, int, str | None]], lines: Indices) -> dict[int, Fault]:
-    """The leftmost misfit of each row, as a fault."""
-    faults: dict[int, Fault] = {}
-    for row, position, text in sorted(misfits, key=lambda misfit: misfit[:2]):
-        if row not in faults:
-            line = int(lines[row])
-            faults[row] = Fault("encoding" if text is None else "value", line, position, text or "")
-    return faults
+    """The leftmost misfit of each row, which is entered last, as a fault."""
+    return {
+        row: Fault("encoding" if text is None else "value", int(lines[row]), position, text or "")
+        for row, position, text in sorted(misfits, key=lambda misfit: (misfit[0], -misfit[1]))
+    }

@@ -34,13 +34,13 @@ ORDERS = {
     }.items()
 }
 _TO_ISO = {
-    "year first": (r"^(\d{4})(?:/(\d\d)/|\.(\d\d)\.)(\d\d)", r"\1-\2\3-\4"),
-    "day first": (r"^(\d\d)(?:/(\d\d)/|\.(\d\d)\.|-(\d\d)-)(\d{4})", r"\5-\2\3\4-\1"),
-    "month first": (r"^(\d\d)(?:/(\d\d)/|\.(\d\d)\.|-(\d\d)-)(\d{4})", r"\5-\1-\2\3\4"),
+    "year first": (r"9999([-/.])99(?:\1)99", r"^(....).(..).(..)", r"\1-\2-\3"),
+    "day first": (r"[09]9([-/.])99(?:\1)9999", r"^(..).(..).(....)", r"\3-\2-\1"),
+    "month first": (r"[09]9([-/.])99(?:\1)9999", r"^(..).(..).(....)", r"\3-\1-\2"),
 }
+"""The shape of a date with all its digits, and the substitution that turns it into ISO 8601."""
 _ISO_CLOCK = r"[T ]99:99(?::99(?:\.9{1,9})?)?"
 NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-UNITS = tuple(NANOSECONDS)
 _EPOCH = dt.datetime(1970, 1, 1)
 
 
@@ -53,10 +53,8 @@ class Time(Type):
 
     @property
     def what(self) -> str:
-        noun = (
-            "a date" if self.dtype == "M8[D]" else "a time with a zone" if self.zoned else "a time"
-        )
-        return f"{noun} ({self.order})"
+        time = "a time with a zone" if self.zoned else "a time"
+        return f"{'a date' if self.dtype == 'M8[D]' else time} ({self.order})"
 
     def value(self, text: str) -> Any:
         if self.order in ORDERS:
@@ -97,15 +95,12 @@ class Time(Type):
         unit = np.datetime_data(self.dtype)[0]
         clock = f"{_ISO_CLOCK}(?:Z|[-+]99:?99)" if self.zoned else f"(?:{_ISO_CLOCK})?"
         clock = "" if unit == "D" and not self.zoned else clock
-        date = "9999-99-99"
-        if self.order != "year first":
-            date = r"[09]9([-/.])99(?:\1)9999"
-        elif len(strings) and strings[0].as_py()[4:5] != "-":
-            date = r"9999([-/.])99(?:\1)99"
-        taken = shaped_like(strings, re.compile(date + clock))
+        date, *substitution = _TO_ISO[self.order]
+        iso = self.order == "year first" and (not len(strings) or strings[0].as_py()[4:5] == "-")
+        taken = shaped_like(strings, re.compile(("9999-99-99" if iso else date) + clock))
         strings = strings.filter(taken)
-        if date != "9999-99-99":
-            strings = pc.replace_substring_regex(strings, *_TO_ISO[self.order])
+        if not iso:
+            strings = pc.replace_substring_regex(strings, *substitution)
         kind = pa.date32() if unit == "D" else pa.timestamp(unit, "UTC" if self.zoned else None)
         values = strings.cast(kind).to_numpy(zero_copy_only=False)
         taken[taken] = known = values.astype("M8[D]") >= np.datetime64("0001-01-02")

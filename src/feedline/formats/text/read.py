@@ -18,7 +18,16 @@ from feedline.core.schema import TEXT
 from feedline.core.source import Source
 from feedline.core.text_decoding import as_utf8
 from feedline.formats.line_records import Decoding, RecordReader, Records, blank
-from feedline.formats.lines import CR, Bytes, Piece, Window, cut_lines, holds, line_spans
+from feedline.formats.lines import (
+    CR,
+    Bytes,
+    Piece,
+    Window,
+    arrow_spans,
+    cut_lines,
+    holds,
+    line_spans,
+)
 from feedline.formats.tables.arrow_columns import from_arrow
 from feedline.stores.compressed import decompressed
 from feedline.stores.place import Files
@@ -63,15 +72,11 @@ class Lines(RecordReader):
     def read_fast(self, records: Records) -> Rows | None:
         import pyarrow as pa
 
-        # Every second string is what lies between two records.
-        limits = np.stack([records.starts, records.stops], axis=1).reshape(-1)
-        buffers = [None, pa.py_buffer(limits), pa.py_buffer(records.data)]
-        both = pa.Array.from_buffers(pa.large_string(), len(limits) - 1, buffers)
+        strings = arrow_spans(records.data, records.starts, records.stops, pa.large_string())
         try:
-            texts = from_arrow(both.take(np.arange(0, len(limits), 2)), TEXT, "text")
+            return Rows({"text": from_arrow(strings, TEXT, "text")}, len(records))
         except pa.ArrowInvalid:
             return None
-        return Rows({"text": texts}, len(records))
 
     def read_each(self, records: Records, file: str) -> Rows:
         lines = (record.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for record in records)

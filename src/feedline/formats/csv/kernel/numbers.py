@@ -8,16 +8,16 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
-from numba.extending import intrinsic
 
 from feedline.formats.csv.kernel_rules import FLOAT32, INTEGER
 from feedline.formats.lines import LF, Bytes
+from feedline.jit.addresses import I8, I32, I64, INT, get64, instruction, load, within
 from feedline.jit.compiling import inlined
 
 U = np.uint64
 _MINUS, _PLUS, _ZERO, _E = b"-+0e"
 _EXPONENTS = 250
-_VECTOR = ir.VectorType(ir.IntType(8), 32)
+VECTOR = ir.VectorType(I8, 32)
 _LAST_DIGITS = np.array([0x0F0F0F0F0F0F0F0F >> 8 * (8 - n) << 8 * (8 - n) for n in range(9)], U)
 
 
@@ -38,41 +38,18 @@ _TENS = np.array([float(10**n) for n in range(23)])
 _WHOLE_TENS = np.array([10**n for n in range(20)], np.uint64)
 
 
-def _load_word(_: Any, data: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = context.make_array(data)(context, builder, values[0])
-        address = builder.gep(array.data, [values[1]])
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(data, types.int64), generate
+@instruction(types.uint64, types.uint64, types.uint64)
+def _high(b: Any, left: Any, right: Any) -> Any:
+    """The upper half of the product."""
+    wide = ir.IntType(128)
+    return b.trunc(b.lshr(b.mul(b.zext(left, wide), b.zext(right, wide)), wide(64)), I64)
 
 
-def _high_product(_: Any, left: Any, right: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(*(builder.zext(value, wide) for value in values))
-        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
-
-    return types.uint64(types.uint64, types.uint64), generate
-
-
-def _load_others(_: Any, data: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array, vector = context.make_array(data)(context, builder, values[0]), _VECTOR
-        address = builder.bitcast(builder.gep(array.data, [values[1]]), vector.as_pointer())
-        digits = builder.sub(builder.load(address, align=1), vector([_ZERO] * 32))
-        flags = builder.bitcast(
-            builder.icmp_unsigned(">", digits, vector([9] * 32)), ir.IntType(32)
-        )
-        return builder.zext(flags, ir.IntType(64))
-
-    return types.int64(data, types.int64), generate
-
-
-_others: Any = intrinsic(_load_others)
-"""A bit for each of 32 bytes, set where it is no digit."""
-_word: Any = intrinsic(_load_word)
-_high: Any = intrinsic(_high_product)
+@instruction(INT, INT)
+def _others(b: Any, at: Any) -> Any:
+    """A bit for each of 32 bytes, set where it is no digit."""
+    digits = b.sub(load(b, VECTOR, at), VECTOR([_ZERO] * 32))
+    return b.zext(b.bitcast(b.icmp_unsigned(">", digits, VECTOR([9] * 32)), I32), I64)
 
 
 @inlined
@@ -93,7 +70,7 @@ def _digits(data: Bytes, at: int, value: Any) -> tuple[Any, int]:
 @inlined
 def _before(data: Bytes, end: int, count: int) -> Any:
     """The value of up to eight digits that end at `end`, which is at least 8."""
-    word = _word(data, end - 8) & _LAST_DIGITS[U(count)]
+    word = U(get64(within(data, end - 8, 8))) & _LAST_DIGITS[U(count)]
     word = (word * U(2561) >> U(8)) & U(0x00FF00FF00FF00FF)
     word = (word * U(6553601) >> U(16)) & U(0x0000FFFF0000FFFF)
     return word * U(42949672960001) >> U(32)
@@ -174,7 +151,7 @@ def read_fraction(data: Bytes, at: int, kind: int, decimal: int) -> tuple[Any, i
     No branch depends on the sign or the length, which the processor could not predict.
     """
     negative = np.int64(data[U(at)] == _MINUS)
-    others = (_others(data, at) | 3 << 32) ^ negative
+    others = (_others(within(data, at, 32)) | 3 << 32) ^ negative
     point = at + trailing_zeros(others)
     end = at + trailing_zeros(others & (others - 1))
     whole, part = point - at - negative, end - point - 1

@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 
 from feedline.formats.csv.dialect import SPACE, TAB
-from feedline.formats.csv.kernel.numbers import U, byte_at, read_fraction, read_number
+from feedline.formats.csv.kernel.numbers import VECTOR, U, byte_at, read_fraction, read_number
 from feedline.formats.csv.kernel.times import read_flag, read_time
 from feedline.formats.csv.kernel_rules import FLAG, FLOAT64, INTEGER, SKIPPED, TIME, WORDS, Rule
 from feedline.formats.lines import CR, LF, Bytes
@@ -17,17 +17,14 @@ from feedline.jit.compiling import compiled, inlined
 _KIND, _SLOT, _DECIMAL, _LEAST, _MOST, _UNIT, _ZONED, _MAY_BE_EMPTY, _FILL = range(
     len(Rule._fields)
 )
-_VECTOR = ir.VectorType(I8, 32)
 
 
 @instruction(INT, INT, INT)
 def _equal(b: Any, at: Any, letter: Any) -> Any:
     """A bit for each of 32 bytes."""
-    one = b.insert_element(_VECTOR(None), b.trunc(letter, I8), I32(0))
-    same = b.icmp_unsigned(
-        "==", load(b, _VECTOR, at), b.shuffle_vector(one, one, ir.VectorType(I32, 32)(None))
-    )
-    return b.zext(b.bitcast(same, I32), I64)
+    one = b.insert_element(VECTOR(None), b.trunc(letter, I8), I32(0))
+    letters = b.shuffle_vector(one, one, ir.VectorType(I32, 32)(None))
+    return b.zext(b.bitcast(b.icmp_unsigned("==", load(b, VECTOR, at), letters), I32), I64)
 
 
 @inlined
