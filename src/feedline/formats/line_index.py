@@ -119,6 +119,3 @@ class LineFile(ABC):
         else:
             data = self._file.read(place, length)
         return Piece(np.frombuffer(data, np.uint8), place, line, breaks)
-
-    def records(self, block: int) -> Any:
-        return self.split(self.piece(block))

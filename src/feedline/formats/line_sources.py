@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from feedline.stores.place import Files
 from feedline.stores.ranged import each
 from feedline.stores.streams import FileStream, Stream
 
+T = TypeVar("T")
 SMALL_BYTES = 128 << 10
 _LOOKED_AT_ONCE = 64
 
@@ -33,6 +34,13 @@ def held_if_small(stream: FileStream) -> FileStream:
     file = stream.file
     small = file.size <= SMALL_BYTES
     return FileStream(MemoryFile(file.read(0, file.size), file.path)) if small else stream
+
+
+def each_file(read: Callable[[int], T], files: Files) -> Iterator[T]:
+    """What `read` makes of each file's number, lazily. Remote files are read several at a time."""
+    numbers, step = range(len(files)), _LOOKED_AT_ONCE if files.store.remote else 1
+    for first in numbers[::step]:
+        yield from each(read, numbers[first : first + step], files.store.remote)
 
 
 class LineReader(ABC):
@@ -71,33 +79,25 @@ class LineFiles(_Lines, Source):
         self._indexed: dict[int, LineFile] = {}
         self._records = Lazy(self._record_cache)
 
-    def _stream(self, number: int) -> FileStream:
-        return FileStream(self._files.file(number))
-
-    def _pieces(self) -> Iterator[tuple[LineFile, Piece]]:
-        def file_at(number: int) -> LineFile:
-            return self._indexed.get(number) or self._reader.file_of(
-                held_if_small(self._stream(number))
-            )
-
-        remote, size = self._files.store.remote, PASS_BYTES * self._reader.pass_scale
-        numbers, step = range(len(self._files)), _LOOKED_AT_ONCE if remote else 1
-        for first in numbers[::step]:
-            for file in each(file_at, numbers[first : first + step], remote):
-                yield from ((file, piece) for piece in file.pieces(size=size))
+    def _file(self, number: int) -> LineFile:
+        if number in self._indexed:
+            return self._indexed[number]
+        return self._reader.file_of(held_if_small(FileStream(self._files.file(number))))
 
     def pieces(self, preview: bool = False) -> Generator[Any, None, None]:
+        """Small pieces are gathered, so that one call decodes many small files."""
         held, size = list[tuple[LineFile, Piece]](), 0
         try:
-            for file, piece in self._pieces():
-                if held and len(piece.data) > SMALL_BYTES:
-                    yield held
-                    held, size = [], 0
-                held.append((file, piece))
-                size += len(piece.data)
-                if size >= PIECE_BYTES or len(piece.data) > SMALL_BYTES:
-                    yield held
-                    held, size = [], 0
+            for file in each_file(self._file, self._files):
+                for piece in file.pieces(size=PASS_BYTES * self._reader.pass_scale):
+                    if held and len(piece.data) > SMALL_BYTES:
+                        yield held
+                        held, size = [], 0
+                    held.append((file, piece))
+                    size += len(piece.data)
+                    if size >= PIECE_BYTES or len(piece.data) > SMALL_BYTES:
+                        yield held
+                        held, size = [], 0
         except FeedlineError:
             if held:  # The good files before it come first.
                 yield held
@@ -108,7 +108,7 @@ class LineFiles(_Lines, Source):
     @functools.cached_property
     def _sizes(self) -> list[Indices]:
         def sizes_in(number: int) -> Indices:
-            stream = self._stream(number)
+            stream = FileStream(self._files.file(number))
             file = self._reader.file_of(held_if_small(stream))
             sizes = file.entries[:, ROWS]
             file.stream, self._indexed[number] = stream, file
@@ -129,9 +129,11 @@ class LineFiles(_Lines, Source):
         number = int(np.searchsorted(self._first_blocks, block, "right")) - 1
         return self._indexed[number], block - int(self._first_blocks[number])
 
-    def _find_row(self, index: int) -> tuple[int, int]:
+    def _find_row(self, index: int) -> tuple[LineFile, Any, int]:
+        """A sample's file, the records of its block, and its row among them."""
         block = self.blocks.holding(np.array([index]))
-        return int(block[0]), index - int(self.blocks.starts(block)[0])
+        file, records = self._records.get()(int(block[0]))
+        return file, records, index - int(self.blocks.starts(block)[0])
 
     def fetch(self, blocks: Indices) -> Any:
         found = map(self._find, blocks.tolist())
@@ -141,23 +143,20 @@ class LineFiles(_Lines, Source):
         @functools.lru_cache(self.hints.cached_blocks)
         def records(block: int) -> tuple[LineFile, Any]:
             file, own = self._find(block)
-            return file, file.records(own)
+            return file, file.split(file.piece(own))
 
         return records
 
     def read_plain(self, index: int) -> Sample:
-        block, row = self._find_row(index)
-        file, records = self._records.get()(block)
-        sample: Sample = file.sample(records, row)
-        return sample
+        file, records, row = self._find_row(index)
+        return file.sample(records, row)
 
     def read_plain_block(self, block: int) -> Rows:
         file, own = self._find(block)
         return file.plain_rows(own)
 
     def locate(self, index: int) -> tuple[str, str | None]:
-        block, row = self._find_row(index)
-        file, records = self._records.get()(block)
+        file, records, row = self._find_row(index)
         return file.stream.name, f"line {records.lines[row]}"
 
     def fingerprint(self) -> str:

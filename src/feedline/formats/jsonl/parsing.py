@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import column_ops
 from feedline.core.errors import BadSampleError, warn
 from feedline.core.rows import Rows
 from feedline.core.schema import array_column
+from feedline.core.source import Hints
 from feedline.formats.jsonl.fields import EXACT_IN_FLOAT, Field, Path
-from feedline.formats.line_records import Decoding, Records
-from feedline.formats.lines import all_are
+from feedline.formats.line_records import Decoding, RecordReader, Records, blank
+from feedline.formats.lines import Piece, all_are
 from feedline.formats.stored import nested
 from feedline.formats.tables.arrow_columns import from_arrow
 
@@ -48,16 +48,25 @@ def load_object(line: bytes, decoding: Decoding) -> dict[str, Any]:
     return found
 
 
-class Parser:
+class JsonReader(RecordReader):
     """With `every_key`, the fields are to be all that the lines hold.
 
     In `written` lines, nested values may have Feedline's spelling for what JSON lacks.
     """
 
+    unit, plain_reader = "jsonl 1", "pyarrow.json"
+    pass_scale = 2  # Each call of pyarrow or NumPy waits for the GIL, which is busy with text.
+    hints = Hints(extra_readers=1)
+
     def __init__(
-        self, fields: Mapping[str, Field], decoding: Decoding, every_key: bool, written: bool
+        self,
+        fields: Mapping[str, Field],
+        decoding: Decoding,
+        every_key: bool = True,
+        written: bool = False,
     ) -> None:
-        self._fields, self._decoding = fields, decoding
+        self.schema = {name: field.column for name, field in fields.items()}
+        self._fields, self.decoding = fields, decoding
         self._every_key, self._written = every_key, written
         self._tree: dict[str, Any] = {}
         for field in fields.values():
@@ -68,16 +77,24 @@ class Parser:
         exact = all(field.arrow_type() is not None for field in fields.values())
         self._arrow_fields = _arrow_fields(self._tree) if exact else None
 
+    def split(self, piece: Piece) -> Records:
+        """The lines that are not blank. A line over the limit counts whatever it holds."""
+        data, (starts, stops) = piece.data, piece.spans
+        lines = Records(data, starts, stops, np.arange(piece.line, piece.line + len(starts)))
+        if all_are(data, starts, _OPEN):
+            return lines
+        long = stops - starts > self.decoding.max_line_bytes
+        return lines.take(~blank(data, starts, stops) | long)
+
     def read_fast(self, records: Records) -> Rows | None:
         import pyarrow as pa
         from pyarrow import json as arrow_json
 
-        if self._arrow_fields is None or not _one_object_a_line(records):
+        if not self._arrow_fields or not _one_object_a_line(records):
             return None
         widest = int(np.diff(records.stops, prepend=0, append=len(records.data)).max())
-        reading = arrow_json.ReadOptions(
-            use_threads=False, block_size=max(_BLOCK_BYTES, widest + 2)
-        )
+        block_size = max(_BLOCK_BYTES, widest + 2)
+        reading = arrow_json.ReadOptions(use_threads=False, block_size=block_size)
         parsing = arrow_json.ParseOptions(
             pa.schema(self._arrow_fields),
             unexpected_field_behavior="error" if self._every_key else "ignore",
@@ -94,16 +111,14 @@ class Parser:
         return Rows(columns, len(records))
 
     def read_each(self, records: Records, file: str) -> Rows:
-        rows: list[Sequence[Any]] = []
-        good, bad = [], {}
+        good, bad = {}, {}
         for row, line in enumerate(records):
             try:
-                found = load_object(line, self._decoding)
-                rows.append(self._values(found, line))
+                found = load_object(line, self.decoding)
+                good[row] = self._values(found, line)
             except BadSampleError as error:
                 bad[row] = error.with_traceback(None)
                 continue
-            good.append(row)
             if self._every_key and (key := next(_other_keys(found, self._tree), None)):
                 self._every_key = False
                 warn(
@@ -112,12 +127,11 @@ class Parser:
                     "lines with survey_bytes=None, or choose with columns=."
                 )
         try:
-            return self._columns(rows, good, len(records), bad)
+            return self._rows(good, bad)
         except ValueError:
-            misfits = {row: self._misfit(own) for row, own in zip(good, rows, strict=True)}
+            misfits = {row: self._misfit(values) for row, values in good.items()}
         bad |= {row: BadSampleError(cause) for row, cause in misfits.items() if cause}
-        rows = [own for row, own in zip(good, rows, strict=True) if row not in bad]
-        return self._columns(rows, [row for row in good if row not in bad], len(records), bad)
+        return self._rows({row: values for row, values in good.items() if row not in bad}, bad)
 
     def _values(self, found: dict[str, Any], line: bytes) -> list[Any]:
         values = [_value_at(found, field.path) for field in self._fields.values()]
@@ -129,7 +143,7 @@ class Parser:
             text, lone = _SURROGATE.subn("\ufffd", json.dumps(values, ensure_ascii=False))
         except (ValueError, TypeError, ArithmeticError, RecursionError):
             raise BadSampleError("a nested value is damaged, or nested too deeply") from None
-        if lone and self._decoding.errors == "strict":
+        if lone and self.decoding.errors == "strict":
             raise BadSampleError(
                 'it holds a lone surrogate, which is half a character. Pass errors="replace"'
             )
@@ -143,19 +157,17 @@ class Parser:
                 return field.misfit(name, value)
         return None
 
-    def _columns(
-        self, rows: list[Sequence[Any]], good: list[int], size: int, bad: dict[int, BadSampleError]
-    ) -> Rows:
-        places = np.full(size, len(good))
-        places[good] = np.arange(len(good))
-        columns = {}
-        for number, (name, field) in enumerate(self._fields.items()):
-            values = field.convert([row[number] for row in rows])
-            if bad:
-                with_filler = column_ops.concatenate([values, column_ops.filler(field.column, 1)])
-                values = column_ops.take(with_filler, places)
-            columns[name] = values
-        return Rows(columns, size, bad)
+    def _rows(self, good: Mapping[int, Sequence[Any]], bad: dict[int, BadSampleError]) -> Rows:
+        columns = {
+            name: field.convert([values[number] for values in good.values()])
+            for number, (name, field) in enumerate(self._fields.items())
+        }
+        rows = Rows(columns, len(good))
+        if bad:
+            places = np.full(len(good) + len(bad), len(good))
+            places[list(good)] = np.arange(len(good))
+            rows = Rows.join([rows, Rows.filler(self.schema, 1)]).take(places)
+        return Rows(rows.columns, rows.size, bad)
 
 
 def _arrow_fields(tree: Mapping[str, Any]) -> list[tuple[str, Any]]:

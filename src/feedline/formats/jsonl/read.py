@@ -10,24 +10,16 @@ from typing import Any
 
 from feedline.core import arguments
 from feedline.core.errors import DataError, UsageError
-from feedline.core.rows import Rows
 from feedline.core.schema import choose
-from feedline.core.source import Hints, Source, StreamingSource
+from feedline.core.source import Source, StreamingSource
 from feedline.formats.base import Request
 from feedline.formats.jsonl import NAME
 from feedline.formats.jsonl.fields import Field, named_column
 from feedline.formats.jsonl.inference import fields_of
-from feedline.formats.jsonl.parsing import Parser
-from feedline.formats.jsonl.survey import Survey, split
-from feedline.formats.line_records import (
-    MAX_LINE_BYTES,
-    MOST_LINE_BYTES,
-    Decoding,
-    RecordReader,
-    Records,
-)
+from feedline.formats.jsonl.parsing import JsonReader
+from feedline.formats.jsonl.survey import Survey
+from feedline.formats.line_records import MAX_LINE_BYTES, MOST_LINE_BYTES, Decoding
 from feedline.formats.line_sources import LineFiles, LinePipes
-from feedline.formats.lines import Piece
 from feedline.formats.tables.source import with_fields
 from feedline.stores.streams import Stream
 
@@ -52,34 +44,13 @@ class Options:
         return math.inf if given is None else arguments.byte_count("survey_bytes", given)
 
 
-class _JsonReader(RecordReader):
-    unit, plain_reader = "jsonl 1", "pyarrow.json"
-    pass_scale = 2  # Each call of pyarrow or NumPy waits for the GIL, which is busy with text.
-    hints = Hints(extra_readers=1)
-
-    def __init__(
-        self, fields: Mapping[str, Field], decoding: Decoding, parser: Parser, sample_bytes: int
-    ) -> None:
-        self.schema = {name: field.column for name, field in fields.items()}
-        self.decoding, self._parser, self.sample_bytes = decoding, parser, sample_bytes
-
-    def split(self, piece: Piece) -> Records:
-        return split(piece, self.decoding.max_line_bytes)
-
-    def read_fast(self, records: Records) -> Rows | None:
-        return self._parser.read_fast(records)
-
-    def read_each(self, records: Records, file: str) -> Rows:
-        return self._parser.read_each(records, file)
-
-
 def _surveyed(
     survey: Survey,
     options: Options,
     columns: Sequence[str] | None,
     null_is_empty: Sequence[str],
     place: str,
-) -> _JsonReader:
+) -> JsonReader:
     fields = fields_of(survey.seen, null_is_empty, place)
     if not survey.whole:  # None in a column of text costs nothing, unlike a mask on numbers.
         texts = {name: field for name, field in fields.items() if field.column.kind == "text"}
@@ -94,9 +65,8 @@ def _surveyed(
     size = sum(field.column.nbytes for field in fields.values()) + _OBJECT_BYTES * objects
     if any(field.column.form != "dense" for field in fields.values()):
         size += survey.size // max(1, survey.seen.count)
-    decoding = options.decoding()
-    parser = Parser(fields, decoding, every_key=columns is None, written=False)
-    reader = _JsonReader(fields, decoding, parser, max(1, size))
+    reader = JsonReader(fields, options.decoding(), every_key=columns is None)
+    reader.sample_bytes = max(1, size)
     reader.details = {"types from": "all lines" if survey.whole else f"{survey.seen.count:,} lines"}
     return reader
 
@@ -131,8 +101,9 @@ def open_files(request: Request, **given: Any) -> Source:
     if request.stored is not None:
         fields = {name: Field((name,), column) for name, column in request.stored.items()}
         decoding = Decoding(None, "strict", MOST_LINE_BYTES)
-        parser = Parser(fields, decoding, every_key=False, written=True)
-        return LineFiles(files, _JsonReader(fields, decoding, parser, request.sample_bytes or 1))
+        reader = JsonReader(fields, decoding, every_key=False, written=True)
+        reader.sample_bytes = request.sample_bytes or 1
+        return LineFiles(files, reader)
     survey = Survey(options.decoding())
     survey.look_at_files(files, options.budget())
     reader = _surveyed(survey, options, request.columns, request.null_is_empty, place.label)

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from feedline.core.errors import BadSampleError, DataError
 from feedline.core.source import spread
 from feedline.formats.jsonl.inference import Seen, fields_of
-from feedline.formats.jsonl.parsing import Parser, load_object
-from feedline.formats.line_records import Decoding, Records, blank
-from feedline.formats.line_sources import held_if_small
+from feedline.formats.jsonl.parsing import JsonReader, load_object
+from feedline.formats.line_records import Decoding
+from feedline.formats.line_sources import each_file, held_if_small
 from feedline.formats.lines import (
     Piece,
-    all_are,
     cut_lines,
     file_window,
     line_spans,
@@ -28,19 +27,10 @@ from feedline.stores.streams import FileStream, Stream
 
 _PIECE_BYTES = 128 << 10
 _PLACES = 16
-_MOST_FILES, _FILES_AT_ONCE = 4096, 64
+_MOST_FILES = 4096
 _ARRAY = re.compile(rb"\s*\[(?![^\n]*\]\s*\n\s*\{)")
 """A first line that is an array, and has objects after it, is only a bad line."""
 _INDENTED = re.compile(rb'\s*\{[ \t]*[\r\n]\s*"')
-
-
-def split(piece: Piece, max_line_bytes: int) -> Records:
-    """The lines that are not blank. A line over the limit counts whatever it holds."""
-    starts, stops = piece.spans
-    if all_are(piece.data, starts, ord("{")):
-        return Records(piece.data, starts, stops, np.arange(piece.line, piece.line + len(starts)))
-    kept = np.flatnonzero(~blank(piece.data, starts, stops) | (stops - starts > max_line_bytes))
-    return Records(piece.data, starts[kept], stops[kept], piece.line + kept)
 
 
 class Survey:
@@ -50,23 +40,23 @@ class Survey:
         self.seen, self.size, self.whole = Seen(), 0, False
         self.first_error: BadSampleError | None = None
         self._decoding = decoding
-        self._parser: Parser | None = None
+        self._reader = JsonReader({}, decoding)
 
     def look_at_files(self, files: Files, budget: float) -> None:
         """All of them if they fit the budget, and else a quarter of it from all over."""
         probed = files.open_each(FileStream, _PLACES)
         expected = sum(stream.file.size for stream in probed) * len(files) // len(probed)
         if expected <= budget and (len(files) <= _MOST_FILES or budget == np.inf):
-            self.whole = all(self.look_at_start(stream, budget) for stream in _streams(files))
+            streams = each_file(lambda n: held_if_small(FileStream(files.file(n))), files)
+            self.whole = all(self.look_at_start(stream, budget) for stream in streams)
         if self.whole:
             return
         share = int(budget // 4 // len(probed))
         places = _PLACES // len(probed)
-        for pieces in each(
-            lambda own: self._excerpts(own, share, places), probed, files.store.remote
-        ):
-            for name, piece in pieces:
-                self._add(name, piece)
+        found = each(lambda own: self._excerpts(own, share, places), probed, files.store.remote)
+        for stream, pieces in zip(probed, found, strict=True):
+            for piece in pieces:
+                self._add(stream.name, piece)
 
     def look_at_start(self, stream: Stream, budget: float) -> bool:
         """Until the survey has seen `budget` bytes. Returns whether the stream has ended."""
@@ -82,7 +72,7 @@ class Survey:
             _require_lines(window(0, _PIECE_BYTES).tobytes(), stream.name)
             yield from cut_lines(window, self._decoding.max_line_bytes, _PIECE_BYTES)
 
-    def _excerpts(self, stream: FileStream, share: int, places: int) -> list[tuple[str, Piece]]:
+    def _excerpts(self, stream: FileStream, share: int, places: int) -> list[Piece]:
         """A file that cannot be read from the middle gives all of its share from the start."""
         file, found, size = stream.file, [], 0
         if plain_start(file, self._decoding.encoding) is None or file.size <= share:
@@ -97,18 +87,18 @@ class Survey:
             starts = line_spans(data)[0]
             stop = len(data) if place + width == file.size else starts[-1]
             found += [Piece.of(data[start:stop]) for start in starts[1:2]]
-        return [(stream.name, piece) for piece in found]
+        return found
 
     def _add(self, file: str, piece: Piece) -> None:
         if piece.fault:
             cause = "it is longer than max_line_bytes. Raise that"
             self.first_error = self.first_error or BadSampleError(cause, file, f"line {piece.line}")
-        records = split(piece, self._decoding.max_line_bytes)
+        records = self._reader.split(piece)
         self.size += len(piece.data)
         if not len(records):
             return
         # Most pieces hold nothing new, which pyarrow sees several times as fast.
-        if self._parser and self._parser.read_fast(records):
+        if self._reader.read_fast(records):
             self.seen.add_alike(len(records))
             return
         objects = []
@@ -119,17 +109,7 @@ class Survey:
                 located = BadSampleError(error.cause, file, f"line {line}")
                 self.first_error = self.first_error or located
         self.seen.add(objects)
-        fields = fields_of(self.seen, (), file)
-        self._parser = Parser(fields, self._decoding, True, False) if fields else None
-
-
-def _streams(files: Files) -> Iterator[FileStream]:
-    numbers: Sequence[int] = range(len(files))
-    for first in numbers[::_FILES_AT_ONCE]:
-        some = numbers[first : first + _FILES_AT_ONCE]
-        yield from each(
-            lambda n: held_if_small(FileStream(files.file(n))), some, files.store.remote
-        )
+        self._reader = JsonReader(fields_of(self.seen, (), file), self._decoding)
 
 
 def _require_lines(head: bytes, file: str) -> None:
