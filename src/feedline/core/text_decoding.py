@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Callable
 
 from feedline.core.errors import DataError, UsageError
@@ -10,6 +11,11 @@ from feedline.core.errors import DataError, UsageError
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _MARKS = {codec: "\ufeff".encode(codec) for codec in _UNICODE}
+_WESTERN = re.compile(
+    r"[a-zA-Z][\xc0-\xff]+[a-zA-Z]?|[\xc0-\xff]+[a-zA-Z]|[àé]|"
+    r"[a-zA-Z]?[\xa0°µ£€©®™²³§±½…\u2013\u2014\u2018-\u201e]+[a-zA-Z]?"
+)
+"""Accented letters within words, and common signs."""
 
 
 def text_of(data: bytes) -> str:
@@ -27,6 +33,32 @@ def default_encoding(data: bytes) -> str:
         return "utf-8"
     # Windows-1252 leaves five of Latin-1's bytes undefined.
     return "latin-1" if "\ufffd" in data.decode("cp1252", "replace") else "cp1252"
+
+
+def checked_encoding(content: bytes, name: str) -> str:
+    """The default encoding, or an error where it would silently give nonsense."""
+    encoding, start = default_encoding(content), content[:2048]
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    if max(even, odd) > len(start) / 8 and not codec_and_start(start, None)[1]:
+        if min(even, odd) < max(even, odd) / 4:  # UTF-16 without a byte-order mark.
+            return "utf-16-le" if odd > even else "utf-16-be"
+        raise DataError(f"{name} is no text. Check the format, or pass encoding=.")
+    # Western letters come one or two at a time, and other scripts in whole words.
+    runs = [] if encoding.startswith("utf") else re.findall(rb"[\x80-\xff]+", content)
+    if sum(len(run) for run in runs if len(run) > 2) > sum(map(len, runs)) / 3:
+        raise DataError(
+            f"{name} is not UTF-8, and does not look like Latin-1: it holds "
+            f'{max(runs, key=len)[:12]!r}. Pass encoding=, such as "cp1251", "shift_jis", '
+            '"gb18030" or "cp949".'
+        )
+    return encoding
+
+
+def foreign_word(text: str) -> str | None:
+    """An example, if most non-ASCII text that was read as Windows-1252 makes no Western words."""
+    words = re.findall(r"[a-zA-Z]?[^\x00-\x7f]+[a-zA-Z]?", text)
+    odd = [word for word in words if not _WESTERN.fullmatch(word)]
+    return odd[0] if 2 * len(odd) > len(words) else None
 
 
 def codec_name(encoding: object) -> str:

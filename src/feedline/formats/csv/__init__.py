@@ -1,8 +1,8 @@
 """CSV.
 
-`excerpt`, `layout`, `header`, `inference` and `survey` detect the dialect and the column types.
-`cutting`, `splitting`, `fields`, `column_types` and `parsing` detect nothing, and turn bytes into
-columns. `file` and `read` make a source of them.
+`excerpt`, `layout`, `header`, `inference` and `survey` detect the dialect and the column types,
+and `doubts` warns of other readings. `cutting`, `splitting`, `fields`, `column_types` and `parsing`
+detect nothing, and turn bytes into columns. `file` and `read` make a source of them.
 """
 
 import re

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,10 @@ from feedline.core.errors import BadSampleError, FeedlineWarning
 from feedline.core.rows import Rows, Sample
 from feedline.formats.csv.column_types import AlwaysEmpty, Boolean, Number
 from feedline.formats.csv.dialect import Fault
-from feedline.formats.csv.excerpt import MOST_CELLS, pieces_of
+from feedline.formats.csv.doubts import escaped_row
 from feedline.formats.csv.fields import raw_fields, unquote
 from feedline.formats.csv.inference import quoted
-from feedline.formats.csv.layout import Layout
-from feedline.formats.csv.other_dialects import escaped_row
+from feedline.formats.csv.layout import MOST_CELLS, Layout
 from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.pyarrow_reader import read_with_arrow
 from feedline.formats.csv.splitting import Records
@@ -32,11 +32,9 @@ class CsvFile(LineFile):
     def __init__(self, stream: Stream, layout: Layout, survey: Survey, parser: Parser) -> None:
         super().__init__(stream, layout.encoding, layout.dialect.max_line_bytes)
         self._layout, self._survey, self.parser = layout, survey, parser
-        self._positions = survey.positions(layout, stream.name)
-        self._schema = {name: kind.column for name, kind in survey.types.items()}
 
     def cut(self, window: Window, size: int) -> Iterator[Piece]:
-        return pieces_of(window, self._layout, size)
+        return self._layout.pieces(window, size)
 
     def split(self, piece: Piece) -> Records:
         return Records(piece, self._layout.dialect)
@@ -49,15 +47,16 @@ class CsvFile(LineFile):
 
     def decode(self, piece: Piece) -> Rows:
         parsed = self.parser.parse(piece, self._look_for_escapes)
-        columns = {name: parsed.columns[self._positions[name]] for name in self._schema}
         bad = {row: self._error(parsed.faults[row]) for row in sorted(parsed.faults)}
-        return Rows(columns, parsed.size, bad)
+        return Rows(self._named(parsed.columns), parsed.size, bad)
+
+    def _named(self, by_position: Mapping[int, Any]) -> dict[str, Any]:
+        positions = self._layout.positions
+        return {name: by_position[positions[name]] for name in self._survey.schema}
 
     def _look_for_escapes(self, piece: Piece) -> None:
         """The first escape may lie beyond the excerpts."""
-        if self._survey.may_hide_escapes and (
-            doubt := escaped_row(piece, self._layout, self.stream.name)
-        ):
+        if self._survey.may_hide_escapes and (doubt := escaped_row(piece, self._layout)):
             self._survey.may_hide_escapes = False
             warnings.warn(doubt, FeedlineWarning, stacklevel=1)
 
@@ -85,21 +84,18 @@ class CsvFile(LineFile):
             text, marked = unquote(fields[position] if position < len(fields) else "", dialect)
             try:
                 text.encode()
-                values[position] = kind.plain(text, marked)
+                value = kind.plain(text, marked)
             except UnicodeError:
                 raise self._error(Fault("encoding", line, position)) from None
             except ValueError:
                 raise self._error(Fault("value", line, position, text)) from None
-        sample = {name: values[self._positions[name]] for name in self._schema}
-        return {
-            name: value if value is None else np.array(value, self._schema[name].dtype)[()]
-            for name, value in sample.items()
-        }
+            values[position] = None if value is None else np.array(value, kind.dtype)[()]
+        return self._named(values)
 
     def plain_rows(self, block: int) -> Rows:
         piece, size = self.piece(block), int(self.entries[block, ROWS])
         if found := read_with_arrow(piece, self.parser, size):
-            return Rows({name: found[self._positions[name]] for name in self._schema}, size)
+            return Rows(self._named(found), size)
         records = Records(piece, self._layout.dialect)
 
         def attempt(row: int) -> Sample | BadSampleError:
@@ -108,12 +104,12 @@ class CsvFile(LineFile):
             except BadSampleError as error:
                 return error
 
-        return collate(self._schema, map(attempt, range(len(records))), len(records))
+        return collate(self._survey.schema, map(attempt, range(len(records))), len(records))
 
     def _error(self, fault: Fault) -> BadSampleError:
         if fault.column is None:
             return BadSampleError(self._row_cause(fault), self.stream.name, f"line {fault.line}")
-        name = quoted(next(n for n, at in self._positions.items() if at == fault.column))
+        name = quoted(next(n for n, at in self._layout.positions.items() if at == fault.column))
         position = f"line {fault.line}, column {name}"
         return BadSampleError(self._field_cause(fault, name), self.stream.name, position)
 
@@ -142,9 +138,8 @@ class CsvFile(LineFile):
         if isinstance(kind, AlwaysEmpty):
             return f"{quoted(text)} stands in a column without a name. Name it with names="
         if text in kind.nulls:
-            return (
-                f'the value is missing. Pass types={{{name}: "{kind.dtype}?"}} for a masked column'
-            )
+            cure = f'Pass types={{{name}: "{kind.dtype}?"}} for a masked column'
+            return f"the value is missing. {cure}"
         cure = f'Pass types={{{name}: "string"}}, or add it to null_values'
         if isinstance(kind, Number) and replace(kind, guessed=False).takes(text):
             return f"{quoted(text)} would not stay the same as {kind.what}. {cure}"

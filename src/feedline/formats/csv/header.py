@@ -163,11 +163,8 @@ def _compare_numbers(first: Row, columns: list[Row], rows: int) -> tuple[bool, b
     index, columns = columns[: -len(first)], columns[-len(first) :]
     counted, steps = _counts_from(0, first), _steps(first)
     integers = [[bool(_INTEGER.fullmatch(field)) for field in column] for column in columns]
-    if (
-        index
-        and len(index[0]) == rows > 0
-        and (counted or (rows > 1 and _counts_from(0, index[0])))
-    ):
+    indexed = index and len(index[0]) == rows > 0
+    if indexed and (counted or (rows > 1 and _counts_from(0, index[0]))):
         return True, True
     if counted and steps and (index or not any(map(all, integers))):
         return True, True

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from feedline.formats.csv.column_types import (
     Type,
     number_pattern,
 )
-from feedline.formats.csv.fields import mask, shapes
+from feedline.formats.csv.fields import is_in, shapes
 from feedline.formats.csv.options import Options
 from feedline.formats.csv.times import ORDERS, Time
 from feedline.formats.lines import Mask
@@ -42,6 +42,8 @@ _WITH_UNIT = re.compile(r"[-(]?[$€£]?-?\d[\d.,]*(%|\)|-| ?[$€£]| [^\W\d]{1
 _SHORT_DATE = re.compile(r"\d\d?/\d\d?/\d\d")
 _GROUPED_CODE = re.compile(r"\d{1,3}(\.\d{3}){3}|\d{2,3}( \d{3}){2,}")
 """IP addresses and telephone numbers, which look like grouped thousands."""
+_SINGLY_QUOTED = re.compile(r"'.*'", re.S)
+ESCAPE_CURE = r'Pass escape="\\", or escape=None.'
 _MOST_SHAPES = 2000
 _DATE_ORDERS = {True: "day first", False: "month first", None: "year first"}
 
@@ -57,14 +59,13 @@ class ColumnSample:
     """The fields of one column in the excerpts. `place(n)` names the file and line of field n."""
 
     def __init__(
-        self, strings: Any, quoted: Mask, nulls: frozenset[str], place: Callable[[int], str]
+        self, name: str, strings: Any, quoted: Mask, nulls: Set[str], place: Callable[[int], str]
     ) -> None:
-        import pyarrow as pa
         import pyarrow.compute as pc
 
-        self.strings, self.quoted, self._place = strings, quoted, place
+        self.name, self.strings, self.quoted, self._place = name, strings, quoted, place
         trimmed = pc.utf8_trim(strings, SPACES)
-        self._missing = mask(pc.is_in(trimmed, pa.array(nulls, pa.string())))
+        self._missing = is_in(trimmed, nulls)
         self.present, self.null_words = trimmed, frozenset[str]()
         if self._missing.any():
             self.null_words = frozenset(trimmed.filter(self._missing).unique().to_pylist())
@@ -97,6 +98,15 @@ class ColumnSample:
         row = int(np.flatnonzero(~self._missing)[number])
         return f"{quoted(self.present[number].as_py())} ({self._place(row)})"
 
+    def first(self, test: Callable[[str], object]) -> str:
+        """The `example` of the first field that passes, or else of the first of all."""
+        passing = (n for n, text in enumerate(self.present) if test(text.as_py()))
+        return self.example(next(passing, 0))
+
+    def option(self, kind: object) -> str:
+        """The option that gives this column a type."""
+        return f'types={{{quoted(self.name)}: "{kind}"}}'
+
 
 def quoted(text: str) -> str:
     return json.dumps(text if len(text) <= 60 else f"{text[:57]}...", ensure_ascii=False)
@@ -107,7 +117,7 @@ class _StaysText(Exception):
 
 
 class TypeInference:
-    """Gives each column's type in `types`, and in `doubts` the reason why some stay text.
+    """Gives each column's type in `types`, and in `doubts` what may be wrong with some.
 
     `whole` says that the samples hold all rows. A column with only one possible number style
     settles the style of the ambiguous ones.
@@ -117,7 +127,7 @@ class TypeInference:
         self, samples: Mapping[str, ColumnSample], options: Options, delimiter: str, whole: bool
     ) -> None:
         self._options, self._nulls = options, NULLS | options.null_values
-        self.doubts: dict[str, str] = {}
+        self.doubts: list[str] = []
         self._proven = {
             own.styles[0]
             for own in samples.values()
@@ -132,38 +142,42 @@ class TypeInference:
         typed: dict[str, Type | None] = dict.fromkeys(samples)
         for name, own in samples.items():
             try:
-                typed[name] = self._type_of(name, own)
+                typed[name] = self._type_of(own)
             except _StaysText as reason:
-                self.doubts[name] = str(reason)
+                self.doubts.append(f"column {quoted(name)} stays text: {reason}.")
         # "NA" is also Namibia. In text it is missing only if the file uses it so for numbers.
         words = frozenset([""]).union(*(samples[n].null_words for n, kind in typed.items() if kind))
-        self.types: dict[str, Type] = {}
-        for name, own in samples.items():
-            if (kind := typed[name]) is None:
-                bare_nulls = frozenset[str]() if options.type_of(name) else words
-                if options.given_escape:  # Databases write this for NULL, and for nothing else.
-                    bare_nulls |= {f"{options.escape}N"}
-                text = Text(nulls=options.null_values, bare_nulls=bare_nulls)
-                possible = bool(text.nulls or text.bare_nulls)
-                nullable = possible and (not whole or text.missing(own.strings, own.quoted).any())
-                kind = replace(text, nullable=bool(nullable))
-            self.types[name] = kind
+        self.types = {n: typed[n] or self._text(own, words, whole) for n, own in samples.items()}
 
-    def _type_of(self, name: str, sample: ColumnSample) -> Type | None:
+    def _text(self, sample: ColumnSample, words: frozenset[str], whole: bool) -> Text:
+        """`words` stand for missing values in the other columns."""
+        options, given = self._options, self._options.type_of(sample.name)
+        bare_nulls = frozenset[str]() if given else words
+        if options.given_escape:  # Databases write this for NULL, and for nothing else.
+            bare_nulls |= {f"{options.escape}N"}
+        text = Text(nulls=options.null_values, bare_nulls=bare_nulls)
+        if not given:
+            marks = self._other_dialects(sample, text)
+            self.doubts += [f"column {quoted(sample.name)}: {mark}" for mark in marks]
+        if whole:
+            return replace(text, nullable=bool(text.missing(sample.strings, sample.quoted).any()))
+        return replace(text, nullable=bool(text.nulls or bare_nulls))
+
+    def _type_of(self, sample: ColumnSample) -> Type | None:
         """The column's type, or None for text."""
-        if (given := self._options.type_of(name)) is not None:
-            return self._given_type(name, given, sample)
+        if (given := self._options.type_of(sample.name)) is not None:
+            return self._given_type(given, sample)
         if not sample.shapes:
             return None
         if all(shape.lower() in ("true", "false") for shape in sample.shapes):
             return Boolean(nulls=self._nulls, nullable=bool(sample.null_words))
         if sample.styles:
-            return self._number(name, sample)
-        if (kind := self._time(name, sample)) is None:
-            self._check_text(name, sample)
+            return self._number(sample)
+        if (kind := self._time(sample)) is None:
+            self._check_text(sample)
         return kind
 
-    def _given_type(self, name: str, given: str, sample: ColumnSample) -> Type | None:
+    def _given_type(self, given: str, sample: ColumnSample) -> Type | None:
         if "%" in given:
             clock = re.search("%[HIMSfzTXc]", given)
             return Time(np.dtype("M8[us]" if clock else "M8[D]"), self._nulls, order=given)
@@ -175,7 +189,7 @@ class TypeInference:
             return Boolean(dtype, self._nulls, nullable)
         if dtype.kind == "M":
             with contextlib.suppress(_StaysText):
-                if found := self._time(name, sample):
+                if found := self._time(sample):
                     return replace(found, dtype=dtype)
             told = None if sample.any_match(ORDERS["year first"]) else self._options.day_first
             return Time(dtype, self._nulls, order=_DATE_ORDERS[told])
@@ -197,20 +211,16 @@ class TypeInference:
             styles = [style for style in styles if style in settled]
         return styles[0] if len(styles) == 1 else None
 
-    def _number(self, name: str, sample: ColumnSample) -> Type | None:
+    def _number(self, sample: ColumnSample) -> Type | None:
         if sample.any_match(CODE):
             return None
         if sample.all_match(_GROUPED_CODE):
-            raise _StaysText(
-                f"{sample.example()} may be a code or a number. "
-                f'Pass types={{{quoted(name)}: "string"}} or "int64"'
-            )
+            cure = f'Pass {sample.option("string")} or "int64"'
+            raise _StaysText(f"{sample.example()} may be a code or a number. {cure}")
         if (style := self._style(sample)) is None:
-            marked = (n for n, text in enumerate(sample.present) if re.search("[.,]", text.as_py()))
-            raise _StaysText(
-                f"the mark in {sample.example(next(marked, 0))} may or may not be the decimal one. "
-                'Pass decimal="." or decimal=","'
-            )
+            marked = sample.first(re.compile("[.,]").search)
+            cure = 'Pass decimal="." or decimal=","'
+            raise _StaysText(f"the mark in {marked} may or may not be the decimal one. {cure}")
         whole = not sample.has(f"{style[0]}eEnN") and not {"nan", "NaN"} & sample.null_words
         nullable = whole and bool(sample.null_words)
         risky = any(
@@ -220,12 +230,10 @@ class TypeInference:
             kind = Number(np.dtype(dtype), self._nulls, nullable, *style, guessed=True)
             if not risky or not (misfits := sample.misfits(kind)).any():
                 return kind
-        raise _StaysText(
-            f"no type holds {sample.example(int(misfits.argmax()))} exactly. "
-            f'Pass types={{{quoted(name)}: "float64"}} or "string"'
-        )
+        cure = f'Pass {sample.option("float64")} or "string"'
+        raise _StaysText(f"no type holds {sample.example(int(misfits.argmax()))} exactly. {cure}")
 
-    def _time(self, name: str, sample: ColumnSample) -> Time | None:
+    def _time(self, sample: ColumnSample) -> Time | None:
         told = self._options.day_first
         unwanted = "" if told is None else _DATE_ORDERS[not told]
         kinds = []
@@ -238,15 +246,13 @@ class TypeInference:
                 kinds.append(Time(np.dtype(f"M8[{unit}]"), self._nulls, False, order, zoned))
         fitting = [kind for kind in kinds if not sample.misfits(kind).any()]
         if len(fitting) > 1:
-            raise _StaysText(
-                f"{sample.example()} may have the day or the month first. "
-                "Pass day_first=True or day_first=False"
-            )
+            cure = "Pass day_first=True or day_first=False"
+            raise _StaysText(f"{sample.example()} may have the day or the month first. {cure}")
         if kinds and not fitting:
-            raise _misfit(name, sample, min(kinds, key=lambda kind: sample.misfits(kind).sum()))
+            raise _misfit(sample, min(kinds, key=lambda kind: sample.misfits(kind).sum()))
         return fitting[0] if fitting else None
 
-    def _check_text(self, name: str, sample: ColumnSample) -> None:
+    def _check_text(self, sample: ColumnSample) -> None:
         """Raises if the text looks as if it were meant to be numbers or dates."""
         kinds: list[Type] = []
         if any(map(_styles_of, sample.shapes[:20])):
@@ -256,23 +262,27 @@ class TypeInference:
         for kind in kinds:
             mostly = sample.misfits(kind, 200).mean() < 0.5
             if mostly and sample.misfits(kind).any() and not sample.any_match(CODE):
-                raise _misfit(name, sample, kind)
+                raise _misfit(sample, kind)
         if sample.all_match(_SHORT_DATE):
-            raise _StaysText(
-                f"{sample.example()} has no century. "
-                f'Pass a pattern, such as types={{{quoted(name)}: "%d/%m/%y"}}'
-            )
+            cure = f"Pass a pattern, such as {sample.option('%d/%m/%y')}"
+            raise _StaysText(f"{sample.example()} has no century. {cure}")
         if sample.all_match(_WITH_UNIT) and sample.has("%()$€£ -"):
-            marked = (n for n, text in enumerate(sample.present) if not _styles_of(text.as_py()))
-            raise _StaysText(
-                f"{sample.example(next(marked, 0))} is no plain number. "
-                f'Convert it in a transform, and pass types={{{quoted(name)}: "string"}}'
-            )
+            marked = sample.first(lambda text: not _styles_of(text))
+            cure = f"Convert it in a transform, and pass {sample.option('string')}"
+            raise _StaysText(f"{marked} is no plain number. {cure}")
+
+    def _other_dialects(self, sample: ColumnSample, text: Text) -> Iterator[str]:
+        """The marks that text keeps of dialects which are read only on request."""
+        kept = self._options.escape == "auto" and r"\N" not in text.nulls | text.bare_nulls
+        if kept and (is_in(sample.strings, sample.null_words & {r"\N"}) & ~sample.quoted).any():
+            yield rf"\N is how databases write NULL, and is read as text. {ESCAPE_CURE}"
+        singly = sample.all_match(_SINGLY_QUOTED) and not sample.quoted.any()
+        if singly and self._options.quote == "auto":
+            yield f"""{sample.example()} keeps its single quotes. Pass quote="'" or '"'."""
 
 
-def _misfit(name: str, sample: ColumnSample, kind: Type) -> _StaysText:
+def _misfit(sample: ColumnSample, kind: Type) -> _StaysText:
     return _StaysText(
         f"{sample.example(int(sample.misfits(kind).argmax()))} is not {kind.what}. Add it to "
-        f'null_values, or pass types={{{quoted(name)}: "{kind.dtype}"}} to make such rows bad '
-        "samples"
+        f"null_values, or pass {sample.option(kind.dtype)} to make such rows bad samples"
     )

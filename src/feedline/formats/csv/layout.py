@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from feedline.core.errors import DataError
+from feedline.formats.csv.cutting import cut_rows
 from feedline.formats.csv.dialect import Dialect
+from feedline.formats.csv.excerpt import Excerpt
 from feedline.formats.csv.fields import fields_of, raw_fields
 from feedline.formats.csv.header import (
     NOTE,
@@ -19,9 +23,10 @@ from feedline.formats.csv.header import (
     usual_width,
 )
 from feedline.formats.csv.options import Options
-from feedline.formats.csv.splitting import Records
-from feedline.formats.lines import Piece
+from feedline.formats.csv.splitting import Records, drop_rows
+from feedline.formats.lines import PIECE_BYTES, Piece, Window
 
+MOST_CELLS = 4 << 20
 _ROWS = 100
 _BYTES = 32 << 10
 
@@ -30,14 +35,22 @@ _BYTES = 32 << 10
 class Layout:
     """Where a file's table starts: after `skip` rows. `header` is empty where there is none."""
 
+    file: str
     encoding: str
     dialect: Dialect
-    skip: int
-    header: tuple[str, ...]
-    header_line: int
-    width: int
+    skip: int = 0
+    header: tuple[str, ...] = ()
+    header_line: int = 0
+    width: int = 0
     first_sample: tuple[str, ...] = ()
     warning: str = ""
+    positions: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    """Where the data set's columns lie in this file."""
+
+    def pieces(self, window: Window, size: int = PIECE_BYTES) -> Iterator[Piece]:
+        """The rows below the header."""
+        pieces = cut_rows(window, self.dialect, size, max(1, MOST_CELLS // max(1, self.width)))
+        return drop_rows(pieces, self.dialect, self.skip)
 
 
 def _rows(head: bytes, dialect: Dialect, more: int = 0) -> list[tuple[int, str]]:
@@ -77,11 +90,8 @@ def _score(head: bytes, dialect: Dialect) -> tuple[float, ...]:
         # the mark. Titles need a table below them, with names or a mix of words and values.
         named = all(is_word(field.strip('"')) for field in fitting[0] if field)
         mixed = width > 2 and any(map(is_word, table[0]))
-        if (
-            len(table) < 2
-            or 2 * sum(len(r) > 1 for r in table) < len(table)
-            or not (named or mixed)
-        ):
+        mostly_split = 2 * sum(len(row) > 1 for row in table) >= len(table)
+        if not (len(table) > 1 and mostly_split and (named or mixed)):
             return ()
     fields = [field.strip() for row in fitting[:8] for field in row[:50]]
     stray = sum('"' in field and not field[0] == field[-1] == '"' for field in fields)
@@ -102,9 +112,10 @@ def _find_delimiter(head: bytes, options: Options, name: str) -> str:
     return next((mark for mark in f"{usual};\t|" if mark not in present), usual)
 
 
-def find_dialect(head: bytes, options: Options, name: str) -> Dialect:
+def find_dialect(excerpt: Excerpt, options: Options) -> Dialect:
     """The options' dialect, completed from the file's start."""
-    dialect = options.dialect(options.delimiter or _find_delimiter(head, options, name))
+    head = excerpt.head
+    dialect = options.dialect(options.delimiter or _find_delimiter(head, options, excerpt.name))
     if options.comment is None and head.startswith(b"```"):  # Copied from Markdown.
         dialect = replace(dialect, comment="```")
     if options.quote == "auto" and dialect.delimiter == "\t" and b'"' in head[:_BYTES]:
@@ -120,15 +131,14 @@ def find_dialect(head: bytes, options: Options, name: str) -> Dialect:
     return dialect
 
 
-def find_layout(
-    head: bytes, encoding: str, dialect: Dialect, options: Options, name: str
-) -> Layout:
-    """`head` is the file's start as UTF-8. A file without rows has the width 0."""
+def find_layout(excerpt: Excerpt, dialect: Dialect, options: Options) -> Layout:
+    """A file without rows has the width 0."""
+    name, encoding = excerpt.name, excerpt.encoding
     number = options.header if isinstance(options.header, int) else 0
-    lines = _rows(head, dialect, number)
+    lines = _rows(excerpt.head, dialect, number)
     rows = [fields_of(text, dialect) for _, text in lines]
     if not rows:
-        return Layout(encoding, dialect, 0, (), 0, 0)
+        return Layout(name, encoding, dialect)
     if number >= len(rows):
         raise DataError(f"{name} has {len(rows)} rows, so header={number} is past its end.")
     headed, sure = options.header is not None, True
@@ -143,7 +153,7 @@ def find_layout(
     header = [field.strip() for field in rows[number]] if headed else []
     if header and NOTE.match(header[0]) and len(header) > 1:
         header[0] = header[0][2:]
-    below = rows[number + headed :]
+    skip, below = number + headed, rows[number + headed :]
     width = len(header) or usual_width([len(row) for row in below])
     if header and below and all(len(row) == width + 1 and not row[-1].strip() for row in below):
         header, width = [*header, ""], width + 1
@@ -161,7 +171,7 @@ def find_layout(
             f"Pass header={number}, or another row."
         )
     first = tuple(below[0]) if below else ()
-    return Layout(encoding, dialect, number + headed, tuple(header), line, width, first, warning)
+    return Layout(name, encoding, dialect, skip, tuple(header), line, width, first, warning)
 
 
 def _require_sound_header(text: str, encoding: str, dialect: Dialect, place: str) -> None:

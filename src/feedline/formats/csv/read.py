@@ -10,9 +10,9 @@ from typing import Any
 from feedline.core.rows import Rows
 from feedline.core.source import Source, StreamingSource, spread
 from feedline.formats.base import Request
+from feedline.formats.csv.column_types import AlwaysEmpty
 from feedline.formats.csv.excerpt import BLOCKS, HEAD, WHOLE_BYTES, read_excerpt
 from feedline.formats.csv.file import CsvFile
-from feedline.formats.csv.layout import Layout
 from feedline.formats.csv.options import Options
 from feedline.formats.csv.parsing import Parser
 from feedline.formats.csv.survey import Survey
@@ -35,30 +35,30 @@ class _CsvReader(LineReader):
     plain_reader = "pyarrow.csv"
 
     def __init__(self, survey: Survey, expected: int) -> None:
-        self.schema = {name: kind.column for name, kind in survey.types.items()}
+        self.schema, self.details = survey.schema, survey.details
         self.sample_bytes = survey.sample_bytes
-        self.details = survey.details
         self._survey, self._expected = survey, expected
         self._parsers: dict[Any, Parser] = {}
 
     def file_of(self, stream: Stream) -> CsvFile:
         survey = self._survey
-        layout: Layout | None = survey.layouts.get(stream.name)
+        layout = survey.layouts.get(stream.name)
         layout = layout or survey.layout_of(read_excerpt(stream, survey.options, HEAD, BLOCKS // 8))
         key = layout.dialect, layout.header
         if key not in self._parsers:
-            types = survey.types_in(layout, stream.name)
+            kinds = survey.types | dict.fromkeys(survey.unused, AlwaysEmpty())
+            types = {layout.positions[name]: kind for name, kind in kinds.items()}
             self._parsers[key] = Parser(layout.dialect, layout.width, types, self._expected)
         return CsvFile(stream, layout, survey, self._parsers[key])
 
     def decode(self, fetched: Sequence[tuple[Any, Piece]]) -> Rows:
         parts: list[Rows] = []
         for _, equal in itertools.groupby(fetched, lambda pair: pair[0].parser):
-            sheets, pieces = zip(*equal, strict=True)
+            files, pieces = zip(*equal, strict=True)
             # A call of the parser costs as much as a small file does.
             small = sum(len(piece.data) for piece in pieces) < SMALL_BYTES * len(pieces)
-            whole = sheets[0].decode_together(pieces) if small and len(pieces) > 1 else None
-            parts += [whole] if whole else map(CsvFile.decode, sheets, pieces)
+            whole = files[0].decode_together(pieces) if small and len(pieces) > 1 else None
+            parts += [whole] if whole else map(CsvFile.decode, files, pieces)
         return Rows.join(parts)
 
 
@@ -71,13 +71,13 @@ def open_files(request: Request, **given: Any) -> Source:
         everything = [FileStream(files.file(number)) for number in range(len(files))]
         if (expected := sum(stream.file.size for stream in everything)) <= WHOLE_BYTES:
             streams = everything
-    looks, left = [], WHOLE_BYTES
+    excerpts, left = [], WHOLE_BYTES
     for number, stream in enumerate(streams):
         share = left if expected <= WHOLE_BYTES else left // (len(streams) - number)
         blocks = max(2, BLOCKS // len(streams))
-        looks.append(read_excerpt(stream, options, max(share, HEAD // 8), blocks))
-        left -= len(looks[-1].head)
-    survey = Survey(looks, len(streams) == len(files), request.columns, options)
+        excerpts.append(read_excerpt(stream, options, max(share, HEAD // 8), blocks))
+        left -= len(excerpts[-1].head)
+    survey = Survey(excerpts, len(streams) == len(files), request.columns, options)
     return LineFiles(files, _CsvReader(survey, expected))
 
 
@@ -85,7 +85,7 @@ def open_pipes(
     streams: Sequence[Stream], columns: Sequence[str] | None, **given: Any
 ) -> StreamingSource:
     options = Options(**given)
-    # The next pass may bring other rows, so no look is ever of all of them.
+    # The next pass may bring other rows, so no excerpt is ever of all of them.
     survey = Survey([read_excerpt(streams[0], options, WHOLE_BYTES)], False, columns, options)
     survey.layouts.clear()
     return LinePipes(streams, _CsvReader(survey, 0))

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import functools
+import io
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from feedline.core.errors import DataError, UsageError, listing
 from feedline.core.schema import choose
-from feedline.formats.csv import ambiguities, other_dialects
-from feedline.formats.csv.column_types import AlwaysEmpty, Number, Text, Type
-from feedline.formats.csv.excerpt import Excerpt, tables_of
+from feedline.formats.csv import doubts
+from feedline.formats.csv.column_types import Number, Text, Type
+from feedline.formats.csv.excerpt import Excerpt
 from feedline.formats.csv.fields import fields_of, raw_fields, texts
 from feedline.formats.csv.inference import NULLS, ColumnSample, TypeInference
 from feedline.formats.csv.layout import Layout, find_dialect, find_layout
 from feedline.formats.csv.options import Options
+from feedline.formats.csv.splitting import Table, split
+from feedline.formats.lines import stream_window
 
 _LINE = re.compile(rb"[^\r\n]+[\r\n]")
 
@@ -33,6 +37,28 @@ def _names(layout: Layout) -> list[str]:
             name = f"{base}_{repeats[base]}"
         names[name] = None
     return list(names)
+
+
+def _tables(excerpt: Excerpt, layout: Layout) -> Iterator[tuple[Table, bool]]:
+    """The excerpt's rows, and whether their line numbers are known."""
+    dialect, width, blocks = layout.dialect, layout.width, excerpt.blocks
+    for piece in layout.pieces(stream_window(io.BytesIO(excerpt.head_lines).read)):
+        yield split(piece, dialect, width), True
+        if not excerpt.whole and piece.fault:  # The head ended within quotes.
+            break
+    quote = (dialect.quote or "").encode()
+    if not quote or not any(quote in block for block in blocks):
+        blocks = [b"".join(blocks)]
+    for block in blocks:
+        # A block may start within quotes. Then its rows are whole after a line with a quote.
+        starts = [0, *(m.end() for m in re.finditer(re.escape(quote) + b".*[\r\n]", block[:4096]))]
+        for start in starts[:4]:
+            pieces = replace(layout, skip=0).pieces(stream_window(io.BytesIO(block[start:]).read))
+            sound = itertools.takewhile(lambda piece: not piece.fault, pieces)
+            tables = [split(piece, dialect, width) for piece in sound]
+            if len(blocks) == 1 or not any(table.faults for table in tables):
+                yield from ((table, False) for table in tables)
+                break
 
 
 class Survey:
@@ -51,66 +77,60 @@ class Survey:
     ) -> None:
         self.options = options
         for first in excerpts:
-            self.dialect = find_dialect(first.head, options, first.name)
-            self._first = find_layout(first.head, first.encoding, self.dialect, options, first.name)
-            if self._first.width:
+            if (layout := find_layout(first, find_dialect(first, options), options)).width:
                 break
         else:
             raise DataError(f"{excerpts[0].name} is empty. Export or copy it again.")
         top = _LINE.match(first.head)
-        plain = top and tuple(fields_of(top[0].decode(errors="replace").rstrip(), self.dialect))
-        self._top = top[0] if top and plain == self._first.header else b""
+        plain = top and tuple(fields_of(top[0].decode(errors="replace").rstrip(), layout.dialect))
+        self._top = top[0] if top and plain == layout.header else b""
         """The header's line, if that is the first and needs no cleaning."""
-        self._first_name, self.names = first.name, options.names or _names(self._first)
-        if len(self.names) != self._first.width:
+        names = options.names or _names(layout)
+        if len(names) != layout.width:
             raise UsageError(
-                f"{first.name} has {self._first.width} columns, and names has {len(self.names)}."
+                f"{first.name} has {layout.width} columns, and names has {len(names)}."
             )
-        choose(
-            self.names, list(options.types) if isinstance(options.types, dict) else [], first.name
-        )
-        wanted = choose(self.names, columns, first.name)
+        choose(names, list(options.types) if isinstance(options.types, dict) else [], first.name)
+        wanted = choose(names, columns, first.name)
         self._wanted = None if columns is None else wanted
-        layouts = [self._first if each is first else self.layout_of(each) for each in excerpts]
-        self.layouts = {each.name: layout for each, layout in zip(excerpts, layouts, strict=True)}
+        self._first = replace(layout, positions={name: n for n, name in enumerate(names)})
+        files = [(own, self._first if own is first else self.layout_of(own)) for own in excerpts]
+        self.layouts = {each.name: found for each, found in files}
         whole = everything and all(each.whole for each in excerpts)
-        samples, rows = self._sample_columns(excerpts, layouts, wanted)
-        last = self.names[-1]
-        nameless = self._first.header[-1:] == ("",) and not (columns or options.names)
-        empty = nameless and samples[last].null_words == {""} and not samples[last].shapes
-        self.unused = [last] if empty and len(wanted) > 1 else []
-        samples = {name: own for name, own in samples.items() if name not in self.unused}
-        inferred = TypeInference(samples, options, self.dialect.delimiter, whole)
+        samples = self._sample_columns(files, wanted)
+        last = samples[wanted[-1]]
+        nameless = layout.header[-1:] == ("",) and not (columns or options.names)
+        empty = nameless and last.null_words == {""} and not last.shapes
+        self.unused = [samples.pop(last.name).name] if empty and len(wanted) > 1 else []
+        inferred = TypeInference(samples, options, layout.dialect.delimiter, whole)
         self.types: dict[str, Type] = inferred.types
+        self.schema = {name: kind.column for name, kind in self.types.items()}
         self.sample_bytes = sum(
             64 + samples[name].mean_bytes if isinstance(kind, Text) else kind.dtype.itemsize
             for name, kind in self.types.items()
         )
-        self.details = self._details(first, "all rows" if whole else f"{rows:,} rows")
-        escaped = options.escape == "auto" and other_dialects.escapes(excerpts, self.layouts)
+        self.details = self._details(first, "all rows" if whole else f"{len(last.strings):,} rows")
+        escaped = doubts.first_escape(files) if options.escape == "auto" else ""
         self.may_hide_escapes = options.escape == "auto" and not (whole or escaped)
-        others = [escaped or "", *other_dialects.in_text(samples, self.types, options, first.name)]
-        ambiguities.warn(first, excerpts, self.layouts, inferred.doubts, options, others)
+        doubts.warn_about(first, files, options, escaped, inferred.doubts)
 
     def layout_of(self, excerpt: Excerpt) -> Layout:
         """A later file's layout. It may have its own encoding, title and order of columns."""
         first, options = self._first, self.options
         if self._is_like_first(excerpt):
-            return replace(first, encoding=excerpt.encoding)
+            return replace(first, file=excerpt.name, encoding=excerpt.encoding)
         if not first.skip:
             options = replace(options, header=None)
-        layout = find_layout(excerpt.head, excerpt.encoding, self.dialect, options, excerpt.name)
+        layout = find_layout(excerpt, first.dialect, options)
         if layout.header != first.header and options.header == "auto" and layout.width:
-            told = replace(options, header=max(0, first.skip - 1))
             if not layout.header and first.header and first.header[0] in layout.first_sample:
-                return find_layout(excerpt.head, excerpt.encoding, self.dialect, told, excerpt.name)
-            if layout.width != first.width:
-                own = find_dialect(excerpt.head, options, excerpt.name)
-                other = find_layout(excerpt.head, excerpt.encoding, own, options, excerpt.name)
+                told = replace(options, header=first.skip - 1)
+                layout = find_layout(excerpt, first.dialect, told)
+            elif layout.width != first.width:
+                other = find_layout(excerpt, find_dialect(excerpt, options), options)
                 layout = other if other.header == first.header else layout
-        layout = layout if layout.header else replace(layout, width=first.width)
-        self.positions(layout, excerpt.name)
-        return layout
+        width = layout.width if layout.header else first.width
+        return replace(layout, width=width, positions=self._positions(layout))
 
     def _is_like_first(self, excerpt: Excerpt) -> bool:
         """Whether it starts with the first file's header, or like it with none, and a whole row."""
@@ -121,47 +141,39 @@ class Survey:
         text = row[0].decode(errors="replace") if row else ""
         return bool(row) and len(raw_fields(text, first.dialect)) == first.width
 
-    def positions(self, layout: Layout, file: str) -> dict[str, int]:
-        """Each column's position in this file. Raises if the file has other columns."""
-        if not layout.header or layout.header == self._first.header:
-            return {name: position for position, name in enumerate(self.names)}
-        own = {name: position for position, name in enumerate(_names(layout))}
+    def _positions(self, layout: Layout) -> Mapping[str, int]:
+        """Raises if the file has other columns than the first."""
+        file, first = layout.file, self._first
+        if not layout.header or layout.header == first.header:
+            return first.positions
         if self.options.names:
-            raise DataError(
-                f"{file} and {self._first_name} have different headers. Leave out names=."
-            )
-        cure = "Choose the columns that all files share with columns=."
-        if absent := [repr(name) for name in self._wanted or self.names if name not in own]:
-            raise DataError(
-                f"{file} lacks the column {listing(absent)}, which {self._first_name} has. {cure}"
-            )
-        if not self._wanted and (extra := [repr(name) for name in own if name not in self.names]):
-            raise DataError(
-                f"{self._first_name} lacks the column {listing(extra)}, which {file} has. {cure}"
-            )
+            raise DataError(f"{file} and {first.file} have different headers. Leave out names=.")
+        own = {name: position for position, name in enumerate(_names(layout))}
+        for lacking, present, having, needed in (
+            (file, own, first.file, self._wanted or first.positions),
+            (first.file, first.positions, file, self._wanted or own),
+        ):
+            if absent := [repr(name) for name in needed if name not in present]:
+                raise DataError(
+                    f"{lacking} lacks the column {listing(absent)}, which {having} has. "
+                    "Choose the columns that all files share with columns=."
+                )
         return own
 
-    def types_in(self, layout: Layout, file: str) -> dict[int, Type]:
-        positions = self.positions(layout, file)
-        kinds = self.types | dict.fromkeys(self.unused, AlwaysEmpty())
-        return {positions[name]: kind for name, kind in kinds.items()}
-
     def _sample_columns(
-        self, excerpts: Sequence[Excerpt], layouts: Sequence[Layout], wanted: list[str]
-    ) -> tuple[dict[str, ColumnSample], int]:
-        """The fields of each wanted column in all sound rows, and the number of those rows."""
+        self, files: Sequence[tuple[Excerpt, Layout]], wanted: list[str]
+    ) -> dict[str, ColumnSample]:
+        """The fields of each wanted column in all sound rows."""
         import pyarrow as pa
 
-        parts, quotes, lines, files = [pa.array([], pa.string())], [], [], []
-        for number, (excerpt, layout) in enumerate(zip(excerpts, layouts, strict=True)):
-            positions = self.positions(layout, excerpt.name)
-            chosen = np.array([positions[name] for name in wanted])
-            ascending, back = np.sort(chosen), np.argsort(np.argsort(chosen))
-            for table, known in tables_of(excerpt, layout):
+        parts, quotes, lines, owners = [pa.array([], pa.string())], [np.zeros(0, bool)], [], []
+        for number, (excerpt, layout) in enumerate(files):
+            chosen = [layout.positions[name] for name in wanted]
+            ascending, back = np.unique(chosen, return_inverse=True)
+            for table, known in _tables(excerpt, layout):
                 good = np.delete(np.arange(len(table.lines)), list(table.faults))
-                starts, ends = (
-                    e[np.ix_(good, ascending)].ravel() for e in (table.starts, table.ends)
-                )
+                cells = np.ix_(good, ascending)
+                starts, ends = table.starts[cells].ravel(), table.ends[cells].ravel()
                 strings, marks, _ = texts(table.data, starts, ends, layout.dialect)
                 if (ascending != chosen).any():
                     order = (np.arange(len(good))[:, None] * len(wanted) + back).ravel()
@@ -169,24 +181,23 @@ class Survey:
                 parts.append(strings)
                 quotes.append(marks)
                 lines.append(table.lines[good] * known)
-                files.append(np.full(len(good), number))
-        fields, marks = pa.concat_arrays(parts), np.concatenate([np.zeros(0, bool), *quotes])
+                owners.append(np.full(len(good), number))
+        fields, marks = pa.concat_arrays(parts), np.concatenate(quotes)
 
         def place(row: int) -> str:
-            line, name = np.concatenate(lines)[row], excerpts[np.concatenate(files)[row]].name
+            line, name = np.concatenate(lines)[row], files[np.concatenate(owners)[row]][0].name
             where = f"line {line}" if line else "further down"
-            return where if len(excerpts) == 1 else f"{name}, {where}"
+            return where if len(files) == 1 else f"{name}, {where}"
 
         see = functools.partial(ColumnSample, nulls=NULLS | self.options.null_values, place=place)
         step = len(wanted)
-        columns = {
-            name: see(fields.take(np.arange(n, len(fields), step)), marks[n::step])
+        return {
+            name: see(name, fields.take(np.arange(n, len(fields), step)), marks[n::step])
             for n, name in enumerate(wanted)
         }
-        return columns, len(fields) // step
 
     def _details(self, first: Excerpt, basis: str) -> dict[str, str]:
-        layout, dialect = self._first, self.dialect
+        layout, dialect = self._first, self._first.dialect
         marks = {kind.decimal for kind in self.types.values() if isinstance(kind, Number)}
         above = layout.skip - bool(layout.header)
         found = {

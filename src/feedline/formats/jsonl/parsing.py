@@ -49,9 +49,9 @@ def load_object(line: bytes, decoding: Decoding) -> dict[str, Any]:
 
 
 class JsonReader(RecordReader):
-    """With `every_key`, the fields are to be all that the lines hold.
+    """Reads lines as these fields. With `every_key`, any other key gives a warning.
 
-    In `written` lines, nested values may have Feedline's spelling for what JSON lacks.
+    In lines that were `written` by Feedline, nested values may carry tags for what JSON lacks.
     """
 
     unit, plain_reader = "jsonl 1", "pyarrow.json"
@@ -80,11 +80,11 @@ class JsonReader(RecordReader):
     def split(self, piece: Piece) -> Records:
         """The lines that are not blank. A line over the limit counts whatever it holds."""
         data, (starts, stops) = piece.data, piece.spans
-        lines = Records(data, starts, stops, np.arange(piece.line, piece.line + len(starts)))
         if all_are(data, starts, _OPEN):
-            return lines
+            return Records(data, starts, stops, np.arange(piece.line, piece.line + len(starts)))
         long = stops - starts > self.decoding.max_line_bytes
-        return lines.take(~blank(data, starts, stops) | long)
+        kept = np.flatnonzero(~blank(data, starts, stops) | long)
+        return Records(data, starts[kept], stops[kept], piece.line + kept)
 
     def read_fast(self, records: Records) -> Rows | None:
         import pyarrow as pa
