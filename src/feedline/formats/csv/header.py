@@ -72,10 +72,10 @@ def table_start(rows: list[Row]) -> int:
     for top in above:
         if _is_sample(rows[top], rows[full + 1 :]):
             return top - (top - 1 in above and len(rows[top - 1]) == len(rows[top]))
-    named = any(map(is_word, rows[full])) and not _holds_data(rows[full])
     short = full == 1 and above and _filled(rows[0]) == len(rows[0]) == len(rows[1]) - 1 > 1
-    if named and short and not _any_value(rows[2:]):
+    if short and not _any_value(rows[2:]):
         return 0  # R leaves out the name of its row labels, and a row of text below is a sample.
+    named = any(map(is_word, rows[full])) and not _holds_data(rows[full])
     if named or all(len(rows[n]) == 1 and is_word(rows[n][0]) for n in above):
         return full
     # The full row is a sample, so the rows above may be a title and a header with gaps.
@@ -169,7 +169,7 @@ def _compare_numbers(first: Row, columns: list[Row], rows: int) -> tuple[bool, b
     if counted and steps and (index or not any(map(all, integers))):
         return True, True
     # A scale, such as wavelengths, may be a header unless the samples go on in the same way.
-    scale = counted or min(steps, default=0) > 0
+    scale = min(steps, default=0) > 0
     if scale and rows and not any(map(any, integers)):
         return False, False
     if counted and len(first) < 3:  # Class labels, counters and lists of edges start with 0 too.
