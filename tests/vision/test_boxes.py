@@ -270,6 +270,8 @@ def test_augmentations_are_independent_and_the_same_for_any_workers(A):
     data = {"image": [image] * 128, "mask": [image[..., 0]] * 128}
     loaders = [fl.Loader(data, 4, transform=step, workers=workers) for workers in (0, 4)]
     alone, threaded, later = (samples(loader) for loader in (*loaders, loaders[0]))
+    with fl.Loader(data, 4, transform=step, workers=1, processes=True) as loader:
+        np.testing.assert_array_equal(as_dict(alone)["image"], as_dict(samples(loader))["image"])
     for name in data:
         np.testing.assert_array_equal(as_dict(alone)[name], as_dict(threaded)[name])
     assert not np.array_equal(as_dict(alone)["image"], as_dict(later)["image"])

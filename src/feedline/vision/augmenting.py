@@ -117,9 +117,10 @@ def augment(pipeline: Any, *, column: str = "image") -> Augmented:
                 p=boxed.p,
                 is_check_shapes=boxed.is_check_shapes,
             )
-    # Each box carries its number, by which labels and all other columns follow.
     for each in (plain, boxed):
+        each.set_random_state(None, None)  # Each sample brings its own, so none goes to a worker.
         if "bboxes" in each.processors:
+            # Each box carries its number, by which labels and all other columns follow.
             params = each.processors["bboxes"].params
             params.format, params.label_fields = "pascal_voc", None
     return Augmented(plain, boxed, column)
