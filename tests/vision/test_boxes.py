@@ -21,6 +21,7 @@ from feedline.vision import (
     augment,
     preset,
 )
+from feedline.vision.decode import decode_cropped
 from feedline.vision.decode_step import Decode, PlainDecode
 from tests.support.images import encoded, picture
 
@@ -198,19 +199,17 @@ def test_boxes_stay_ragged_when_a_transform_drops_one_late_and_dense_when_it_fil
 @pytest.mark.parametrize("crop", [None, CenterCrop(30), Resize(20)])
 def test_pixels_can_be_had_as_stored_and_in_bgr(format, crop):
     stored = np.ascontiguousarray(np.rot90(picture(0, 48, 64)))
-    got = Decode(crop, bgr=True, upright=False)({"image": turned(picture(0, 48, 64), 6, format)})
+    file = turned(picture(0, 48, 64), 6, format)
+    got = decode_cropped(file, crop, None, None, bgr=True, upright=False).pixels
     expected = PlainDecode(crop)({"image": stored})["image"][..., ::-1]
-    assert np.abs(got["image"].astype(int) - expected).mean() < 2
+    assert np.abs(got.astype(int) - expected).mean() < 2
 
 
 def test_the_coco_resize_has_lfds_sizes():
-    step = Decode(ResizeShorter(), extras=True)
     data = fl.open({"image": [encoded(picture(0, 427, 640), "JPEG")]})
-    batch = fl.Loader(data, 1, transform=step, batch_transform=Pad(32)).peek()
+    batch = fl.Loader(data, 1, transform=Decode(ResizeShorter()), batch_transform=Pad(32)).peek()
     assert batch["image"].shape == (1, 800, 1216, 3)
     assert batch["image_size"].tolist() == [[800, 1199]]
-    assert (batch["resized_height"][0], batch["resized_width"][0]) == (800, 1199)
-    assert batch["resize_scale"][0] == pytest.approx(800 / 427)
     assert ResizeShorter().choose((300, 1000), None, None).size == (400, 1333)
 
 

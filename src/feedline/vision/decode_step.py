@@ -13,7 +13,7 @@ import numpy as np
 from feedline.core.collate import NOWHERE, Places
 from feedline.core.errors import BadSampleError, UsageError, listing
 from feedline.core.rows import Sample
-from feedline.core.schema import Column, Schema, array_column
+from feedline.core.schema import Column, Schema
 from feedline.steps.step import InPlace, Step
 from feedline.vision.boxes import boxes_of, moved, moved_schema, with_boxes
 from feedline.vision.crops import Crop, height_and_width
@@ -32,17 +32,12 @@ from feedline.vision.views import Views
 class Decode(Step):
     """The Loader's first step. For data opened with `decode=False` it also serves as a transform.
 
-    `bgr` is the channel order of what is decoded; arrays stay as they are. Without `upright`,
-    EXIF turns nothing. `extras` adds `resize_scale`, and `resized_height` and `resized_width`
-    of the whole image at that scale, rounded down. A column that `modes` does not name is RGB.
-    `masks`, boxes and, if asked, `keypoints` follow the main image.
+    A column that `modes` does not name is RGB. `masks`, boxes and, if asked, `keypoints` follow
+    the main image.
     """
 
     crop: Crop | None = None
     images: Sequence[str] = ("image",)
-    bgr: bool = False
-    upright: bool = True
-    extras: bool = False
     modes: Mapping[str, str] = field(default_factory=dict, hash=False)
     watches: Mapping[str, Watch] = field(default_factory=dict, compare=False, repr=False)
     masks: Mapping[str, Column] = field(default_factory=dict, hash=False)
@@ -73,9 +68,6 @@ class Decode(Step):
             dtype, pixel = MODES[self.modes.get(name, "RGB")]
             shape = schema[name].shape if kept else (*size, *pixel)
             out[name] = replace(schema[name], kind="image", dtype=dtype, shape=shape, encoded=False)
-        if self.extras:
-            out["resize_scale"] = array_column(np.float64)
-            out["resized_height"] = out["resized_width"] = array_column(np.int64)
         return out
 
     def __call__(self, sample: Sample, rng: Any = None, places: Places = NOWHERE) -> Sample:
@@ -107,9 +99,6 @@ class Decode(Step):
                 out = with_boxes(out, boxes, kept)
             if self.keypoints:
                 out["keypoints"] = moved_keypoints(sample, region, kept)
-        if self.extras:
-            out["resize_scale"] = scale = region.size[1] / region.width if region else 1.0
-            out["resized_height"], out["resized_width"] = (int(s * scale + 1e-6) for s in size)
         return out
 
     def _mask(self, name: str, value: Any) -> Pixels:
@@ -123,17 +112,8 @@ class Decode(Step):
         if watch and watch.looks and watch.untold and isinstance(value, bytes):
             with contextlib.suppress(BadSampleError), opened(value) as image:
                 watch.suspect(image)
-        return decode_cropped(
-            value,
-            self.crop,
-            rng,
-            boxes,
-            bgr=self.bgr,
-            upright=self.upright,
-            out=out,
-            mode=self.modes.get(name, "RGB"),
-            watch=watch if watch and watch.untold else None,
-        )
+        mode, watch = self.modes.get(name, "RGB"), watch if watch and watch.untold else None
+        return decode_cropped(value, self.crop, rng, boxes, out=out, mode=mode, watch=watch)
 
 
 @dataclass(frozen=True)
