@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from feedline import audio, video
 from feedline.api.clips import Clip, Clips, by_kind, decoder_options, encoded_columns
-from feedline.core.errors import UsageError, explain
+from feedline.core.literal_calls import made_by
 from feedline.core.schema import Schema
 from feedline.steps.kinds import decoders
 
@@ -22,24 +21,10 @@ _COMPARED_VALUES = 2048
 
 def given_clips(given: Clips | str) -> list[Clip]:
     """From objects, or from their text in Python. Nothing is run."""
-    if not isinstance(given, str):
-        return list(by_kind(given).values())
-    try:
-        calls: Any = ast.parse(f"[{given}]", mode="eval").body
-        return given_clips([_called(call) for call in calls.elts])
-    except UsageError:
-        raise
-    except (SyntaxError, ValueError, TypeError, KeyError, AttributeError) as error:
-        raise UsageError(
-            f"{given!r} is no clip ({explain(error)}). "
-            'Write it like "audio.Clip(2, rate=16000)" or "video.Clip(16, stride=2)".'
-        ) from None
-
-
-def _called(call: ast.Call) -> Any:
-    keywords = {str(word.arg): ast.literal_eval(word.value) for word in call.keywords}
-    kind = _KINDS[ast.unparse(call.func).removeprefix("fl.")]
-    return kind(*map(ast.literal_eval, call.args), **keywords)
+    if isinstance(given, str):
+        examples = '"audio.Clip(2, rate=16000)" or "video.Clip(16, stride=2)"'
+        given = made_by(given, _KINDS, "clip", examples, most=2) if given.strip() else None
+    return list(by_kind(given).values())
 
 
 def with_defaults(schema: Schema, given: Sequence[Clip]) -> list[Clip]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import importlib.util
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +10,13 @@ from feedline import vision
 from feedline.api.dataset import Dataset
 from feedline.api.source_spec import load_reference
 from feedline.bench.settings import Settings
-from feedline.core.errors import UsageError, explain
+from feedline.core.errors import UsageError
+from feedline.core.literal_calls import made_by
 from feedline.core.plugin_registry import REFERENCE
 from feedline.vision.crops import CenterCrop, Crop, RandomResizedCrop, parse_crop
 from feedline.vision.shrink import photo_column
 
 _TRAINING = "Flip(); Normalize(mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225])"
-_BUILT_IN = ("Flip", "Normalize")
 
 
 @dataclass(frozen=True)
@@ -67,18 +66,6 @@ def loaded(transform: Any) -> Any:
 
 
 def _built_in(text: str) -> Any:
-    """Only literals are read, and nothing is run."""
-    try:
-        call = ast.parse(text, mode="eval").body
-        name = getattr(getattr(call, "func", None), "id", "")
-        if not isinstance(call, ast.Call) or name not in _BUILT_IN:
-            raise ValueError(f"it calls neither {' nor '.join(_BUILT_IN)}")
-        keywords = {str(word.arg): ast.literal_eval(word.value) for word in call.keywords}
-        return getattr(vision, name)(*map(ast.literal_eval, call.args), **keywords)
-    except UsageError:
-        raise
-    except (SyntaxError, ValueError, TypeError) as error:
-        raise UsageError(
-            f"{text!r} is no transform ({explain(error)}). "
-            'Write it like "module:function" or "Flip(); Normalize(0.5, 0.25)".'
-        ) from None
+    examples = '"module:function" or "Flip(); Normalize(0.5, 0.25)"'
+    makers = {"Flip": vision.Flip, "Normalize": vision.Normalize}
+    return made_by(text, makers, "transform", examples)[0]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import math
 import numbers
 from abc import ABC, abstractmethod
@@ -10,7 +9,8 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from feedline.core.arguments import integer
-from feedline.core.errors import UsageError, explain, unknown
+from feedline.core.errors import UsageError
+from feedline.core.literal_calls import made_by
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -166,21 +166,8 @@ def parse_crop(text: str) -> Crop | None:
         return None
     if text.isdecimal():
         return CenterCrop(int(text), resize=round(int(text) * 256 / 224))
-    try:
-        call = ast.parse(text, mode="eval").body
-        if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
-            raise ValueError("it is no call")
-        if call.func.id not in _built_in():
-            raise unknown("crop", call.func.id, _built_in())
-        keywords = {str(word.arg): ast.literal_eval(word.value) for word in call.keywords}
-        crop: Crop = _built_in()[call.func.id](*map(ast.literal_eval, call.args), **keywords)
-    except UsageError:
-        raise
-    except (SyntaxError, ValueError, TypeError) as error:
-        raise UsageError(
-            f"{text!r} is no crop ({explain(error)}). "
-            'Write it like "CenterCrop(224, resize=256)", "Resize((128, 96))" or "none".'
-        ) from None
+    examples = '"CenterCrop(224, resize=256)", "Resize((128, 96))" or "none"'
+    crop: Crop = made_by(text, _built_in(), "crop", examples)[0]
     return crop
 
 
