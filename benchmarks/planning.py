@@ -20,7 +20,7 @@ from benchmarks.rows.mixed_tokens import mixed
 from feedline.bench.measure.fresh_processes import Servers, Tell, Watcher
 from feedline.core.block_layout import Blocks
 from feedline.core.source import READ_BYTES, Source
-from feedline.order.each_once import EachOnce
+from feedline.order.local_order import LocalOrder
 from feedline.order.plan import Epoch
 from feedline.order.sharding import EpochSegment, after
 from feedline.sources.view import View
@@ -58,7 +58,7 @@ def _plan(segments: list[EpochSegment], rank: int, tell: Tell) -> tuple[float, i
     """Seconds until every sample of the rank has its turn, and the process's peak memory."""
     started = time.perf_counter()
     source = _Sizes()
-    order = EachOnce(View(source), READ_BYTES // SAMPLE_BYTES)
+    order = LocalOrder(View(source), READ_BYTES // SAMPLE_BYTES)
     plan = order.plan(Epoch(3, 0, True, (256 << 20) // SAMPLE_BYTES), segments, rank)
     samples = []
     for window in plan.windows:

@@ -23,13 +23,13 @@ from feedline.core.schema import choose
 from feedline.frameworks import handover_to
 from feedline.frameworks.for_accelerate import watched
 from feedline.frameworks.for_lightning import LightningEpochs, fit_loop
-from feedline.loader.engine import Engine
+from feedline.loader.engine_setup import Engine
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ON_ERROR, ErrorPolicy
 from feedline.loader.framework_handover import Handover
 from feedline.loader.rank_detection import RankFinder, own_cores
 from feedline.loader.stats import Stats
-from feedline.order.choice import order_for, view_to_read
+from feedline.order.choose_order import order_for, view_to_read
 from feedline.order.from_sampler import KnownSampler
 from feedline.order.global_sequence import window_samples
 from feedline.order.plan import Epoch

@@ -10,14 +10,14 @@ from functools import partial
 import numpy as np
 
 from feedline.core.batch import Batch
+from feedline.core.decoded_rows import Rows
 from feedline.core.errors import StorageError
-from feedline.core.rows import Rows
 from feedline.core.source import spread
-from feedline.loader.engine import Engine
+from feedline.loader.engine_setup import Engine
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ErrorPolicy
 from feedline.loader.framework_handover import Handover
-from feedline.order.each_once import EachOnce
+from feedline.order.local_order import LocalOrder
 from feedline.order.plan import Epoch
 from feedline.order.sharding import EpochSegment, Span
 from feedline.sources.view import View
@@ -38,7 +38,7 @@ def batches(
     """Whatever rank this process has. A random crop draws by position, so any span agrees."""
     engine = Engine(view, pipeline, policy, Handover(), workers, size)
     epoch = Epoch(0, 0, False, max(1, _WINDOW_BYTES // max(16, view.source.sample_bytes)))
-    order = EachOnce(view, engine.read_samples, span)
+    order = LocalOrder(view, engine.read_samples, span)
     return iter(Epochs(engine, order, epoch, EpochSegment(1, size, "short"), 0, False))
 
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from feedline.core.collate import as_sample, collate
+from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import FeedlineError, StorageError, explain
 from feedline.core.parallel_map import check_cancelled
-from feedline.core.rows import Rows, Sample
 from feedline.core.schema import choose
 from feedline.core.source import READ_BYTES, Hints, StreamingSource
 from feedline.formats.sample_files import probe

@@ -16,11 +16,11 @@ from feedline.core.arguments import integer
 from feedline.core.batch import Batch
 from feedline.core.errors import BadSampleError, UsageError, warn
 from feedline.core.memory_pool import release_spare
-from feedline.loader.engine import Engine
+from feedline.loader.engine_setup import Engine
 from feedline.loader.epoch_pass import Pass
 from feedline.loader.resume_state import State
 from feedline.loader.stats import Stats, Tally, summarise
-from feedline.order.endless import Endless
+from feedline.order.fixed_steps import Endless
 from feedline.order.plan import Cursor, Epoch, Order, Plan, StreamPlan
 from feedline.order.sharding import EpochSegment
 from feedline.sources.view import View

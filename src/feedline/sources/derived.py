@@ -9,9 +9,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from feedline.core.decoded_rows import Rows
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
-from feedline.core.rows import Rows
 from feedline.core.source import BaseSource, Hints, Source, Times
 
 

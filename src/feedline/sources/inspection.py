@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Protocol, runtime_checkable
 
-from feedline.core.rows import Rows
+from feedline.core.decoded_rows import Rows
 from feedline.core.source import BaseSource
 from feedline.sources.derived import walk
 from feedline.sources.mapped import Mapped

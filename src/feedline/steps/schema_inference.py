@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.core.collate import infer_schema
-from feedline.core.rows import Sample
+from feedline.core.decoded_rows import Sample
 from feedline.core.schema import Schema, any_count
 from feedline.steps.kinds import ITEM_LISTS, columns_by_item
 from feedline.steps.pipeline import Pipeline

@@ -12,9 +12,9 @@ import numpy as np
 
 from feedline.core import arguments, column_ops
 from feedline.core.block_layout import Blocks
+from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import DataError, UsageError, listing, warn
 from feedline.core.ragged import Indices, edges
-from feedline.core.rows import Rows, Sample
 from feedline.core.schema import ENCODED_IMAGE, Column, array_column, choose
 from feedline.core.source import Source, spread
 from feedline.formats.base import Format, Request

@@ -10,9 +10,9 @@ import numpy as np
 from feedline.core import arguments
 from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate
+from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices
-from feedline.core.rows import Rows, Sample
 from feedline.core.schema import TEXT, array_column, choose
 from feedline.core.source import Source, spread
 from feedline.formats.base import Format, Request

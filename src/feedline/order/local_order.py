@@ -1,4 +1,4 @@
-"""The usual order: every sample once in an epoch, as stored or shuffled."""
+"""`order="local"`, the default: each rank has a share of the epoch, as stored or shuffled."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ import numpy as np
 
 from feedline.core.ragged import Indices, edges
 from feedline.order import sharding
-from feedline.order.dealing import Deal, Dealt
 from feedline.order.permutation import Permutation, derive
 from feedline.order.plan import Epoch, Plan
+from feedline.order.round_robin import Deal, Dealt
 from feedline.order.sharding import EpochSegment, Slots, Span
 from feedline.order.shuffle_windows import BlockWindows, Window, stretches, window_of
 from feedline.sources.view import View
 
 
 @dataclass(frozen=True)
-class EachOnce:
+class LocalOrder:
     """Every sample once, stored or shuffled. One read holds about `read_samples` samples.
 
     With `span`, an epoch is only those slots.

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from feedline.core.errors import UsageError
-from feedline.order.each_once import EachOnce
-from feedline.order.endless import EndlessSamples
+from feedline.order.fixed_steps import EndlessSamples
 from feedline.order.from_sampler import Batches, EndlessBatches, SamplerOrder
 from feedline.order.global_order import GlobalOrder
 from feedline.order.global_sequence import GlobalSequence
+from feedline.order.local_order import LocalOrder
 from feedline.order.mix_sequence import MixSequence
 from feedline.order.plan import Order
 from feedline.order.streaming import StreamingOrder
@@ -31,7 +31,7 @@ def order_for(
     if batches is not None:
         sampled = SamplerOrder(view, batches, read_samples)
         return EndlessBatches(steps, sampled) if steps else sampled
-    plain: GlobalOrder | EachOnce = EachOnce(view, read_samples)
+    plain: GlobalOrder | LocalOrder = LocalOrder(view, read_samples)
     if isinstance(view.base, Mixed):
         plain = GlobalOrder(MixSequence(view.base), read_samples, spreads=not is_global)
     elif is_global:
