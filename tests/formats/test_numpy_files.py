@@ -1,14 +1,17 @@
 import ast
 import collections
+import io
 import itertools
 import os
 import pickle
+import random
+import warnings
 
 import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.formats.npy_header import parse_array
+from feedline.formats.npy_header import _literal, parse_array
 from feedline.formats.numpy_files.npy import npy_bytes
 from feedline.formats.unpickle import unpickle
 from tests.support.values import assert_reads_as, assert_same, rows_of
@@ -142,6 +145,40 @@ def test_headers_are_read_without_the_parser_that_threads_trip(name, monkeypatch
 def test_a_field_may_have_a_name_in_latin_1(tmp_path):
     np.save(tmp_path / "a.npy", array := np.ones(3, [("größe", "f4")]))
     assert_reads_as(fl.open(tmp_path / "a.npy"), rows_of({"data": array}))
+
+
+@pytest.mark.parametrize(
+    "descr", ["('<f4')", "r'<f4'", "[('a', '<f4', (1))]", "[((1.5, 'a'), '<f4')]", '"<" "f4"']
+)
+@pytest.mark.parametrize("shape", ["(2,)", "((+2,))", "(2,)  # rows\n"])
+def test_any_spelling_of_a_header_reads_as_in_numpy(descr, shape):
+    text = f"{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}\n".encode()
+    file = b"\x93NUMPY\1\0" + len(text).to_bytes(2, "little") + text + np.float32([1, 2]).tobytes()
+    found, expected = parse_array(file), np.load(io.BytesIO(file))
+    assert (found.dtype, found.tobytes()) == (expected.dtype, expected.tobytes())
+
+
+def test_a_field_name_in_utf8_is_read_in_any_version_of_the_header():
+    file = npy_bytes(np.zeros(2, [("gr....e", "<f4")])).replace(b"....", "öß".encode())
+    assert parse_array(file).dtype.names == ("größe",)
+
+
+def test_the_header_parser_agrees_with_ast_on_damaged_headers():
+    rng, read = random.Random(0), 0
+    text = "{'descr': [('a', '<f4', (2, 3)), (('t', 'b'), '|u1')], 'order': False, 'shape': (3,), }"
+    for _ in range(20_000):
+        at = rng.randrange(len(text))
+        given = text[:at] + rng.choice(["", *"()[]{},:'\" -0u\\\n"]) + text[at + rng.randrange(3) :]
+        outcomes = []
+        for parse in (_literal, ast.literal_eval):
+            with warnings.catch_warnings(action="ignore"):
+                try:
+                    outcomes.append(parse(given))
+                except (SyntaxError, ValueError, TypeError):
+                    outcomes.append(None)
+        assert outcomes[0] == outcomes[1] or outcomes[1] is None, given
+        read += outcomes[1] is not None
+    assert read > 1000
 
 
 @pytest.mark.parametrize("shape", [b"( ,   )", b"(,    )", b"(2 3, )", b"(2,,3 )", b"(6    )"])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import functools
 import math
 import re
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 
 from feedline.core.errors import BadSampleError, DataError, explain
 from feedline.core.storage_interface import File
+from feedline.core.text_decoding import text_of
 
 MOST_HEADER_BYTES = 1 << 16
 _MOST_AXES = 63
@@ -39,16 +42,16 @@ class Header:
 
 
 def _literal(text: str) -> Any:
-    """The Python literal in a header.
+    """The Python literal in a header. Spellings that writers do not use are left to `ast`.
 
-    `ast.literal_eval` is slower, and before Python 3.11.8 raises SystemError at random when
-    another thread builds an AST too.
+    Before Python 3.11.8 that raises SystemError at random when another thread builds an AST too.
     """
     tokens = _TOKEN.findall(text)[::-1]
-    value = _take_value(tokens)
-    if tokens:
-        raise ValueError(f"{tokens[-1][:60]!r} follows its end")
-    return value
+    with contextlib.suppress(ValueError, TypeError, LookupError):
+        value = _take_value(tokens)
+        if not tokens:
+            return value
+    return ast.literal_eval(text)
 
 
 def _take_value(tokens: list[str]) -> Any:
@@ -79,13 +82,13 @@ def parse_header(data: bytes) -> Header:
     length = start + int.from_bytes(data[8:start], "little")
     if length > min(len(data), MOST_HEADER_BYTES):
         raise BadSampleError("its .npy header is cut off")
-    return _parse(data[start:length], "latin-1" if data[6] < 3 else "utf-8", length)
+    return _parse(data[start:length], length)
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse(text: bytes, encoding: str, length: int) -> Header:
+def _parse(text: bytes, length: int) -> Header:
     try:
-        fields = _literal(text.decode(encoding))
+        fields = _literal(text_of(text))
         dtype = np.lib.format.descr_to_dtype(fields["descr"])
         shape = tuple(range(size).stop for size in fields["shape"])
         header = Header(shape, dtype, "F" if fields["fortran_order"] else "C", length)
