@@ -247,3 +247,19 @@ def test_files_on_s3_read_as_local_ones_do(s3, saved, tmp_path):
     url = s3.upload(tmp_path / "in")
     data = fl.open(url, storage_options=s3.direct_options, survey_bytes="1MiB")
     assert read(data, shuffle=True) == read(data) == (objects * 2, [])
+
+
+def test_a_conversion_goes_on_after_the_warning_of_a_late_key(tmp_path):
+    lines = [{"x": n, "t": "a" * 20} | ({"late": 1} if n == 70_001 else {}) for n in range(200_000)]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    data, done = fl.open(tmp_path / "a.jsonl", survey_bytes=10_000), []
+
+    def interrupt(count):
+        done.append(count)
+        if sum(done) > 120_000:
+            raise KeyboardInterrupt
+
+    with pytest.warns(fl.FeedlineWarning, match="'late'"), pytest.raises(KeyboardInterrupt):
+        fl.write(data, tmp_path / "out", "parquet", shards=10, progress=interrupt)
+    written = fl.write(data, tmp_path / "out", "parquet", shards=10)
+    assert written.take(range(200_000))["x"].tolist() == list(range(200_000))

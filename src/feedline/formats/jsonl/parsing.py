@@ -6,6 +6,7 @@ give every nested object all keys of the others, and round large integers among 
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -77,6 +78,11 @@ class JsonReader(RecordReader):
         exact = all(field.arrow_type() is not None for field in fields.values())
         self._arrow_fields = _arrow_fields(self._tree) if exact else None
 
+    @functools.cached_property
+    def _watching_keys(self) -> bool:
+        """Until an unknown key was told of. A conversion's digest leaves cached properties out."""
+        return self._every_key
+
     def split(self, piece: Piece) -> Records:
         """The lines that are not blank. A line over the limit counts whatever it holds."""
         data, (starts, stops) = piece.data, piece.spans
@@ -97,7 +103,7 @@ class JsonReader(RecordReader):
         reading = arrow_json.ReadOptions(use_threads=False, block_size=block_size)
         parsing = arrow_json.ParseOptions(
             pa.schema(self._arrow_fields),
-            unexpected_field_behavior="error" if self._every_key else "ignore",
+            unexpected_field_behavior="error" if self._watching_keys else "ignore",
         )
         try:
             table = arrow_json.read_json(
@@ -119,8 +125,8 @@ class JsonReader(RecordReader):
             except BadSampleError as error:
                 bad[row] = error.with_traceback(None)
                 continue
-            if self._every_key and (key := next(_other_keys(found, self._tree), None)):
-                self._every_key = False
+            if self._watching_keys and (key := next(_other_keys(found, self._tree), None)):
+                self._watching_keys = False
                 warn(
                     f"{file}, line {records.lines[row]}: the key {'.'.join(key)!r} was not in the "
                     "lines that gave the columns, and is left out. Add it with types=, look at all "
