@@ -1,6 +1,7 @@
 """Masks keep their own numbers, and go wherever their image goes."""
 
 import io
+import operator
 import pickle
 import tarfile
 import zlib
@@ -287,3 +288,14 @@ def test_a_crop_and_then_a_flip_leave_shares_alone():
     with pytest.warns(fl.FeedlineWarning, match="between 0 and 1"):
         batch = fl.Loader(data, 1, crop=Resize(10), transform=Flip(1)).peek()
     assert batch["keypoints"].tolist() == [[[0.25, 0.5]]]
+
+
+@pytest.mark.parametrize("divide", [operator.truediv, operator.itruediv])
+def test_keypoints_that_a_transform_turns_into_shares_are_left_alone(divide):
+    def to_shares(sample):
+        return sample | {"keypoints": divide(sample["keypoints"], 8)}
+
+    data = {"image": np.zeros((1, 40, 40, 3), np.uint8), "keypoints": np.array([[[2.0, 3.0]]])}
+    with pytest.warns(fl.FeedlineWarning, match="between 0 and 1"):
+        batch = fl.Loader(data, 1, crop=Resize(10), transform=[to_shares, Flip(1)]).peek()
+    assert batch["keypoints"].tolist() == [[[0.5 / 8, 0.75 / 8]]]

@@ -16,6 +16,9 @@ from feedline.vision.crops import Region
 class _NearOrigin(np.ndarray[Any, Any]):
     """Keypoints in pixels that a crop or a flip has moved to where they would pass for shares."""
 
+    left_as: Any = None
+    """A copy. The mark holds only until a user's transform changes the values."""
+
 
 def has_keypoints(columns: Schema | Sample) -> bool:
     """Whether there are any in a shape that crops and flips can move."""
@@ -40,12 +43,16 @@ def _look_like_shares(points: Any) -> bool:
 
 def _marked(points: Any) -> Any:
     """Keypoints that are known to be in pixels, in a form that the next flip takes for such."""
-    return points.view(_NearOrigin) if _look_like_shares(points) else np.asarray(points)
+    if not _look_like_shares(points):
+        return np.asarray(points)
+    marked = points.view(_NearOrigin)
+    marked.left_as = np.array(points)
+    return marked
 
 
 def _in_pixels(points: Any) -> bool:
     """Shares of the image's size would be moved to nonsense."""
-    if type(points) is _NearOrigin or not _look_like_shares(points):
+    if not _look_like_shares(points) or np.array_equal(points, getattr(points, "left_as", None)):
         return True
     warn(
         "Column 'keypoints' holds numbers between 0 and 1, which crops and flips leave as they "
@@ -69,6 +76,12 @@ def moved_keypoints(sample: Sample, region: Region, kept: Any) -> Any:
     places *= cols / region.width, rows / region.height
     points[((places < 0) | (places > (cols, rows))).any(axis=-1), 2:] = 0
     return _marked(points.astype(np.float32))
+
+
+def float_keypoints(given: Any) -> Any:
+    """A copy in float32, which is marked if they are."""
+    points = np.array(given, np.float32)
+    return _marked(points) if np.array_equal(given, getattr(given, "left_as", None)) else points
 
 
 def mirrored_keypoints(points: Any, width: int, pairs: Any) -> Any:

@@ -20,6 +20,7 @@ from feedline.vision.boxes import boxes_of, moved_schema
 from feedline.vision.crops import share
 from feedline.vision.image_column import ImageTransform, MaskedImageTransform, warn_of_unmoved
 from feedline.vision.keypoints import (
+    float_keypoints,
     has_keypoints,
     keypoint_pairs,
     keypoints_schema,
@@ -106,7 +107,7 @@ class Flip(MaskedImageTransform, Step):
                     out[mask] = mirrored_mask(mask, sample[mask], size)
             out[name] = np.flip(pixels, 2 if pixels.ndim == 4 else 1)
         if self._has_keypoints(sample):
-            points = sample["keypoints"].astype(np.float32)
+            points = float_keypoints(sample["keypoints"])
             out["keypoints"] = mirrored_keypoints(points, size[1], self._pairs) if flips else points
         if self._has_boxes(sample):
             boxes = boxes_of(sample)
@@ -193,7 +194,7 @@ class Normalize(ImageTransform, Step):
         name = self._find(sample)
         given = np.asarray(sample[name])
         is_video, pixels = given.ndim == 4, np.atleast_3d(given)
-        self._check(name, given.shape[is_video:])
+        self._check(name, given.shape[1:] if is_video else given.shape)
         shape = pixels.transpose((0, 3, 1, 2) if is_video else (2, 0, 1)).shape
         out = places.get(name) if self.channels_first else None
         if out is None or out.shape != shape or out.dtype != np.float32:
