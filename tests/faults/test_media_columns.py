@@ -106,6 +106,8 @@ def test_parts_that_name_a_second_columns_classes_differently_are_not_joined(tmp
     with pytest.raises(fl.DataError, match="'coarse' has the classes y, x, but the classes x, y"):
         fl.concat(paths)
     assert len(fl.concat([fl.open(path, columns=["label"]) for path in paths])) == 2
+    texts = [fl.zip(path, {"input_ids": [np.arange(4)]}) for path in paths]
+    assert len(fl.concat([fl.text.pack(data, 4) for data in texts])) == 2
 
 
 def test_classes_are_those_of_the_chosen_column(tmp_path):
