@@ -334,3 +334,9 @@ def test_a_transform_on_the_command_line_runs_no_code():
     with pytest.raises(fl.UsageError, match="is no transform"):
         loaded("Flip(print('x'))")
     assert math.isclose(loaded("Flip(p=0.1)").p, 0.1)
+
+
+@pytest.mark.parametrize("text", ["fl.Flip()", "Flip(),"])
+def test_a_transform_that_printed_code_could_not_hold_is_refused(text):
+    with pytest.raises(fl.UsageError, match="transform"):
+        loaded(text)

@@ -15,6 +15,7 @@ from feedline.core.schema import Schema
 from feedline.steps.kinds import decoders
 
 _KINDS: dict[str, Any] = {"audio.Clip": audio.Clip, "video.Clip": video.Clip}
+_KINDS |= {f"fl.{name}": kind for name, kind in _KINDS.items()}
 _DEFAULTS = (audio.Clip(5, rate=16_000), video.Clip(16))
 _COMPARED_VALUES = 2048
 
@@ -23,7 +24,7 @@ def given_clips(given: Clips | str) -> list[Clip]:
     """From objects, or from their text in Python. Nothing is run."""
     if isinstance(given, str):
         examples = '"audio.Clip(2, rate=16000)" or "video.Clip(16, stride=2)"'
-        given = made_by(given, _KINDS, "clip", examples, most=2) if given.strip() else None
+        given = made_by(given, _KINDS, "clip", examples, most=2)
     return list(by_kind(given).values())
 
 

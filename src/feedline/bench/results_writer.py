@@ -85,7 +85,7 @@ def _entry(runner: Runner, cell: Cell) -> Entry:
     subset, storage = runner.subset, cell.key.storage
     entry = cell.to_json(len(subset.data))
     costs = (subset.disk_bytes, subset.file_count, 0.0) if storage.raw else (None, None, None)
-    entry |= runner.converted.get(storage) or zip(COSTS, costs, strict=True)
+    entry |= runner.converted.get(storage) or dict(zip(COSTS, costs, strict=True))
     rate = entry["samples_per_second"]
     return entry | {
         "disk_is_share": storage.raw and subset.disk_is_share,

@@ -30,7 +30,7 @@ def flag_adder(group: argparse._ActionsContainer) -> Callable[..., None]:
         how: dict[str, Any] = {"metavar": last, "nargs": "+" if usage.endswith("...") else None}
         if last.startswith("--"):  # A switch, which is None unless it is given.
             flags, how = [*flags, last], {"action": "store_true", "default": None}
-        group.add_argument(*flags, help=help, **how | _VALUES.get(last, {}) | more)
+        group.add_argument(*flags, help=help, **(how | _VALUES.get(last, {}) | more))
 
     return add
 

@@ -217,7 +217,7 @@ def _probe(source: Source, column: str) -> dict[str, Any]:
 
 def _per_token(schema: Schema, column: str, probed: dict[str, Any]) -> Iterator[str]:
     """The other columns that are as long as the ids in most of the probed samples."""
-    for name in list(probed)[1:]:
+    for name in (name for name in probed if name != column):
         counts, lengths = _counts(probed[name]), _counts(probed[column])
         fitting = (counts == lengths)[(counts > 0) & (lengths > 0)]
         presumed = name == "labels" or (_is_run(schema[name]) and not lengths.any())
@@ -228,7 +228,7 @@ def _per_token(schema: Schema, column: str, probed: dict[str, Any]) -> Iterator[
 def _require_packable(schema: Schema, column: str, probed: dict[str, Any]) -> None:
     """Refuses labels and other values per token that cannot follow the ids, and padded ids."""
     per_token = list(_per_token(schema, column, probed))
-    for name in list(probed)[1:]:
+    for name in (name for name in probed if name != column):
         is_run, fits = _is_run(schema[name]), name in per_token
         if (fits and not is_run) or (name == "labels" and not fits):
             cure = "" if is_run else f"fill=, as in fill={{{name!r}: []}}, or "

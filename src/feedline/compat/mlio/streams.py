@@ -83,7 +83,7 @@ class Opened(InputStream):
 
     def seek(self, position: int) -> None:
         if not self.seekable:
-            super().seek(position)
+            super().seek(position)  # Which refuses.
         self._position = self._content.seek(min(integer("position", position), self.size))
 
     @property
