@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import feedline as fl
 from feedline.cli.main import main
@@ -232,3 +233,36 @@ def test_mode_finds_the_images_that_datasets_wrote(saved, mode):
     data = fl.open(path, mode=mode)
     assert equal(images(data, "img"), [np.asarray(each.convert("L")) for each in theirs["img"]])
     assert len(data.filter(lambda batch: batch["label"] == 0, columns=["label"])) == 2
+
+
+def _listed(folder, values):
+    """A table of `{bytes, path}` whose images lie beside it, and are grey in these values."""
+    folder.mkdir()
+    for n, value in enumerate(values):
+        Image.new("RGB", (20, 20), (value,) * 3).save(folder / f"{n}.png")
+    kind = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    pairs = pa.array([{"path": f"{n}.png"} for n in range(len(values))], kind)
+    pq.write_table(pa.table({"image": pairs}), folder / "list.parquet")
+    return folder / "list.parquet"
+
+
+def _greys(loader):
+    return [grey for batch in loader for grey in batch["image"][:, 0, 0, 0].tolist()]
+
+
+def test_a_mix_goes_through_all_images_that_a_crop_finds_itself(tmp_path):
+    parts = {n: _listed(tmp_path / n, range(at, at + 8)) for n, at in (("a", 0), ("b", 100))}
+    mixed = pickle.loads(pickle.dumps(fl.mix(parts, samples=4)))
+    loader = fl.Loader(mixed, 2, shuffle=True, crop=CROP)
+    assert sorted(grey for _ in range(4) for grey in _greys(loader)) == [
+        *range(8),
+        *range(100, 108),
+    ]
+
+
+def test_paths_start_beside_their_own_part_of_a_zip(tmp_path):
+    listed, other = _listed(tmp_path / "a", [1, 2, 3]), _listed(tmp_path / "b", [7, 8, 9]).parent
+    np.save(other / "wide.npy", np.zeros((3, 4096)))
+    data = fl.zip(other / "wide.npy", listed)
+    assert _greys(fl.Loader(data, 2, crop=CROP)) == [1, 2, 3]
+    assert _greys(fl.Loader(data.subset([2, 0]), 2, crop=CROP)) == [3, 1]

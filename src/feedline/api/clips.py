@@ -81,8 +81,7 @@ def media_for(data: Dataset, clips: Clips) -> dict[str, str]:
 
 def prepared(data: Dataset, given: Clips) -> tuple[Dataset, list[Clip]]:
     """The data with the clips' columns marked, and the clips with all that fixes their shape."""
-    if media := media_for(data, given):
-        data = data._with_media(media)
+    data = data._with_media(media_for(data, given))
     return data, [_fitted(data, clip) for clip in by_kind(given).values()]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import itertools
 import math
 import numbers
@@ -12,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline.api.dataset import Dataset, concatenated
+from feedline.api.dataset import Dataset, Origin, combined, concatenated
 from feedline.api.opening import open as open_data
 from feedline.core.arguments import integer
 from feedline.core.errors import UsageError, listing, warn
+from feedline.core.ragged import Indices
 from feedline.sources.mix import COLUMN, Mixed
 from feedline.sources.view import View
 from feedline.sources.widen import widened
@@ -36,21 +38,17 @@ def concat(parts: Iterable[Any]) -> Dataset:
 
 def zip(*parts: Any) -> Dataset:
     """The columns of all parts side by side. They have equal lengths, and share no name."""
-    opened = _opened("zip", parts)
+    return _zipped(_opened("zip", parts))
+
+
+def _zipped(opened: Sequence[Dataset]) -> Dataset:
     views = [part._view for part in opened]
     # The part that costs most to read keeps its stored order.
     lead = max(views, key=lambda view: view.base.sample_bytes)
     equal = len(set(map(len, opened))) == 1
     sources = [view.source_ordered_like(lead) if equal else view.source for view in views]
     source = Zipped(sources, [part._called(number) for number, part in enumerate(opened)])
-    data = Dataset(lead.over(source), "zip", [root for part in opened for root in part._roots])
-
-    def with_fewer(columns: Sequence[str]) -> Dataset:
-        shares = [(part, [name for name in columns if name in part.schema]) for part in opened]
-        return zip(*(part._only(names) for part, names in shares if names))
-
-    data._reopen = with_fewer
-    return data
+    return combined(lead.over(source), "zip", Origin(_zipped, opened))
 
 
 def mix(
@@ -77,9 +75,13 @@ def mix(
             raise UsageError(f"mix adds the column {COLUMN!r}, which {name!r} has. Use rename=.")
         if share and not count:
             warn(f"{name!r} has too small a weight for one of {total:,} samples. Raise samples=.")
-    sources = [part._view.source_ordered_like() for part in opened.values()]
-    source = Mixed(widened(sources, sources[0].schema), list(map(repr, parts)), counts)
-    return Dataset(View(source), "mix", [root for part in opened.values() for root in part._roots])
+    return _mixed(list(map(repr, parts)), counts, list(opened.values()))
+
+
+def _mixed(names: Sequence[str], counts: Indices, parts: Sequence[Dataset]) -> Dataset:
+    sources = [part._view.source_ordered_like() for part in parts]
+    source = Mixed(widened(sources, sources[0].schema), names, counts)
+    return combined(View(source), "mix", Origin(functools.partial(_mixed, names, counts), parts))
 
 
 def _shares(sizes: Mapping[str, int], weights: Mapping[str, Any]) -> list[Fraction]:

@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -36,12 +36,22 @@ if TYPE_CHECKING:
     from feedline.vision.crops import Crop
 
 
+class Origin(NamedTuple):
+    """How a data set was made of others, so that it can be made again of changed ones."""
+
+    make: Callable[[Sequence[Dataset]], Dataset]
+    parts: Sequence[Dataset]
+
+
 class Dataset:
     """Made by `feedline.open`. It is thread-safe, can be pickled, and works after a fork."""
 
-    def __init__(self, view: View, format: str, roots: Sequence[str] = ()) -> None:
+    def __init__(
+        self, view: View, format: str, roots: Sequence[str] = (), origin: Origin | None = None
+    ) -> None:
         self._view = view
         self._roots = roots
+        self._origin = origin
         self._pipeline = Lazy(functools.partial(Pipeline, view.base.schema))
         self._blocks: Lazy[Any] = Lazy(functools.partial(_block_cache, view))
         self._held: Rows | None = None
@@ -118,9 +128,17 @@ class Dataset:
     def _only(self, names: Sequence[str]) -> Dataset:
         """The same samples with just these columns. It reads as little else as it can."""
         schema = {name: self._view.base.schema[name] for name in names}
-        fewer = self._reopen(names) if self._reopen and schema != self.schema else None
-        view = fewer._view if fewer is not None and fewer.schema == schema else self._view
+        fewer = None if schema == self.schema else self._with_at_least(names)
+        fits = fewer is not None and schema.items() <= fewer.schema.items()
+        view = fewer._view if fewer is not None and fits else self._view
         return Dataset(view.over(mapped(view.source, ColumnMap(schema))), self.format, self._roots)
+
+    def _with_at_least(self, names: Sequence[str]) -> Dataset | None:
+        if self._origin is None:
+            return self._reopen(names) if self._reopen else None
+        shares = [(part, [n for n in names if n in part.schema]) for part in self._origin.parts]
+        parts = [part._only(own) for part, own in shares if own]
+        return self._origin.make(parts) if parts else None
 
     def _for_crop(self, crop: Crop | Mapping[str, Crop] | None) -> Dataset:
         """With its declared images, if there is a crop and nothing else for it to work on."""
@@ -136,10 +154,16 @@ class Dataset:
 
     def _with_declared_media(self) -> Dataset:
         """As if it had been opened with media=True."""
-        return self._with_media(True) if declared_media(self._view.base) else self
+        return self._with_media(declared_media(self._view.base))
 
-    def _with_media(self, media: Any) -> Dataset:
+    def _with_media(self, media: Mapping[str, str]) -> Dataset:
+        """For those of these columns that it has. Each part knows where its own paths start."""
         base = self._view.base
+        media = {n: kind for n, kind in media.items() if {n, f"{n}.bytes"} & base.schema.keys()}
+        if not media:
+            return self
+        if self._origin is not None:
+            return self._origin.make([part._with_media(media) for part in self._origin.parts])
         store = next((part.store for part in walk(base) if hasattr(part, "store")), None)
         source = with_media(base, media, MediaRoot.of(store, None, store_for), repr(self))
         return Dataset(self._view.over(source), self.format, self._roots)
@@ -158,10 +182,7 @@ class Dataset:
 
     def subset(self, indices: Any) -> Dataset:
         """A view of these samples, or of those where a mask of the data's length is true."""
-        positions = self._positions(indices)
-        data = Dataset(self._view.subset(positions), self.format, self._roots)
-        data._reopen = lambda names: self._only(names).subset(positions)
-        return data
+        return _subset(self._positions(indices), [self])
 
     def filter(
         self,
@@ -243,14 +264,21 @@ class Dataset:
         return f"<Dataset{count} in {self.format}. {columns}>"
 
 
+def _subset(positions: Indices, parts: Sequence[Dataset]) -> Dataset:
+    whole, origin = parts[0], Origin(functools.partial(_subset, positions), parts)
+    return Dataset(whole._view.subset(positions), whole.format, whole._roots, origin)
+
+
 def concatenated(parts: Sequence[Dataset]) -> Dataset:
     views = [part._view for part in parts]
     names = [part._called(number) for number, part in enumerate(parts)]
     sources = widened([view.source for view in views], ["input_ids"])
     view = View.chained(views, Joined(sources, names, len(parts)))
-    data = Dataset(view, "concat", [root for part in parts for root in part._roots])
-    data._reopen = lambda columns: concatenated([part._only(columns) for part in parts])
-    return data
+    return combined(view, "concat", Origin(concatenated, parts))
+
+
+def combined(view: View, format: str, origin: Origin) -> Dataset:
+    return Dataset(view, format, [root for part in origin.parts for root in part._roots], origin)
 
 
 def _block_cache(view: View) -> Any:
