@@ -377,3 +377,12 @@ def test_samplers_read_no_image_of_derived_detection_data(derive, tmp_path, monk
     expected, data = [own.tolist() for own in sampler(fl.open(path), 2, 0, 0)], derive(path)
     monkeypatch.setattr("feedline.formats.annotations.image_storage.Pictures.read", None)
     assert [own.tolist() for own in sampler(data, 2, 0, 0)] == expected
+
+
+def test_a_subset_leaves_out_samples_whose_verdict_is_missing():
+    data = fl.open({"age": [30, None, 10, None]})
+    ages = data.take(range(4))["age"]
+    assert data.subset(ages < 18).take([0])["age"].tolist() == [10]
+    assert len(data.subset(ages < 18)) == 1
+    with pytest.raises(fl.UsageError, match="whole numbers"):
+        data.subset(ages % 4)

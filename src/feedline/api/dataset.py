@@ -242,6 +242,8 @@ class Dataset:
         return to_ray(self._for_crop(crop)._view, self._roots, crop)
 
     def _positions(self, given: Any) -> Indices:
+        if np.ma.is_masked(given):  # As in `filter`, a missing verdict is no. No position may miss.
+            given = given.filled(False) if given.dtype == bool else given.tolist()
         positions = np.array(
             given if hasattr(given, "__len__") or np.isscalar(given) else list(given)
         )
