@@ -386,3 +386,18 @@ def test_a_subset_leaves_out_samples_whose_verdict_is_missing():
     assert len(data.subset(ages < 18)) == 1
     with pytest.raises(fl.UsageError, match="whole numbers"):
         data.subset(ages % 4)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize(
+    "twice", [lambda data: data.subset([0, 0, 1, 2, 2, 1]), lambda d: fl.mix({"a": d}, samples=6)]
+)
+def test_a_sample_that_comes_again_has_lists_of_its_own(twice, shuffle, tmp_path):
+    def ended(sample):
+        sample["tags"].append("end")
+        return sample
+
+    pq.write_table(pa.table({"tags": [["a"], ["b"], ["c"]]}), tmp_path / "tags.parquet")
+    data = twice(fl.open(tmp_path / "tags.parquet"))
+    (batch,) = fl.Loader(data, 6, shuffle=shuffle, transform=ended)
+    assert sorted(batch["tags"]) == [[tag, "end"] for tag in "aabbcc"]

@@ -189,7 +189,11 @@ def read(source: Source, request: Read, times: Times | None = None) -> Rows:
     if not len(request.blocks):
         return Rows.filler(source.schema, 0)
     rows = _read_around_damage(source, request.blocks, times or Times())
-    return rows if request.keep is None else rows.take(request.keep)
+    if (keep := request.keep) is None:
+        return rows
+    nested = not isinstance(keep, slice) and any(c.kind == "nested" for c in source.schema.values())
+    repeats = nested and len(np.unique(keep)) < request.size
+    return rows.take(keep).detached() if repeats else rows.take(keep)
 
 
 def read_whole_blocks(source: Source, first: int, stop: int) -> Rows:

@@ -89,10 +89,12 @@ class Pass:
         engine, started = self._engine, time.perf_counter()
         indices, rows = job.contents()
         times = Times(decode=time.perf_counter() - started)
-        plan, task = self._plan, self._task(job.run, indices, rows, job.step, times)
-        if plan.draws is not None:  # A sampler may deliver a row again.
-            own_rows = task.rows if rows is None else rows.detached()
-            task = replace(task, rows=own_rows, draws=plan.draws[job.offset :][: job.samples])
+        plan = self._plan
+        if rows is not None and (plan.draws is not None or plan.positions is not None):
+            rows = rows.detached()  # A sampler or a mix may deliver a row again.
+        task = self._task(job.run, indices, rows, job.step, times)
+        if plan.draws is not None:
+            task = replace(task, draws=plan.draws[job.offset :][: job.samples])
         if plan.epochs is not None and engine.pipeline.per_sample:
             task = replace(task, epochs=plan.epochs(job.offset + np.arange(job.samples)))
         if plan.positions is not None:
