@@ -401,3 +401,11 @@ def test_a_sample_that_comes_again_has_lists_of_its_own(twice, shuffle, tmp_path
     data = twice(fl.open(tmp_path / "tags.parquet"))
     (batch,) = fl.Loader(data, 6, shuffle=shuffle, transform=ended)
     assert sorted(batch["tags"]) == [[tag, "end"] for tag in "aabbcc"]
+
+
+def test_a_pass_over_few_columns_follows_renamed_structs(tmp_path):
+    src, tgt = [{"lang": "de", "n": 1}, {"lang": "fr", "n": 9}], [{"lang": "en", "n": 7}] * 2
+    pq.write_table(pa.table({"src": src, "tgt": tgt}), tmp_path / "pairs.parquet")
+    data = fl.open(tmp_path, rename={"src": "tgt", "tgt": "src"}, categories=["src.lang"])
+    assert data.vocabulary == {"src.lang": ["en"]}
+    assert len(data.filter(lambda batch: batch["src.n"] > 5, columns=["src.n"])) == 2

@@ -27,7 +27,7 @@ from feedline.formats.recognise import detect_pipe
 from feedline.formats.registry import format_names, get_format
 from feedline.formats.selection.splits import ALL, choose_split
 from feedline.sources.fill import is_empty_list
-from feedline.sources.rename import alternatives
+from feedline.sources.rename import alternatives, by_field
 from feedline.sources.view import View
 from feedline.stores.memory import MemoryFile, MemoryStore
 from feedline.stores.pipes import pipes_at
@@ -156,6 +156,8 @@ def _dataset_of_files(
         )
     taken = opener.taken_by(get_format(name))
     left = {option: value for option, value in general.items() if option not in taken}
+    if "rename" in left:  # Opening again with fewer columns goes by these names.
+        left["rename"] = by_field(left["rename"], stored.schema)
     options = ColumnOptions.of(left, decode, place.store, place.store_for)
     source = options.apply(stored, place.label, reopen)
     data = Dataset(View(source), name, cast(Sequence[str], place.roots))

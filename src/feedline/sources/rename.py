@@ -32,7 +32,7 @@ class Renamed(ColumnMap):
     """Of several old names for one new name, each sample has a value in just one."""
 
     def __init__(self, before: Schema, rename: Mapping[str, str], place: str) -> None:
-        rename = _with_fields(rename, before)
+        rename = by_field(rename, before)
         for old in alternatives(rename).values():
             if not before.keys() & set(old):
                 raise unknown("column", old[0], before, f"{place}, in rename=")
@@ -82,7 +82,7 @@ class Renamed(ColumnMap):
         return rows.sample(0)
 
 
-def _with_fields(rename: Mapping[str, str], before: Schema) -> dict[str, str]:
+def by_field(rename: Mapping[str, str], before: Schema) -> dict[str, str]:
     """A struct's name stands for all of its fields."""
     alternatives(rename)
     found: dict[str, str] = {}
