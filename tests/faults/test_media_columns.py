@@ -266,3 +266,33 @@ def test_paths_start_beside_their_own_part_of_a_zip(tmp_path):
     data = fl.zip(other / "wide.npy", listed)
     assert _greys(fl.Loader(data, 2, crop=CROP)) == [1, 2, 3]
     assert _greys(fl.Loader(data.subset([2, 0]), 2, crop=CROP)) == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("around", "value"),
+    [
+        (datasets.List, [0]),
+        (lambda own: {"kind": own}, {"kind": 0}),
+        (lambda own: [{"kind": own}], [{"kind": 0}]),
+    ],
+)
+def test_class_names_in_lists_and_structs_are_compared_too(around, value, tmp_path):
+    paths = [tmp_path / "a.parquet", tmp_path / "b.parquet"]
+    for path, names in zip(paths, (["x", "y"], ["y", "x"]), strict=True):
+        features = datasets.Features({"tags": around(datasets.ClassLabel(names=names))})
+        datasets.Dataset.from_dict({"tags": [value]}, features).to_parquet(path)
+    with pytest.raises(fl.DataError, match="has the classes y, x, but the classes x, y"):
+        fl.concat(paths)
+    with pytest.warns(fl.FeedlineWarning, match="different class names"):
+        fl.open(paths)
+    assert fl.concat([paths[0]] * 2).classes is None
+
+
+def test_classes_are_those_of_the_column_that_is_renamed_to_label(tmp_path):
+    kinds = {name: datasets.ClassLabel(names=[name, "other"]) for name in ("fine", "label")}
+    features = datasets.Features(kinds | {"n": datasets.Value("int64")})
+    table = datasets.Dataset.from_dict({"fine": [0], "label": [1], "n": [5]}, features)
+    table.to_parquet(tmp_path / "a.parquet")
+    assert fl.open(tmp_path, rename={"label": "old", "fine": "label"}).classes == ["fine", "other"]
+    assert fl.open(tmp_path, rename={"label": "old", "n": "label"}).classes is None
+    assert fl.open(tmp_path, rename={"label": "y"}).classes == ["label", "other"]

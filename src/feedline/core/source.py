@@ -58,6 +58,8 @@ class Meaning:
     trouble: str
     """What would come of a difference, and the cure. It also tells the kinds of meaning apart."""
     agree: Callable[[Any, Any], bool] = operator.eq
+    classes: tuple[str, ...] | None = None
+    """The name for each number, if the column is a label."""
 
 
 @dataclass

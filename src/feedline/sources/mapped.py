@@ -52,6 +52,9 @@ class Mapped(SameSamples):
         self.schema, self.vocabulary = columns.schema, columns.vocabulary(inner.vocabulary)
         named = [(columns.new_name(own.column), own) for own in inner.meanings]
         self.meanings = [replace(own, column=name) for name, own in named if name is not None]
+        if any(old != "label" and columns.new_name(old) == "label" for old in inner.schema):
+            known = [own.classes for own in self.meanings if own.column == "label" and own.classes]
+            self.classes = next(iter(known), None if "label" in inner.schema else self.classes)
 
     def decode(self, fetched: Any) -> Rows:
         return self.columns.rows(self.inner.decode(fetched))

@@ -67,7 +67,7 @@ class TableSource(Source, Generic[T]):
         self._null_is_empty = lists.intersection(request.null_is_empty)
         features = {table.file.path: table.features for table in unlike(tables)}
         self.classes, self.media = class_names(features, names), tables[0].features.media
-        self.meanings = class_meanings(tables[0].features, names)
+        self.meanings = list(class_meanings(tables[0].features, names))
         self._fixed_bytes = sum(column.nbytes for column in self.schema.values())
         sizes = [table.group_sizes() for table in tables]
         groups = [
