@@ -1,6 +1,7 @@
 """HDF5, NetCDF, Zarr and .npz files whose metadata or writer changes what their numbers mean."""
 
 import ctypes
+import gc
 import pickle
 import warnings
 
@@ -580,3 +581,32 @@ def test_a_netcdf_file_with_strings_opens(tmp_path):
     xr.Dataset({"s": ("t", ["ab", "c"]), "x": ("t", [1, 2])}).to_netcdf(tmp_path / "a.nc")
     (batch,) = fl.Loader(tmp_path / "a.nc", 2)
     assert (batch["s"].tolist(), batch["x"].tolist()) == (["ab", "c"], [1, 2])
+
+
+@pytest.mark.parametrize("how", ["virtual", "linked", "external"])
+def test_a_kept_filter_notices_a_change_in_the_file_that_holds_the_values(how, tmp_path):
+    def store(values):
+        if how == "external":
+            return np.int64(values).tofile(tmp_path / "part")
+        with h5py.File(tmp_path / "part", "w") as file:
+            file["x"] = values
+        return None
+
+    def large():
+        data = fl.open(tmp_path / "all.h5").filter(lambda batch: batch["x"] > 2, key="large")
+        return whole(data)["x"].tolist()
+
+    store([1, 2, 3, 4])
+    with h5py.File(tmp_path / "all.h5", "w") as file:
+        if how == "virtual":
+            layout = h5py.VirtualLayout((4,), "i8")
+            layout[:] = h5py.VirtualSource("part", "x", (4,))
+            file.create_virtual_dataset("x", layout)
+        elif how == "linked":
+            file["x"] = h5py.ExternalLink("part", "x")
+        else:
+            file.create_dataset("x", (4,), "i8", external=str(tmp_path / "part"))
+    assert large() == [3, 4]
+    gc.collect()
+    store([4, 3, 2, 1])
+    assert large() == [4, 3]

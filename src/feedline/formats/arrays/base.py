@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -114,6 +114,7 @@ class LibraryArray(Array):
 
     file: File | None = None
     """To check after each read, since the library does not notice if it changes."""
+    other_files: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -140,3 +141,6 @@ class LibraryArray(Array):
 
     def decode(self, fetched: Any) -> Any:
         return column_ops.concatenate([column_ops.conform(part, self.column) for part in fetched])
+
+    def paths(self, starts: Indices, counts: Indices) -> Iterator[str]:
+        return iter([self.path, *self.other_files])

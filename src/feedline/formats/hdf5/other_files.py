@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from feedline.core.errors import DataError, explain
@@ -22,12 +23,13 @@ def is_linked(root: Any, path: str) -> bool:
     )
 
 
-def require_parts(dataset: Any, what: str, depth: int = 0) -> None:
-    """Refuse a virtual or an external array of which a part is lost. `what` starts the message."""
+def require_parts(dataset: Any, what: str, depth: int = 0) -> set[str]:
+    """The files that hold an array. It is refused if one is lost; `what` starts the message."""
+    found = {dataset.file.filename}
     if dataset.external:
-        _require_raw_files(dataset, what)
+        found.update(_raw_files(dataset, what))
     if not dataset.is_virtual:
-        return
+        return found
     if depth > _MOST_DEPTH:
         raise DataError(f"{what} is virtual, and is its own source. Write it again.")
     # A name with % is a pattern, and the array ends where its matches do.
@@ -42,7 +44,8 @@ def require_parts(dataset: Any, what: str, depth: int = 0) -> None:
                         f"{what} lies in array {path!r} of {file.filename}, which is not there "
                         "or is too small. Restore it, or write the virtual array again."
                     )
-                require_parts(source, what, depth + 1)
+                found |= require_parts(source, what, depth + 1)
+    return found
 
 
 def _source_file(home: Any, name: str, what: str) -> Any:
@@ -77,7 +80,7 @@ def _fits(part: Any, source: Any) -> bool:
     return True
 
 
-def _require_raw_files(dataset: Any, what: str) -> None:
+def _raw_files(dataset: Any, what: str) -> Iterator[str]:
     folder, rest = os.fsdecode(dataset.id.get_access_plist().get_efile_prefix()), dataset.nbytes
     folder = os.environ.get("HDF5_EXTFILE_PREFIX", folder)
     folder = folder.replace("${ORIGIN}", os.path.dirname(dataset.file.filename))
@@ -89,3 +92,5 @@ def _require_raw_files(dataset: Any, what: str) -> None:
                 f"{what} lies in {path}, which is not there or has under {offset + needed:,} "
                 "bytes. Restore it, or name its folder in HDF5_EXTFILE_PREFIX."
             )
+        if needed:
+            yield path

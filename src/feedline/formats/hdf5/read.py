@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import os
 import posixpath
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -186,7 +187,8 @@ def _dimension(dataset: Any, axis: int) -> Any:
 
 def _require_readable(
     file: File, root: Any, dataset: Any, path: str, filters: Sequence[int]
-) -> None:
+) -> list[str]:
+    """Returns the other files in which the array lies."""
     import h5py
 
     if not all(map(h5py.h5z.filter_avail, filters)):
@@ -197,12 +199,14 @@ def _require_readable(
                 f"{file.path}: array {path!r} needs filter {number}. Install hdf5plugin."
             )
     if isinstance(file.native(), str):
-        require_parts(dataset, f"{file.path}: array {path!r}")
-    elif dataset.is_virtual or dataset.external or dataset.file != root or is_linked(root, path):
+        found = require_parts(dataset, f"{file.path}: array {path!r}") - {root.filename}
+        return sorted(map(os.path.abspath, found))
+    if dataset.is_virtual or dataset.external or dataset.file != root or is_linked(root, path):
         raise DataError(
             f"{file.path}: array {path!r} lies in other files, which HDF5 finds only by local "
             "paths. Open a local copy."
         )
+    return []
 
 
 def _load_plugins() -> None:
@@ -242,7 +246,7 @@ def _array(file: File, root: Any, dataset: Any, path: str, transposed: bool) -> 
     handle = Lazy(functools.partial(_open_array, file, path, transposed), handle=True)
     plist = dataset.id.get_create_plist()
     filters = [plist.get_filter(number)[0] for number in range(plist.get_nfilters())]
-    _require_readable(file, root, dataset, path, filters)
+    elsewhere = _require_readable(file, root, dataset, path, filters)
     same_bytes = (
         column.form == "dense"
         and not dtype.shape
@@ -259,4 +263,4 @@ def _array(file: File, root: Any, dataset: Any, path: str, transposed: bool) -> 
             grid = Grid(dataset.shape, dataset.chunks, dtype, _fill(dataset, plist))
             return Chunks(file, path, handle, grid, filters)
     rows = dataset.chunks[axes][0] if dataset.chunks else 0
-    return LibraryArray(file.path, path, column, length, handle, rows, file)
+    return LibraryArray(file.path, path, column, length, handle, rows, file, elsewhere)
