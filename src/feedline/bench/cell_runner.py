@@ -144,6 +144,7 @@ class Runner:
         return self._raw[key.library]
 
     def _make_work(self, cell: Cell, way: Parallelism) -> MakeWork:
+        """It converts first, without a limit of time, if that has not been done."""
         key, conversion = cell.key, self._conversion(cell.key.storage, math.inf)
         opener = self.conversions.opener(key) if conversion else self._raw_opener(key)
         fields = {

@@ -193,9 +193,10 @@ def read(source: Source, request: Read, times: Times | None = None) -> Rows:
     rows = _read_around_damage(source, request.blocks, times or Times())
     if (keep := request.keep) is None:
         return rows
-    nested = not isinstance(keep, slice) and any(c.kind == "nested" for c in source.schema.values())
-    repeats = nested and len(np.unique(keep)) < request.size
-    return rows.take(keep).detached() if repeats else rows.take(keep)
+    if not isinstance(keep, slice) and any(c.kind == "nested" for c in source.schema.values()):
+        repeats = len(np.unique(keep)) < request.size
+        return rows.take(keep).detached() if repeats else rows.take(keep)
+    return rows.take(keep)
 
 
 def read_whole_blocks(source: Source, first: int, stop: int) -> Rows:

@@ -50,9 +50,13 @@ def _marked(points: Any) -> Any:
     return marked
 
 
+def _is_marked(points: Any) -> bool:
+    return type(points) is _NearOrigin and np.array_equal(points, points.left_as)
+
+
 def _in_pixels(points: Any) -> bool:
     """Shares of the image's size would be moved to nonsense."""
-    if not _look_like_shares(points) or np.array_equal(points, getattr(points, "left_as", None)):
+    if not _look_like_shares(points) or _is_marked(points):
         return True
     warn(
         "Column 'keypoints' holds numbers between 0 and 1, which crops and flips leave as they "
@@ -81,7 +85,7 @@ def moved_keypoints(sample: Sample, region: Region, kept: Any) -> Any:
 def float_keypoints(given: Any) -> Any:
     """A copy in float32, which is marked if they are."""
     points = np.array(given, np.float32)
-    return _marked(points) if np.array_equal(given, getattr(given, "left_as", None)) else points
+    return _marked(points) if _is_marked(given) else points
 
 
 def mirrored_keypoints(points: Any, width: int, pairs: Any) -> Any:

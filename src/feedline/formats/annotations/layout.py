@@ -196,12 +196,12 @@ class Layout:
         if not self.folder and all("/" in entry.image for entry in probes):
             guesses = {parent_of(file): ""} | guesses  # A path as it is written comes first.
         # Labelling tools write paths of the machine that they ran on.
-        gone, *others = {posixpath.dirname(entry.image) for entry in probes}
+        folders = {posixpath.dirname(entry.image) for entry in probes}
 
         def shorten(path: str) -> str:
-            return posixpath.basename(path) if posixpath.dirname(path) == gone else path
+            return posixpath.basename(path) if posixpath.dirname(path) in folders else path
 
-        for rename in (str,) if others else (str, shorten):
+        for rename in (str, shorten) if len(folders) == 1 else (str,):
             names = [rename(entry.image) for entry in probes]
             for folder in guesses:
                 if self._holds_any(folder, names):

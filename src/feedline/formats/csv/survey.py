@@ -101,7 +101,8 @@ class Survey:
         last = samples[wanted[-1]]
         nameless = layout.header[-1:] == ("",) and not (columns or options.names)
         empty = nameless and last.null_words == {""} and not last.shapes
-        self.unused = [samples.pop(last.name).name] if empty and len(wanted) > 1 else []
+        self.unused = [last.name] if empty and len(wanted) > 1 else []
+        samples = {name: own for name, own in samples.items() if name not in self.unused}
         inferred = TypeInference(samples, options, layout.dialect.delimiter, whole)
         self.types: dict[str, Type] = inferred.types
         self.schema = {name: kind.column for name, kind in self.types.items()}

@@ -116,8 +116,8 @@ def _of_split(place: Place, keys: list[str], wanted: str | None) -> list[str]:
         lines = text_of(place.store.read(posixpath.join(place.files.base, name))).splitlines()
         folder = name.rpartition("ImageSets/")[0]
         members[split] = [folder + line.strip() for line in lines if line.strip()]
-    for key in () if lists else keys:
-        if word := SPLIT_WORD.search(posixpath.dirname(key)):
+    for key in keys:
+        if not lists and (word := SPLIT_WORD.search(posixpath.dirname(key))):
             members.setdefault(word[1].lower(), []).append(key)
     place.notes.splits = counts = {split: len(own) for split, own in members.items()}
     if wanted is None and len(counts) > 1:

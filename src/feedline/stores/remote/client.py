@@ -62,14 +62,14 @@ def part_bytes(path: Path) -> int:
     return max(PART_BYTES, path.stat().st_size // 9000)
 
 
-_clients = Lazy(lambda: (threading.Lock(), functools.lru_cache(_MOST_CLIENTS)(_connect)))
+_connecting = Lazy(threading.Lock)
+_connect_once = Lazy(lambda: functools.lru_cache(_MOST_CLIENTS)(_connect))
 
 
 def client_for(settings: Settings, bucket: str, endpoint: str | None, retries: int) -> Client:
     """This process's one client for these arguments, so that data sets share connections."""
-    lock, connect_once = _clients.get()
-    with lock:
-        return connect_once(settings, bucket, endpoint, retries)
+    with _connecting.get():
+        return _connect_once.get()(settings, bucket, endpoint, retries)
 
 
 def _connect(settings: Settings, bucket: str, endpoint: str | None, retries: int) -> Client:
