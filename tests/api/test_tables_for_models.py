@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import feedline as fl
-from feedline.core import arrow_strings
+from feedline.core import arrow_text_columns
 from tests.support.values import assert_reads_as, rows_of
 
 RNG = np.random.default_rng(0)
@@ -123,7 +123,7 @@ def test_a_pipe_needs_its_vocabulary():
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_a_model_gets_a_matrix_and_codes_and_no_text_is_made(tmp_path, monkeypatch, more, shuffle):
     data = fl.open(stored("parquet kernel", tmp_path, monkeypatch), categories=["city"])
-    monkeypatch.setattr(arrow_strings, "_objects", None)
+    monkeypatch.setattr(arrow_text_columns, "_objects", None)
     steps, expected = [fl.Stack("x", ["price", "age"]), *more], TABLE.to_pandas()
     batches = list(fl.Loader(data, 64, shuffle=shuffle, batch_transform=steps, to="torch"))
     assert sum(batch.size for batch in batches) == 3000

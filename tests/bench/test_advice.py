@@ -18,7 +18,7 @@ from PIL import Image
 import feedline as fl
 from feedline.api.source_spec import SourceSpec
 from feedline.bench import Work, epoch_prediction, regression_check
-from feedline.bench.audio_video_clips import given_clips
+from feedline.bench.clip_selection import given_clips
 from feedline.bench.consumers import CONSUMERS
 from feedline.bench.consumers.repeat_or_truncate import repeated
 from feedline.bench.preprocessing import loaded, recipe_for

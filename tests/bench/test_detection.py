@@ -4,7 +4,7 @@ import numpy as np
 
 import feedline as fl
 from feedline.bench import Work
-from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.consumers.format_library_reader import PlainReader
 from tests.support import consumers
 from tests.support.masks import put_pairs
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from feedline.bench.report.dsi_graphs import plan_graphs
+from feedline.bench.report.dsi_graph_plan import plan_graphs
 from feedline.bench.report.output_folder import write_reports
 from feedline.core.errors import StorageError
 from tests.support.reports import make_cell, make_results
@@ -76,7 +76,7 @@ def test_every_graph_of_synthetic_data_bears_the_label(tmp_path, synthetic):
 def test_graphs_say_what_the_figures_cannot(tmp_path, monkeypatch):
     drawn = []
     monkeypatch.setattr(
-        "feedline.bench.report.png_drawing.draw_all",
+        "feedline.bench.report.png_graphs.draw_all",
         lambda graphs: drawn.extend(graphs) or dict.fromkeys(drawn, b""),
     )
     cell = make_cell("npy", "x", [2], cache="cold", cache_confirmed=False, images="cropped pixels")

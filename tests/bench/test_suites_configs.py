@@ -6,8 +6,8 @@ import yaml
 
 import feedline as fl
 from feedline.bench.suites import plan
-from feedline.bench.suites.dotenv import tmp_data_directory
 from feedline.bench.suites.find_configs import choose_suites
+from feedline.bench.suites.scratch_from_env import tmp_data_directory
 
 OADAT = """\
 suite_name: OADAT

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.bench.matrix_cells import Storage, keys_for, refusal
+from feedline.bench.cell_types import Storage, keys_for, refusal
 from feedline.bench.measure.fresh_processes import Server, Watcher
 from feedline.bench.settings import RETURN_TYPES, Settings
 from feedline.bench.suites.plan import CONSUMERS, FORMATS

@@ -14,9 +14,9 @@ import pytest
 import feedline as fl
 from feedline.bench import CannotRun, Work, dsi_data
 from feedline.bench.dsi_adapters import conversion
+from feedline.bench.dsi_adapters.as_benchmark_data import FileSpec, imports_for
 from feedline.bench.dsi_adapters.choose_consumer import for_dataset_file, named_consumer
 from feedline.bench.dsi_adapters.dataset_source import DatasetFile
-from feedline.bench.dsi_adapters.source_spec import FileSpec, imports_for
 from feedline.bench.measure import untimed_checks
 from feedline.bench.measure.verify import Mismatch
 from feedline.bench.suites.find_configs import choose_suites

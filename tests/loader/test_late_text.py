@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import feedline as fl
 from feedline.core import column_ops
-from feedline.core.arrow_strings import Texts, without_repeats
+from feedline.core.arrow_text_columns import Texts, without_repeats
 
 COUNT = 6000
 VALUES = {

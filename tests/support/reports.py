@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from feedline.bench.matrix_cells import Cell, Key, Parallelism, Storage
+from feedline.bench.cell_types import Cell, Key, Parallelism, Storage
 from feedline.bench.measure.rounds import Round
 from feedline.bench.results_ranking import assign_ranks, ranked
 

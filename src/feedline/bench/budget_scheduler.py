@@ -13,8 +13,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from feedline.bench.cell_runner import OutOfTime, Runner
+from feedline.bench.cell_types import FOR_BUDGET, Cell, Key, Storage, keys_for
 from feedline.bench.format_tuning import tune_storage
-from feedline.bench.matrix_cells import FOR_BUDGET, Cell, Key, Storage, keys_for
 from feedline.bench.statistics import tied
 from feedline.formats.registry import writable_names
 

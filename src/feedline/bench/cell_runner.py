@@ -12,12 +12,12 @@ from typing import Any
 
 from feedline.api.opening import open as open_data
 from feedline.bench import epoch_prediction
+from feedline.bench.cell_types import RAW, Cell, Key, Parallelism, Storage, imports_of, refusal
 from feedline.bench.consumers.base import CannotRun, Consumer, MakeWork, Work
 from feedline.bench.consumers.repeat_or_truncate import first
 from feedline.bench.conversions import Conversion, Conversions
+from feedline.bench.dsi_adapters.as_benchmark_data import FileSpec, is_own
 from feedline.bench.dsi_adapters.choose_consumer import for_dataset_file
-from feedline.bench.dsi_adapters.source_spec import FileSpec, is_own
-from feedline.bench.matrix_cells import RAW, Cell, Key, Parallelism, Storage, imports_of, refusal
 from feedline.bench.measure import rounds, untimed_checks
 from feedline.bench.measure.fresh_processes import Servers, TaskFailed, TimedOut, Watcher
 from feedline.bench.measure.network_traffic import counted

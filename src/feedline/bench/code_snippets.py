@@ -16,8 +16,8 @@ from feedline.api.dataset import Dataset
 from feedline.api.source_spec import is_reference, load_reference, needs_call
 from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.data_libraries.base import Ordinary
+from feedline.bench.dsi_adapters.as_benchmark_data import FileSpec, is_own
 from feedline.bench.dsi_adapters.callable_consumer import Called
-from feedline.bench.dsi_adapters.source_spec import FileSpec, is_own
 from feedline.bench.preprocessing import is_call, steps_of
 from feedline.bench.results_ranking import Entry
 from feedline.bench.settings import Settings

@@ -16,11 +16,11 @@ from typing import Any
 
 from feedline.api.opening import open as open_data
 from feedline.api.writing import pipeline_for, write, writer_for
+from feedline.bench.cell_types import FOR_BUDGET, Key, Storage
 from feedline.bench.consumers.base import CannotRun
 from feedline.bench.dsi_adapters import conversion as converters
+from feedline.bench.dsi_adapters.as_benchmark_data import FileSpec, is_own
 from feedline.bench.dsi_adapters.dataset_source import files_at
-from feedline.bench.dsi_adapters.source_spec import FileSpec, is_own
-from feedline.bench.matrix_cells import FOR_BUDGET, Key, Storage
 from feedline.bench.measure.fresh_processes import Server, TaskFailed, Tell, TimedOut
 from feedline.bench.subset import Opener, Subset
 from feedline.cache_folder import cache_folder

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from feedline.bench.cell_runner import Runner
-from feedline.bench.matrix_cells import Cell
+from feedline.bench.cell_types import Cell
 from feedline.bench.recommend import Option, choose
 from feedline.bench.recommendation_text import duration, name_of
 from feedline.bench.results_ranking import KEY_FIELDS, Results

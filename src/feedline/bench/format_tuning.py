@@ -9,8 +9,8 @@ from typing import Any
 
 from feedline.api.writing import writer_for
 from feedline.bench.cell_runner import Runner
-from feedline.bench.dsi_adapters.source_spec import is_own
-from feedline.bench.matrix_cells import Cell, Storage
+from feedline.bench.cell_types import Cell, Storage
+from feedline.bench.dsi_adapters.as_benchmark_data import is_own
 
 _CODECS = {
     "hdf5": ("gzip", "lzf"),

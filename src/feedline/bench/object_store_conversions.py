@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from feedline.bench.cell_types import Storage
 from feedline.bench.consumers.base import CannotRun
 from feedline.bench.conversions import Conversions
-from feedline.bench.matrix_cells import Storage
 from feedline.bench.subset import Subset
 from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError
 from feedline.stores.objects import is_inside, remove_below, space_below

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from feedline.bench.matrix_cells import Cell, Key
+from feedline.bench.cell_types import Cell, Key
 from feedline.bench.recommendation_text import name_of
 from feedline.bench.report.saved_results import read_saved
 from feedline.bench.results_ranking import NAME, Entry, Results, ranked, same_but_cache

@@ -15,18 +15,18 @@ from typing import Any
 
 from feedline.api.source_spec import SourceSpec
 from feedline.bench import epoch_prediction_check, regression_check
+from feedline.bench.assemble_results import results_body, results_head
 from feedline.bench.budget_scheduler import Scheduler
 from feedline.bench.cell_runner import Runner
+from feedline.bench.cell_types import Cell
 from feedline.bench.conversions import COSTS, Conversions, require_outside
-from feedline.bench.dsi_adapters.source_spec import imports_for
-from feedline.bench.matrix_cells import Cell
+from feedline.bench.dsi_adapters.as_benchmark_data import imports_for
 from feedline.bench.measure.budget_clock import BudgetClock
 from feedline.bench.measure.fresh_processes import Servers
 from feedline.bench.object_store_conversions import RemoteConversions
 from feedline.bench.preloaded_modules import COMMON_IMPORTS
 from feedline.bench.report.output_folder import write_reports
 from feedline.bench.results_ranking import NAME, Results, read_results
-from feedline.bench.results_writer import results_body, results_head
 from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
 from feedline.bench.synthetic import demo_photos

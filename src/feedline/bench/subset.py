@@ -19,9 +19,9 @@ from feedline.api.clips import decoder_options, media_for, prepared, spell_clips
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
 from feedline.api.source_spec import SourceSpec, is_reference
-from feedline.bench.audio_video_clips import given_clips, with_defaults
+from feedline.bench.clip_selection import given_clips, with_defaults
 from feedline.bench.consumers.base import Work
-from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.consumers.format_library_reader import PlainReader
 from feedline.bench.preprocessing import loaded, recipe_for
 from feedline.bench.settings import Settings
 from feedline.core.errors import BadSampleError, DataError, UsageError

@@ -17,7 +17,7 @@ from feedline.bench.report.terminal import print_results
 from feedline.bench.results_ranking import NAME, Results
 from feedline.bench.run_benchmark import measure
 from feedline.bench.settings import DEFAULT_BUDGET, DEFAULT_CONSUMERS, Settings
-from feedline.bench.suites.dotenv import tmp_data_directory
+from feedline.bench.suites.scratch_from_env import tmp_data_directory
 from feedline.bench.synthetic import demo_photos
 from feedline.cli.bench_ray import add_ray_flags, run_readers
 from feedline.cli.bench_suites import Spelled, add_suite_flags, run_suites, wants_suites

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline.core.arrow_strings import Texts
+from feedline.core.arrow_text_columns import Texts
 from feedline.core.decoded_rows import Rows
 from feedline.core.errors import warn
 from feedline.core.ragged import Indices, Ragged

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.arrow_strings import Texts
+from feedline.core.arrow_text_columns import Texts
 from feedline.core.memory_pool import empty as empty
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.schema import Column

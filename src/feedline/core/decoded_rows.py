@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline.core import column_ops
-from feedline.core.arrow_strings import Texts
+from feedline.core.arrow_text_columns import Texts
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
 from feedline.core.schema import Schema

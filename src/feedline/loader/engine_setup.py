@@ -13,9 +13,9 @@ from feedline.core.source import READ_BYTES
 from feedline.core.thread_pool import Threads
 from feedline.core.worker_count import TunedWorkers, Workers, available_cores
 from feedline.loader.batcher import Batcher, JobResult, Task
+from feedline.loader.cut_into_jobs import Grouping
 from feedline.loader.error_policy import ErrorPolicy
 from feedline.loader.framework_handover import Handover
-from feedline.loader.jobs import Grouping
 from feedline.sources.view import View
 from feedline.steps.pipeline import Pipeline
 

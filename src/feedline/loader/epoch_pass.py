@@ -19,10 +19,10 @@ from feedline.core.schema import Schema
 from feedline.core.source import Times, spread
 from feedline.core.worker_count import Workers
 from feedline.loader.batcher import JobResult, Task
+from feedline.loader.cut_into_jobs import Job
 from feedline.loader.engine_setup import Engine
 from feedline.loader.framework_handover import Handover
-from feedline.loader.jobs import Job
-from feedline.loader.readers import IndexedReader, Reader, StreamReader
+from feedline.loader.read_ahead import IndexedReader, Reader, StreamReader
 from feedline.order.plan import Epoch, Plan, StreamPlan
 from feedline.order.sharding import BatchRun
 from feedline.sources.derived import located

@@ -15,7 +15,7 @@ from feedline.core.ragged import Indices
 from feedline.core.schema import Column, array_column
 from feedline.core.source import Source
 from feedline.loader import row_shuffle
-from feedline.loader.jobs import LoadedWindow
+from feedline.loader.cut_into_jobs import LoadedWindow
 from feedline.order.shuffle_windows import Window
 
 _NUMBER = array_column(np.int64)

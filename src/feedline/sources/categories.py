@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from feedline.core import arguments
-from feedline.core.arrow_strings import Texts
+from feedline.core.arrow_text_columns import Texts
 from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import UsageError
 from feedline.core.parallel_map import OrderedMap

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline.bench.consumers.base import Consumer, Work, thread_count
-from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.consumers.format_library_reader import PlainReader
 from feedline.core.decoded_rows import Rows
 
 _MOST_EPOCHS = 1 << 24

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, TorchConsumer, Work, thread_count
-from feedline.bench.consumers.library_reader import PlainReader, is_numeric, torch_tensor
+from feedline.bench.consumers.format_library_reader import PlainReader, is_numeric, torch_tensor
 from feedline.bench.consumers.native_reader_info.columns import NotNative, fields_of
 from feedline.bench.consumers.native_reader_info.files import sample_files
 from feedline.bench.consumers.native_reader_info.image_kinds import survey_images

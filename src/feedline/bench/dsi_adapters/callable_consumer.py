@@ -19,7 +19,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
-from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.consumers.format_library_reader import PlainReader
 from feedline.bench.consumers.python import Python
 from feedline.bench.dsi_adapters.base_classes import Base
 from feedline.bench.dsi_adapters.dataset_source import DatasetFile, source_of

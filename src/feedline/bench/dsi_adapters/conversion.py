@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 from feedline.bench.consumers.base import CannotRun
+from feedline.bench.dsi_adapters.as_benchmark_data import FileSpec
 from feedline.bench.dsi_adapters.dataset_source import files_at
-from feedline.bench.dsi_adapters.source_spec import FileSpec
 from feedline.bench.measure.fresh_processes import Tell
 
 

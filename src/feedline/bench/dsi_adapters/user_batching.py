@@ -13,7 +13,7 @@ import numpy as np
 from feedline.bench.consumers.base import SHAPES, CannotRun, Consumer, TorchConsumer, Work
 from feedline.bench.consumers.collate import stack
 from feedline.bench.consumers.dali.to_tensorflow import as_tensor
-from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.consumers.format_library_reader import PlainReader
 from feedline.bench.consumers.pytorch import PyTorch
 from feedline.bench.consumers.tensorflow import runtime
 from feedline.bench.consumers.tensorflow.tf_data import TensorFlow

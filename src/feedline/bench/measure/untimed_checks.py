@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Consumer, MakeWork, samples_in
-from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.consumers.format_library_reader import PlainReader
 from feedline.bench.consumers.python import Pool
 from feedline.bench.measure import verify
 from feedline.bench.measure.fresh_processes import Tell

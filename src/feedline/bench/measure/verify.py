@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.bench.audio_video_clips import sound_levels
+from feedline.bench.clip_selection import sound_levels
 from feedline.bench.consumers.base import SHAPES
 from feedline.core.errors import FeedlineError, listing
 from feedline.core.schema import Column, Schema

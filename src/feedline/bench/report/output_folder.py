@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from feedline.bench.report import dsi_export
-from feedline.bench.report.dsi_graphs import Bars, HeatMap, earlier_graphs, plan_graphs
+from feedline.bench.report.dsi_graph_plan import Bars, HeatMap, earlier_graphs, plan_graphs
 from feedline.bench.results_ranking import Results
 from feedline.core.errors import StorageError, explain, is_full
 
@@ -55,7 +55,7 @@ def write_files(files: Mapping[Path, bytes], out: Path) -> None:
 
 
 def _publish(graphs: Mapping[Path, Bars | HeatMap], texts: Mapping[str, str], out: Path) -> None:
-    from feedline.bench.report.png_drawing import draw_all
+    from feedline.bench.report.png_graphs import draw_all
 
     images = draw_all(graphs.values())
     files = {path: images[graph] for path, graph in graphs.items()}

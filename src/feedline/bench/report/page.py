@@ -14,7 +14,7 @@ import numpy as np
 from markupsafe import Markup
 
 from feedline.bench.recommendation_text import DO, OFFER, answers
-from feedline.bench.report import page_charts
+from feedline.bench.report import chart_layout
 from feedline.bench.report.axis_ticks import figure, short
 from feedline.bench.results_ranking import (
     Entry,
@@ -55,9 +55,9 @@ def render_page(results: Results) -> str:
         sharing={cache: Counter(cell["rank"] for cell in rows) for cache, rows in tables.items()},
         unranked=_unranked(cells, set(map(id, itertools.chain(apart, *tables.values())))),
         cropped={cell["format"] for cell in cells if cell["images"] == "cropped pixels"},
-        heat=page_charts.heat_maps([cell for cell in cells if not cell.get("apart")]),
-        scatter=page_charts.scatter(deciding),
-        timelines=page_charts.timelines(deciding, recommended),
+        heat=chart_layout.heat_maps([cell for cell in cells if not cell.get("apart")]),
+        scatter=chart_layout.scatter(deciding),
+        timelines=chart_layout.timelines(deciding, recommended),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -6,10 +6,10 @@ DATASETS = Registry(
     "dataset_type",
     "feedline.datasets",
     {
-        "test": "feedline.bench.suites.datasets:integers",
-        "oadat": "feedline.bench.suites.datasets:hdf5_rows",
-        "icon": "feedline.bench.suites.datasets:hdf5_rows",
-        "imagenet": "feedline.bench.suites.datasets:imagenet",
-        "shapenet": "feedline.bench.suites.datasets:shapenet",
+        "test": "feedline.bench.suites.built_in_data:integers",
+        "oadat": "feedline.bench.suites.built_in_data:hdf5_rows",
+        "icon": "feedline.bench.suites.built_in_data:hdf5_rows",
+        "imagenet": "feedline.bench.suites.built_in_data:imagenet",
+        "shapenet": "feedline.bench.suites.built_in_data:shapenet",
     },
 )

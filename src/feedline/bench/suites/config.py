@@ -14,7 +14,7 @@ import yaml
 from feedline.bench.dsi_adapters.dataset_source import DatasetFile
 from feedline.bench.dsi_adapters.import_user_file import find_file, load_file
 from feedline.bench.suites import DATASETS
-from feedline.bench.suites.config_keys import keywords_as_given, keywords_for, missing, text, whole
+from feedline.bench.suites.check_keys import keywords_as_given, keywords_for, missing, text, whole
 from feedline.bench.suites.synthetic_datasets import STAND_INS
 from feedline.core.arguments import integer
 from feedline.core.errors import UsageError, explain, listing, unknown

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from feedline.api.source_spec import SourceSpec
+from feedline.bench.dsi_adapters.as_benchmark_data import FileSpec, own_formats
 from feedline.bench.dsi_adapters.dataset_source import DatasetFile
 from feedline.bench.dsi_adapters.import_user_file import load_file
-from feedline.bench.dsi_adapters.source_spec import FileSpec, own_formats
 from feedline.bench.machine import describe_machine
 from feedline.bench.settings import DEVICES, RETURN_TYPES, Settings
+from feedline.bench.suites.built_in_data import SuiteData
 from feedline.bench.suites.config import Suite, folder_name
-from feedline.bench.suites.datasets import SuiteData
-from feedline.bench.suites.dotenv import tmp_data_directory
+from feedline.bench.suites.scratch_from_env import tmp_data_directory
 from feedline.core.errors import DataError, FeedlineError, explain
 
 FORMATS = ("raw", "hdf5", "zarr", "pickle", "npy", "npz", "tfrecord_single", "tfrecord_multi")

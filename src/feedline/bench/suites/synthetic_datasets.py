@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.bench.suites import datasets
-from feedline.bench.suites.datasets import SuiteData
+from feedline.bench.suites import built_in_data
+from feedline.bench.suites.built_in_data import SuiteData
 from feedline.bench.synthetic import cached, field, write_photos
 from feedline.core.errors import unknown
 
@@ -53,7 +53,9 @@ def _hdf5(name: str, count: int, key: list[str] | None, rows: dict[str, Row]) ->
                     array[start : start + len(run)] = run
 
     folder = _folder(name, count, keys, make)
-    return replace(datasets.hdf5_rows(path=folder, filename=_FILENAME, key=keys), synthetic=True)
+    return replace(
+        built_in_data.hdf5_rows(path=folder, filename=_FILENAME, key=keys), synthetic=True
+    )
 
 
 def _scan(rng: np.random.Generator) -> Any:
@@ -86,7 +88,7 @@ def imagenet(*, synthetic_samples: int) -> SuiteData:
     folder = _folder(
         "imagenet", synthetic_samples, [], lambda draft: write_photos(draft, synthetic_samples)
     )
-    return replace(datasets.imagenet(path=folder), synthetic=True)
+    return replace(built_in_data.imagenet(path=folder), synthetic=True)
 
 
 def _mesh(rng: np.random.Generator) -> str:
@@ -118,7 +120,7 @@ def shapenet(*, synthetic_samples: int, key: list[str] | None = None) -> SuiteDa
             (models / "model_normalized.obj").write_text(_mesh(rng))
 
     folder = _folder("shapenet", synthetic_samples, categories, make)
-    return replace(datasets.shapenet(path=folder, key=categories), synthetic=True)
+    return replace(built_in_data.shapenet(path=folder, key=categories), synthetic=True)
 
 
 STAND_INS: dict[str, Callable[..., SuiteData]] = {

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.core import column_ops
-from feedline.core.arrow_strings import Texts
+from feedline.core.arrow_text_columns import Texts
 from feedline.core.ragged import Indices
 from feedline.formats.csv.column_types import Converted, Text, Type
 from feedline.formats.csv.dialect import Dialect, Fault

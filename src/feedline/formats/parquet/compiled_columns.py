@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline.core.arrow_strings import Texts, without_repeats
+from feedline.core.arrow_text_columns import Texts, without_repeats
 from feedline.core.memory_pool import empty, spaced
 from feedline.core.ragged import Indices, Ragged
 from feedline.core.schema import Column, Schema

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline.core import column_ops
-from feedline.core.arrow_strings import Texts, without_repeats
+from feedline.core.arrow_text_columns import Texts, without_repeats
 from feedline.core.decoded_rows import Rows
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Ragged

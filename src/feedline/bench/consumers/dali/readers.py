@@ -12,7 +12,7 @@ from typing import Any
 
 from feedline.api.dataset import Dataset
 from feedline.bench.consumers.base import CannotRun, Work
-from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.consumers.format_library_reader import PlainReader
 from feedline.bench.consumers.native_reader_info.columns import Field
 from feedline.bench.consumers.native_reader_info.files import (
     sample_files,

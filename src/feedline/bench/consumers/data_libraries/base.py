@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
-from feedline.bench.consumers.data_libraries import printed_code
+from feedline.bench.consumers.data_libraries import read_loops
 from feedline.bench.consumers.repeat_or_truncate import Repeated
 from feedline.core.ragged import Indices
 from feedline.core.source import Source
@@ -50,7 +50,7 @@ class ByParts(Ordinary):
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
         work = self.work
         size, workers = work.batch_size, work.workers or 1
-        return printed_code.shuffled(self._read, self._parts, size, workers, work.seed + number)
+        return read_loops.shuffled(self._read, self._parts, size, workers, work.seed + number)
 
     @staticmethod
     def loop(work: Work) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Work, files_of
-from feedline.bench.consumers.data_libraries import printed_code
+from feedline.bench.consumers.data_libraries import read_loops
 from feedline.bench.consumers.data_libraries.base import Ordinary, printed, require_simple, stored
 
 _BUILDERS = {"jsonl": "json", "text": "text", "parquet": "parquet"}
@@ -68,7 +68,7 @@ class Datasets(Ordinary):
         return [0]
 
     def epoch(self, number: int) -> Iterator[Mapping[str, Any]]:
-        return printed_code.shuffled_dataset(
+        return read_loops.shuffled_dataset(
             self._dataset, self.work.batch_size, self.work.seed + number
         )
 
@@ -78,7 +78,7 @@ class Datasets(Ordinary):
         return [
             "import datasets",
             "",
-            *printed(printed_code.shuffled_dataset),
+            *printed(read_loops.shuffled_dataset),
             "# This copies the data into the cache of `datasets`, once. It was not measured.",
             "# It finds the types itself: text that looks like a date may become a timestamp, and",
             "# all files need the same columns, those that are not used too.",

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Work, files_of
-from feedline.bench.consumers.data_libraries import printed_code
+from feedline.bench.consumers.data_libraries import read_loops
 from feedline.bench.consumers.data_libraries.base import (
     ByParts,
     printed,
@@ -26,7 +26,7 @@ def _parts(work: Work) -> list[Any]:
     groups: dict[tuple[int, int], Any] = {}
     for first in np.unique(firsts[np.searchsorted(firsts, starts, "right") - 1]).tolist():
         file = source.locate(first)[0]
-        groups |= {(first + part[2], part[3]): part for part in printed_code.row_groups([file])}
+        groups |= {(first + part[2], part[3]): part for part in read_loops.row_groups([file])}
     try:
         return [groups[block] for block in zip(starts.tolist(), sizes.tolist(), strict=True)]
     except KeyError:
@@ -70,7 +70,7 @@ class _RowGroups(ByParts):
         return [
             "import functools" + ", pathlib" * (target is not None),
             "",
-            *printed(printed_code.row_groups, cls.read, printed_code.shuffled),
+            *printed(read_loops.row_groups, cls.read, read_loops.shuffled),
             f"parts = list(row_groups({files}))",
             f"read = functools.partial({cls.read.__name__}, "
             f"columns={list(work.data.schema)!r}, zeros={zeros!r})",
@@ -80,11 +80,11 @@ class _RowGroups(ByParts):
 
 class PyArrow(_RowGroups):
     reader = "pyarrow's read_row_group"
-    read = staticmethod(printed_code.read_pyarrow)
+    read = staticmethod(read_loops.read_pyarrow)
 
 
 class Polars(_RowGroups):
     imports = ("polars",)
     extra = "peers"
     reader = "Polars' scan_parquet"
-    read = staticmethod(printed_code.read_polars)
+    read = staticmethod(read_loops.read_polars)

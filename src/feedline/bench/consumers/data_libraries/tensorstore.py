@@ -6,7 +6,7 @@ import functools
 from pathlib import Path
 
 from feedline.bench.consumers.base import CannotRun, Work
-from feedline.bench.consumers.data_libraries import printed_code
+from feedline.bench.consumers.data_libraries import read_loops
 from feedline.bench.consumers.data_libraries.base import (
     ByParts,
     printed,
@@ -44,17 +44,17 @@ class TensorStore(ByParts):
         super().__init__(work)
         _, starts, sizes, _ = stored(work)
         self._parts = list(zip(starts.tolist(), (starts + sizes).tolist(), strict=True))
-        arrays = printed_code.open_zarr(_folders(work))
-        self._read = functools.partial(printed_code.read_tensorstore, arrays=arrays)
+        arrays = read_loops.open_zarr(_folders(work))
+        self._read = functools.partial(read_loops.read_tensorstore, arrays=arrays)
 
     @classmethod
     def prepare(cls, work: Work) -> None:
         require_simple(work, arrays=True)
         try:
-            arrays = printed_code.open_zarr(_folders(work))
+            arrays = read_loops.open_zarr(_folders(work))
         except ValueError as error:
             raise CannotRun(f"TensorStore does not open it: {str(error)[:120]}") from None
-        require_dtypes(work, printed_code.read_tensorstore((0, 1), arrays))
+        require_dtypes(work, read_loops.read_tensorstore((0, 1), arrays))
 
     @classmethod
     def worker_counts(cls, cores: int) -> list[int | None]:
@@ -69,7 +69,7 @@ class TensorStore(ByParts):
         return [
             "import functools",
             "",
-            *printed(printed_code.open_zarr, printed_code.read_tensorstore, printed_code.shuffled),
+            *printed(read_loops.open_zarr, read_loops.read_tensorstore, read_loops.shuffled),
             f"arrays = open_zarr({folders!r})",
             "rows = max(array.chunk_layout.read_chunk.shape[0] for array in arrays.values())",
             f"total = {len(work.data)}",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from feedline.bench.consumers.base import SHAPES, Work
-from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.consumers.format_library_reader import PlainReader
 from feedline.bench.consumers.native_reader_info.columns import fields_of
 from feedline.bench.consumers.native_reader_info.files import sample_files
 from feedline.bench.consumers.native_reader_info.image_kinds import survey_images

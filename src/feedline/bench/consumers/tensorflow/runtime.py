@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline.bench.consumers.base import CannotRun, Consumer, Work
-from feedline.bench.consumers.library_reader import is_numeric
+from feedline.bench.consumers.format_library_reader import is_numeric
 
 GPU = "/GPU:0"
 

@@ -10,8 +10,8 @@ from typing import Any
 from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.native_reader_info.columns import NotNative
 from feedline.bench.consumers.tensorflow import runtime
+from feedline.bench.consumers.tensorflow.from_format_library import from_library
 from feedline.bench.consumers.tensorflow.from_images import from_images
-from feedline.bench.consumers.tensorflow.from_library import from_library
 from feedline.bench.consumers.tensorflow.from_tfrecord import from_records
 
 _NATIVE = {"images": from_images, "tfrecord_single": from_records, "tfrecord_multi": from_records}

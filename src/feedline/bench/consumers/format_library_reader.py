@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from feedline.api.clips import decoder_options
-from feedline.bench.audio_video_clips import clip_decoders
+from feedline.bench.clip_selection import clip_decoders
 from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.collate import densify, stack
 from feedline.core.decoded_rows import Rows, Sample, regroup

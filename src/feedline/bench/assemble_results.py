@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 from feedline.api.clips import spell_clips
 from feedline.bench.cell_runner import Runner
+from feedline.bench.cell_types import Cell, Storage
 from feedline.bench.conversions import COSTS
 from feedline.bench.dsi_adapters.callable_consumer import Called
 from feedline.bench.machine import describe_machine, library_versions
-from feedline.bench.matrix_cells import Cell, Storage
 from feedline.bench.measure.verify import THUMBNAIL, TOLERANCE
 from feedline.bench.recommendation_text import recommendation
 from feedline.bench.results_ranking import VERSION, Entry, Results, assign_ranks

@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline.bench.consumers.base import SHAPES, CannotRun, Work, thread_count
 from feedline.bench.consumers.collate import densify
-from feedline.bench.consumers.library_reader import PlainReader
+from feedline.bench.consumers.format_library_reader import PlainReader
 from feedline.bench.consumers.python import Pool
 from feedline.bench.consumers.tensorflow.runtime import Feed, as_array, parallel_calls, traced
 

@@ -24,7 +24,7 @@ from feedline.bench.report.axis_ticks import (
     log_ticks,
     short,
 )
-from feedline.bench.report.dsi_graphs import MARK, Bars, Caption, HeatMap, Value
+from feedline.bench.report.dsi_graph_plan import MARK, Bars, Caption, HeatMap, Value
 from feedline.core.arguments import printable
 
 _INK, _DIM, _GRID, _BAR, _WARN = "#1b2430", "#5b6675", "#e3e7ec", "#4c8fd1", "#b3400a"
