@@ -80,7 +80,6 @@ class Store(Protocol):
 
     def size(self, path: str) -> int | None:
         """A file's size, or None if it is not there."""
-        return self.file(path).size if self.kind(path) == "file" else None
 
     def children(self, folder: str) -> Iterator[tuple[str, bool]]:
         """Each entry's name, and whether it is a folder, in any order."""

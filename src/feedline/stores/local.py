@@ -98,6 +98,9 @@ class LocalStore(Store):
 
         return _retried(path, look)
 
+    def size(self, path: str) -> int | None:
+        return _retried(path, os.stat, path).st_size if self.kind(path) == "file" else None
+
     def children(self, folder: str) -> Iterator[tuple[str, bool]]:
         entries: Any = _retried(folder, os.scandir, folder)
         with entries:

@@ -59,6 +59,9 @@ class MemoryStore(Store):
     def kind(self, path: str) -> Literal["file"] | None:
         return "file" if path == self._file.path else None
 
+    def size(self, path: str) -> int | None:
+        return self._file.size if self.kind(path) else None
+
     def children(self, folder: str) -> Iterator[tuple[str, bool]]:
         return iter(())
 
