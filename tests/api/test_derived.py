@@ -203,7 +203,7 @@ def test_damage_spoils_only_its_samples_and_names_their_place(derive, bad):
 
 @pytest.mark.parametrize("processes", [False, True])
 def test_threads_take_turns_at_the_users_data_set_beside_blocks(processes, tmp_path, monkeypatch):
-    monkeypatch.setattr("feedline.loader.engine_setup.READ_BYTES", 1)
+    monkeypatch.setattr("feedline.loader.persistent_workers.READ_BYTES", 1)
     monkeypatch.setattr("feedline.sources.in_memory._MOST_BYTES", 0)
     busy = []
 

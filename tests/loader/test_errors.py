@@ -36,7 +36,7 @@ def test_a_bad_sample_is_raised_by_name_after_the_good_batches(sizes, block, way
 @pytest.mark.parametrize("transform", [None, dict])
 @pytest.mark.parametrize("on_error", ["skip", "pad"])
 def test_skip_and_pad_keep_the_steps_and_list_the_errors(on_error, transform, shuffle, monkeypatch):
-    monkeypatch.setattr("feedline.loader.engine_setup.READ_BYTES", 16 * 4)
+    monkeypatch.setattr("feedline.loader.persistent_workers.READ_BYTES", 16 * 4)
     data = numbers([4, 5, 3, 1, 7], damaged=[1, 3])
     loader = fl.Loader(data, 4, on_error=on_error, shuffle=shuffle, transform=transform)
     for _ in range(2):

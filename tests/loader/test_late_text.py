@@ -25,7 +25,7 @@ VALUES = {
 
 @pytest.fixture(params=["parquet", "kernels", "arrow"])
 def data(request, tmp_path, monkeypatch):
-    monkeypatch.setattr("feedline.loader.engine_setup.READ_BYTES", 1)
+    monkeypatch.setattr("feedline.loader.persistent_workers.READ_BYTES", 1)
     if request.param == "kernels":
         monkeypatch.setattr("feedline.formats.parquet.read.KERNEL_BYTES", 0)
         monkeypatch.setattr("feedline.loader.row_shuffle.LEAST_VALUES", 0)

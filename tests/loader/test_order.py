@@ -31,7 +31,7 @@ lasts = st.sampled_from(["short", "drop", "pad"])
 
 @pytest.fixture(autouse=True)
 def _several_reads_in_a_window(monkeypatch):
-    monkeypatch.setattr("feedline.loader.engine_setup.READ_BYTES", 16 * 4)
+    monkeypatch.setattr("feedline.loader.persistent_workers.READ_BYTES", 16 * 4)
 
 
 def ranks(sizes, batch_size, world_size, workers=0, **options):

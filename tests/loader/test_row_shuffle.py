@@ -55,7 +55,7 @@ def test_rows_are_shuffled_exactly_as_columns_are(
     def epoch(least_values):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(row_shuffle, "LEAST_VALUES", least_values)
-            patch.setattr("feedline.loader.engine_setup.READ_BYTES", 16 * 50)
+            patch.setattr("feedline.loader.persistent_workers.READ_BYTES", 16 * 50)
             patch.setattr("feedline.loader.window_buffer._LEAST_COPIED", 0)
             columns = [array_column(int), *source.schema.values()]
             assert row_shuffle.suits(columns, len(source)) == (not least_values)

@@ -142,7 +142,7 @@ def test_a_lasting_fault_is_raised_and_is_no_bad_sample(s3, table, options, faul
 def test_leaving_a_loop_ends_the_waits_for_a_stalled_server(s3, table, options):
     data = fl.open(table[0], columns=["id"], storage_options=options)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("feedline.loader.engine_setup._REMOTE_READ_BYTES", 8 * 2 * ROWS)
+        patch.setattr("feedline.loader.persistent_workers._REMOTE_READ_BYTES", 8 * 2 * ROWS)
         loader = fl.Loader(data, ROWS, workers=4)
     with s3.watching(lambda method, path: None if "/0.parquet" in path else "stall"), loader:
         next(iter(loader))

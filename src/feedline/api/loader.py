@@ -23,10 +23,10 @@ from feedline.core.schema import choose
 from feedline.frameworks import handover_to
 from feedline.frameworks.for_accelerate import watched
 from feedline.frameworks.for_lightning import LightningEpochs, fit_loop
-from feedline.loader.engine_setup import Engine
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ON_ERROR, ErrorPolicy
 from feedline.loader.framework_handover import Handover
+from feedline.loader.persistent_workers import Engine
 from feedline.loader.rank_detection import RankFinder, own_cores
 from feedline.loader.stats import Stats
 from feedline.order.choose_order import order_for, view_to_read

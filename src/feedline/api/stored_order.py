@@ -13,10 +13,10 @@ from feedline.core.batch import Batch
 from feedline.core.decoded_rows import Rows
 from feedline.core.errors import StorageError
 from feedline.core.source import spread
-from feedline.loader.engine_setup import Engine
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ErrorPolicy
 from feedline.loader.framework_handover import Handover
+from feedline.loader.persistent_workers import Engine
 from feedline.order.local_order import LocalOrder
 from feedline.order.plan import Epoch
 from feedline.order.sharding import EpochSegment, Span

@@ -20,8 +20,8 @@ from feedline.core.source import Times, spread
 from feedline.core.worker_count import Workers
 from feedline.loader.batcher import JobResult, Task
 from feedline.loader.cut_into_jobs import Job
-from feedline.loader.engine_setup import Engine
 from feedline.loader.framework_handover import Handover
+from feedline.loader.persistent_workers import Engine
 from feedline.loader.read_ahead import IndexedReader, Reader, StreamReader
 from feedline.order.plan import Epoch, Plan, StreamPlan
 from feedline.order.sharding import BatchRun

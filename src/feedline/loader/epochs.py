@@ -16,8 +16,8 @@ from feedline.core.arguments import integer
 from feedline.core.batch import Batch
 from feedline.core.errors import BadSampleError, UsageError, warn
 from feedline.core.memory_pool import release_spare
-from feedline.loader.engine_setup import Engine
 from feedline.loader.epoch_pass import Pass
+from feedline.loader.persistent_workers import Engine
 from feedline.loader.resume_state import State
 from feedline.loader.stats import Stats, Tally, summarise
 from feedline.order.fixed_steps import Endless

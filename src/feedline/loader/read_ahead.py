@@ -15,7 +15,7 @@ from feedline.core.block_layout import Read
 from feedline.core.decoded_rows import Rows
 from feedline.core.source import StreamingSource, Times, decode, read
 from feedline.loader.cut_into_jobs import Job, LoadedWindow, ReadyWindow, cut, cut_stream
-from feedline.loader.engine_setup import Engine
+from feedline.loader.persistent_workers import Engine
 from feedline.loader.window_buffer import OneRead, WindowBuffer, buffer_for
 from feedline.order.plan import Epoch, IndexedRows, Plan, StreamPlan
 from feedline.order.shuffle_windows import Window, read_together

@@ -22,10 +22,10 @@ from feedline.core.batch import Batch
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.schema import Column
 from feedline.core.worker_count import available_cores
-from feedline.loader.engine_setup import Engine
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ErrorPolicy
 from feedline.loader.framework_handover import Handover
+from feedline.loader.persistent_workers import Engine
 from feedline.order.plan import Epoch
 from feedline.order.sharding import EpochSegment
 from feedline.sources.view import View
