@@ -409,3 +409,18 @@ def test_a_pass_over_few_columns_follows_renamed_structs(tmp_path):
     data = fl.open(tmp_path, rename={"src": "tgt", "tgt": "src"}, categories=["src.lang"])
     assert data.vocabulary == {"src.lang": ["en"]}
     assert len(data.filter(lambda batch: batch["src.n"] > 5, columns=["src.n"])) == 2
+
+
+def test_each_part_of_a_zip_keeps_what_its_labels_mean(tmp_path):
+    for name in ("x", "y"):
+        (tmp_path / name).mkdir()
+        Image.new("RGB", (4, 4)).save(tmp_path / name / "0.png")
+
+    def kinds(*classes):
+        return fl.open(tmp_path, columns=["label"], classes=classes, rename={"label": "kind"})
+
+    one, other = fl.zip(tmp_path, kinds("x", "y")), fl.zip(tmp_path, kinds("y", "x"))
+    with pytest.raises(fl.DataError, match="'kind' has the classes y, x, but the classes x, y"):
+        fl.concat([one, other])
+    assert fl.concat([other, other]).classes == ["x", "y"]
+    assert fl.zip(kinds("x", "y"), {"label": [5, 6]}).classes is None

@@ -17,12 +17,15 @@ import numpy as np
 from feedline.core.block_layout import Blocks, Read
 from feedline.core.collate import collate
 from feedline.core.decoded_rows import Rows, Sample
-from feedline.core.errors import BadSampleError
+from feedline.core.errors import BadSampleError, listing
 from feedline.core.ragged import Indices
 from feedline.core.schema import Schema
 
 READ_BYTES = 2 << 20
 """Small blocks are read together, up to about this much."""
+LABELS = ("label", "labels")
+"""The columns whose numbers a source's `classes` name."""
+Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,16 @@ class Meaning:
     trouble: str
     """What would come of a difference, and the cure. It also tells the kinds of meaning apart."""
     agree: Callable[[Any, Any], bool] = operator.eq
-    classes: tuple[str, ...] | None = None
+    classes: Names | None = None
     """The name for each number, if the column is a label."""
+
+    @classmethod
+    def of_classes(cls, column: str, found: list[Names], own: Names | None) -> Meaning:
+        """`found` are the names in the column, and in the lists and fields within it."""
+        shown = "the classes " + " and ".join(map(listing, found))
+        cure = "Leave it out with columns=, or renumber it."
+        trouble = f"the same number means different things. {cure}"
+        return cls(column, found, shown, trouble, classes=own)
 
 
 @dataclass

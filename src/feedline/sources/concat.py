@@ -14,7 +14,7 @@ from feedline.core.errors import DataError, listing
 from feedline.core.ragged import Indices, edges
 from feedline.core.schema import Schema
 from feedline.core.source import Meaning, Source, Times, spread
-from feedline.sources.derived import Derived, digest, file_changes, run_starts
+from feedline.sources.derived import Derived, digest, file_changes, meanings_of, run_starts
 
 _MANY_PARTS = 16
 _SMALL_BYTES = 256 << 10
@@ -116,7 +116,7 @@ def _shared_meanings(parts: Sequence[Source], names: Sequence[str]) -> list[Mean
     """Each is held against the first of its column and kind."""
     firsts: dict[tuple[str, str], tuple[str, Meaning]] = {}
     for part, name in zip(parts, names, strict=True):
-        for own in part.meanings:
+        for own in meanings_of(part):
             place, first = firsts.setdefault((own.column, own.trouble), (name, own))
             if not own.agree(own.said, first.said):
                 raise DataError(

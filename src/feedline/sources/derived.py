@@ -12,7 +12,7 @@ import numpy as np
 from feedline.core.decoded_rows import Rows
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
-from feedline.core.source import BaseSource, Hints, Source, Times
+from feedline.core.source import LABELS, BaseSource, Hints, Meaning, Source, Times
 
 
 class Composite(BaseSource):
@@ -23,7 +23,7 @@ class Composite(BaseSource):
         self.parts: Sequence[Any] = parts
         self.schema, self.sample_bytes = first.schema, first.sample_bytes
         self.classes, self.vocabulary = first.classes, dict(first.vocabulary)
-        self.meanings = [meaning for part in parts for meaning in part.meanings]
+        self.meanings = [meaning for part in parts for meaning in meanings_of(part)]
         self.hints = Hints.merged(part.hints for part in parts)
         self.plain_reader = getattr(first, "plain_reader", "Python")
 
@@ -67,6 +67,15 @@ class SameSamples(Composite):
 
     def file_changes(self, indices: Indices) -> Indices:
         return file_changes(self.inner, indices)
+
+
+def meanings_of(source: BaseSource) -> list[Meaning]:
+    """With that of a format's `classes`, which then follows its column through any renaming."""
+    found, classes = list(source.meanings), source.classes
+    if classes and not isinstance(source, Composite) and not any(own.classes for own in found):
+        labels = [name for name in LABELS if name in source.schema]
+        found += [Meaning.of_classes(name, [tuple(classes)], classes) for name in labels]
+    return found
 
 
 def file_changes(source: Source, indices: Indices) -> Indices:

@@ -50,7 +50,7 @@ class Mapped(SameSamples):
         super().__init__(inner)
         self.inner, self.columns = inner, columns
         self.schema, self.vocabulary = columns.schema, columns.vocabulary(inner.vocabulary)
-        named = [(columns.new_name(own.column), own) for own in inner.meanings]
+        named = [(columns.new_name(own.column), own) for own in self.meanings]
         self.meanings = [replace(own, column=name) for name, own in named if name is not None]
         if any(old != "label" and columns.new_name(old) == "label" for old in inner.schema):
             known = [own.classes for own in self.meanings if own.column == "label" and own.classes]

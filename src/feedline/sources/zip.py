@@ -11,7 +11,7 @@ import numpy as np
 from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices
-from feedline.core.source import Source, Times, read
+from feedline.core.source import LABELS, Source, Times, read
 from feedline.sources.derived import Derived, file_changes, located
 from feedline.sources.in_memory import in_memory_if_small
 
@@ -32,8 +32,8 @@ class Zipped(Derived):
         self.schema = {name: column for part in parts for name, column in part.schema.items()}
         self.sample_bytes = sum(part.sample_bytes for part in parts)
         self.vocabulary = {name: own for part in parts for name, own in part.vocabulary.items()}
-        labelled_first = sorted(parts, key=lambda part: not {"label", "labels"} & {*part.schema})
-        self.classes = next((part.classes for part in labelled_first if part.classes), None)
+        labelled = [part for part in parts if part.schema.keys() & LABELS] or parts
+        self.classes = next((part.classes for part in labelled if part.classes), None)
         lead = max(self.parts, key=lambda part: (not part.blocks.single, _block_bytes(part)))
         self.blocks = lead.blocks.cut(_MOST_GROWTH * _block_bytes(lead) // (self.sample_bytes or 1))
 

@@ -6,11 +6,10 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from feedline.core.errors import listing, warn
-from feedline.core.source import Meaning
+from feedline.core.errors import warn
+from feedline.core.source import Meaning, Names
 
 _MEDIA = ("Image", "Audio", "Video", "Pdf", "Nifti")
-Names = tuple[str, ...]
 
 
 class Features(NamedTuple):
@@ -50,11 +49,9 @@ def _class_labels(feature: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[s
 
 
 def class_meanings(features: Features, columns: Iterable[str]) -> Iterator[Meaning]:
-    trouble = "the same number means different things. Leave it out with columns=, or renumber it."
     for name in columns if features.classes else ():
         if found := features.within(name):
-            shown = "the classes " + " and ".join(map(listing, found))
-            yield Meaning(name, found, shown, trouble, classes=features.classes.get((name,)))
+            yield Meaning.of_classes(name, found, features.classes.get((name,)))
 
 
 def class_names(by_file: Mapping[str, Features], columns: Iterable[str]) -> Names | None:
