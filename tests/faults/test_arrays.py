@@ -583,12 +583,12 @@ def test_a_netcdf_file_with_strings_opens(tmp_path):
     assert (batch["s"].tolist(), batch["x"].tolist()) == (["ab", "c"], [1, 2])
 
 
-@pytest.mark.parametrize("how", ["virtual", "linked", "external"])
+@pytest.mark.parametrize("how", ["virtual", "pattern", "linked", "external"])
 def test_a_kept_filter_notices_a_change_in_the_file_that_holds_the_values(how, tmp_path):
     def store(values):
         if how == "external":
-            return np.int64(values).tofile(tmp_path / "part")
-        with h5py.File(tmp_path / "part", "w") as file:
+            return np.int64(values).tofile(tmp_path / "part0")
+        with h5py.File(tmp_path / "part0", "w") as file:
             file["x"] = values
         return None
 
@@ -600,12 +600,18 @@ def test_a_kept_filter_notices_a_change_in_the_file_that_holds_the_values(how, t
     with h5py.File(tmp_path / "all.h5", "w") as file:
         if how == "virtual":
             layout = h5py.VirtualLayout((4,), "i8")
-            layout[:] = h5py.VirtualSource("part", "x", (4,))
+            layout[:] = h5py.VirtualSource("part0", "x", (4,))
             file.create_virtual_dataset("x", layout)
+        elif how == "pattern":
+            space = h5py.h5s.create_simple((0,), (h5py.h5s.UNLIMITED,))
+            layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            space.select_hyperslab((0,), (h5py.h5s.UNLIMITED,), (4,), (4,))
+            layout.set_virtual(space, b"part%b", b"x", h5py.h5s.create_simple((4,)))
+            h5py.h5d.create(file.id, b"x", h5py.h5t.NATIVE_INT64, space, layout)
         elif how == "linked":
-            file["x"] = h5py.ExternalLink("part", "x")
+            file["x"] = h5py.ExternalLink("part0", "x")
         else:
-            file.create_dataset("x", (4,), "i8", external=str(tmp_path / "part"))
+            file.create_dataset("x", (4,), "i8", external=str(tmp_path / "part0"))
     assert large() == [3, 4]
     gc.collect()
     store([4, 3, 2, 1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import itertools
 import os
 from collections.abc import Iterator
@@ -33,7 +34,11 @@ def require_parts(dataset: Any, what: str, depth: int = 0) -> set[str]:
     if depth > _MOST_DEPTH:
         raise DataError(f"{what} is virtual, and is its own source. Write it again.")
     # A name with % is a pattern, and the array ends where its matches do.
-    parts = [p for p in dataset.virtual_sources() if "%" not in p.file_name + p.dset_name]
+    given = dataset.virtual_sources()
+    parts = [part for part in given if "%" not in part.file_name + part.dset_name]
+    for pattern in {part.file_name for part in given if "%" in part.file_name + part.dset_name}:
+        path = glob.escape(os.path.join(os.path.dirname(dataset.file.filename), pattern))
+        found.update(glob.glob(path.replace("%b", "[0-9]*")))
     parts.sort(key=lambda part: part.file_name)
     for name, own in itertools.groupby(parts, lambda part: part.file_name):
         with _source_file(dataset.file, name, what) as file:
