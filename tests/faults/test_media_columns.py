@@ -89,6 +89,8 @@ def test_audio_is_not_taken_for_images(tmp_path):
     table = pa.table({"sound": [{"bytes": b"RIFF", "path": "a.wav"}]})
     pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps(said)}), tmp_path / "a")
     assert fl.open(tmp_path / "a", media=True).schema["sound"].kind == "audio"
+    renamed = fl.open(tmp_path / "a", media=True, rename={"sound": "speech"})
+    assert renamed.schema["speech"].kind == "audio"
 
 
 def test_files_that_name_their_classes_differently_are_told(tmp_path):

@@ -14,8 +14,8 @@ from feedline.core.errors import BadSampleError, UsageError, listing, unknown
 from feedline.core.schema import ENCODED_AUDIO, ENCODED_IMAGE, ENCODED_MASK, ENCODED_VIDEO, Schema
 from feedline.core.source import BaseSource, Source, read, spread
 from feedline.formats.media.files import MediaRoot, with_files
-from feedline.sources.derived import walk
-from feedline.sources.mapped import ColumnMap, mapped
+from feedline.sources.derived import Composite
+from feedline.sources.mapped import ColumnMap, Mapped, mapped
 
 S = TypeVar("S", bound=BaseSource)
 
@@ -30,10 +30,20 @@ _PROBED = 16
 
 def declared_media(source: BaseSource) -> dict[str, str]:
     """The `{bytes, path}` columns that hold media, which are images unless the metadata differs."""
-    said = {n: kind for part in walk(source) for n, kind in getattr(part, "media", {}).items()}
+    said = _said(source)
     pairs = (name.removesuffix(".bytes") for name in source.schema if name.endswith(".bytes"))
-    kinds = {name: said.get(name, "image") for name in pairs if f"{name}.path" in source.schema}
+    kinds = {n: said.get(f"{n}.bytes", "image") for n in pairs if f"{n}.path" in source.schema}
     return {name: kind for name, kind in kinds.items() if kind in KINDS}
+
+
+def _said(source: BaseSource) -> dict[str | None, str]:
+    """The kinds in the files' metadata, by today's name of the column of bytes."""
+    if not isinstance(source, Composite):
+        return {f"{name}.bytes": kind for name, kind in getattr(source, "media", {}).items()}
+    said = {name: kind for part in source.parts for name, kind in _said(part).items()}
+    if isinstance(source, Mapped):
+        return {source.columns.new_name(name): kind for name, kind in said.items() if name}
+    return said
 
 
 def with_media(source: S, media: Any, root: MediaRoot, place: str) -> S:
