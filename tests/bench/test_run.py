@@ -22,7 +22,7 @@ from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
 from feedline.formats.csv import parsing
 from feedline.jit.loading import Kernel
-from tests.support import consumers
+from tests.support import consumers, hub
 from tests.support.images import image_folder
 
 QUICK = {"formats": ["raw"], "workers": [1], "rounds": 1, "cache": ["warm"], "round_seconds": 0.01}
@@ -350,3 +350,12 @@ def test_a_kernel_that_training_would_soon_load_is_used_from_the_first_epoch(
     work = work_of(lambda: fl.open(tmp_path / "a.csv"), None, None, {"batch_size": rows})
     assert len(list(Feedline(work).epoch(0))) == 1
     assert bool(wanted) == compiled
+
+
+def test_images_in_a_table_are_decoded_when_the_data_set_is_open_already(tmp_path):
+    hub.embedded(8).to_parquet(tmp_path / "a.parquet")
+    results = run(fl.concat([tmp_path] * 2), crop="CenterCrop(16)", batch_size=4)
+    assert [cell["status"] for cell in results["cells"]] == ["ok"]
+    names = {"source": fl.concat([tmp_path] * 2)}
+    exec(results["recommendation"]["code"], names)
+    assert names["batch"]["image"].shape == (4, 16, 16, 3)

@@ -59,8 +59,9 @@ class Subset:
 
     def __init__(self, spec: SourceSpec, settings: Settings, cache: Path | None = None) -> None:
         opened = (spec.changed(cache_dir=cache) if cache else spec).open()
-        if settings.crop and spec.paths and declared_media(opened._view.base):
-            spec, opened = spec.changed(media=True), opened._with_declared_media()
+        if settings.crop and declared_media(opened._view.base):
+            spec = spec.changed(media=True) if spec.paths else spec
+            opened = opened._with_declared_media()
         clips = given_clips(settings.clip)
         if spec.paths and (media := media_for(opened, clips)):
             known = {n: c.kind for n, c in opened.schema.items() if c.encoded}
