@@ -313,6 +313,23 @@ def test_a_consumer_that_skips_samples_fails(old, new, count):
         check("loops.py:Loop")
 
 
+def test_a_consumer_that_fetches_nothing_fails_though_all_samples_make_a_short_batch():
+    write(MINE.replace("return 10", "return 3"))
+    Path("loops.py").write_text(CONSUMER)
+    with pytest.raises(Mismatch, match="it fetched 0 of 3 samples"):
+        check("loops.py:Loop")
+
+
+def test_a_consumer_whose_threads_get_other_samples_fails():
+    other = "index ^ (threading.current_thread() is not threading.main_thread())"
+    write("import threading" + MINE.replace('self.path / f"{index}', f'self.path / f"{{{other}}}'))
+    fetch = "ThreadPoolExecutor(1).submit(self.dataset.__getitem__, index).result()"
+    loop = CONSUMER.replace("self.dataset[index]", fetch)
+    Path("loops.py").write_text("from concurrent.futures import ThreadPoolExecutor" + loop)
+    with pytest.raises(Mismatch, match="8 of the 10 samples that it fetched differ"):
+        check("loops.py:Loop")
+
+
 def test_a_consumers_data_set_is_told_its_device():
     write(MINE + "Stored.device = None")
     Path("loops.py").write_text(CONSUMER.replace("gc.isenabled()", "self.dataset.device == 'cpu'"))

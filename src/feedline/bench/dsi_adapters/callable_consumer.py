@@ -11,6 +11,7 @@ import operator
 import os
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -25,10 +26,11 @@ from feedline.bench.dsi_adapters.base_classes import Base
 from feedline.bench.dsi_adapters.dataset_source import DatasetFile, source_of
 from feedline.bench.dsi_adapters.import_user_file import frameworks_of, load_file
 from feedline.bench.machine import describe_machine
-from feedline.bench.measure.verify import Mismatch
+from feedline.bench.measure.verify import Mismatch, as_numpy
 from feedline.core.errors import UsageError
 
 _ARGUMENTS = ("dataset", "num_threads", "batch_size", "device")
+_MARK = np.dtype(np.uint32)
 
 
 class _Described(Base):
@@ -54,13 +56,14 @@ class Watched:
     """The data set that the consumer gets. It marks each fetch in a file that workers share.
 
     Samples come from the user's own converter as they are. Those of Feedline's formats get the
-    form of the original's. Any other attribute is that of the user's data set.
+    form of the original's. Any other attribute is that of the user's data set. If it is
+    `checking`, the mark of a converter's sample is its checksum.
     """
 
-    def __init__(self, work: Work, origin: DatasetFile | None, notes: str) -> None:
-        self._arguments = (work, origin, notes)
+    def __init__(self, work: Work, origin: DatasetFile | None, notes: str, checking: bool) -> None:
+        self._arguments, self._checking = (work, origin, notes, checking), checking
         self._plain = PlainReader(work)
-        self._fetched = np.memmap(notes, bool, "r+", shape=len(work.data)).view(np.ndarray)
+        self._fetched = np.memmap(notes, _MARK, "r+", shape=len(work.data)).view(np.ndarray)
         source, self._indices = source_of(work)
         self._source = source if source and source.reading else None
         if self._source and hasattr(self._source.reader, "set_device"):
@@ -88,8 +91,18 @@ class Watched:
             if not isinstance(self._like, Mapping):
                 values = tuple(sample.values())
                 sample = values if isinstance(self._like, tuple) or values[1:] else values[0]
-        self._fetched[index] = True
+        self._fetched[index] = _checksum(sample) | 1 if self._checking and self._source else 1
         return sample
+
+
+def _checksum(value: Any, before: int = 0) -> int:
+    if isinstance(value, Mapping | tuple | list):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            before = _checksum(part, before)
+        return before
+    array = as_numpy(value)
+    content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+    return zlib.crc32(content, before)
 
 
 @functools.cache
@@ -113,9 +126,9 @@ class Called(Consumer):
         super().__init__(work)
         self.reader = f"{PlainReader(work).reader} (verified by what the consumer fetches)"
         descriptor, self._notes = tempfile.mkstemp(dir=work.scratch)
-        os.ftruncate(descriptor, len(work.data))
+        os.ftruncate(descriptor, len(work.data) * _MARK.itemsize)
         os.close(descriptor)
-        self._dataset = Watched(work, self.origin, self._notes)
+        self._dataset = Watched(work, self.origin, self._notes, checking=False)
 
     @classmethod
     def prepare(cls, work: Work) -> None:
@@ -134,13 +147,13 @@ class Called(Consumer):
 
     def _consume(self) -> None:
         work, fetched = self.work, self._dataset._fetched
-        fetched[:] = False
+        fetched[:] = 0
         kind = operator.attrgetter(self.name)(load_file(self.file))
         values = (self._dataset, work.workers, work.batch_size, work.device)
         # One object may serve for one epoch only.
         kind(**dict(zip(_ARGUMENTS, values, strict=True)))()
-        left = np.flatnonzero(~fetched).tolist()
-        if len(left) > len(fetched) % work.batch_size:
+        left = np.flatnonzero(fetched == 0).tolist()
+        if len(left) > len(fetched) % work.batch_size or len(left) == len(fetched):
             raise Mismatch(
                 f"it fetched {len(fetched) - len(left):,} of {len(fetched):,} samples from the "
                 "data set that it was given"
@@ -155,7 +168,18 @@ class Called(Consumer):
         return ({"": samples[start : start + size]} for start in samples[::size])
 
     def _epoch_to_verify(self) -> Iterator[Mapping[str, Any]]:
+        """What it fetched must be what one thread fetches, which is held against the source."""
+        self._dataset = dataset = Watched(self.work, self.origin, self._notes, checking=True)
         self._consume()
+        theirs = dataset._fetched.copy()
+        if dataset._source:
+            for index in range(len(dataset)):
+                dataset[index]
+        if wrong := np.count_nonzero(theirs != dataset._fetched):
+            raise Mismatch(
+                f"{wrong:,} of the {len(theirs):,} samples that it fetched differ from those that "
+                "one thread reads. The converter's data set may not be safe to share"
+            )
         return Python(replace(self.work, workers=0)).epoch(0)
 
     def synchronize(self) -> None:

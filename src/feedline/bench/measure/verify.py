@@ -48,7 +48,7 @@ def _unwrapped(values: Any) -> Any:
     return values.numpy() if hasattr(values, "numpy") else values
 
 
-def _array(values: Any) -> NDArray[Any]:
+def as_numpy(values: Any) -> NDArray[Any]:
     return np.asarray(_unwrapped(values.detach().cpu() if hasattr(values, "detach") else values))
 
 
@@ -85,7 +85,7 @@ def _object_hashes(values: Any, column: Column) -> list[int]:
 def _checked(name: str, column: Column, values: Any) -> NDArray[Any]:
     if isinstance(values, list | tuple):
         raise Mismatch(f"column {name!r} comes as a list of samples, not as one batch")
-    array = _array(values)
+    array = as_numpy(values)
     fits = array.ndim == 1 + len(column.shape) and all(
         wanted in (None, size) for wanted, size in zip(column.shape, array.shape[1:], strict=True)
     )
@@ -99,7 +99,7 @@ def _checked(name: str, column: Column, values: Any) -> NDArray[Any]:
 def _unpadded(name: str, array: NDArray[Any], shapes: Any) -> list[NDArray[Any]]:
     samples = [
         padded[tuple(map(slice, shape))]
-        for padded, shape in zip(array, _array(shapes).tolist(), strict=True)
+        for padded, shape in zip(array, as_numpy(shapes).tolist(), strict=True)
     ]
     if sum(map(np.count_nonzero, samples)) != np.count_nonzero(array):
         raise Mismatch(f"column {name!r} is not padded with zeros")
