@@ -312,3 +312,12 @@ def test_an_invalid_argument_is_an_assertion_error_and_ours(call):
     with pytest.raises(AssertionError) as caught:
         call()
     assert isinstance(caught.value, fl.UsageError)
+
+
+def test_a_compose_tells_that_it_leaves_a_mask_alone():
+    import albumentations as A
+
+    sample = painted() | {"mask": painted()["image"][..., 0]}
+    with pytest.warns(fl.FeedlineWarning, match="leaves the sample's 'mask' as it is"):
+        ((_, _, metas),) = loader_of([sample], None, A.Compose([A.HorizontalFlip(p=1)]))
+    np.testing.assert_array_equal(metas[0]["mask"], sample["mask"])

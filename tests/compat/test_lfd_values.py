@@ -11,6 +11,7 @@ import random
 import sys
 import types
 import uuid
+import zoneinfo
 from collections import Counter, OrderedDict, defaultdict, deque
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -241,3 +242,12 @@ def test_a_damaged_value_gives_only_our_own_errors():
         except fl.BadSampleError:
             refused += 1
     assert refused > 700
+
+
+def test_a_named_time_zone_is_kept_or_told_of(tmp_path):
+    when = datetime.datetime(2020, 7, 1, tzinfo=zoneinfo.ZoneInfo("America/New_York"))
+    with pytest.warns(fl.FeedlineWarning, match="datetime is packed without its class"):
+        assert lfd.Dataset(Listed([{"when": when}]), tmp_path / "a.pkl")[0]["when"] == when
+    lfd.Dataset(Listed([{"when": when}]), tmp_path / "b.pkl", allow_pickle=True)
+    found = lfd.Dataset(load_path=tmp_path / "b.pkl", allow_pickle=True)[0]["when"]
+    assert (found, found.tzinfo) == (when, when.tzinfo)

@@ -21,7 +21,7 @@ from feedline.compat.lfd.dataset.sample import (
     with_boxes,
 )
 from feedline.compat.lfd.sampler.region_sampler import Fused
-from feedline.core.errors import BadSampleError
+from feedline.core.errors import BadSampleError, warn
 from feedline.core.memory_pool import empty
 from feedline.core.schema import Schema
 from feedline.vision.augmenting import augment
@@ -45,6 +45,11 @@ class _Albumented:
         self._run = augment(pipeline)
 
     def __call__(self, sample: Mapping[str, Any]) -> Sample:
+        for name in sample.keys() & {"mask", "masks", "keypoints"}:
+            warn(
+                "A Compose that is passed directly moves the image and its boxes, and leaves the "
+                f"sample's {name!r} as it is. Call it in a function of yours, or rename the key."
+            )
         boxes, labels = boxes_and_labels(sample)
         made = self._run({"image": sample["image"], "boxes": boxes, "labels": labels}, current())
         return with_boxes({**sample, "image": made["image"]}, made["boxes"], made["labels"])

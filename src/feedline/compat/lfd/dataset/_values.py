@@ -25,6 +25,7 @@ from feedline.formats.stored import nested
 _TAG = "$pickle"
 _PLAIN = {type(None), bool, int, float, str, bytes, decimal.Decimal}
 _PLAIN |= {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}
+_OFFSETS = (type(None), datetime.timezone)
 
 
 class _Pickler(pickle.Pickler):
@@ -61,7 +62,9 @@ class Values:
 
     def _prepared(self, value: Any) -> Any:
         kind = type(value)
-        if kind in _PLAIN or isinstance(value, np.generic):
+        # JSON keeps only a time's offset, and not its named zone.
+        zoned = kind in _PLAIN and not isinstance(getattr(value, "tzinfo", None), _OFFSETS)
+        if (kind in _PLAIN and not zoned) or isinstance(value, np.generic):
             return value
         if kind in (list, tuple, set):
             return kind(map(self._prepared, value))
