@@ -63,7 +63,7 @@ CASES = [
     ),
     _on_row("the shuffle by rows", "D4", "loader.row_shuffle:_KERNEL._loaded"),
     _on_row("CSV", "E", "formats.csv.parsing:KERNEL._loaded"),
-    *(_on_row("gathering rows", row, _GATHER) for row in ("B", "F")),
+    *(_on_row("gathering rows", row, _GATHER) for row in ("B", "F", "3")),
     _on_row("Zarr's chunks", "C1", _GATHER)._replace(least=1),
     Case(
         "Zarr's chunks, of 32 x 32 images",

@@ -67,8 +67,30 @@ def test_positions_may_be_any_integers(file, dtype):
     np.testing.assert_array_equal(gathered(file, np.array([7, 2], dtype), [1, 1]), ROWS[[7, 2]])
 
 
+@pytest.mark.parametrize("failing", ["kernel", "plain way"])
+def test_long_rows_are_read_by_the_kernel_or_else_the_plain_way(file, monkeypatch, failing):
+    monkeypatch.setattr(local, "_SHORT_RUN_BYTES", 0)
+    if failing == "kernel":
+        read_runs = kernel.read_runs
+        monkeypatch.setattr(kernel, "read_runs", lambda descriptor, *rest: read_runs(-1, *rest))
+    else:
+        monkeypatch.setattr(local.LocalFile, "_fill", None)
+    found = gathered(file, [29, 3, 5, 3, 0], [1, 2, 1, 1, 2])
+    np.testing.assert_array_equal(found, ROWS[[29, 3, 4, 5, 3, 0, 1]])
+
+
+@pytest.mark.parametrize("limits", [[0, 5, 11], [0, 6, 5], [-1, 0, 5], [0, 5]])
+def test_the_kernel_writes_nowhere_outside_its_array(file, limits):
+    out = np.zeros(20, np.uint8)
+    assert not file.lend(kernel.read_runs, out[5:15], np.array(limits), np.array([0, 0]))
+    assert not out[:5].any()
+    assert not out[15:].any()
+
+
+@pytest.mark.parametrize("short", [0, 1 << 20])
 @pytest.mark.parametrize("first_read", [True, False])
-def test_a_file_that_was_replaced_is_an_error(file, tmp_path, first_read):
+def test_a_file_that_was_replaced_is_an_error(file, tmp_path, monkeypatch, first_read, short):
+    monkeypatch.setattr(local, "_SHORT_RUN_BYTES", short)
     if first_read:
         gathered(file, [7, 2], [1, 1])
     (tmp_path / "b").write_bytes(bytes(file.size))

@@ -230,7 +230,14 @@ class LocalFile(File):
         else:
             limits = np.append(edges(lengths)[runs] * width, out.size)
             offsets = start + firsts[runs].astype(np.int64) * width
-            self._fill(flat.data, limits.tolist(), offsets.tolist())
+            kernel = self._kernel(out.size, count * width)
+            if not kernel or not self.lend(kernel.read_runs, flat, limits, offsets):
+                self._fill(flat.data, limits.tolist(), offsets.tolist())
+
+    def _kernel(self, wanted: int, stored: int) -> Any:
+        """Counts the `wanted` bytes. None until much of a large array has been gathered."""
+        self._gathered += wanted
+        return GATHER.get(min(self._gathered * GATHER.epochs_expected, stored) >= GATHER_BYTES)
 
     def take(self, start: int, count: int, rows: Indices, out: NDArray[Any]) -> None:
         """`gather` for single rows, through a mapping."""
@@ -238,9 +245,7 @@ class LocalFile(File):
         require_inside(self, start + count * width)
         mapping = self._mapping.get()
         table = mapping.bytes[start : start + count * width]
-        self._gathered += out.size
-        work = self._gathered * GATHER.epochs_expected
-        if kernel := GATHER.get(min(work, count * width) >= GATHER_BYTES):
+        if kernel := self._kernel(out.size, count * width):
             rows = np.ascontiguousarray(rows, np.int64)
             mapping.copy(kernel.take_rows, table, rows, width, out.reshape(-1))
         else:

@@ -1,10 +1,11 @@
-"""Gathering scattered rows from memory, or from a mapped file."""
+"""Gathering scattered rows: long ones by system calls, short ones from memory or a mapping."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from feedline.jit import addresses as at
+from feedline.jit.system_calls import read_fully
 
 _LINE = 64
 _AHEAD_BYTES = 8192
@@ -47,3 +48,17 @@ def copy_runs(source: Any, runs: Any, out: Any) -> bool:
             return False
         at.copy(at.within(out, place, length), at.within(source, start, length), length)
     return True
+
+
+def read_runs(descriptor: int, out: Any, limits: Any, offsets: Any) -> bool:
+    """Whether it could fill the parts of `out` between the `limits`, each from its offset.
+
+    Python would take the GIL back after each run, and threads would then wait for each other.
+    """
+    for run in range(min(len(offsets), len(limits) - 1)):
+        first, stop = limits[run], limits[run + 1]
+        if not 0 <= first <= stop <= len(out):
+            return False
+        if not read_fully(descriptor, offsets[run], stop - first, at.address(out) + first):
+            return False
+    return len(offsets) == len(limits) - 1
