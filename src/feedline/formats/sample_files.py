@@ -68,6 +68,27 @@ def probe(
     return infer_schema(samples, ragged), max(1, size // len(samples))
 
 
+class OneFileEach(Source):
+    """Sample n is file n, and so is block n."""
+
+    def __init__(self, files: Files) -> None:
+        self._files, self.blocks = files, Blocks(len(files))
+
+    def _mean_file_bytes(self) -> int:
+        paths = map(self._files.path, spread(len(self), 16))
+        sizes = [self._files.store.size(path) or 0 for path in paths]
+        return sum(sizes) // len(sizes)
+
+    def locate(self, index: int) -> tuple[str, str | None]:
+        return self._files.path(index), None
+
+    def fingerprint(self) -> str:
+        return self._files.fingerprint()
+
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        return map(self._files.path, blocks.tolist())
+
+
 class SampleFiles(Source):
     """A sample is the files of one number in `groups`. Subclasses say how to parse them."""
 

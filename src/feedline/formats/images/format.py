@@ -5,20 +5,19 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline.core import arguments, column_ops
-from feedline.core.block_layout import Blocks
 from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import DataError, UsageError, listing, warn
 from feedline.core.ragged import Indices, edges
 from feedline.core.schema import ENCODED_IMAGE, Column, array_column, choose
-from feedline.core.source import Source, spread
 from feedline.formats.base import Format, Request
 from feedline.formats.images import IMAGE_SUFFIXES
+from feedline.formats.sample_files import OneFileEach
 from feedline.stores.file_names import natural_key
 
 _ROLE = re.compile(
@@ -28,7 +27,7 @@ _ROLE = re.compile(
 )
 
 
-class ImageFiles(Source):
+class ImageFiles(OneFileEach):
     """Hands on each file's bytes. Decoding waits for the crop, which says what is needed.
 
     A subclass for other media gives its own `column`, whose kind is also its name, and `suffixes`.
@@ -40,8 +39,7 @@ class ImageFiles(Source):
 
     def __init__(self, request: Request, *, classes: Sequence[str] | None = None) -> None:
         name = self._name = self.column.kind
-        self._files = request.files(name, self.suffixes)
-        self.blocks = Blocks(len(self._files))
+        super().__init__(request.files(name, self.suffixes))
         label = request.place.label
         found: dict[str, Column] = {name: self.column}
         if request.columns is None or list(request.columns) != [name]:
@@ -52,9 +50,7 @@ class ImageFiles(Source):
         if self.classes is not None:
             found["label"] = array_column(np.int64)
         self.schema = {name: found[name] for name in choose(found, request.columns, label)}
-        store = self._files.store
-        sizes = [store.size(self._files.path(number)) or 0 for number in spread(len(self), 16)]
-        self.sample_bytes = max(1, sum(sizes) // len(sizes))
+        self.sample_bytes = max(1, self._mean_file_bytes())
 
     def _find_classes(self, label: str, given: Sequence[str] | None) -> None:
         tops = (name.partition("/")[0] if "/" in name else "" for name in self._files.names)
@@ -120,15 +116,6 @@ class ImageFiles(Source):
 
     def read_plain(self, index: int) -> Sample:
         return {n: self._bytes(index) if n != "label" else self._labels(index) for n in self.schema}
-
-    def locate(self, index: int) -> tuple[str, str | None]:
-        return self._files.path(index), None
-
-    def fingerprint(self) -> str:
-        return self._files.fingerprint()
-
-    def paths(self, blocks: Indices) -> Iterator[str]:
-        return map(self._files.path, blocks.tolist())
 
 
 def _warn_of_roles(label: str, folders: Sequence[str]) -> None:

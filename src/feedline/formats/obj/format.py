@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline.core import arguments
-from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate
 from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices
 from feedline.core.schema import TEXT, array_column, choose
-from feedline.core.source import Source, spread
 from feedline.formats.base import Format, Request
 from feedline.formats.obj import mesh, shapenet
+from feedline.formats.sample_files import OneFileEach, attempt
 from feedline.stores.place import Files
 from feedline.stores.ranged import each
 
@@ -24,7 +23,7 @@ _MESH = {"verts": array_column(np.float32, [None, 3]), "faces": array_column(np.
 _SHAPENET = dict.fromkeys(["synset_id", "model_id", "label"], TEXT)
 
 
-class MeshFiles(Source):
+class MeshFiles(OneFileEach):
     """`categories` chooses ShapeNet's synsets by name or id. None or none means all."""
 
     def __init__(self, request: Request, *, categories: Sequence[str] | None = None) -> None:
@@ -42,12 +41,10 @@ class MeshFiles(Source):
                 "<synset_id>/<model_id>/models/model_normalized.obj. Leave one of them out."
             )
         found = _MESH | (_SHAPENET if self._in_layout else {})
-        self._files = files
+        super().__init__(files)
         self.schema = {name: found[name] for name in choose(found, request.columns, label)}
         self._parses = any(name in _MESH for name in self.schema)
-        self.blocks = Blocks(len(files))
-        sizes = [files.store.size(files.path(number)) or 0 for number in spread(len(files), 16)]
-        self.sample_bytes = 256 + sum(sizes) // len(sizes)
+        self.sample_bytes = 256 + self._mean_file_bytes()
 
     def _of_categories(self, files: Files, wanted: Sequence[str], label: str) -> Files:
         def synset(path: str) -> str:
@@ -75,26 +72,11 @@ class MeshFiles(Source):
         return list(zip(blocks.tolist(), contents, strict=True))
 
     def decode(self, fetched: Any) -> Rows:
-        def samples() -> Iterator[Sample | BadSampleError]:
-            for index, data in fetched:
-                try:
-                    yield self._sample(index, data, mesh.parse)
-                except BadSampleError as error:
-                    yield error
-
-        return collate(self.schema, samples(), len(fetched))
+        samples = (attempt(self._sample, index, data, mesh.parse) for index, data in fetched)
+        return collate(self.schema, samples, len(fetched))
 
     def read_plain(self, index: int) -> Sample:
         return self._sample(index, self._read(index), mesh.parse_lines)
-
-    def locate(self, index: int) -> tuple[str, str | None]:
-        return self._files.path(index), None
-
-    def fingerprint(self) -> str:
-        return self._files.fingerprint()
-
-    def paths(self, blocks: Indices) -> Iterator[str]:
-        return map(self._files.path, blocks.tolist())
 
 
 OBJ = Format("obj", MeshFiles)
