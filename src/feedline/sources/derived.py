@@ -70,8 +70,9 @@ class SameSamples(Composite):
 
 
 def meanings_of(source: BaseSource) -> list[Meaning]:
-    """With that of a format's `classes`, which then follows its column through any renaming."""
-    found, classes = list(source.meanings), source.classes
+    """Of the columns that it has. A format's `classes` become one too, to follow any renaming."""
+    found = [own for own in source.meanings if own.column in source.schema]
+    classes = source.classes
     if classes and not isinstance(source, Composite) and not any(own.classes for own in found):
         labels = [name for name in LABELS if name in source.schema]
         found += [Meaning.of_classes(name, [tuple(classes)], classes) for name in labels]

@@ -83,7 +83,6 @@ class Packed(Derived):
             self.schema["labels"] = replace(self.schema["labels"], fill=IGNORED)
         self.sample_bytes = sum(column.nbytes for column in self.schema.values())
         self.classes, self.vocabulary = None, {}
-        self.meanings = [own for own in self.meanings if own.column in self.schema]
 
     def _pieces(self, samples: Indices) -> Pieces:
         return self._plan.pieces(self._documents.lengths, samples)
