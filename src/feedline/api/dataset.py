@@ -129,8 +129,9 @@ class Dataset:
         """The same samples with just these columns. It reads as little else as it can."""
         schema = {name: self._view.base.schema[name] for name in names}
         fewer = None if schema == self.schema else self._with_at_least(names)
-        fits = fewer is not None and schema.items() <= fewer.schema.items()
-        view = fewer._view if fewer is not None and fits else self._view
+        if fewer is None or not schema.items() <= fewer.schema.items():
+            fewer = self
+        view = fewer._view
         return Dataset(view.over(mapped(view.source, ColumnMap(schema))), self.format, self._roots)
 
     def _with_at_least(self, names: Sequence[str]) -> Dataset | None:

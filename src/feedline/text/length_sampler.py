@@ -11,7 +11,7 @@ from feedline.api.dataset import Dataset
 from feedline.core.arguments import integer
 from feedline.core.errors import UsageError, unknown
 from feedline.core.ragged import Indices
-from feedline.core.source import READ_BYTES, Source, read_whole_blocks
+from feedline.core.source import Source, block_runs, read_whole_blocks
 from feedline.order.from_sampler import KnownSampler
 from feedline.order.permutation import derive, shuffled
 from feedline.sources.subset import Selected
@@ -92,10 +92,9 @@ def _indexed(source: Source) -> Indices | None:
 def _counted(source: Source, column: str) -> Indices:
     if source.schema[column].form == "dense":
         return np.full(len(source), source.schema[column].dims[0])
-    step = max(1, READ_BYTES // max(1, source.sample_bytes * source.blocks.largest))
     parts = [np.empty(0, np.int64)]
-    for first in range(0, source.blocks.count, step):
-        rows = read_whole_blocks(source, first, first + step)
+    for run in block_runs(source):
+        rows = read_whole_blocks(source, *run)
         parts.append(rows.columns[column].shapes[:, 0].copy())
         parts[-1][list(rows.bad)] = 0
     return np.concatenate(parts)

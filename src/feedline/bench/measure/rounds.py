@@ -14,9 +14,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from feedline.bench.consumers.base import Consumer, MakeWork, Work, samples_in
+from feedline.bench.consumers.base import Consumer, MakeWork, Work, files_of, samples_in
 from feedline.bench.consumers.repeat_or_truncate import repeated
 from feedline.bench.epoch_prediction import start_of, whole_epoch
 from feedline.bench.measure import verify
@@ -216,7 +214,7 @@ def cold_round(
     work = make()
     kind.prepare(work)
     source = work.data._view.source
-    paths = set() if work.remote else set(source.paths(np.arange(source.blocks.count)))
+    paths = [] if work.remote else files_of(source)
     # Indexes, lazy imports and a framework's first operations are paid once, not in each epoch.
     with contextlib.closing(kind(work)) as consumer:
         next(iter(consumer.epoch(0)))

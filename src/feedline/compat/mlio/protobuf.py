@@ -65,7 +65,7 @@ class _Records(Instances):
         try:
             self._decoder = Tensors.like(piece.fetched.record(row), "the data set")
         except BadSampleError as error:
-            raise SchemaError(f"{described(piece.placed(error.cause, row))}.") from None
+            raise SchemaError(f"{described(piece.fetched.placed(error.cause, row))}.") from None
         return self._decoder.schema
 
     def cut(self, store: int, preview: bool) -> Generator[Any, None, None]:

@@ -31,9 +31,6 @@ class Piece:
     fetched: Fetched
     damage: Damage | None = None
 
-    def placed(self, cause: str, row: int) -> BadSampleError:
-        return self.fetched.placed(cause, row)
-
 
 class _PlainFile:
     """Windows onto an uncompressed file, which is read at least `least` bytes at a time."""
