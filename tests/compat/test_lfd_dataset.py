@@ -7,7 +7,6 @@ import pickle
 import random
 import subprocess
 import sys
-import tracemalloc
 import types
 from pathlib import Path
 
@@ -20,6 +19,7 @@ import feedline as fl
 from feedline.compat import lfd
 from tests.support import detection
 from tests.support.detection import SCENES, Listed, put
+from tests.support.memory import traced
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "lfd-pack-1.arrow"
 META = {"label_indexes_to_category_names": {0: "cat", 1: "dog"}}
@@ -127,13 +127,11 @@ def test_a_pack_of_version_1_still_opens():
 
 def test_a_pack_is_neither_written_nor_opened_whole(tmp_path):
     samples = ({"image_bytes": bytes([n]) * 500_000, "n": n} for n in range(80))
-    tracemalloc.start()
-    try:
+    by_arrow = pa.total_allocated_bytes()  # What earlier tests still hold.
+    with traced() as memory:
         dataset = lfd.Dataset(Listed(samples), tmp_path / "large.pkl")
         assert (dataset[57]["n"], dataset[57]["image_bytes"][-1]) == (57, 57)
-        assert tracemalloc.get_traced_memory()[1] + pa.total_allocated_bytes() < 20_000_000
-    finally:
-        tracemalloc.stop()
+    assert memory.peak + pa.total_allocated_bytes() - by_arrow < 20_000_000
 
 
 def test_packing_replaces_only_a_pack_and_only_when_it_succeeds(tmp_path):

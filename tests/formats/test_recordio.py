@@ -6,7 +6,6 @@ import os
 import random
 import struct
 import threading
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -21,6 +20,7 @@ from feedline.formats.recordio import framing, pieces, variable_layout
 from feedline.formats.records import Fetched
 from feedline.stores.memory import MemoryFile
 from feedline.stores.streams import FileStream
+from tests.support.memory import traced
 from tests.support.recordio import (
     MAGIC,
     blob,
@@ -206,16 +206,14 @@ def test_a_file_without_a_schema_says_why(content, words, tmp_path):
 )
 def test_broken_framing_is_one_bad_sample_after_the_sound_ones(tail, words, pack, tmp_path):
     path = saved(tmp_path, pack(numbered(range(3)) + tail))
-    tracemalloc.start()
-    for shuffle in (False, True):
-        loader = fl.Loader(path, 2, shuffle=shuffle, on_error="skip")
-        assert sorted(labels(loader)) == [0, 1, 2]
-        (error,) = loader.errors
-        assert (error.file, error.position) == (str(path), "record 3")
-        assert words in error.cause
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 64 << 20
+    with traced() as memory:
+        for shuffle in (False, True):
+            loader = fl.Loader(path, 2, shuffle=shuffle, on_error="skip")
+            assert sorted(labels(loader)) == [0, 1, 2]
+            (error,) = loader.errors
+            assert (error.file, error.position) == (str(path), "record 3")
+            assert words in error.cause
+    assert memory.peak < 64 << 20
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

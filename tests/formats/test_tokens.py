@@ -5,13 +5,13 @@ import json
 import os
 import pickle
 import struct
-import tracemalloc
 
 import numpy as np
 import pytest
 
 import feedline as fl
 from feedline.cli.main import main
+from tests.support.memory import traced
 from tests.support.values import assert_reads_as, samples_of
 
 CODES = {"uint8": 1, "int32": 4, "int64": 5, "uint16": 8}
@@ -187,15 +187,12 @@ def test_a_split_is_chosen_in_nanogpts_folder(tmp_path, options):
 def test_a_trillion_tokens_are_windowed_shuffled_and_inspected_in_little_memory(tmp_path, capsys):
     with (tmp_path / "a.bin").open("wb") as file:
         file.truncate(2 * 10**12)
-    tracemalloc.start()
-    try:
+    with traced() as memory:
         data = fl.open(tmp_path, dtype="uint16").windows(2048)
         loader = fl.Loader(data, 8, shuffle=True, rank=5, world_size=1024, workers=0)
         assert next(iter(loader))["input_ids"].shape == (8, 2048)
         assert main(["inspect", str(tmp_path), "--option", "dtype=uint16"]) == 0
-        assert tracemalloc.get_traced_memory()[1] < 200 << 20
-    finally:
-        tracemalloc.stop()
+    assert memory.peak < 200 << 20
     assert len(data) == 10**12 // 2048
     assert "1,000,000,000,000 tokens" in capsys.readouterr().out
 

@@ -1,7 +1,6 @@
 """Faults that users of other loaders reported, on real files."""
 
 import collections
-import tracemalloc
 
 import h5py
 import numpy as np
@@ -12,6 +11,7 @@ import pytest
 import feedline as fl
 from feedline.stores.file_names import Names, natural_sort
 from feedline.stores.local import LocalFile
+from tests.support.memory import traced
 from tests.support.values import ids
 
 
@@ -105,16 +105,14 @@ def test_a_long_index_of_files_is_no_python_objects_and_stays_level(monkeypatch)
     monkeypatch.setattr("feedline.stores.file_names.IN_MEMORY", 2000)
 
     def peak(count):
-        tracemalloc.start()
-        names = Names(natural_sort(f"class{n % 7}/photo{n}.jpg" for n in range(count)))
-        held, most = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
+        with traced() as memory:
+            names = Names(natural_sort(f"class{n % 7}/photo{n}.jpg" for n in range(count)))
         assert (len(names), names[1], names[count - 1][:7]) == (
             count,
             "class0/photo7.jpg",
             "class6/",
         )
-        return held, most
+        return memory.held, memory.peak
 
     peak(3000)  # Imports.
     (_, small), (held, large) = peak(9000), peak(90_000)
@@ -126,13 +124,10 @@ def test_memory_is_level_over_epochs_and_workers():
     data = fl.open({"x": np.zeros((4000, 1000), np.float32)})
 
     def peak(workers, epochs):
-        with fl.Loader(data, 10, shuffle=True, workers=workers) as loader:
-            tracemalloc.start()
+        with fl.Loader(data, 10, shuffle=True, workers=workers) as loader, traced() as memory:
             for _ in range(epochs):
                 collections.deque(loader, maxlen=0)
-            most = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-        return most
+        return memory.peak
 
     # The look-ahead is one job of at most 4 MiB for each worker, and a few more.
     assert peak(1, 20) < 7 * 5 * 2**20

@@ -4,7 +4,6 @@ import pickle
 import shutil
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ from hypothesis import strategies as st
 import feedline as fl
 from feedline.cli.main import main
 from feedline.text import token_cache, tokenize
+from tests.support.memory import traced
 from tests.support.tokenizers import WORDS, by_words
 
 COMPILES = hasattr(tokenizers, "CompiledTokenizer")
@@ -247,11 +247,9 @@ def test_memory_is_level_at_ten_times_the_text(tmp_path, monkeypatch):
 
     def peak(count):
         data = table(tmp_path / f"{count}.parquet", text=[f"{n:4000}" for n in range(count)])
-        tracemalloc.start()
-        tokenize(data, lambda texts: [np.frombuffer(text.encode(), "u1") for text in texts])
-        found = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return found
+        with traced() as memory:
+            tokenize(data, lambda texts: [np.frombuffer(text.encode(), "u1") for text in texts])
+        return memory.peak
 
     assert peak(3000) < 1.2 * peak(300)
 
