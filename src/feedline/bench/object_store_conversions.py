@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import secrets
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ from feedline.bench.cell_types import Storage
 from feedline.bench.consumers.base import CannotRun
 from feedline.bench.conversions import Conversions
 from feedline.bench.subset import Subset
-from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError
+from feedline.core.errors import FeedlineError, UsageError, warn
 from feedline.stores.objects import is_inside, remove_below, space_below
 from feedline.stores.place import store_for
 from feedline.stores.remote.file import MOST_HELD_BYTES, SHORT_ROW_BYTES
@@ -62,5 +61,4 @@ class RemoteConversions(Conversions):
         try:
             remove_below(self._prefix, self._options)
         except FeedlineError as error:
-            message = f"The conversions in {self._prefix} remain. Remove them yourself. {error}"
-            warnings.warn(message, FeedlineWarning, stacklevel=1)
+            warn(f"The conversions in {self._prefix} remain. Remove them yourself. {error}")

@@ -8,7 +8,6 @@ import itertools
 import json
 import os
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
 from datetime import datetime
@@ -24,7 +23,7 @@ from feedline.compat.dlio.on_ray import run_on_ray
 from feedline.compat.dlio.summary import NAME, rank_file, rank_outputs, summarise
 from feedline.compat.dlio.workload import Workload, read_workload
 from feedline.core.arguments import format_bytes, integer, printable
-from feedline.core.errors import FeedlineWarning, UsageError, listing
+from feedline.core.errors import UsageError, listing, warn
 from feedline.core.progress_bar import progress_bar
 from feedline.stores.staging import replace_file
 
@@ -48,8 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not workload.phases and not workload.generate:
         raise UsageError("The workflow does nothing. Turn on generate_data, train or evaluation.")
     if workload.ignored:
-        ignored = f"These keys have no effect: {listing(workload.ignored, 100)}."
-        warnings.warn(ignored, FeedlineWarning, stacklevel=1)
+        warn(f"These keys have no effect: {listing(workload.ignored, 100)}.")
     target = Path(workload.output, NAME)
     if workload.phases:
         _require_writable(target)

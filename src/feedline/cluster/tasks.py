@@ -10,14 +10,13 @@ import contextlib
 import itertools
 import pickle
 import time
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from feedline.cluster.barrier import Meeting, Room
 from feedline.cluster.connection import connected
-from feedline.core.errors import FeedlineError, FeedlineWarning, UsageError, WorkerError, explain
+from feedline.core.errors import FeedlineError, UsageError, WorkerError, explain, warn
 from feedline.version import __version__
 
 _CHECK_SECONDS = 120.0
@@ -137,8 +136,7 @@ class Cluster:
         """The results as they come. A call whose process or node dies is made again elsewhere."""
         ray, waiting = self._ray, iter(items)
         if not self.nodes:  # An autoscaler may yet bring some.
-            message = "The Ray cluster has no node with a CPU, so the work waits for one."
-            warnings.warn(message, FeedlineWarning, stacklevel=1)
+            warn("The Ray cluster has no node with a CPU, so the work waits for one.")
         shared = ray.put(packed(function))
         task = self._task.options(num_cpus=1, max_retries=_RETRIES, scheduling_strategy="SPREAD")
         calls: list[Any] = []

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.errors import BadSampleError, FeedlineWarning, StorageError
+from feedline.core.errors import BadSampleError, StorageError, warn
 from feedline.core.ragged import Indices
 
 
@@ -114,11 +113,10 @@ def read_sidecar(store: Store, path: str) -> bytes | None:
         return store.read_if_present(path)
     except RefusedError:
         if store.kind(path):
-            message = (
+            warn(
                 f"{path} may not be read, so the data is opened without what it says. "
                 "Use credentials that may read it."
             )
-            warnings.warn(message, FeedlineWarning, stacklevel=1)
         return None
 
 

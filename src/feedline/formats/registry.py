@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 
-from feedline.core.errors import FeedlineWarning, UsageError
+from feedline.core.errors import UsageError, warn
 from feedline.core.plugin_registry import Registry, unknown_name
 from feedline.formats.base import Format
 from feedline.formats.built_in import FORMATS
@@ -28,7 +27,7 @@ def writable_names(special: bool = False) -> list[str]:
             if (found := get_format(name)).write is not None and (special or found.general):
                 names.append(name)
         except UsageError as error:
-            warnings.warn(str(error), FeedlineWarning, stacklevel=1)
+            warn(str(error))
     return names
 
 

@@ -220,7 +220,7 @@ class ProcessPool:
             if message in self._warned:
                 return
             self._warned.add(message)
-        warnings.warn(message, FeedlineWarning, stacklevel=1)
+        warn(message)
 
     def close(self) -> None:
         with self._lock:

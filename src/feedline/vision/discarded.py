@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from feedline.core.errors import FeedlineWarning
+from feedline.core.errors import warn
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -52,11 +51,7 @@ class Watch:
         except IndexError:
             return
         loss = loss.replace("COLUMN", f'"{self._column}"')
-        warnings.warn(
-            f'An image in column {self._column!r} has {loss}, or pass mode="RGB" to accept this.',
-            FeedlineWarning,
-            stacklevel=1,
-        )
+        warn(f'An image in column {self._column!r} has {loss}, or pass mode="RGB" to accept this.')
 
 
 def is_deep(image: Image) -> bool:

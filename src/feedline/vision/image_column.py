@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
-from feedline.core.errors import FeedlineWarning, UsageError, listing, unknown, warn
+from feedline.core.errors import UsageError, listing, unknown, warn
 from feedline.core.ragged import Ragged
 from feedline.core.schema import Column, Schema
 
@@ -67,11 +66,9 @@ def warn_of_unmoved(step: str, columns: Mapping[str, Any], moved: Collection[str
                 cure = "Store it as arrays of (points, 2) or (points, 3), and not as nested lists"
             elif name in masks:
                 cure = "Name the mask's own image with column="
-            warnings.warn(
+            warn(
                 f"{step} moves the image, and leaves column {name!r} as it is. {cure}, or use "
-                "augment(), which moves both, or rename the column, or leave it out with columns=.",
-                FeedlineWarning,
-                stacklevel=1,
+                "augment(), which moves both, or rename the column, or leave it out with columns=."
             )
 
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.errors import FeedlineWarning, UsageError
+from feedline.core.errors import UsageError, warn
 from feedline.core.ragged import Indices, Ragged
 from feedline.vision.crops import share
 
@@ -104,12 +103,10 @@ class NegativeSampler:
             raise UsageError("No image has a box, so an epoch would be empty. Use RandomSampler().")
         each = min(int(batch_size * self.share + 1e-9), batch_size - 1) if len(negatives) else 0
         if len(negatives) and self.share and not each:
-            warnings.warn(
+            warn(
                 f"A share of {self.share:g} in a batch of {batch_size} is rounded down to no "
                 f"negatives, so the {len(negatives):,} images without boxes never come. Raise the "
-                "share or the batch size.",
-                FeedlineWarning,
-                stacklevel=1,
+                "share or the batch size."
             )
         order = _mixed(positives, self.shuffle, seed, epoch, "positives")
         batches = _cut(order, batch_size - each, self.drop_last)

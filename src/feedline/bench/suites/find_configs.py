@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from feedline.bench.suites.config import SHIPPED, Suite, glimpse, read_suite, suite_name
-from feedline.core.errors import FeedlineWarning, UsageError, unknown
+from feedline.core.errors import UsageError, unknown, warn
 from feedline.core.storage_interface import is_hidden
 from feedline.stores.place import local_path
 
@@ -43,8 +42,7 @@ def choose_suites(names: Sequence[str], folder: str | None = None) -> list[Suite
         except UsageError as error:
             problems.append(str(error))
     for file in (file for file in nameless if file not in asked):
-        message = f"{file} is left out, because no suite_name can be read from it."
-        warnings.warn(message, FeedlineWarning, stacklevel=2)
+        warn(f"{file} is left out, because no suite_name can be read from it.")
     if problems:
         raise UsageError("\n".join(dict.fromkeys(problems)))
     return list(suites.values())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from feedline.core.arguments import format_bytes
 from feedline.core.collate import collate
 from feedline.core.decoded_rows import Rows, Sample
-from feedline.core.errors import BadSampleError, FeedlineWarning
+from feedline.core.errors import BadSampleError, warn
 from feedline.formats.csv.column_types import AlwaysEmpty, Boolean, Number
 from feedline.formats.csv.dialect import Fault
 from feedline.formats.csv.doubts import escaped_row
@@ -58,7 +57,7 @@ class CsvFile(LineFile):
         """The first escape may lie beyond the excerpts."""
         if self._survey.may_hide_escapes and (doubt := escaped_row(piece, self._layout)):
             self._survey.may_hide_escapes = False
-            warnings.warn(doubt, FeedlineWarning, stacklevel=1)
+            warn(doubt)
 
     def decode_together(self, pieces: Sequence[Piece]) -> Rows | None:
         """Parses pieces of files that share this `parser` in one call. None if a row is bad."""

@@ -6,13 +6,12 @@ import contextlib
 import itertools
 import posixpath
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from feedline.core.errors import FeedlineWarning, listing
+from feedline.core.errors import listing, warn
 from feedline.core.ragged import Indices, edges, ranges
 from feedline.formats.records import Records
 from feedline.formats.webdataset import tar
@@ -80,11 +79,9 @@ def warn_if_parted(records: Records, counts: Mapping[str, int], sound: int, labe
         )
     else:
         return
-    warnings.warn(
+    warn(
         f'{label}: {cause}. Pass group="{"last" if odd else "first"}_dot" to join the members '
-        'whose names agree up to there, or group="neighbours".',
-        FeedlineWarning,
-        stacklevel=1,
+        'whose names agree up to there, or group="neighbours".'
     )
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import itertools
 import tarfile
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -18,7 +17,7 @@ from feedline.core import arguments
 from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate, infer_column
 from feedline.core.decoded_rows import Rows, Sample
-from feedline.core.errors import BadSampleError, DataError, FeedlineWarning, UsageError, explain
+from feedline.core.errors import BadSampleError, DataError, UsageError, explain, warn
 from feedline.core.ragged import Indices, edges
 from feedline.core.schema import TEXT, Column, choose
 from feedline.core.source import Source
@@ -192,11 +191,9 @@ class WebDatasetSource(Source):
 def _warn_of_links(records: Records) -> None:
     counts = [notes["links"] for notes in records.notes]
     if any(counts):
-        warnings.warn(
+        warn(
             f"{records.files.path(int(np.flatnonzero(counts)[0]))} has links, which belong to no "
-            f"sample, {sum(counts):,} in all files. Pack it with --dereference --hard-dereference.",
-            FeedlineWarning,
-            stacklevel=1,
+            f"sample, {sum(counts):,} in all files. Pack it with --dereference --hard-dereference."
         )
 
 

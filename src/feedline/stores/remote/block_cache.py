@@ -13,13 +13,12 @@ import itertools
 import os
 import re
 import struct
-import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from feedline.core.errors import FeedlineWarning, UsageError
+from feedline.core.errors import UsageError, warn
 
 Span: TypeAlias = tuple[int, int]
 
@@ -98,8 +97,7 @@ class BlockCache:
         except OSError as error:
             if not self._warned:
                 self._warned = True
-                message = f"{self._folder} cannot be written ({error.strerror}), so less is cached."
-                warnings.warn(message, FeedlineWarning, stacklevel=1)
+                warn(f"{self._folder} cannot be written ({error.strerror}), so less is cached.")
 
     def _reserve(self, needed: int) -> bool:
         """Make room for these bytes and count them. The total errs upward until a recount."""
