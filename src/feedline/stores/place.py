@@ -117,6 +117,11 @@ class Place:
     """Whether the user named each file, and no folder or glob."""
     notes: Notes = field(default_factory=Notes, repr=False, compare=False, kw_only=True)
 
+    @classmethod
+    def of(cls, files: Files) -> Place:
+        """Files that are listed already. As roots, each would cost a request."""
+        return cls(files.store, [files.base], files.base)._with(files, [files.base])
+
     @cached_property
     def folder(self) -> str | None:
         """The root, if it is one folder."""

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,19 +33,8 @@ _RUN_BYTES = 256 << 10
 _INDEX_BYTES = 32 << 20
 
 
-@dataclass(frozen=True)
-class _Chosen(Place):
-    """Files that are listed already. As roots, each would cost a request."""
-
-    chosen: Files
-
-    @cached_property
-    def files(self) -> Files:
-        return self.chosen
-
-
 def _request(files: Files, columns: Sequence[str] | None = None) -> Request:
-    return Request(_Chosen(files.store, [files.base], files.base, files), columns)
+    return Request(Place.of(files), columns)
 
 
 def _only(files: Files, name: str) -> Files:
