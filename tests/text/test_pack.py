@@ -169,6 +169,14 @@ def test_an_attention_mask_is_left_out_and_padded_ids_are_refused():
         fl.text.pack({"input_ids": ids, "attention_mask": [[1, 1], [1, 0]]}, 4)
 
 
+def test_a_subset_whose_first_block_has_one_document_is_judged_by_more(tmp_path):
+    rows = [{"input_ids": [3] * 5, "loss_mask": [1] * 5, "tags": [7] * 3} for _ in range(40)]
+    rows[9] = {"input_ids": [3] * 3, "loss_mask": [1], "tags": [7] * 3}
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet", row_group_size=10)
+    packed = fl.text.pack(fl.open(tmp_path / "a.parquet").subset(range(9, 40)), 8)
+    assert ("loss_mask" in packed.schema, "tags" in packed.schema) == (True, False)
+
+
 @pytest.mark.parametrize("format", ["parquet", "hdf5", "npy_single", "jsonl", "webdataset", "zarr"])
 def test_the_labels_of_filler_count_in_no_loss(tmp_path, format):
     packed = fl.text.pack({"input_ids": [[5, 6], [7]], "labels": [[5, 6], [7]]}, 4)

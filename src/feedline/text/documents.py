@@ -198,7 +198,7 @@ def _counts(values: Any) -> Indices:
 
 
 def _probe(source: Source, column: str) -> dict[str, Any]:
-    """Some samples of the first block: the ids, and the columns that may have a value per token.
+    """Some samples from the start: the ids, and the columns that may have a value per token.
 
     It is empty if there is no such column or no sample.
     """
@@ -210,7 +210,9 @@ def _probe(source: Source, column: str) -> dict[str, Any]:
     ]
     if not others or not len(source):
         return {}
-    count = len(source) if source.blocks.single else source.blocks.sizes(np.array([0]))[0]
+    # One block is cheap to read, but the first of a subset may be too short to judge by.
+    first_block = source.blocks.sizes(np.array([0]))[0]
+    count = len(source) if source.blocks.single else min(len(source), max(first_block, _PROBED))
     rows = read(source, source.blocks.read_of(np.array(spread(count, _PROBED)))).finished()
     return {name: rows.columns[name] for name in (column, *others)}
 
