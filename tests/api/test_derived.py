@@ -403,6 +403,34 @@ def test_a_sample_that_comes_again_has_lists_of_its_own(twice, shuffle, tmp_path
     assert sorted(batch["tags"]) == [[tag, "end"] for tag in "aabbcc"]
 
 
+def test_a_pass_over_few_columns_of_csv_sees_the_values_of_the_whole_table(tmp_path):
+    # Only `n` shows that NA is missing, and that the comma groups thousands.
+    (path := tmp_path / "a.csv").write_text(
+        'n,text,price\n"1,234.5",a,"1,000"\nNA,NA,"2,000"\n3,,"3,000"\n4,b,"4,000"\n'
+    )
+    data = fl.open(path)
+    known = data.filter(lambda batch: np.not_equal(batch["text"], None), ["text"])
+    assert [sample["text"] for sample in known] == ["a", "b"]
+    assert len(data.filter(lambda batch: batch["price"] > 2500, ["price"])) == 2
+    assert fl.open(path, categories=["text"]).vocabulary == {"text": ["a", "b"]}
+    with pytest.raises(fl.BadSampleError, match="has no text"):
+        fl.text.tokenize(data, lambda texts: [list(text.encode()) for text in texts])[1]
+
+
+def test_a_kept_filter_knows_which_part_is_repeated(tmp_path):
+    pq.write_table(pa.table({"text": ["a", None]}), path := tmp_path / "a.parquet")
+    x, y = (fl.open(path, fill={"text": letter}) for letter in "xy")
+    for parts, expected in (([x, y, x], "axaax"), ([x, y, y], "axaa")):
+        kept = fl.concat(parts).filter(lambda batch: batch["text"] != "y", key="no y")
+        assert "".join(sample["text"] for sample in kept) == expected
+
+
+@pytest.mark.parametrize("rename", [{"s": "t", "s.x": "z"}, {"s.x": "z", "s": "t"}])
+def test_a_fields_own_new_name_beats_its_structs(tmp_path, rename):
+    pq.write_table(pa.table({"s": [{"x": 1, "y": 2}]}), tmp_path / "a.parquet")
+    assert fl.open(tmp_path / "a.parquet", rename=rename)[0] == {"z": 1, "t.y": 2}
+
+
 def test_a_pass_over_few_columns_follows_renamed_structs(tmp_path):
     src, tgt = [{"lang": "de", "n": 1}, {"lang": "fr", "n": 9}], [{"lang": "en", "n": 7}] * 2
     pq.write_table(pa.table({"src": src, "tgt": tgt}), tmp_path / "pairs.parquet")

@@ -63,7 +63,8 @@ def _paths(source: Source) -> Iterator[list[str]]:
 class _Digest:
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
-        self._seen: dict[int, object] = {}
+        self._seen: dict[int, tuple[int, object]] = {}
+        """Each object's number, by its id. The object is held so that no other gets that id."""
         self._store: Any = None
 
     def version_of(self, path: str) -> tuple[object, ...]:
@@ -94,8 +95,10 @@ class _Digest:
             self._take(f"{len(value)} items")
             for item in sorted(value, key=repr) if isinstance(value, set | frozenset) else value:
                 self.add(item)
-        elif not self._passes(value) and id(value) not in self._seen:
-            self._seen[id(value)] = value
+        elif id(value) in self._seen:
+            self._take(f"object {self._seen[id(value)][0]} again")
+        elif not self._passes(value):
+            self._seen[id(value)] = len(self._seen), value
             self._object(value)
 
     def _passes(self, value: object) -> bool:

@@ -131,15 +131,16 @@ def _dataset_of_files(
         empty = [str(old.get(name, name)) for name, value in fill.items() if is_empty_list(value)]
         request = replace(request, null_is_empty=empty)
 
-    def opened(columns: Sequence[str] | None) -> tuple[str, Source]:
-        name, source = opener.open(replace(request, columns=columns))
+    def opened(columns: Sequence[str] | None, beside: Sequence[str] = ()) -> tuple[str, Source]:
+        name, source = opener.open(replace(request, columns=columns, beside=beside))
         source.hints = replace(source.hints, remote=source.hints.remote or place.store.remote)
         return name, source
 
     def reopen(columns: Sequence[str]) -> Source | None:
         # The first opening has shown any warning. An option may name a column that is left out.
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(UsageError, DataError):
-            return opened([n for n in stored.schema if n in columns or _parent(n) in columns])[1]
+            fewer = [n for n in stored.schema if n in columns or _parent(n) in columns]
+            return opened(fewer, list(stored.schema))[1]
         return None
 
     def with_fewer(columns: Sequence[str]) -> Dataset | None:

@@ -35,6 +35,8 @@ class Request:
     """The classes of all splits, if the place is one of several."""
     partitions: bool | None = None
     """Whether folders such as `year=2024` become columns, if the user has said."""
+    beside: Sequence[str] = ()
+    """Columns that are not wanted, but that `columns` must be read as if they stood beside."""
 
     def files(self, what: str, suffixes: Sequence[str] | Callable[[str], bool]) -> Files:
         """The files with these endings or that content, or those whose name passes a test.

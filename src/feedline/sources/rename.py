@@ -83,12 +83,14 @@ class Renamed(ColumnMap):
 
 
 def by_field(rename: Mapping[str, str], before: Schema) -> dict[str, str]:
-    """A struct's name stands for all of its fields."""
+    """A struct's name stands for those of its fields that have no new name of their own."""
     alternatives(rename)
     found: dict[str, str] = {}
     for old, new in rename.items():
         fields = [] if old in before else [name for name in before if name.startswith(f"{old}.")]
-        found |= {name: new + name[len(old) :] for name in fields or [old]}
+        for name in fields or [old]:
+            if not any(len(own) > len(old) and f"{name}.".startswith(f"{own}.") for own in rename):
+                found[name] = new + name[len(old) :]
     return found
 
 

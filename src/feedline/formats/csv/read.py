@@ -77,7 +77,7 @@ def open_files(request: Request, **given: Any) -> Source:
         blocks = max(2, BLOCKS // len(streams))
         excerpts.append(read_excerpt(stream, options, max(share, HEAD // 8), blocks))
         left -= len(excerpts[-1].head)
-    survey = Survey(excerpts, len(streams) == len(files), request.columns, options)
+    survey = Survey(excerpts, len(streams) == len(files), request.columns, options, request.beside)
     return LineFiles(files, _CsvReader(survey, expected))
 
 

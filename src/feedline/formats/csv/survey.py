@@ -14,7 +14,7 @@ import numpy as np
 from feedline.core.errors import DataError, UsageError, listing
 from feedline.core.schema import choose
 from feedline.formats.csv import doubts
-from feedline.formats.csv.column_types import Number, Text, Type
+from feedline.formats.csv.column_types import Number, Text
 from feedline.formats.csv.excerpt import Excerpt
 from feedline.formats.csv.fields import fields_of, raw_fields, texts
 from feedline.formats.csv.inference import NULLS, ColumnSample, TypeInference
@@ -74,7 +74,9 @@ class Survey:
         everything: bool,
         columns: Sequence[str] | None,
         options: Options,
+        beside: Sequence[str] = (),
     ) -> None:
+        """Columns `beside` the wanted ones help to settle null words and decimal marks."""
         self.options = options
         for first in excerpts:
             if (layout := find_layout(first, find_dialect(first, options), options)).width:
@@ -97,14 +99,15 @@ class Survey:
         files = [(own, self._first if own is first else self.layout_of(own)) for own in excerpts]
         self.layouts = {each.name: found for each, found in files}
         whole = everything and all(each.whole for each in excerpts)
-        samples = self._sample_columns(files, wanted)
+        helping = [name for name in beside if name in self._first.positions]
+        samples = self._sample_columns(files, list(dict.fromkeys([*wanted, *helping])))
         last = samples[wanted[-1]]
         nameless = layout.header[-1:] == ("",) and not (columns or options.names)
         empty = nameless and last.null_words == {""} and not last.shapes
         self.unused = [last.name] if empty and len(wanted) > 1 else []
         samples = {name: own for name, own in samples.items() if name not in self.unused}
         inferred = TypeInference(samples, options, layout.dialect.delimiter, whole)
-        self.types: dict[str, Type] = inferred.types
+        self.types = {name: inferred.types[name] for name in wanted if name in samples}
         self.schema = {name: kind.column for name, kind in self.types.items()}
         self.sample_bytes = sum(
             64 + samples[name].mean_bytes if isinstance(kind, Text) else kind.dtype.itemsize
