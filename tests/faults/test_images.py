@@ -327,6 +327,30 @@ def test_every_still_image_that_pillow_writes_is_a_sample(tmp_path):
     assert fl.open((tmp_path / "avif/1.avif").read_bytes()).format == "images"
 
 
+@pytest.mark.parametrize("suffix", ["avif", "jp2", "tga", "pnm"])
+def test_a_tars_rarer_images_stay_bytes_as_released_until_they_are_declared(tmp_path, suffix):
+    Image.fromarray(RGB).save(file := tmp_path / f"0.{suffix}")
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(file, file.name)
+    assert fl.open(tmp_path / "a.tar")[0] == {suffix: file.read_bytes()}
+    declared = fl.open(tmp_path / "a.tar", media={suffix: "image"})
+    np.testing.assert_array_equal(declared[0][suffix], pillow(file.read_bytes()))
+
+
+@pytest.mark.parametrize(
+    ("beside", "pictures", "format"),
+    [("a.csv", 1, "csv"), ("a.obj", 1, "obj"), ("a.csv", 2, "images"), ("README.md", 1, "images")],
+)
+def test_a_stray_image_of_a_rare_kind_does_not_decide_the_format(
+    tmp_path, beside, pictures, format
+):
+    mesh = "v 0 0 0\nv 0 1 0\nv 0 0 1\nf 1 2 3\n"
+    (tmp_path / beside).write_text(mesh if format == "obj" else "a,b\n1,2\n")
+    for number in range(pictures):
+        Image.fromarray(RGB).save(tmp_path / f"{number}.tga")
+    assert fl.open(tmp_path).format == format
+
+
 @pytest.mark.parametrize("first", [[], [dict]], ids=["by schema", "by sample"])
 @pytest.mark.parametrize("mode", ["RGB", "L"])
 def test_transforms_find_the_only_image_whatever_its_name(mode, first, tmp_path):

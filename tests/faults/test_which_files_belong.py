@@ -445,6 +445,14 @@ def test_a_list_of_data_sets_is_joined(tmp_path):
     assert column(fl.open([fl.open(tmp_path / "a.parquet"), fl.open({"x": [3]})])) == [1, 2, 3]
 
 
+def test_a_glob_below_a_folder_with_braces_in_its_name_takes_them_as_written(tmp_path):
+    for number, folder in enumerate(["run{1,2}", "run1", "run2"]):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.csv").write_text(f"x\n{number}\n")
+    assert column(fl.open(tmp_path / "run{1,2}/*.csv")) == [0]
+    assert column(fl.open(tmp_path / "run{1..2}/*.csv")) == [1, 2]
+
+
 @pytest.mark.parametrize("pattern", ["shard-{000..009}.tar", "shard-0{0,1}{1..2}.tar"])
 def test_braces_name_the_files_that_webdataset_would_read(tmp_path, pattern):
     for number in range(13):

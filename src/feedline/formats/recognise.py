@@ -53,9 +53,19 @@ def _by_lone_file(place: Place) -> str | None:
     return name if trusted else _by_first_file(place)
 
 
+def _without_strays(place: Place) -> Place:
+    """A logo beside a table, or a texture beside a mesh, does not make a folder of images."""
+    rare = tuple(suffix for own in signatures().all.values() for suffix in own.rare)
+    others = place.keeping(lambda name: not name.lower().endswith(rare))
+    return others if 2 * len(others.files) >= len(place.files) else place
+
+
 def _by_names(place: Place) -> str | None:
     counts = Counter(map(signatures().by_name, place.files.names))
     found = {name: count for name, count in counts.most_common() if name}
+    clear = len(found) == 1 and 2 * max(found.values()) > len(place.files)
+    if not clear and (fewer := _without_strays(place)) is not place and (name := _by_names(fewer)):
+        return name
     if len(found) == 1:
         return next(iter(found))
     for signature in signatures().all.values():

@@ -271,8 +271,10 @@ def resolve(
 
 
 def _without_braces(store: Store, source: str | os.PathLike[str]) -> list[Any]:
-    """The names that `{000..009}` and `{a,b}` stand for, as in a shell."""
+    """The names that `{000..009}` and `{a,b}` stand for, unless files have the braces in theirs."""
     if not _BRACES.search(text := os.fspath(source)) or store.kind(path_of(text)):
+        return [source]
+    if _PATTERN.search(text) and any(_matches(store, path_of(text))):
         return [source]
     choices: list[Any] = []
     for number, part in enumerate(_BRACES.split(text)):

@@ -141,7 +141,7 @@ def image_columns(schema: Schema, crop: Crop | Mapping[str, Crop] | None) -> lis
         found = listing(f"{name} is {column}" for name, column in schema.items())
         raise UsageError(
             f"A crop needs images, or uint8 arrays of (height, width, 3), but {found}. "
-            "Leave out the crop."
+            "Name the images with media= in fl.open, or leave out the crop."
         )
     return names
 

@@ -5,12 +5,16 @@ from collections.abc import Set
 from feedline.formats.signature import Signature, magic
 from feedline.stores.place import Place
 
-IMAGE_SUFFIXES = (
+COMMON_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp"),
-    *(".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".pbm", ".pnm"),
-    *(".avif", ".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
-    *(".apng", ".mpo", ".dib", ".tga", ".qoi", ".pcx", ".sgi"),
+    *(".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"),
 )
+"""The tar members that are decoded unasked. Programs rely on all others staying bytes."""
+_RARE_SUFFIXES = (
+    *(".avif", ".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
+    *(".pbm", ".pnm", ".apng", ".mpo", ".dib", ".tga", ".qoi", ".pcx", ".sgi"),
+)
+IMAGE_SUFFIXES = COMMON_SUFFIXES + _RARE_SUFFIXES
 _MAGIC = (
     rb"\xff\xd8\xff|\x89PNG|BM.{4}\0\0\0\0|RIFF.{4}WEBP|II[*+]\0|MM\0[*+]|GIF8[79]a"
     rb"|.{4}ftypavi[fs]|\0\0\0\x0cjP  |\xff\x4f\xff\x51|qoif\0"
@@ -24,4 +28,6 @@ def _table_is_metadata(place: Place, found: Set[str]) -> bool:
     )
 
 
-SIGNATURE = Signature("images", IMAGE_SUFFIXES, magic(_MAGIC), fallback=_table_is_metadata)
+SIGNATURE = Signature(
+    "images", IMAGE_SUFFIXES, magic(_MAGIC), fallback=_table_is_metadata, rare=_RARE_SUFFIXES
+)

@@ -10,7 +10,7 @@ import numpy as np
 from feedline.audio import containers as sounds
 from feedline.core.errors import BadSampleError, explain
 from feedline.core.schema import BYTES, ENCODED_IMAGE, NESTED, TEXT, Column, array_column
-from feedline.formats.images import IMAGE_SUFFIXES
+from feedline.formats.images import COMMON_SUFFIXES
 from feedline.formats.npy_header import parse_array
 from feedline.formats.numpy_files.npy import npy_bytes
 from feedline.formats.stored import nested
@@ -18,7 +18,7 @@ from feedline.video import containers as videos
 
 INTEGER = array_column(np.int64)
 _BY_ENDING = {
-    **dict.fromkeys([suffix[1:] for suffix in IMAGE_SUFFIXES], ENCODED_IMAGE),
+    **dict.fromkeys([suffix[1:] for suffix in COMMON_SUFFIXES], ENCODED_IMAGE),
     **dict.fromkeys(["cls", "cls2", "class", "count", "index", "inx", "id"], INTEGER),
     **dict.fromkeys(["txt", "text", "transcript"], TEXT),
     **dict.fromkeys(["json", "jsn"], NESTED),
