@@ -1,5 +1,7 @@
 """Clips of video against PyAV, which decodes from the start."""
 
+import io
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -109,6 +111,15 @@ def test_one_crop_and_one_flip_serve_all_frames():
     crop = RandomResizedCrop(16)
     moving = clips("video", video(), Clip(3), crop=crop)[0]
     assert np.array_equal(moving[::2], clips("video", video(), Clip(2, 2), crop=crop)[0])
+
+
+def test_flipping_a_video_leaves_the_boxes_of_the_photo_beside_it():
+    Image.new("RGB", (100, 40)).save(photo := io.BytesIO(), "PNG")
+    sample = {"photo": photo.getvalue(), "film": video(), "boxes": np.array([[5.0, 15, 10, 10]])}
+    data = fl.open([sample], media={"photo": "image", "film": "video"})
+    batch = fl.Loader(data, 1, clip=Clip(2), transform=Flip(1, column="film")).peek()
+    assert np.array_equal(batch["film"][0], seen(video())[:2, :, ::-1])
+    assert batch["boxes"][0].tolist() == [[5, 15, 10, 10]]
 
 
 @pytest.mark.parametrize("first", [True, False])

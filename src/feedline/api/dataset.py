@@ -20,17 +20,14 @@ from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import Column, choose
 from feedline.core.source import Times, read, read_all, read_whole_blocks
-from feedline.formats.media.columns import declared_media, with_media
-from feedline.formats.media.files import MediaRoot
+from feedline.formats.media.columns import declared_media, media_root_of, with_media
 from feedline.order.permutation import Permutation, derive
 from feedline.sources.concat import Joined
-from feedline.sources.derived import walk
 from feedline.sources.mapped import ColumnMap, mapped
 from feedline.sources.view import View
 from feedline.sources.widen import widened
 from feedline.steps.pipeline import Pipeline
 from feedline.stores.notes import Notes
-from feedline.stores.place import store_for
 
 if TYPE_CHECKING:
     from feedline.vision.crops import Crop
@@ -165,8 +162,7 @@ class Dataset:
             return self
         if self._origin is not None:
             return self._origin.make([part._with_media(media) for part in self._origin.parts])
-        store = next((part.store for part in walk(base) if hasattr(part, "store")), None)
-        source = with_media(base, media, MediaRoot.of(store, None, store_for), repr(self))
+        source = with_media(base, media, media_root_of(base), repr(self))
         return Dataset(self._view.over(source), self.format, self._roots)
 
     def _annotations(self, names: Sequence[str]) -> Rows:

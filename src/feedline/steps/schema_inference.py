@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.core.collate import infer_schema
 from feedline.core.decoded_rows import Sample
-from feedline.core.schema import Schema, any_count
+from feedline.core.schema import Column, Schema, any_count
 from feedline.steps.kinds import ITEM_LISTS, columns_by_item
 from feedline.steps.pipeline import Pipeline
 
@@ -21,6 +21,10 @@ def _copy(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.copy()
     return value.clone() if hasattr(value, "clone") else value
+
+
+def _can_hold(column: Column, number: int) -> bool:
+    return column.dtype.kind in "iuf" and np.array(number).astype(column.dtype).item() == number
 
 
 class SchemaInference:
@@ -64,6 +68,8 @@ class SchemaInference:
                 schema[name] = replace(column, kind=before.kind, shape=before.shape)
             elif before.nullable and column.kind == before.kind and column.dtype.kind in "biuO":
                 schema[name] = replace(column, nullable=True)
+            if before.fill and _can_hold(column, before.fill):
+                schema[name] = replace(schema[name], fill=before.fill)
         # A transform may drop items at any time. One that adds some is filling up to one count.
         for name in self._may_shrink:
             if name in schema and len(schema[name].shape) == 2:

@@ -17,17 +17,12 @@ from feedline.core.per_process_value import Lazy
 from feedline.core.schema import Schema
 from feedline.steps.step import Step
 from feedline.vision.boxes import boxes_of, per_box, with_boxes
-from feedline.vision.image_column import (
-    ANNOTATIONS,
-    ImageTransform,
-    masks_on,
-    warn_of_doubtful_boxes,
-)
+from feedline.vision.image_column import ANNOTATIONS, MaskedImageTransform
 from feedline.vision.opencv import opencv
 from feedline.vision.transforms import require_channels_last
 
 
-class Augmented(ImageTransform, Step):
+class Augmented(MaskedImageTransform, Step):
     """A pipeline keeps its generators and its latest draws in itself, so each thread has a copy."""
 
     __name__ = "augment"
@@ -39,13 +34,12 @@ class Augmented(ImageTransform, Step):
 
     def bound(self, schema: Schema) -> Augmented:
         """albumentations knows a mask only by the name "mask", unless it is told."""
-        warn_of_doubtful_boxes("augment", self.column, schema)
-        if not (masks := masks_on(self.column, schema).keys() - {"mask"}):
-            return self
-        pipelines = copy.deepcopy(self._pipelines)
-        for each in pipelines:
-            each.add_targets(dict.fromkeys(masks, "mask"))
-        return Augmented(*pipelines, self.column)
+        twin = super().bound(schema)
+        if masks := twin._masks.keys() - {"mask"}:
+            twin._pipelines, twin._threads = copy.deepcopy(self._pipelines), Lazy(threading.local)
+            for each in twin._pipelines:
+                each.add_targets(dict.fromkeys(masks, "mask"))
+        return twin
 
     def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
         name = self._find(sample)
@@ -53,7 +47,8 @@ class Augmented(ImageTransform, Step):
         if name == "image":
             return self._run(sample, rng)
         # Beside a column `image`, the boxes and the mask lie on that one.
-        apart = (name, *ANNOTATIONS) if getattr(sample.get("image"), "ndim", 0) > 1 else (name,)
+        beside = getattr(sample.get("image"), "ndim", 0) > 1
+        apart = (name, *self._elsewhere, *ANNOTATIONS * beside)
         rest = {other: value for other, value in sample.items() if other not in apart}
         made = self._run(rest | {"image": sample[name]}, rng)
         made[name] = made.pop("image")

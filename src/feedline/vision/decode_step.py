@@ -19,7 +19,7 @@ from feedline.vision.boxes import boxes_of, moved, moved_schema, with_boxes
 from feedline.vision.crops import Crop, height_and_width
 from feedline.vision.decode import choose_region, decode_cropped
 from feedline.vision.discarded import Watch
-from feedline.vision.image_column import declared_images, main_image, warn_of_unmoved
+from feedline.vision.image_column import declared_images, image_of, main_image, warn_of_unmoved
 from feedline.vision.keypoints import has_keypoints, keypoints_schema, moved_keypoints
 from feedline.vision.masks import cropped_mask, decode_mask, masks_in
 from feedline.vision.modes import MODES, mode_of
@@ -32,8 +32,8 @@ from feedline.vision.views import Views
 class Decode(Step):
     """The Loader's first step. For data opened with `decode=False` it also serves as a transform.
 
-    A column that `modes` does not name is RGB. `masks`, boxes and, if asked, `keypoints` follow
-    the main image.
+    A column that `modes` does not name is RGB. Boxes and, if asked, `keypoints` follow the
+    main image, and each of the `masks` its own.
     """
 
     crop: Crop | None = None
@@ -86,12 +86,13 @@ class Decode(Step):
             size = masks[self.columns[0]].shape[:2]
             region = choose_region(self.crop, size, boxes, rng) if self.crop else None
         for name, mask in masks.items():
-            if mask.shape != size:
+            _, part, whole = made[image_of(name, self.images)] if made else (None, region, size)
+            if mask.shape != whole:
                 raise BadSampleError(
                     f"its mask {name!r} has {mask.shape[1]} x {mask.shape[0]} pixels, and its "
-                    f"upright image has {size[1]} x {size[0]}. Save both in one size"
+                    f"upright image has {whole[1]} x {whole[0]}. Save both in one size"
                 )
-            out[name] = cropped_mask(mask, region, self.masks[name].fill, places.get(name))
+            out[name] = cropped_mask(mask, part, self.masks[name].fill, places.get(name))
         if region is not None:
             kept = None
             if boxes is not None:
@@ -155,7 +156,11 @@ def _require_crop(crop: object) -> None:
 
 def _images(schema: Schema) -> list[str]:
     names = declared_images(schema)
-    names = names or [name for name, column in schema.items() if _looks_like_rgb(column)]
+    arrays = [name for name, own in schema.items() if name not in names and _looks_like_rgb(own)]
+    annotated = masks_in(schema) or "boxes" in schema or has_keypoints(schema)
+    if names and annotated and "image" in arrays:  # They lie on it, and must stay there.
+        return ["image", *names]
+    names = names or arrays
     return names or ["image"] * ("image" in schema and schema["image"].kind == "bytes")
 
 

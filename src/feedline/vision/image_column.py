@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import numbers
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self
@@ -16,6 +17,13 @@ from feedline.core.schema import Column, Schema
 ANNOTATIONS = ("boxes", "mask", "masks", "keypoints")
 # With fewer axes, a `mask` is a class or belongs to a text.
 _LEAST_AXES = {"mask": 2, "masks": 2, "keypoints": 1}
+_MOST_BANDS = 16
+
+
+def holds_channels(shape: Sequence[int | None], axis: int) -> bool:
+    """Whether this axis of three has up to 4 entries, or up to 16 where the others have more."""
+    size, longer = shape[axis], sum(side is None or side > _MOST_BANDS for side in shape)
+    return size is not None and 0 < size <= (_MOST_BANDS if longer == 2 else 4)
 
 
 def main_image(images: Sequence[str]) -> str:
@@ -23,29 +31,39 @@ def main_image(images: Sequence[str]) -> str:
     return "image" if "image" in images else images[0]
 
 
+def image_of(mask: str, images: Sequence[str]) -> str:
+    """The image whose name the mask's starts with, as a view's does, or else the main one."""
+    named = [name for name in images if mask.startswith(f"{name}_")]
+    return max(named, key=len) if named else main_image(images)
+
+
 def masks_on(column: str, schema: Schema) -> dict[str, Column]:
-    """The masks that a transform with this `column=` moves. A view's start with its name."""
+    """The masks that a transform with this `column=` moves."""
     masks = {name: own for name, own in schema.items() if own.kind == "mask" and name != column}
     images = declared_images(schema)
     if column == "image" and column not in images:
         return masks
-
-    def image_of(mask: str) -> str | None:
-        named = [name for name in (column, *images) if mask.startswith(f"{name}_")]
-        return max(named, key=len, default=main_image(images) if images else None)
-
-    return {name: own for name, own in masks.items() if image_of(name) == column}
+    if column not in images:  # The user's transform may make it.
+        masks = {name: own for name, own in masks.items() if name.startswith(f"{column}_")}
+    return {name: own for name, own in masks.items() if image_of(name, [*images, column]) == column}
 
 
 def declared_images(schema: Schema) -> list[str]:
     return [name for name, own in schema.items() if own.kind == "image"]
 
 
+def _is_name_or_number(value: Any) -> bool:
+    """Of a column, or of a sample's value, which is None if it is missing."""
+    if isinstance(value, Column):
+        return value.kind == "text" or (value.kind == "array" and not value.shape)
+    return isinstance(value, str | numbers.Number | None)
+
+
 def warn_of_doubtful_boxes(step: str, column: str, schema: Schema) -> None:
     """Without a column `image`, boxes and keypoints follow every image that a transform moves."""
     moved = [repr(name) for name in ("boxes", "keypoints") if name in schema]
     images = declared_images(schema)
-    if moved and "image" not in schema and column in images[1:]:
+    if moved and _is_name_or_number(schema.get("image")) and column in images[1:]:
         warn(
             f"{step}(column={column!r}) also moves {listing(moved)}, which a crop takes to lie on "
             f"{images[0]!r}. Open the data with rename=, and call their image 'image'."
@@ -77,11 +95,23 @@ class ImageTransform:
 
     _batched = False
     _takes_videos = False
+    _declared: Collection[str] = ()
+    """The columns that were images or videos when they were decoded."""
 
     def __init__(self, name: str, column: str) -> None:
         self._name, self.column = name, column
         self._known: dict[tuple[str, ...], str] = {}
         """The image found in each schema, by its names. A sample does not tell a value's kind."""
+
+    def bound(self, schema: Schema) -> Self:
+        if self.column in schema:
+            return self
+        twin = copy.copy(self)
+        twin._declared = [name for name, own in schema.items() if self._is_media(own)]
+        return twin
+
+    def _is_media(self, column: Column) -> bool:
+        return column.kind == "image" or (self._takes_videos and column.kind == "video")
 
     def _find(self, columns: Mapping[str, Any]) -> str:
         """The image's name in a schema, a sample or a batch."""
@@ -112,7 +142,7 @@ class ImageTransform:
             return 0
         shape: tuple[int | None, ...]
         if isinstance(value, Column):
-            if value.kind == "image" or (self._takes_videos and value.kind == "video"):
+            if self._is_media(value):
                 return 4
             shape = () if value.kind == "sparse" else value.shape
         elif isinstance(value, Ragged):
@@ -121,6 +151,8 @@ class ImageTransform:
             shape = value.shape[self._batched :]
         else:
             return 0
+        if name in self._declared and len(shape) > 1:
+            return 3
         if len(shape) == 4:
             return 0.5 * (self._takes_videos and (value.dtype, shape[3]) == (np.uint8, 3))
         if len(shape) == 3:
@@ -133,17 +165,26 @@ class MaskedImageTransform(ImageTransform):
 
     _moves = True
     _masks: Schema = MappingProxyType({})
+    _elsewhere: Collection[str] = ()
+    """The annotations that the schema shows to lie on another column."""
 
     def bound(self, schema: Schema) -> Self:
         if self._moves:
             warn_of_doubtful_boxes(self._name, self.column, schema)
-        twin = copy.copy(self)
+        twin = copy.copy(super().bound(schema))
         twin._masks = masks_on(self.column, schema)
+        elsewhere = {name for name, own in schema.items() if own.kind == "mask"} - {*twin._masks}
+        is_video = self.column in schema and schema[self.column].kind == "video"
+        if is_video and declared_images(schema):
+            elsewhere.add("boxes")
+        twin._elsewhere = elsewhere
         return twin
 
-    def _is_annotated(self, columns: Collection[str]) -> bool:
-        """Boxes and keypoints belong to the column `image`, if there is one."""
-        return self.column == "image" or "image" not in columns
+    def _is_annotated(self, columns: Mapping[str, Any]) -> bool:
+        """Boxes and keypoints belong to the column `image`, if there is one with pixels."""
+        if "boxes" in self._elsewhere:
+            return False
+        return self.column == "image" or _is_name_or_number(columns.get("image"))
 
-    def _has_boxes(self, columns: Collection[str]) -> bool:
+    def _has_boxes(self, columns: Mapping[str, Any]) -> bool:
         return "boxes" in columns and self._is_annotated(columns)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from typing import Any
 
 from feedline.core import column_ops
@@ -16,13 +17,16 @@ from feedline.vision.decode import decode_cropped
 from feedline.vision.modes import mode_of
 
 QUALITY = 90
+_PLACES = re.compile(r"box|mask|point|landmark|polygon|segment|object|annotation", re.I)
+"""The names of lists that hold places in the picture. Other lists may be captions or notes."""
 
 
 def photo_column(schema: Schema) -> str | None:
     """The one column of encoded colour photos, if no other holds places in them."""
     media = [name for name, column in schema.items() if column.encoded or column.kind == "image"]
-    others = [c for name, c in schema.items() if name not in media]
-    if len(media) != 1 or any(column.shape for column in others):
+    others = [(name, column) for name, column in schema.items() if name not in media]
+    placed = (own.shape or (own.kind == "nested" and _PLACES.search(name)) for name, own in others)
+    if len(media) != 1 or any(placed):
         return None
     column = schema[media[0]]
     photos = column.kind == "image" and column.encoded and mode_of(column) == "RGB"

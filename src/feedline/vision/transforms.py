@@ -18,7 +18,12 @@ from feedline.steps.step import Fusion, InPlace, Step, Transform
 from feedline.vision import fast_path
 from feedline.vision.boxes import boxes_of, moved_schema
 from feedline.vision.crops import share
-from feedline.vision.image_column import ImageTransform, MaskedImageTransform, warn_of_unmoved
+from feedline.vision.image_column import (
+    ImageTransform,
+    MaskedImageTransform,
+    holds_channels,
+    warn_of_unmoved,
+)
 from feedline.vision.keypoints import (
     float_keypoints,
     has_keypoints,
@@ -32,7 +37,7 @@ from feedline.vision.regions import Pixels
 
 
 def require_channels_last(transform: str, name: str, shape: tuple[int | None, ...]) -> None:
-    if len(shape) == 3 and shape[0] in (1, 3, 4) and (shape[2] is None or shape[2] > 4):
+    if len(shape) == 3 and holds_channels(shape, 0) and not holds_channels(shape, 2):
         raise UsageError(
             f"{transform} takes (height, width, channels), and column {name!r} has the shape "
             f"{shape}. Put it before whatever moves the channels first, as Normalize does."

@@ -14,8 +14,9 @@ from feedline.core.errors import BadSampleError, UsageError, listing, unknown
 from feedline.core.schema import ENCODED_AUDIO, ENCODED_IMAGE, ENCODED_MASK, ENCODED_VIDEO, Schema
 from feedline.core.source import BaseSource, Source, read, spread
 from feedline.formats.media.files import MediaRoot, with_files
-from feedline.sources.derived import Composite
+from feedline.sources.derived import Composite, walk
 from feedline.sources.mapped import ColumnMap, Mapped, mapped
+from feedline.stores.place import store_for
 
 S = TypeVar("S", bound=BaseSource)
 
@@ -46,6 +47,15 @@ def _said(source: BaseSource) -> dict[str | None, str]:
     return said
 
 
+def media_root_of(source: BaseSource) -> MediaRoot:
+    """Where the paths start of media that are declared after opening, as by a crop."""
+    for part in walk(source):
+        if isinstance(part, Mapped) and isinstance(part.columns, _Encoded) and part.columns.root:
+            return part.columns.root
+    store = next((part.store for part in walk(source) if hasattr(part, "store")), None)
+    return MediaRoot.of(store, None, store_for)
+
+
 def with_media(source: S, media: Any, root: MediaRoot, place: str) -> S:
     """`media` is a kind for each column, or True for those that the files declare."""
     if media is True:
@@ -64,7 +74,7 @@ def with_media(source: S, media: Any, root: MediaRoot, place: str) -> S:
             raise UsageError(f"{place} is a pipe, whose media must be bytes. Save it as a file.")
         source = cast(S, with_files(source, paths, root))
     masks = [name for name, kind in media.items() if kind == "mask"]
-    return _with_mask_depths(mapped(source, _Encoded(source.schema, media, parts)), masks)
+    return _with_mask_depths(mapped(source, _Encoded(source.schema, media, parts, root)), masks)
 
 
 def _with_array_masks(source: S, media: Mapping[str, Any]) -> tuple[S, dict[str, Any]]:
@@ -125,8 +135,13 @@ class _Encoded(ColumnMap):
     """A `{bytes, path}` pair becomes one column, in the place of its bytes."""
 
     def __init__(
-        self, before: Schema, kinds: Mapping[str, str], parts: Mapping[str, tuple[str, str | None]]
+        self,
+        before: Schema,
+        kinds: Mapping[str, str],
+        parts: Mapping[str, tuple[str, str | None]],
+        root: MediaRoot,
     ) -> None:
+        self.root = root if root.folder else None
         new = {data: name for name, (data, _) in parts.items()}
         dropped = {f"{name}.path" for data, name in new.items() if data != name}
         self._old = {new.get(name, name): name for name in before if name not in dropped}

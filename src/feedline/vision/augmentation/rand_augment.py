@@ -111,6 +111,7 @@ class RandAugment(MaskedImageTransform, Step):
     def _masks_on(self, image: str, size: tuple[int, ...], sample: Sample) -> dict[str, int]:
         """The columns that move as masks, and their fill. It warns of others on the image."""
         lying = lying_on(image, size, sample) if self._is_annotated(sample) else []
+        lying = [name for name in lying if name not in self._elsewhere]
         masks = {"mask": 0} if "mask" in lying else {}
         masks |= {name: own.fill for name, own in self._masks.items() if name in sample}
         masks = masks if self.mask_fill is None else dict.fromkeys(masks, self.mask_fill)
