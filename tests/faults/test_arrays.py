@@ -252,6 +252,11 @@ def test_files_that_number_their_categories_differently_are_an_error(make, suffi
     assert_reads_as(fl.open(paths, columns=[name], unpack=True), rows_of(expected))
 
 
+def test_a_netcdf_dimension_without_values_is_told(tmp_path):
+    xr.Dataset({"x": ("time", [5.0, 6, 7])}).to_netcdf(tmp_path / "a.nc")
+    told(["'time'", "zeros", "columns="], tmp_path / "a.nc", columns=["x", "time"])
+
+
 @XARRAY
 def test_different_dimensions_of_one_length_are_told(suffix, tmp_path):
     dataset = xr.Dataset({"t": (("day", "lat"), np.eye(2))}, {"day": [1, 2], "lat": [50, 60]})

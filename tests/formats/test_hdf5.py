@@ -145,6 +145,7 @@ def test_h5py_opens_what_is_written_and_may_write_to_what_was_read(tmp_path):
     h5py.File(tmp_path / "out" / "data.h5", "a").close()
 
 
+@pytest.mark.filterwarnings("ignore:.*NetCDF stores no values for the dimension")
 def test_every_array_of_other_writers_files_equals_h5py(corpus):
     checked = 0
     for path in matches(corpus / "hdf5", "**/*.*"):

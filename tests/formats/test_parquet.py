@@ -72,6 +72,19 @@ def test_the_schema_and_not_a_row_group_decides_each_columns_form(statistics, tm
         fl.open(tmp_path, fill=-1)
 
 
+@pytest.mark.parametrize("kernel", [False, True])
+@pytest.mark.parametrize("union", [False, True])
+def test_a_partition_that_only_some_files_store_comes_from_the_folders(
+    tmp_path, monkeypatch, union, kernel
+):
+    monkeypatch.setattr("feedline.formats.parquet.read.KERNEL_BYTES", 0 if kernel else 1 << 60)
+    pq.write_to_dataset(pa.table({"k": [1, 1], "x": [0, 1]}), tmp_path, partition_cols=["k"])
+    (tmp_path / "k=2").mkdir()  # As Polars writes it.
+    pq.write_table(pa.table({"k": pa.array([2], pa.int8()), "x": [2]}), tmp_path / "k=2/0.parquet")
+    expected = {"x": np.array([0, 1, 2]), "k": np.array([1, 1, 2])}
+    assert_reads_as(fl.open(tmp_path, union=union), rows_of(expected))
+
+
 def test_hive_partitions_are_columns_and_markers_are_ignored(tmp_path):
     table = pa.table({"x": [1, 2, 3], "year": [2024, 999, 2024], "code": ["007", "a/b", None]})
     pq.write_to_dataset(table, tmp_path, partition_cols=["year", "code"])

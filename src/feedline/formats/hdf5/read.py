@@ -106,7 +106,13 @@ def _array_paths(
 
     named = wanted and not walk and all(name.strip("/") and "%" not in name for name in wanted)
     if wanted and named and all(is_array(root.get(name)) for name in wanted):
-        return [name.lstrip("/") for name in wanted], []  # Walking a large file takes long.
+        bare = [repr(name) for name in wanted if _is_bare_dimension(root[name])]
+        note = (
+            f"NetCDF stores no values for the dimension {listing(bare)}, which reads as zeros. "
+            "Leave it out of columns=."
+        )
+        # Walking a large file takes long.
+        return [name.lstrip("/") for name in wanted], [note] if bare else []
     paths: list[str] = []
     root.visit_links(paths.append)
     arrays, linked = [], []

@@ -63,6 +63,8 @@ def tagged(value: Any) -> Any:
         return list(map(tagged, value))
     if isinstance(value, dict) and all(type(key) is str and key[:1] != "$" for key in value):
         return {key: tagged(part) for key, part in value.items()}
+    if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
+        value = value.to_numpy()  # pandas' times pass for Python's, which end at microseconds.
     for tag, (kind, spell, _) in _TYPES.items():
         if isinstance(value, kind):
             return {tag: spell(value)}

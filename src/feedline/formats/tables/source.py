@@ -51,7 +51,10 @@ class TableSource(Source, Generic[T]):
         self._files, self._tables, label = files, tables, request.place.label
         stored = list(dict.fromkeys(name for table in unlike(tables) for name in table.fields))
         folders = {} if request.partitions is False else partitions(list(files.names), files.base)
-        self._partitions = {name: own for name, own in folders.items() if name not in stored}
+        # Some writers store a partition's value in its files too, and others do not.
+        in_all = {name for name in folders if all(name in own.fields for own in unlike(tables))}
+        self._partitions = {name: own for name, own in folders.items() if name not in in_all}
+        stored = [name for name in stored if name not in self._partitions]
         self.store = files.store
         names = choose([*stored, *self._partitions], with_fields(request.columns, stored), label)
         self._stored = [name for name in names if name not in self._partitions]
@@ -137,7 +140,7 @@ class TableSource(Source, Generic[T]):
         fields, out = self._tables[file].fields, {}
         for name in names:
             column = self.schema[name]
-            if name in fields:
+            if name in fields and name not in self._partitions:
                 out[name] = from_arrow(self._pick(arrow, file, name), column, name)
             else:
                 one = collate({name: column}, [{name: self._constant(name, file)}], 1)
