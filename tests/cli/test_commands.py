@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -14,6 +15,7 @@ import psutil
 import pytest
 
 import feedline as fl
+from feedline.bench.cell_runner import Runner
 from feedline.cli.main import main
 from tests.support.images import image_folder
 from tests.support.processes import default_sigint, survivors
@@ -114,7 +116,14 @@ def test_bench_stops_at_a_bad_sample_and_names_it(feedline, tmp_path):
     assert (status, "dog/3.jpg" in errors) == (1, True)
 
 
-def test_the_recommended_command_and_code_run_as_printed(feedline, tmp_path):
+def test_the_recommended_command_and_code_run_as_printed(feedline, tmp_path, monkeypatch):
+    measure = Runner._round
+
+    def in_known_time(runner, cell, way):
+        """Only a copy has a command, and rounds this short can tie by chance."""
+        return replace(measure(runner, cell, way), seconds=5.0 if cell.key.storage.raw else 1.0)
+
+    monkeypatch.setattr(Runner, "_round", in_known_time)
     source = tmp_path / 'it\'s "$(touch pwned)" [bold]'
     image_folder(source, 6, suffix="jpg", size=(300, 400))
     quick = ["--rounds", 3, "--round-seconds", 0.01, "--workers", 1, "--cache", "warm"]
