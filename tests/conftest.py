@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 settings.register_profile(
     "seeded",
@@ -14,6 +15,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever of our modules are imported, so a test's examples
+# would depend on the tests that its process ran before. It has no setting for that.
+pytest.MonkeyPatch().setattr(providers, "_get_local_constants", providers.Constants)
 # Hugging Face's libraries read these when they are imported.
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
 pytest.register_assert_rewrite("tests.support")
