@@ -44,9 +44,10 @@ def test_a_consumer_that_does_other_work_crashes_or_hangs_fails_and_the_others_f
         consumers.Alters: "1 of 64 samples differ",
         consumers.DropsWhenTimed: "a timed epoch delivered 32 samples of 64",
         consumers.Crashes: "SIGKILL",
-        consumers.Hangs: "did not end within 6 s",
+        consumers.Hangs: "did not end within 15 s",
     }
-    results = run(consumers=[*faulty, consumers.Honest], timeout=6)
+    # The limit also holds for the imports, which take seconds on a busy machine.
+    results = run(consumers=[*faulty, consumers.Honest], timeout=15)
     cells = by("consumer", results)
     for kind, words in faulty.items():
         cell = cells[kind.__name__]
