@@ -1,5 +1,6 @@
 """Promise 7. One stage is slowed a hundred times beyond the others, so timing cannot decide."""
 
+import gc
 import time
 
 import pytest
@@ -8,6 +9,14 @@ import feedline as fl
 from tests.support.sources import numbers
 
 PAUSE = 0.01
+
+
+@pytest.fixture(autouse=True)
+def _no_collection():
+    """With the trainers imported, a full one takes longer than all pauses, in whichever stage."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.mark.parametrize("workers", [0, 2, None])
