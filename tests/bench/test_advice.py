@@ -277,6 +277,12 @@ def slowly(sample):
     return sample
 
 
+def very_slowly(sample):
+    """One call makes the loader the bottleneck, even if the loop loses its core for a while."""
+    time.sleep(0.5)
+    return sample
+
+
 def test_stats_print_a_command_that_measures_that_very_loader(photos, tmp_path):
     steps = [slowly, Flip(0.25), Normalize(0.5, 0.25), lambda sample: sample]
     data = fl.open(photos, columns=["image"])
@@ -300,7 +306,7 @@ def test_stats_print_a_command_that_measures_that_very_loader(photos, tmp_path):
 def test_the_command_of_stats_has_the_clip_and_names_what_it_lacks(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.zeros(800), 8000)
     clip = fl.audio.Clip(1, rate=4000, random=True)
-    loader = fl.Loader(tmp_path / "a.wav", 1, clip=clip, transform=slowly, on_error="skip")
+    loader = fl.Loader(tmp_path / "a.wav", 1, clip=clip, transform=very_slowly, on_error="skip")
     list(loader)
     words = shlex.split(loader.stats().command)
     assert given_clips(words[words.index("--clip") + 1]) == [clip]
@@ -309,7 +315,7 @@ def test_the_command_of_stats_has_the_clip_and_names_what_it_lacks(tmp_path):
 
 def test_the_command_of_stats_names_a_numpy_type(tmp_path):
     np.uint16([5, 6, 7]).tofile(tmp_path / "a.bin")
-    loader = fl.Loader(fl.open(tmp_path / "a.bin", dtype=np.uint16), 1, transform=slowly)
+    loader = fl.Loader(fl.open(tmp_path / "a.bin", dtype=np.uint16), 1, transform=very_slowly)
     list(loader)
     assert "dtype='uint16'" in shlex.split(loader.stats().command)
 
