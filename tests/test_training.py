@@ -1,5 +1,6 @@
 """The example script, alone and under a real torchrun on loopback."""
 
+import contextlib
 import json
 import os
 import re
@@ -74,7 +75,8 @@ def test_a_killed_job_resumes_on_one_and_on_three_processes_and_sees_each_sample
             time.sleep(0.005)
         family = [*psutil.Process(job.pid).children(recursive=True), psutil.Process(job.pid)]
         for process in family:
-            process.kill()
+            with contextlib.suppress(psutil.NoSuchProcess):  # It may have followed another.
+                process.kill()
     assert not survivors(family)
     saved = torch.load(tmp_path / "run.pt")
     assert saved["loader"]["epoch"] == 0
