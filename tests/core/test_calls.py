@@ -24,7 +24,7 @@ def test_nothing_more_is_tried_after_a_failure():
 
 def test_a_stuck_call_is_left_behind_and_holds_up_no_other():
     release = threading.Event()
-    found = try_each(lambda n: n or release.wait(60), range(4), 2, 0.5)
+    found = try_each(lambda n: n or release.wait(60), range(4), 2, 2)
     with pytest.raises(TimeoutError):
         within(0.1, release.wait)
     assert within(60, lambda: "free") == "free"
@@ -47,10 +47,25 @@ def test_threads_are_used_again_and_end_when_idle(monkeypatch):
     assert within(60, lambda: "again") == "again"
 
 
+LEAVES_A_CALL = """
+import threading, time
+from feedline.core.interruptible_calls import Threads, try_each
+
+begun, left, submit = threading.Event(), threading.Event(), Threads.submit
+# A call that has not begun when the time is up would never be made.
+Threads.submit = lambda *given: submit(*given) or begun.wait()
+
+def call(seconds):
+    begun.set()
+    left.wait()
+    time.sleep(seconds)
+    print("ended")
+
+try_each(call, [0.5], 1, 0.01)
+left.set()
+"""
+
+
 def test_the_interpreter_waits_for_a_call_that_was_left_behind():
-    program = (
-        "import time; from feedline.core.interruptible_calls import try_each\n"
-        "try_each(lambda n: time.sleep(n) or print('ended'), [0.6], 1, 0.01)"
-    )
-    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    ran = subprocess.run([sys.executable, "-c", LEAVES_A_CALL], capture_output=True, check=True)
     assert ran.stdout == b"ended\n"
