@@ -614,14 +614,17 @@ def test_accelerators_generate_and_train_on_s3_and_no_secret_is_shown(dlio, s3):
     assert (status, "has 256 rows" in out) == (1, True)
 
 
-def test_requests_are_spread_over_several_endpoints(dlio, s3, my_bucket):
+def test_requests_are_spread_over_several_endpoints(dlio, s3, my_bucket, monkeypatch):
     endpoints = [s3.options["endpoint_url"], s3.direct_options["endpoint_url"]]
     options = s3.options | {"endpoint_url": endpoints, "columns": ["feature1", "label"]}
     config = {"dataset": {"data_folder": "s3://my-bucket/train", "storage_options": options}}
+    # The footers come before the epoch starts to count, and may all go to one endpoint.
+    marks, traffic = [], rank.traffic
+    monkeypatch.setattr(rank, "traffic", lambda: marks.append(len(log)) or traffic())
     with s3.watching() as log:
         assert dlio(config, "reader.batch_size=64")[0] == 0
     [received] = summary()["metric"]["train_io_bytes"]
-    assert 0.2 * received < sum(each.bytes for each in log) < 0.9 * received
+    assert 0.2 * received < sum(each.bytes for each in log[marks[0] :]) < 0.9 * received
 
 
 def test_the_s3_reader_fetches_a_row_group_once(s3, my_bucket):
