@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -87,3 +89,11 @@ def test_taking_and_padding_equal_torchs(dtype, longest, tail):
     np.testing.assert_array_equal(taken.padded(1), expected.numpy(), strict=True)
     assert torch.equal(taken._converted(torch.from_numpy).padded(1), expected)
     assert taken[1:].offsets.tolist() == np.cumsum([0, *(t.numel() for t in tensors[1:])]).tolist()
+
+
+def test_an_ordinary_column_is_spelled_as_in_the_stamps_of_released_results():
+    column = fl.open({"x": np.zeros((2, 3), "f4")}).schema["x"]
+    assert repr(column) == (
+        "Column(kind='array', dtype=dtype('float32'), shape=(3,), nullable=False, encoded=False)"
+    )
+    assert repr(dataclasses.replace(column, fill=7)).endswith("encoded=False, fill=7)")

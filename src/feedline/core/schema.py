@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -23,7 +23,7 @@ Shape: TypeAlias = tuple[int | None, ...]
 Colors: TypeAlias = tuple[tuple[int, ...], ...]
 """Rows of red, green, blue and the number that this colour stands for."""
 _RARE_FIELDS = ("mode_given", "fill", "colors")
-"""They are stored only where they are set."""
+"""They are stored and shown only where they are set, since benchmark results hash the `repr`."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,12 @@ class Column:
     encoded: bool = False
     mode_given: bool = field(default=False, compare=False)
     fill: int = 0
-    colors: Colors = field(default=(), repr=False)
+    colors: Colors = ()
+
+    def __repr__(self) -> str:
+        values = {own.name: getattr(self, own.name) for own in fields(self)}
+        shown = (f"{n}={v!r}" for n, v in values.items() if n not in _RARE_FIELDS or v)
+        return f"Column({', '.join(shown)})"
 
     @cached_property
     def form(self) -> Form:
