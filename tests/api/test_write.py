@@ -19,8 +19,8 @@ def test_times_within_lists_keep_their_nanoseconds(tmp_path):
     pd = pytest.importorskip("pandas")
     times = {"at": [pd.Timestamp(10**9 + 123, tz="Asia/Tokyo")], "for": [pd.Timedelta(123)]}
     copy = fl.write([{"times": times}], tmp_path / "copy", "parquet")
-    expected = {"at": [np.datetime64(10**9 + 123, "ns")], "for": [np.timedelta64(123, "ns")]}
-    assert copy[0]["times"] == expected
+    assert copy[0]["times"] == times
+    assert np.isnat(fl.write([{"at": {"a": pd.NaT}}], tmp_path / "none", "parquet")[0]["at"]["a"])
 
 
 def test_only_what_feedline_wrote_is_replaced_and_only_on_request(tmp_path):

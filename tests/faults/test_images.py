@@ -348,6 +348,7 @@ def test_a_stray_image_of_a_rare_kind_does_not_decide_the_format(
     (tmp_path / beside).write_text(mesh if format == "obj" else "a,b\n1,2\n")
     for number in range(pictures):
         Image.fromarray(RGB).save(tmp_path / f"{number}.tga")
+        (tmp_path / f"{number}.txt").write_text("A caption")
     assert fl.open(tmp_path).format == format
 
 

@@ -73,16 +73,20 @@ def test_the_schema_and_not_a_row_group_decides_each_columns_form(statistics, tm
 
 
 @pytest.mark.parametrize("kernel", [False, True])
-@pytest.mark.parametrize("union", [False, True])
-def test_a_partition_that_only_some_files_store_comes_from_the_folders(
-    tmp_path, monkeypatch, union, kernel
+@pytest.mark.parametrize(
+    ("text", "kind"), [("1", pa.int8()), ("1", pa.string()), ("0.5", pa.float32())]
+)
+def test_a_partition_that_a_file_does_not_store_comes_from_its_folder(
+    tmp_path, monkeypatch, text, kind, kernel
 ):
     monkeypatch.setattr("feedline.formats.parquet.read.KERNEL_BYTES", 0 if kernel else 1 << 60)
-    pq.write_to_dataset(pa.table({"k": [1, 1], "x": [0, 1]}), tmp_path, partition_cols=["k"])
-    (tmp_path / "k=2").mkdir()  # As Polars writes it.
-    pq.write_table(pa.table({"k": pa.array([2], pa.int8()), "x": [2]}), tmp_path / "k=2/0.parquet")
-    expected = {"x": np.array([0, 1, 2]), "k": np.array([1, 1, 2])}
-    assert_reads_as(fl.open(tmp_path, union=union), rows_of(expected))
+    pq.write_to_dataset(pa.table({"k": [text], "x": [0]}), tmp_path, partition_cols=["k"])
+    (tmp_path / "k=2").mkdir()  # Polars stores the value too, which then counts.
+    pq.write_table(
+        pa.table({"k": pa.array(["7"]).cast(kind), "x": [1]}), tmp_path / "k=2/0.parquet"
+    )
+    data, expected = fl.open(tmp_path, union=True), pa.array([text, "7"]).cast(kind).to_pylist()
+    assert data.take([0, 1])["k"].tolist() == [sample["k"] for sample in data] == expected
 
 
 def test_hive_partitions_are_columns_and_markers_are_ignored(tmp_path):

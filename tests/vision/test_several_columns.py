@@ -54,6 +54,16 @@ def test_moving_the_second_image_leaves_the_firsts_mask(tmp_path, step):
     np.testing.assert_array_equal(sample["mask"], columns_of(40, 60))
 
 
+@pytest.mark.parametrize("step", [shifted, mirrored])
+def test_a_mask_follows_the_only_array_of_pixels_under_any_name(step):
+    data = fl.open(
+        dict.fromkeys(["scan", "mask"], columns_of(40, 60)[None]), media={"mask": "mask"}
+    )
+    sample = first(data, transform=step("scan"))
+    assert not np.array_equal(sample["scan"], columns_of(40, 60))
+    np.testing.assert_array_equal(sample["mask"], sample["scan"])
+
+
 def test_a_crop_takes_each_mask_from_its_own_images_region(tmp_path):
     media = {"left": "image", "right": "image", "right_mask": "mask"}
     photos = {"left": png(columns_of(40, 60, 3)), "right": png(columns_of(20, 30, 3))}
@@ -91,9 +101,11 @@ def test_after_the_users_function_a_flip_still_finds_the_declared_image(tmp_path
 @pytest.mark.parametrize("bands", [2, 6, 13])
 def test_other_counts_of_channels_are_not_taken_for_rows(bands):
     data = {"image": columns_of(20, 30, bands)[None]}
-    with pytest.raises(fl.UsageError, match="moves the channels first"):
+    with pytest.raises(fl.TransformError, match="moves the channels first"):
         first(data, transform=[Normalize(0, 1), Flip(1)])
-    assert first(data, batch_transform=Pad(32))["image"].shape == (32, 32, bands)
+    if bands > 4:
+        with pytest.warns(fl.FeedlineWarning, match="Pad takes the first axis"):
+            first(data, batch_transform=Pad(32))
     planes = first(data, transform=Normalize(0, 1), batch_transform=Pad(32))["image"]
     assert planes.shape == (bands, 32, 32)
 

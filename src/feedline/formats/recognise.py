@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 from feedline.core.errors import DataError, UsageError, listing
@@ -10,6 +11,8 @@ from feedline.formats.signature import is_readme, is_side_file, signatures
 from feedline.stores.memory import MemoryFile
 from feedline.stores.place import Place
 from feedline.stores.streams import Stream
+
+_TABLE = re.compile(r"\.(csv|tsv|tab|psv)\b", re.I)
 
 
 def claimed(place: Place) -> str | None:
@@ -56,8 +59,9 @@ def _by_lone_file(place: Place) -> str | None:
 def _without_strays(place: Place) -> Place:
     """A logo beside a table, or a texture beside a mesh, does not make a folder of images."""
     rare = tuple(suffix for own in signatures().all.values() for suffix in own.rare)
-    others = place.keeping(lambda name: not name.lower().endswith(rare))
-    return others if 2 * len(others.files) >= len(place.files) else place
+    data = place.files.where(lambda name: bool(signatures().by_name(name) or _TABLE.search(name)))
+    few = 2 * sum(name.lower().endswith(rare) for name in data.names) <= len(data)
+    return place.keeping(lambda name: not name.lower().endswith(rare)) if few else place
 
 
 def _by_names(place: Place) -> str | None:

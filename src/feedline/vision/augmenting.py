@@ -43,7 +43,7 @@ class Augmented(MaskedImageTransform, Step):
 
     def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
         name = self._find(sample)
-        require_channels_last("augment", name, np.shape(sample[name]))
+        require_channels_last("augment", name, np.shape(sample[name]), self._channels.get(name))
         if name == "image":
             return self._run(sample, rng)
         # Beside a column `image`, the boxes and the mask lie on that one.

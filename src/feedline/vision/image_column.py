@@ -17,13 +17,6 @@ from feedline.core.schema import Column, Schema
 ANNOTATIONS = ("boxes", "mask", "masks", "keypoints")
 # With fewer axes, a `mask` is a class or belongs to a text.
 _LEAST_AXES = {"mask": 2, "masks": 2, "keypoints": 1}
-_MOST_BANDS = 16
-
-
-def holds_channels(shape: Sequence[int | None], axis: int) -> bool:
-    """Whether this axis of three has up to 4 entries, or up to 16 where the others have more."""
-    size, longer = shape[axis], sum(side is None or side > _MOST_BANDS for side in shape)
-    return size is not None and 0 < size <= (_MOST_BANDS if longer == 2 else 4)
 
 
 def main_image(images: Sequence[str]) -> str:
@@ -50,6 +43,12 @@ def masks_on(column: str, schema: Schema) -> dict[str, Column]:
 
 def declared_images(schema: Schema) -> list[str]:
     return [name for name, own in schema.items() if own.kind == "image"]
+
+
+def _few_channels(shape: Sequence[int | None]) -> int | None:
+    """The last of three axes, if it is the shortest."""
+    count = shape[2] if len(shape) == 3 else None
+    return count if count and all(side is None or side > count for side in shape[:2]) else None
 
 
 def _is_name_or_number(value: Any) -> bool:
@@ -167,17 +166,20 @@ class MaskedImageTransform(ImageTransform):
     _masks: Schema = MappingProxyType({})
     _elsewhere: Collection[str] = ()
     """The annotations that the schema shows to lie on another column."""
+    _channels: Mapping[str, int | None] = MappingProxyType({})
+    """Each column's channels when it was decoded, which show whether they have since moved."""
 
     def bound(self, schema: Schema) -> Self:
         if self._moves:
             warn_of_doubtful_boxes(self._name, self.column, schema)
         twin = copy.copy(super().bound(schema))
         twin._masks = masks_on(self.column, schema)
-        elsewhere = {name for name, own in schema.items() if own.kind == "mask"} - {*twin._masks}
-        is_video = self.column in schema and schema[self.column].kind == "video"
-        if is_video and declared_images(schema):
-            elsewhere.add("boxes")
-        twin._elsewhere = elsewhere
+        twin._channels = {name: _few_channels(own.shape[-3:]) for name, own in schema.items()}
+        kind = schema[self.column].kind if self.column in schema else None
+        if kind in ("image", "video"):
+            masks = {name for name, own in schema.items() if own.kind == "mask"}
+            beside_photo = kind == "video" and bool(declared_images(schema))
+            twin._elsewhere = masks.difference(twin._masks).union(["boxes"] * beside_photo)
         return twin
 
     def _is_annotated(self, columns: Mapping[str, Any]) -> bool:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from feedline.core.arguments import integer
-from feedline.core.errors import UsageError
+from feedline.core.errors import UsageError, warn
 from feedline.core.memory_pool import empty
 from feedline.core.ragged import Ragged
 from feedline.core.schema import Schema
 from feedline.steps.step import Fusion, Step, Transform
-from feedline.vision.image_column import MaskedImageTransform, holds_channels
+from feedline.vision.image_column import MaskedImageTransform
 from feedline.vision.transforms import Normalize
 
 
@@ -57,8 +57,12 @@ class Pad(MaskedImageTransform, Step):
         if len(largest) not in (2, 3):
             raise UsageError(f"Pad needs images, and column {name!r} holds none.")
         # The channels are the axis that is short and the same in all images.
-        last = len(largest) == 2
-        last = last or (holds_channels(largest, 2) and (shapes[:, 2] == largest[2]).all())
+        last = len(largest) == 2 or (0 < largest[2] <= 4 and (shapes[:, 2] == largest[2]).all())
+        if not last and largest[0] > 4 and largest[2] == self._channels.get(name) != largest[0]:
+            warn(
+                f"Pad takes the first axis of column {name!r} for its channels, and the last has "
+                f"{largest[2]} entries. If those are the channels, put them first with Normalize."
+            )
         dtype = images.dtype
         if normalize:
             shapes, largest = np.roll(shapes, 1, axis=1), [largest[2], *largest[:2]]

@@ -17,7 +17,7 @@ from feedline.vision.decode import decode_cropped
 from feedline.vision.modes import mode_of
 
 QUALITY = 90
-_PLACES = re.compile(r"box|mask|point|landmark|polygon|segment|object|annotation", re.I)
+_PLACES = re.compile(r"box|mask|keypoint|landmark|polygon|segment|object|face|annotation", re.I)
 """The names of lists that hold places in the picture. Other lists may be captions or notes."""
 
 

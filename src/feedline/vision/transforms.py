@@ -18,12 +18,7 @@ from feedline.steps.step import Fusion, InPlace, Step, Transform
 from feedline.vision import fast_path
 from feedline.vision.boxes import boxes_of, moved_schema
 from feedline.vision.crops import share
-from feedline.vision.image_column import (
-    ImageTransform,
-    MaskedImageTransform,
-    holds_channels,
-    warn_of_unmoved,
-)
+from feedline.vision.image_column import ImageTransform, MaskedImageTransform, warn_of_unmoved
 from feedline.vision.keypoints import (
     float_keypoints,
     has_keypoints,
@@ -36,8 +31,14 @@ from feedline.vision.opencv import opencv
 from feedline.vision.regions import Pixels
 
 
-def require_channels_last(transform: str, name: str, shape: tuple[int | None, ...]) -> None:
-    if len(shape) == 3 and holds_channels(shape, 0) and not holds_channels(shape, 2):
+def require_channels_last(
+    transform: str, name: str, shape: tuple[int | None, ...], channels: int | None = None
+) -> None:
+    """`channels` is their count, if that is known."""
+    if len(shape) != 3:
+        return
+    usual = shape[0] in (1, 3, 4) and (shape[2] is None or shape[2] > 4)
+    if usual or (channels and shape[0] == channels != shape[2]):
         raise UsageError(
             f"{transform} takes (height, width, channels), and column {name!r} has the shape "
             f"{shape}. Put it before whatever moves the channels first, as Normalize does."
@@ -102,7 +103,7 @@ class Flip(MaskedImageTransform, Step):
         """Flips the sample, and leaves the mirrored pixels as a view."""
         name = self._find(sample)
         pixels = np.asarray(sample[name])
-        require_channels_last("Flip", name, pixels.shape[-3:])
+        require_channels_last("Flip", name, pixels.shape[-3:], self._channels.get(name))
         flips, size = rng.random() < self.p, pixels.shape[pixels.ndim == 4 :][:2]
         out = dict(sample)
         if flips:  # After the user's own transform, no schema has told of the columns.

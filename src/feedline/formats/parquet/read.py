@@ -47,7 +47,7 @@ class ParquetSource(TableSource[Footer]):
         super().__init__(request, files, footers, union, nested)
         self.sample_bytes = sum(c.nbytes or self._loose_bytes(n, c) for n, c in self.schema.items())
         cached = arguments.integer("row_group_cache_size", row_group_cache_size)
-        self._compiled = CompiledColumns(footers, {n: self.schema[n] for n in self._stored})
+        self._compiled = CompiledColumns(footers, self.schema)
         work = len(self) * self.sample_bytes + len(files) * _FILE_BYTES
         self._uses_kernel = _is_worthwhile(work) and len(self._compiled) > 0
         # Python's work for a read grows with the columns, and the kernel joins groups for free.

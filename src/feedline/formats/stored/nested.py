@@ -5,10 +5,12 @@ from __future__ import annotations
 import base64
 import datetime
 import decimal
+import importlib.util
 import io
 import json
+import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -37,6 +39,13 @@ def _array(text: str) -> Any:
     return parse_array(base64.b64decode(text)).copy()
 
 
+def _datetime(text: str) -> Any:
+    """Only pandas writes nanoseconds, and only its times hold them."""
+    if re.search(r"\.\d{7}", text) and importlib.util.find_spec("pandas"):
+        return importlib.import_module("pandas").Timestamp(text)
+    return datetime.datetime.fromisoformat(text)
+
+
 _TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "$scalar": (np.generic, _npy, lambda text: _array(text)[()]),
     "$array": (np.ndarray, _npy, _array),
@@ -45,7 +54,7 @@ _TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "$set": (set, lambda parts: list(map(tagged, parts)), set),
     "$dict": (dict, lambda pairs: [[tagged(k), tagged(v)] for k, v in pairs.items()], dict),
     "$decimal": (decimal.Decimal, str, decimal.Decimal),
-    "$datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "$datetime": (datetime.datetime, lambda time: time.isoformat(), _datetime),
     "$date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
     "$time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
     "$timedelta": (
@@ -56,6 +65,11 @@ _TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
+def _only_pandas_holds(time: Any) -> bool:
+    """NaT, and spans with nanoseconds, pass for Python's own types."""
+    return bool(time != time or getattr(time, "nanoseconds", 0))
+
+
 def tagged(value: Any) -> Any:
     if value is None or type(value) in (bool, int, float, str):
         return value
@@ -63,8 +77,8 @@ def tagged(value: Any) -> Any:
         return list(map(tagged, value))
     if isinstance(value, dict) and all(type(key) is str and key[:1] != "$" for key in value):
         return {key: tagged(part) for key, part in value.items()}
-    if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
-        value = value.to_numpy()  # pandas' times pass for Python's, which end at microseconds.
+    if isinstance(value, datetime.datetime | datetime.timedelta) and _only_pandas_holds(value):
+        value = cast(Any, value).to_numpy()
     for tag, (kind, spell, _) in _TYPES.items():
         if isinstance(value, kind):
             return {tag: spell(value)}

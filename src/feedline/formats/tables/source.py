@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -51,11 +52,8 @@ class TableSource(Source, Generic[T]):
         self._files, self._tables, label = files, tables, request.place.label
         stored = list(dict.fromkeys(name for table in unlike(tables) for name in table.fields))
         folders = {} if request.partitions is False else partitions(list(files.names), files.base)
-        # Some writers store a partition's value in its files too, and others do not.
-        in_all = {name for name in folders if all(name in own.fields for own in unlike(tables))}
-        self._partitions = {name: own for name, own in folders.items() if name not in in_all}
-        stored = [name for name in stored if name not in self._partitions]
-        self.store = files.store
+        self._partitions = {name: own for name, own in folders.items() if name not in stored}
+        self._folders, self.store = folders, files.store
         names = choose([*stored, *self._partitions], with_fields(request.columns, stored), label)
         self._stored = [name for name in names if name not in self._partitions]
         if request.stored is None:
@@ -140,7 +138,7 @@ class TableSource(Source, Generic[T]):
         fields, out = self._tables[file].fields, {}
         for name in names:
             column = self.schema[name]
-            if name in fields and name not in self._partitions:
+            if name in fields:
                 out[name] = from_arrow(self._pick(arrow, file, name), column, name)
             else:
                 one = collate({name: column}, [{name: self._constant(name, file)}], 1)
@@ -153,10 +151,12 @@ class TableSource(Source, Generic[T]):
 
     def _constant(self, name: str, file: int) -> Any:
         """The value of a column that the file does not store."""
-        partition = self._partitions.get(name)
         if name in self._null_is_empty:
             return np.empty(self.schema[name].dims, self.schema[name].dtype)
-        return partition and column_ops.item(partition.values, file)
+        folder = self._folders.get(name)
+        value = folder and column_ops.item(folder.values, file)
+        # Some writers store a partition's value in their files too, and those files give its type.
+        return value if name in self._partitions else _parsed(value, self.schema[name])
 
     def _group_cache(self) -> Any:
         @functools.lru_cache(self.hints.cached_blocks)
@@ -197,6 +197,16 @@ class TableSource(Source, Generic[T]):
         self._plain_groups.drop()
         for table in self._tables:
             table.file.close()
+
+
+def _parsed(value: Any, column: Column) -> Any:
+    """A folder's value as one of the column's, or None if it is none."""
+    if value is not None and column.kind == "text":
+        return str(value)
+    if value is not None and column.dtype.kind in "iufM" and not column.shape:
+        with contextlib.suppress(ValueError, OverflowError):
+            return np.array(str(value), column.dtype)[()]
+    return None
 
 
 def _as_written(tables: Sequence[T], written: Schema) -> dict[str, Column]:
