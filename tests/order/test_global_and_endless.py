@@ -220,3 +220,23 @@ def test_stored_states_of_version_2_continue_as_they_did(tmp_path, case):
     state = case["state"] | {"data": fl.Loader(data, 1).state_dict()["data"]}
     loaders = ranks(data, 2, 12, state, **case["options"])
     assert [x for (x,) in flat(loop(loaders) + loop(loaders))] == case["then"]
+
+
+def test_a_samplers_stream_resumes_at_a_loops_end_only_with_its_batch_size():
+    def loader(size):
+        return fl.Loader({"x": np.arange(40)}, size, sampler=fl.vision.RandomSampler(), steps=3)
+
+    list(first := loader(4))
+    with pytest.raises(fl.UsageError, match="only with its batch size, 4"):
+        loader(2).load_state_dict(first.state_dict())
+    (same := loader(4)).load_state_dict(first.state_dict())
+    assert [b["x"].tolist() for b in same] == [b["x"].tolist() for b in first]
+
+
+def test_leaving_a_loop_early_after_a_change_of_batch_size_does_not_go_back():
+    list(first := fl.Loader({"x": np.arange(40)}, 4, steps=3))
+    resumed = fl.Loader({"x": np.arange(40)}, 1, steps=3)
+    resumed.load_state_dict(first.state_dict())
+    assert next(iter(resumed))["x"].tolist() == [12]
+    resumed.set_epoch(2)
+    assert [batch["x"].tolist() for batch in resumed] == [[15], [16], [17]]

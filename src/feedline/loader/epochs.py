@@ -229,6 +229,10 @@ class Epochs:
         at = self.at
         if at.begun or number != at.epoch.number:
             self._end_loop()
+            if isinstance(self._order, Endless) and at.epoch.origin is not None:
+                # Only its origin knows of earlier batch sizes. The rest of this loop is skipped.
+                steps = max(at.steps, self._order.steps - sum(each.steps for each in at.earlier))
+                at = replace(at, steps=steps, total=steps)
             goes_on = number == at.epoch.number + 1 and at.steps == at.total
             self.at = self._following(at) if goes_on else self._start_of(number)
 

@@ -114,13 +114,19 @@ class State:
             raise UsageError(
                 f"The state was saved with shuffle={self.epoch.shuffle}. Pass the same."
             )
-        begun = self.segments or (self.epoch.origin is not None and self.epoch.origin.dealt)
-        if begun and isinstance(self.sampler, str) and self.sampler != own.sampler:
+        dealt = self.epoch.origin.dealt if self.epoch.origin else ()
+        if (
+            (self.segments or dealt)
+            and isinstance(self.sampler, str)
+            and self.sampler != own.sampler
+        ):
             raise UsageError(
                 f"The state was saved in mid-epoch with {self.sampler}, and another sampler would "
                 "lose and repeat samples. Pass the same, and change it between epochs."
             )
-        sizes = {each.batch_size for each in self.segments} - {segment.batch_size}
+        # In a sampler's `origin`, some states have a 1 in place of the batch size.
+        sizes = {each.batch_size for each in dealt} - {1}
+        sizes = sizes.union(each.batch_size for each in self.segments) - {segment.batch_size}
         if self.sampler and sizes:
             raise UsageError(
                 f"With a sampler, an epoch resumes only with its batch size, {sizes.pop()}."

@@ -99,7 +99,8 @@ class EndlessBatches(Endless):
             number, done, _, batches = next(epochs)
             done, left = done + left, max(0, done + left - len(batches))
             within = done < len(batches)
-            cursor = Cursor(number, (Dealt(1, 1, done),)) if within else Cursor(number + 1)
+            dealt = Dealt(1, segment.batch_size, done)  # Here it counts batches.
+            cursor = Cursor(number, (dealt,)) if within else Cursor(number + 1)
         return cursor
 
     def _plan(self, cursor: Cursor, segment: EpochSegment, loop: Epoch, rank: int) -> Plan:
