@@ -217,6 +217,40 @@ class Counting(torch.utils.data.IterableDataset):
             yield buffer, number
 
 
+class Breaking(torch.utils.data.IterableDataset):
+    def __init__(self, error):
+        self.error = error
+
+    def __iter__(self):
+        yield from range(50)
+        raise self.error
+
+
+@pytest.mark.parametrize("error", [ConnectionError("lost"), fl.BadSampleError("lost")])
+def test_an_iterable_that_breaks_gives_its_good_batches_and_never_a_clean_end(error):
+    loader, seen = fl.Loader(Breaking(error), 4), []
+    with contextlib.suppress(fl.StorageError):
+        loader.peek()
+    with pytest.raises(fl.StorageError, match=r"Iterating Breaking raised .*lost"):
+        seen.extend(number for batch in loader for number in batch["data"].tolist())
+    assert seen == list(range(48))
+
+
+def test_an_iterables_own_epoch_counts_in_the_first_pass():
+    class Shifted(torch.utils.data.IterableDataset):
+        start = 0
+
+        def set_epoch(self, epoch):
+            self.start = 100 * epoch
+
+        def __iter__(self):
+            return iter(range(self.start, self.start + 4))
+
+    loader = fl.Loader(dataset := Shifted(), 4)
+    dataset.set_epoch(3)
+    assert [batch["data"].tolist() for batch in loader] == [[300, 301, 302, 303]]
+
+
 def test_an_iterable_dataset_is_read_as_a_pipe():
     dataset = Counting(150)
     loader = fl.Loader(dataset, 16, to="torch", tuples=True)

@@ -24,6 +24,7 @@ RAGGED_OPTION = "If its shape varies, open the data with ragged=[{name!r}]"
 Places: TypeAlias = Mapping[str, NDArray[Any]]
 """Where in the batch a sample's arrays will lie. One that is made right there is not copied."""
 NOWHERE: Places = MappingProxyType({})
+_IMMUTABLE = frozenset([str, bytes, int, float, bool, type(None)])
 
 
 def as_sample(value: object) -> Sample:
@@ -144,7 +145,7 @@ class Collator:
             if name in self._dense:
                 self._dense[name][self.size] = value
             else:
-                self._loose[name].append(value if name in self._fresh else _own(value))
+                self._loose[name].append(value if name in self._fresh else snapshot(value))
         self.size += 1
 
     def rows(self) -> Rows:
@@ -207,13 +208,19 @@ class Collator:
         return array if array.dtype == column.dtype else lossless(array, column.dtype)
 
 
-def _own(value: Any) -> Any:
-    """A data set or transform may keep what it hands out, or fill it again for the next sample."""
+def snapshot(value: Any) -> Any:
+    """A copy, if need be: a data set or transform may fill the value again for the next sample."""
+    if type(value) in _IMMUTABLE:
+        return value
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return value.copy() if value.flags.writeable else value
-    return (
-        copy.deepcopy(value) if isinstance(value, list | dict | tuple | set | np.ndarray) else value
-    )
+        owner = value.base if isinstance(value.base, np.ndarray) else value
+        return value.copy() if value.flags.writeable or owner.flags.writeable else value
+    if type(value) is list and _IMMUTABLE.issuperset(map(type, value)):
+        return value.copy()  # Far quicker for a list of tokens.
+    if hasattr(value, "clone"):  # A tensor.
+        return value.clone()
+    mutable = isinstance(value, list | dict | tuple | set | bytearray | np.ndarray | Sparse)
+    return copy.deepcopy(value) if mutable or hasattr(value, "tocsr") else value
 
 
 def lossless(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any] | None:

@@ -8,11 +8,9 @@ import sys
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from feedline.core.collate import as_sample, collate
+from feedline.core.collate import as_sample, collate, snapshot
 from feedline.core.decoded_rows import Rows, Sample
-from feedline.core.errors import FeedlineError, StorageError, explain
+from feedline.core.errors import BadSampleError, FeedlineError, StorageError, explain
 from feedline.core.parallel_map import check_cancelled
 from feedline.core.schema import choose
 from feedline.core.source import READ_BYTES, Hints, StreamingSource
@@ -28,7 +26,7 @@ def is_iterable_dataset(data: object) -> bool:
 
 
 class Iterated(StreamingSource):
-    """Each pass iterates it anew, except that the first reuses the samples read for the schema."""
+    """Each pass iterates it anew, but the first may reuse the samples read for the schema."""
 
     hints = Hints(user_code=True)
 
@@ -49,34 +47,42 @@ class Iterated(StreamingSource):
     def _fresh(self) -> Iterator[Sample]:
         try:
             for item in self._data:
-                # A copy, because a data set may hand out the same buffer again.
-                yield {n: _own(value) for n, value in as_sample(item).items()}
-        except (FeedlineError, MemoryError):
-            raise
-        except Exception as error:  # Nothing can follow, so there is nothing to skip.
-            raise StorageError(f"Iterating {self._label} raised {explain(error)}.") from error
+                yield {n: snapshot(value) for n, value in as_sample(item).items()}
+        except (Exception, KeyboardInterrupt) as error:
+            self._begun = None  # Its end would pass for that of the data.
+            passes = isinstance(error, FeedlineError | MemoryError | KeyboardInterrupt)
+            if passes and not isinstance(error, BadSampleError):
+                raise
+            # Nothing can follow, so there is nothing to skip.
+            cause = error.cause if isinstance(error, BadSampleError) else explain(error)
+            raise StorageError(f"Iterating {self._label} raised {cause}.") from error
 
     def _samples(self, preview: bool) -> Generator[Sample, None, None]:
         samples, self._begun = self._begun or self._fresh(), None
-        if preview:
+        # What has an epoch of its own may be told another before the next pass.
+        if preview and not hasattr(self._data, "set_epoch"):
             samples, self._begun = itertools.tee(samples)
         for sample in samples:
             check_cancelled()
             yield sample
 
     def pieces(self, preview: bool = False) -> Generator[Rows, None, None]:
-        samples = self._samples(preview)
-        size = max(1, min(_MOST_AT_ONCE, READ_BYTES // self.sample_bytes))
-        while some := list(itertools.islice(samples, size)):
-            kept = ({n: v for n, v in s.items() if n not in self._unwanted} for s in some)
-            yield collate(self.schema, kept, len(some))
+        size, held = max(1, min(_MOST_AT_ONCE, READ_BYTES // self.sample_bytes)), []
+        try:
+            for sample in self._samples(preview):
+                held.append({n: v for n, v in sample.items() if n not in self._unwanted})
+                if len(held) == size:
+                    yield collate(self.schema, held, size)
+                    held = []
+        except FeedlineError:
+            if held:  # The good samples before it come first.
+                yield collate(self.schema, held, len(held))
+            raise
+        if held:
+            yield collate(self.schema, held, len(held))
 
     def decode(self, fetched: Rows) -> Rows:
         return fetched
 
     def locate(self, index: int) -> tuple[str, str | None]:
         return self._label, None
-
-
-def _own(value: Any) -> Any:
-    return value.copy() if isinstance(value, np.ndarray) else value

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from feedline.core.collate import infer_schema
+from feedline.core.collate import infer_schema, snapshot
 from feedline.core.decoded_rows import Sample
 from feedline.core.schema import Column, Schema, any_count
 from feedline.steps.kinds import ITEM_LISTS, columns_by_item
@@ -15,12 +14,6 @@ from feedline.steps.pipeline import Pipeline
 
 SAMPLES = 16
 """The first job holds at least this many, so that tiny batches do not pass for a fixed shape."""
-
-
-def _copy(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    return value.clone() if hasattr(value, "clone") else value
 
 
 def _can_hold(column: Column, number: int) -> bool:
@@ -41,7 +34,7 @@ class SchemaInference:
 
     def add(self, shapes_before: dict[str, tuple[int, ...]], result: Sample) -> Sample:
         """Returns a copy, since the samples are held while the transform may reuse its buffers."""
-        result = {n: _copy(v) for n, v in result.items()}
+        result = {n: snapshot(v) for n, v in result.items()}
         self._samples.append(result)
         for name, shape in shapes_before.items():
             after = tuple(getattr(result.get(name), "shape", ()))

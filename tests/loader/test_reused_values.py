@@ -1,0 +1,56 @@
+"""A data set or a transform may fill one object again for each sample."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+
+import feedline as fl
+
+
+class Reusing:
+    """Each column gives the sample's number plus 1, through an object that all samples share."""
+
+    def __init__(self):
+        self.list, self.dict, self.bytes, self.tensor = (
+            [0],
+            {"n": [0]},
+            bytearray(1),
+            torch.zeros(1),
+        )
+        self.array, self.sparse = np.zeros(1, int), scipy.sparse.csr_array(np.ones((1, 1)))
+
+    def sample(self, index):
+        self.list[0] = self.dict["n"][0] = self.bytes[0] = self.tensor[0] = number = index + 1
+        self.array[0] = self.sparse.data[0] = number
+        return vars(self) | {"array": np.broadcast_to(self.array, 1 + index % 2)}
+
+
+class Indexed(Reusing):
+    __getitem__ = Reusing.sample
+
+    def __len__(self):
+        return 80
+
+
+class Iterated(Reusing, torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return map(self.sample, range(80))
+
+
+@pytest.mark.parametrize("kind", [Indexed, Iterated, Reusing])
+def test_each_sample_keeps_the_values_that_it_had(kind):
+    data, transform = kind(), None
+    if kind is Reusing:
+        own = data
+        data, transform = {"n": np.arange(80)}, lambda sample: own.sample(int(sample["n"]))
+    (batch,) = fl.Loader(data, 80, transform=transform, workers=0)
+    found = {
+        "dict": [each["n"][0] for each in batch["dict"]],
+        "sparse": batch["sparse"].to_dense().ravel().tolist(),
+        **{
+            name: [int(each[0]) for each in batch[name]]
+            for name in ("list", "bytes", "tensor", "array")
+        },
+    }
+    assert found == {name: list(range(1, 81)) for name in found}
