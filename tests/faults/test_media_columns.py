@@ -298,3 +298,24 @@ def test_classes_are_those_of_the_column_that_is_renamed_to_label(tmp_path):
     assert fl.open(tmp_path, rename={"label": "old", "fine": "label"}).classes == ["fine", "other"]
     assert fl.open(tmp_path, rename={"label": "old", "n": "label"}).classes is None
     assert fl.open(tmp_path, rename={"label": "y"}).classes == ["label", "other"]
+
+
+def test_reading_the_images_alone_keeps_the_order_of_their_table(tmp_path):
+    for number in range(3):
+        hub.save_png(tmp_path / f"{number}.png", number)
+    table = {"file_name": ["2.png", "0.png", "1.png"], "text": ["cc", "a", "bbb"]}
+    pd.DataFrame(table).to_csv(tmp_path / "metadata.csv", index=False)
+    data = fl.open(tmp_path, columns=["image", "text"])
+    kept = data.filter(lambda b: [equal([own], [hub.pixels(2)]) for own in b["image"]], ["image"])
+    assert [sample["text"] for sample in kept] == ["cc"]
+    tokens = fl.text.tokenize(data, lambda texts: [[len(text)] for text in texts])
+    assert [sample["input_ids"].tolist() for sample in tokens] == [[2], [1], [3]]
+    assert equal(images(tokens), [hub.pixels(number) for number in (2, 0, 1)])
+
+
+def test_a_folder_and_its_conversion_are_filtered_together_without_their_labels(tmp_path):
+    for number, name in enumerate(["cat", "dog"]):
+        hub.save_png(tmp_path / "a" / name / "0.png", number)
+    both = fl.concat([tmp_path / "a", fl.write(tmp_path / "a", tmp_path / "b", "parquet")])
+    kept = both.filter(lambda b: [equal([own], [hub.pixels(1)]) for own in b["image"]], ["image"])
+    assert [sample["label"] for sample in kept] == [1, 1]

@@ -54,6 +54,14 @@ def test_missing_lists_are_filled_as_empty_rows(tmp_path, monkeypatch, write, ke
     assert data._view.source.read_plain(1)["ids"].shape == (0,)
 
 
+def test_missing_lists_are_filled_under_any_of_their_old_names(tmp_path):
+    table = {"a": [[1, 2], None], "b": [None, [3]], "m": [{"ids": None}, {"ids": [4]}]}
+    pq.write_table(pa.table(table), tmp_path / "a")
+    rename, fill = {"a": "x", "b": "x", "m": "n"}, {"x": [], "n.ids": []}
+    batch = fl.open(tmp_path / "a", rename=rename, fill=fill).take([0, 1])
+    assert [[row.tolist() for row in batch[name]] for name in fill] == [[[1, 2], [3]], [[], [4]]]
+
+
 def test_missing_lists_of_text_are_filled_too(tmp_path):
     pq.write_table(pa.table({"tags": [["a"], None]}), tmp_path / "a")
     assert list(fl.open(tmp_path / "a", fill={"tags": []}).take([0, 1])["tags"]) == [["a"], []]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +16,7 @@ from feedline.core.arguments import integer
 from feedline.core.batch import Batch, make_batch
 from feedline.core.collate import Collator
 from feedline.core.decoded_rows import Rows, Sample
-from feedline.core.errors import BadSampleError, PositionError, UsageError, warn
+from feedline.core.errors import BadSampleError, DataError, PositionError, UsageError, warn
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
 from feedline.core.schema import Column, choose
@@ -136,7 +137,9 @@ class Dataset:
             return self._reopen(names) if self._reopen else None
         shares = [(part, [n for n in names if n in part.schema]) for part in self._origin.parts]
         parts = [part._only(own) for part, own in shares if own]
-        return self._origin.make(parts) if parts else None
+        with contextlib.suppress(DataError):  # Without their labels, parts may differ in classes.
+            return self._origin.make(parts) if parts else None
+        return None
 
     def _for_crop(self, crop: Crop | Mapping[str, Crop] | None) -> Dataset:
         """With its declared images, if there is a crop and nothing else for it to work on."""

@@ -27,7 +27,7 @@ from feedline.formats.recognise import detect_pipe
 from feedline.formats.registry import format_names, get_format
 from feedline.formats.selection.splits import ALL, choose_split
 from feedline.sources.fill import is_empty_list
-from feedline.sources.rename import alternatives, by_field
+from feedline.sources.rename import alternatives, by_field, old_names
 from feedline.sources.view import View
 from feedline.stores.memory import MemoryFile, MemoryStore
 from feedline.stores.pipes import pipes_at
@@ -127,9 +127,8 @@ def _dataset_of_files(
     ]
     request = Request(place, wanted, alternatives=groups, partitions=general.get("partitions"))
     if isinstance(fill := general.get("fill"), Mapping):
-        old = {new: old for old, new in general.get("rename", {}).items()}
-        empty = [str(old.get(name, name)) for name, value in fill.items() if is_empty_list(value)]
-        request = replace(request, null_is_empty=empty)
+        empty = [str(name) for name, value in fill.items() if is_empty_list(value)]
+        request = replace(request, null_is_empty=old_names(empty, general.get("rename", {})))
 
     def opened(columns: Sequence[str] | None, beside: Sequence[str] = ()) -> tuple[str, Source]:
         name, source = opener.open(replace(request, columns=columns, beside=beside))

@@ -172,7 +172,7 @@ class Opener:
 
     def _metadata_to_join(self, request: Request) -> Sequence[str]:
         """Only if it is asked for, since the same call has always given the images alone."""
-        media, wanted = self.general.get("media"), set(request.columns or ())
+        media, wanted = self.general.get("media"), {*(request.columns or ()), *request.beside}
         tables = [] if media is False else image_metadata.tables_in(request.place)
         if media is True or "split" in self.general or wanted - {"image", "label"}:
             return tables

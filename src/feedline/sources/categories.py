@@ -89,8 +89,8 @@ def coded(source: S, categories: Any, place: str, only: Callable[[list[str]], An
         if source.schema[name].kind != "text":
             raise UsageError(
                 f"{place}: column {name!r} is {source.schema[name]}, and categories= is for text. "
-                f"Leave it out there, or make it text: in CSV with types={{{name!r}: 'string'}}, "
-                "and in Python with None for what is missing."
+                "Leave it out there, or make it text: in CSV and JSON Lines with "
+                f"types={{{name!r}: 'string?'}}, and in Python with None for what is missing."
             )
     given = {n: _checked(n, values) for n, values in categories.items() if values is not None}
     if unknown := [name for name in categories if name not in given]:

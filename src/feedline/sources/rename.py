@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -91,6 +91,14 @@ def by_field(rename: Mapping[str, str], before: Schema) -> dict[str, str]:
         for name in fields or [old]:
             if not any(len(own) > len(old) and f"{name}.".startswith(f"{own}.") for own in rename):
                 found[name] = new + name[len(old) :]
+    return found
+
+
+def old_names(names: Sequence[str], rename: Mapping[str, str]) -> list[str]:
+    """The stored names that may stand behind these new ones, before the schema is known."""
+    found = [name for name in names if name not in rename]
+    for old, new in rename.items():
+        found += [old + name[len(new) :] for name in names if f"{name}.".startswith(f"{new}.")]
     return found
 
 
