@@ -1,5 +1,7 @@
 """A data set or a transform may fill one object again for each sample."""
 
+import threading
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -23,7 +25,12 @@ class Reusing:
     def sample(self, index):
         self.list[0] = self.dict["n"][0] = self.bytes[0] = self.tensor[0] = number = index + 1
         self.array[0] = self.sparse.data[0] = number
-        return vars(self) | {"array": np.broadcast_to(self.array, 1 + index % 2)}
+        return vars(self) | {
+            "array": np.broadcast_to(self.array, 1 + index % 2),
+            "window": np.lib.stride_tricks.sliding_window_view(self.array, 1)[0],
+            "view": np.frombuffer(memoryview(self.bytes).toreadonly(), np.uint8),
+            "rows": [self.list],
+        }
 
 
 class Indexed(Reusing):
@@ -47,10 +54,28 @@ def test_each_sample_keeps_the_values_that_it_had(kind):
     (batch,) = fl.Loader(data, 80, transform=transform, workers=0)
     found = {
         "dict": [each["n"][0] for each in batch["dict"]],
+        "rows": batch["rows"].ravel().tolist(),
         "sparse": batch["sparse"].to_dense().ravel().tolist(),
         **{
             name: [int(each[0]) for each in batch[name]]
-            for name in ("list", "bytes", "tensor", "array")
+            for name in ("list", "bytes", "tensor", "array", "window", "view")
         },
     }
     assert found == {name: list(range(1, 81)) for name in found}
+
+
+def test_a_dict_that_has_every_attribute_is_no_tensor():
+    class Loose(dict):
+        __getattr__ = dict.get
+
+    loader = fl.Loader({"n": [0]}, 1, transform=lambda _: {"meta": Loose(a=1)})
+    assert [batch["meta"][0] for batch in loader] == [{"a": 1}]
+
+
+def test_a_column_that_is_left_out_is_not_copied():
+    class Locked(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return ({"n": n, "other": [threading.Lock()]} for n in range(3))
+
+    (batch,) = fl.Loader(fl.open(Locked(), columns=["n"]), 3)
+    assert batch["n"].tolist() == [0, 1, 2]

@@ -213,14 +213,17 @@ def snapshot(value: Any) -> Any:
     if type(value) in _IMMUTABLE:
         return value
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        owner = value.base if isinstance(value.base, np.ndarray) else value
-        return value.copy() if value.flags.writeable or owner.flags.writeable else value
-    if type(value) is list and _IMMUTABLE.issuperset(map(type, value)):
-        return value.copy()  # Far quicker for a list of tokens.
-    if hasattr(value, "clone"):  # A tensor.
+        # A read-only array may still be a view of what changes.
+        return value if isinstance(value.base, bytes) else value.copy()
+    if type(value) is list:  # `deepcopy` is slow on tokens, and on rows of numbers.
+        if _IMMUTABLE.issuperset(map(type, value)):
+            return value.copy()
+        if all(type(item) is list for item in value):
+            return list(map(snapshot, value))
+    if hasattr(type(value), "clone"):  # A tensor.
         return value.clone()
     mutable = isinstance(value, list | dict | tuple | set | bytearray | np.ndarray | Sparse)
-    return copy.deepcopy(value) if mutable or hasattr(value, "tocsr") else value
+    return copy.deepcopy(value) if mutable or hasattr(type(value), "tocsr") else value
 
 
 def lossless(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any] | None:

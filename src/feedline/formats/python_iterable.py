@@ -33,7 +33,7 @@ class Iterated(StreamingSource):
     def __init__(
         self, data: Any, wanted: Sequence[str] | None, *, ragged: Sequence[str] = ()
     ) -> None:
-        self._data, self._label = data, type(data).__name__
+        self._data, self._label, self._wanted = data, type(data).__name__, wanted
         self._begun: Iterator[Sample] | None = None
         with contextlib.closing(self._samples(preview=True)) as samples:
             first = list(itertools.islice(samples, _PROBED))
@@ -47,7 +47,10 @@ class Iterated(StreamingSource):
     def _fresh(self) -> Iterator[Sample]:
         try:
             for item in self._data:
-                yield {n: snapshot(value) for n, value in as_sample(item).items()}
+                yield {
+                    name: snapshot(value) if self._wanted is None or name in self._wanted else None
+                    for name, value in as_sample(item).items()
+                }
         except (Exception, KeyboardInterrupt) as error:
             self._begun = None  # Its end would pass for that of the data.
             passes = isinstance(error, FeedlineError | MemoryError | KeyboardInterrupt)
