@@ -337,9 +337,10 @@ def test_a_tars_rarer_images_stay_bytes_as_released_until_they_are_declared(tmp_
     np.testing.assert_array_equal(declared[0][suffix], pillow(file.read_bytes()))
 
 
+@pytest.mark.parametrize("pictures", [1, 2])
 @pytest.mark.parametrize(
-    ("beside", "pictures", "format"),
-    [("a.csv", 1, "csv"), ("a.obj", 1, "obj"), ("a.csv", 2, "images"), ("README.md", 1, "images")],
+    ("beside", "format"),
+    [("a.csv", "csv"), ("a.obj", "obj"), ("README.md", "images"), ("metadata.jsonl", "images")],
 )
 def test_a_stray_image_of_a_rare_kind_does_not_decide_the_format(
     tmp_path, beside, pictures, format
@@ -349,7 +350,11 @@ def test_a_stray_image_of_a_rare_kind_does_not_decide_the_format(
     for number in range(pictures):
         Image.fromarray(RGB).save(tmp_path / f"{number}.tga")
         (tmp_path / f"{number}.txt").write_text("A caption")
-    assert fl.open(tmp_path).format == format
+    options = {"media": False} if format == "images" else {}
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert fl.open(tmp_path, **options).format == format
+    told = [str(each.message) for each in caught if 'format="images"' in str(each.message)]
+    assert len(told) == (pictures > 1 and format != "images")
 
 
 @pytest.mark.parametrize("first", [[], [dict]], ids=["by schema", "by sample"])

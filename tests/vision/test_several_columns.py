@@ -146,3 +146,11 @@ def test_photos_are_not_shrunk_away_from_lists_of_places(tmp_path, name):
         return
     with pytest.raises(fl.UsageError, match="would no longer fit"):
         fl.write(data, target, "parquet", shrink=20)
+
+
+@pytest.mark.parametrize("patch", [(8, 8, 3), (8, 16, 3), (8, 8, 6)])
+def test_a_patch_as_high_as_the_stored_bands_are_many_is_flipped(patch):
+    cube = np.arange(32 * 32 * 8, dtype=np.float32).reshape(32, 32, 8)
+    part = cube[tuple(map(slice, patch))]
+    sample = first(fl.open({"image": cube[None]}), transform=[lambda _: {"image": part}, Flip(1)])
+    np.testing.assert_array_equal(sample["image"], part[:, ::-1])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from feedline.core.errors import DataError, UsageError, listing
+from feedline.core.errors import DataError, UsageError, listing, warn
 from feedline.formats.registry import format_names
 from feedline.formats.signature import is_readme, is_side_file, signatures
 from feedline.stores.memory import MemoryFile
@@ -56,19 +56,27 @@ def _by_lone_file(place: Place) -> str | None:
     return name if trusted else _by_first_file(place)
 
 
-def _without_strays(place: Place) -> Place:
-    """A logo beside a table, or a texture beside a mesh, does not make a folder of images."""
+def _by_common_names(place: Place) -> str | None:
+    """A logo beside a table, or textures beside a mesh, do not make a folder of images."""
     rare = tuple(suffix for own in signatures().all.values() for suffix in own.rare)
-    data = place.files.where(lambda name: bool(signatures().by_name(name) or _TABLE.search(name)))
-    few = 2 * sum(name.lower().endswith(rare) for name in data.names) <= len(data)
-    return place.keeping(lambda name: not name.lower().endswith(rare)) if few else place
+    rest = place.keeping(lambda name: not name.lower().endswith(rare))
+    if rest is place or (found := _by_names(rest)) is None:
+        return None
+    strays = [name for name in place.files.names if name.lower().endswith(rare)]
+    other = signatures().by_name(strays[0])
+    data = sum(bool(signatures().by_name(name) or _TABLE.search(name)) for name in rest.files.names)
+    if other != found and len(strays) > data:
+        warn(
+            f"{place.label} is read as {found}, though most of its data files are like "
+            f'{strays[0]}. Pass format="{found}" or format="{other}" (--format).'
+        )
+    return found
 
 
 def _by_names(place: Place) -> str | None:
     counts = Counter(map(signatures().by_name, place.files.names))
     found = {name: count for name, count in counts.most_common() if name}
-    clear = len(found) == 1 and 2 * max(found.values()) > len(place.files)
-    if not clear and (fewer := _without_strays(place)) is not place and (name := _by_names(fewer)):
+    if len(counts) > 1 and (name := _by_common_names(place)):
         return name
     if len(found) == 1:
         return next(iter(found))

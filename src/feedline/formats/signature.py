@@ -60,7 +60,7 @@ class Signature(NamedTuple):
     last_resort: re.Pattern[str] | None = None
     """File names that also lie beside other data, and so count only if nothing else is found."""
     rare: tuple[str, ...] = ()
-    """Those of `suffixes` that point to this format only where most data files have them."""
+    """Those of `suffixes` that point to this format only if the other files point to none."""
     layout: Callable[[Place], str] | None = None
     """Chooses among the formats that share this signature."""
     pipe_start: re.Pattern[bytes] | None = None

@@ -35,10 +35,9 @@ def require_channels_last(
     transform: str, name: str, shape: tuple[int | None, ...], channels: int | None = None
 ) -> None:
     """`channels` is their count, if that is known."""
-    if len(shape) != 3:
+    if len(shape) != 3 or shape[2] in range(5):
         return
-    usual = shape[0] in (1, 3, 4) and (shape[2] is None or shape[2] > 4)
-    if usual or (channels and shape[0] == channels != shape[2]):
+    if shape[0] in (1, 3, 4) or (channels and shape[0] == channels not in shape[1:]):
         raise UsageError(
             f"{transform} takes (height, width, channels), and column {name!r} has the shape "
             f"{shape}. Put it before whatever moves the channels first, as Normalize does."
