@@ -89,6 +89,23 @@ def test_a_partition_that_a_file_does_not_store_comes_from_its_folder(
     assert data.take([0, 1])["k"].tolist() == [sample["k"] for sample in data] == expected
 
 
+@pytest.mark.parametrize(
+    ("folder", "value", "kind"),
+    [
+        ("true", True, pa.bool_()),
+        ("20200102", np.datetime64("2020-01-02"), pa.date32()),
+        ("20200102", np.datetime64("2020-01-02"), pa.timestamp("ns")),
+        ("2020-01-02", np.datetime64("2020-01-02"), pa.timestamp("ns")),
+    ],
+)
+def test_a_folders_boolean_or_date_takes_the_stored_type(tmp_path, folder, value, kind):
+    for name, columns in ((folder, {}), ("z", {"k": pa.array([None], kind)})):
+        (tmp_path / f"k={name}").mkdir()
+        pq.write_table(pa.table({"x": [0], **columns}), tmp_path / f"k={name}/0.parquet")
+    data = fl.open(tmp_path, union=True)
+    assert data[0]["k"] == data.take([0])["k"][0] == value
+
+
 def test_hive_partitions_are_columns_and_markers_are_ignored(tmp_path):
     table = pa.table({"x": [1, 2, 3], "year": [2024, 999, 2024], "code": ["007", "a/b", None]})
     pq.write_to_dataset(table, tmp_path, partition_cols=["year", "code"])

@@ -7,6 +7,7 @@ import functools
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -201,11 +202,17 @@ class TableSource(Source, Generic[T]):
 
 def _parsed(value: Any, column: Column) -> Any:
     """A folder's value as one of the column's, or None if it is none."""
-    if value is not None and column.kind == "text":
-        return str(value)
-    if value is not None and column.dtype.kind in "iufM" and not column.shape:
-        with contextlib.suppress(ValueError, OverflowError):
-            return np.array(str(value), column.dtype)[()]
+    if value is None or column.shape:
+        return None
+    text, kind = str(value), column.dtype.kind
+    if column.kind == "text":
+        return text
+    if kind == "b":
+        return {"true": np.True_, "false": np.False_}.get(text.lower())
+    with contextlib.suppress(ValueError, OverflowError):
+        if kind == "M" and "-" not in text:  # NumPy would take 20200102 for a year.
+            text = datetime.fromisoformat(text).isoformat()
+        return np.array(text, column.dtype)[()] if kind in "iufM" else None
     return None
 
 
