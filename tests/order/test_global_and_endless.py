@@ -229,6 +229,9 @@ def test_a_samplers_stream_resumes_at_a_loops_end_only_with_its_batch_size():
     list(first := loader(4))
     with pytest.raises(fl.UsageError, match="only with its batch size, 4"):
         loader(2).load_state_dict(first.state_dict())
+    list(single := loader(1))
+    with pytest.warns(fl.FeedlineWarning, match="only with its batch size, and the state says 1"):
+        loader(2).load_state_dict(single.state_dict())
     (same := loader(4)).load_state_dict(first.state_dict())
     assert [b["x"].tolist() for b in same] == [b["x"].tolist() for b in first]
 

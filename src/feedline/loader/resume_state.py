@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from feedline.core.arguments import choice, integer
-from feedline.core.errors import UsageError, explain
+from feedline.core.errors import UsageError, explain, warn
 from feedline.order.permutation import ORDER_VERSION
 from feedline.order.plan import Cursor, Epoch
 from feedline.order.round_robin import Dealt
@@ -124,10 +124,10 @@ class State:
                 f"The state was saved in mid-epoch with {self.sampler}, and another sampler would "
                 "lose and repeat samples. Pass the same, and change it between epochs."
             )
-        # In a sampler's `origin`, some states have a 1 in place of the batch size.
-        sizes = {each.batch_size for each in dealt} - {1}
-        sizes = sizes.union(each.batch_size for each in self.segments) - {segment.batch_size}
+        sizes = {each.batch_size for each in self.segments or dealt} - {segment.batch_size}
         if self.sampler and sizes:
-            raise UsageError(
-                f"With a sampler, an epoch resumes only with its batch size, {sizes.pop()}."
-            )
+            rule = "With a sampler, an epoch resumes only with its batch size"
+            if self.segments or sizes != {1}:
+                raise UsageError(f"{rule}, {sizes.pop()}.")
+            # In a sampler's `origin`, some states have a 1 in place of the batch size.
+            warn(f"{rule}, and the state says 1. If that was so, pass it, or samples are lost.")
