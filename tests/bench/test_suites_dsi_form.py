@@ -17,7 +17,7 @@ from feedline.bench.dsi_adapters import conversion
 from feedline.bench.dsi_adapters.as_benchmark_data import FileSpec, imports_for
 from feedline.bench.dsi_adapters.choose_consumer import for_dataset_file, named_consumer
 from feedline.bench.dsi_adapters.dataset_source import DatasetFile
-from feedline.bench.measure import untimed_checks
+from feedline.bench.measure import rounds, untimed_checks
 from feedline.bench.measure.verify import Mismatch
 from feedline.bench.suites.find_configs import choose_suites
 from feedline.cli import bench
@@ -104,6 +104,15 @@ def check(consumer, converter="mine", keys=KEYS, file="mine.py", return_type="py
         spec = spec.converted(converter, Path(converter).absolute(), return_type=return_type)
     work = functools.partial(Work, spec.open(), 4, workers, return_type=return_type)
     return untimed_checks.check(kind, work, expected, [], 600, id)[0]
+
+
+def test_no_part_of_a_cold_epoch_without_batches_passes_for_its_start(tmp_path):
+    write()
+    Path("loop.py").write_text(CONSUMER)
+    spec = FileSpec(DatasetFile(Path("mine.py").absolute(), KEYS))
+    kind = for_dataset_file("loop.py:Loop", named_consumer("loop.py:Loop"), spec.source, False)
+    make = functools.partial(Work, spec.open(), 1, 0, scratch=tmp_path)
+    assert rounds.cold_round(kind, make, 0.01, None, 1000, lambda *_: None).start_seconds == 0
 
 
 def test_the_example_adds_a_data_set_a_format_and_a_consumer_whose_cells_verify():

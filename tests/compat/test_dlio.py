@@ -24,6 +24,7 @@ import feedline as fl
 from feedline.cli.main import main
 from feedline.compat.dlio import ParquetReader, ParquetReaderS3Iterable, rank
 from feedline.compat.dlio.data import open_phase
+from feedline.compat.dlio.document import read_entries
 from feedline.compat.dlio.summary import rank_outputs, summarise
 from feedline.compat.dlio.workload import read_workload
 from feedline.formats.parquet.footer import Footer
@@ -653,3 +654,12 @@ def test_direct_reads_go_past_the_page_cache(dlio, tmp_path, key):
     metric = summary()["metric"]
     assert (status, "page cache" in out) == (0, False)
     assert metric["train_io_storage_bytes"][0] >= metric["train_io_bytes"][0] > 2048 * 400
+
+
+@pytest.mark.parametrize(
+    ("train", "stdev"),
+    [({"computation_time_stdev": 2}, 2), ({"computation_time": {"mean": 1, "stdev": 2}}, None)],
+)
+def test_a_new_time_replaces_the_deviation_in_it_and_not_the_one_beside_it(train, stdev):
+    entries = read_entries({"train": train}, ["train.computation_time=5"])
+    assert entries.get("train.computation_time.stdev") == stdev

@@ -173,12 +173,22 @@ def test_a_wrong_count_of_samples_is_named(dlio, format, stated):
     assert (status, "img_0_of_6" in out, "num_samples_per_file" in out) == (1, True, True), out
 
 
+def test_compressed_csv_is_read_from_its_files_in_every_epoch(dlio):
+    config = small("csv", compression="gzip", num_files_train=1, record_length_bytes=600_000)
+    assert dlio(config, GENERATE, "++workflow.train=False")[0] == 0
+    workload, (file,) = read_workload(config), data_files()
+    source = open_phase(workload, workload.train)
+    os.truncate(file, file.stat().st_size // 2)
+    with pytest.raises(fl.DataError, match=f"{file.name}.*gzip stream is damaged or cut off"):
+        source.decode(source.fetch(np.array([source.blocks.count - 1])))
+
+
 def test_an_array_with_another_count_of_samples_is_named(dlio):
     os.mkdir("data")
     for count in (2, 3):
         np.save(f"data/{count}.npy", np.zeros((4, count)))
     status, out = dlio({"dataset": {"format": "npy"}})
-    assert (status, "3.npy" in out, "2 samples on the last" in out) == (1, True, True)
+    assert (status, "3.npy" in out, "first file has 2 samples" in out) == (1, True, True)
 
 
 NUMBERS = st.lists(st.sampled_from([0, 2, 3, 4, 6, 2**63, 2**64 - 1]), max_size=4)

@@ -236,7 +236,7 @@ def cold_round(
         del consumer
     result = clock.result(firsts[0])
     # Before a first batch from blocks, much of the subset may have been read.
-    if source.blocks.single and whole > len(work.data) > 2 * work.batch_size:
+    if kind.plain and source.blocks.single and whole > len(work.data) > 2 * work.batch_size:
         ahead = result.seconds * available_cores() * work.batch_size / len(work.data)
         result.start_seconds = min(max(0.0, statistics.fmean(firsts) - ahead), result.seconds / 2)
     return result

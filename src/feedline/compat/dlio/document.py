@@ -97,7 +97,8 @@ def _usual(key: str) -> str:
     return key
 
 
-def _flat(key: str, tree: Any) -> dict[str, Any]:
+def _flat(key: str, tree: Any) -> tuple[dict[str, Any], dict[str, str]]:
+    """The values, and the spellings that their keys were given in."""
     entries: dict[str, Any] = {}
     spelled: dict[str, str] = {}
     for number, (given, value) in enumerate(_leaves(key, tree)):
@@ -109,7 +110,7 @@ def _flat(key: str, tree: Any) -> dict[str, Any]:
         if entries.setdefault(usual, value) is not value and entries[usual] != value:
             raise UsageError(f"{spelled[usual]} and {given} say different things. Remove one.")
         spelled[usual] = given
-    return entries
+    return entries, spelled
 
 
 def named_workload(name: str, folder: str) -> Path:
@@ -134,7 +135,8 @@ def read_entries(
     """Keys have their usual spelling. One whose value is null counts as not given."""
     if not isinstance(config, str | os.PathLike | Mapping):
         raise UsageError(f"A configuration is a YAML file or a dict, not {type(config).__name__}.")
-    entries = _flat("", config if isinstance(config, Mapping) else _load(Path(config).expanduser()))
+    tree = config if isinstance(config, Mapping) else _load(Path(config).expanduser())
+    entries, spelled = _flat("", tree)
     for number, word in enumerate(overrides, 1):
         match = re.fullmatch(r"\+{0,2}(\w+(?:\.\w+)*)=(.*)", word, re.DOTALL)
         if not match:  # The word is not shown, since it may be a secret.
@@ -144,6 +146,13 @@ def read_entries(
             raise UsageError("An override cannot replace the whole workload. Name one of its keys.")
         replaced = _usual(key) if key.endswith(".mean") else _usual(key).removesuffix(".mean")
         if not isinstance(value, Mapping):
-            entries = {k: v for k, v in entries.items() if not f"{k}.".startswith(f"{replaced}.")}
-        entries |= _flat(key, value)
+            entries = {
+                usual: own
+                for usual, own in entries.items()
+                # `computation_time_stdev` lies beside `computation_time`, and not in it.
+                if not f"{usual}.".startswith(f"{replaced}.")
+                or (usual == f"{replaced}.stdev" and spelled[usual].endswith("_stdev"))
+            }
+        added, as_given = _flat(key, value)
+        entries, spelled = entries | added, spelled | as_given
     return entries

@@ -26,8 +26,10 @@ from feedline.formats.registry import get_format
 from feedline.sources.concat import Joined
 from feedline.sources.mapped import ColumnMap, mapped
 from feedline.stores.file_names import Names
+from feedline.stores.memory import MemoryFile
 from feedline.stores.place import Files, Place, file_fingerprint
 from feedline.stores.ranged import each
+from feedline.stores.streams import FileStream
 
 _RUN_BYTES = 256 << 10
 _INDEX_BYTES = 32 << 20
@@ -71,8 +73,20 @@ def _images(workload: Workload, files: Files) -> Source:
 
 def _csv(workload: Workload, files: Files) -> Source:
     """A row is one text. As columns, its thousands of values would differ from file to file."""
+    if not all(name.lower().endswith(".csv") for name in files.names):
+        # The format's own reader would take most blocks from a copy in the cache folder.
+        return _WholeFiles(files, _lines)
     whole_lines = {"delimiter": "\x1f", "quote": None, "header": None, "max_line_bytes": 1 << 30}
     return get_format("csv").open(_request(files), names=["row"], types="string", **whole_lines)
+
+
+def _lines(data: bytes) -> list[Any]:
+    try:
+        with FileStream(MemoryFile(data, "it")).open() as content:
+            lines = content.read().splitlines()
+    except DataError as error:
+        raise BadSampleError(str(error).removeprefix("it: ").rstrip(".")) from None
+    return [np.frombuffer(line, np.uint8) for line in lines if line]
 
 
 def _hdf5(workload: Workload, files: Files) -> Source:
@@ -156,56 +170,61 @@ class _AnyShape(ColumnMap):
 
 
 def _npy(workload: Workload, files: Files) -> Source:
-    return _LastAxis(files, parse_array)
+    return _WholeFiles(files, _in_npy)
+
+
+def _in_npy(data: bytes) -> Any:
+    return _last_axis(parse_array(data))
 
 
 def _npz(workload: Workload, files: Files) -> Source:
     # With a schema, the reader does not probe: eight of U-Net 3D's files are over a gigabyte.
     request = replace(_request(files, ["x"]), stored={"x": NESTED}, sample_bytes=1)
-    return _LastAxis(files, functools.partial(_x_of, get_format("npz").open(request)))
+    return _WholeFiles(files, functools.partial(_x_of, get_format("npz").open(request)))
 
 
 def _x_of(archives: Any, data: bytes) -> Any:
     if "x" not in (arrays := archives.parse(0, data)):
         raise BadSampleError("it has no array `x`, which holds the samples in DLIO's files")
-    return arrays["x"]
+    return _last_axis(arrays["x"])
 
 
-class _LastAxis(Source):
-    """A file is a block: one array, with as many samples on its last axis as the first file has."""
+def _last_axis(array: Any) -> Any:
+    if not array.size or not array.ndim or array.dtype.kind not in "biufc":
+        raise BadSampleError(f"{array.dtype} {array.shape} holds no samples of numbers")
+    return np.moveaxis(np.atleast_2d(array), -1, 0)
 
-    def __init__(self, files: Files, parse: Callable[[bytes], Any]) -> None:
-        self._files, self._parse = files, parse
-        first = self._array(0, files.store.read(files.path(0)))
-        self._count, self._axes = first.shape[-1], first.ndim
-        self.schema = {"x": array_column(first.dtype, [None] * max(1, first.ndim - 1))}
-        self._dtype, self.sample_bytes = first.dtype, first.nbytes // self._count
+
+class _WholeFiles(Source):
+    """A file is a block, which `split` makes into as many arrays as the first file has."""
+
+    def __init__(self, files: Files, split: Callable[[bytes], Sequence[Any]]) -> None:
+        self._files, self._split = files, split
+        first = self._samples(0, files.store.read(files.path(0)))
+        self._count, self._described = len(first), _described(first)
+        self.schema = {"x": array_column(first[0].dtype, [None] * first[0].ndim)}
+        self.sample_bytes = first[0].nbytes
         self.blocks = Blocks(len(files) * self._count, self._count)
 
-    def _array(self, file: int, data: bytes) -> Any:
+    def _samples(self, file: int, data: bytes) -> Sequence[Any]:
         try:
-            array = self._parse(data)
-            if not array.size or not array.ndim or array.dtype.kind not in "biufc":
-                raise BadSampleError(f"{array.dtype} {array.shape} holds no samples of numbers")
+            if not len(samples := self._split(data)):
+                raise BadSampleError("it holds no samples")
         except BadSampleError as error:
             raise BadSampleError(error.cause, self._files.path(file)) from None
-        return array
+        return samples
 
     def fetch(self, blocks: Indices) -> Any:
         contents = self._files.store.read_all(list(self.paths(blocks)))
         return list(zip(blocks.tolist(), contents, strict=True))
 
     def decode(self, fetched: Any) -> Rows:
-        samples, column, count, axes = list[Any](), self.schema["x"], self._count, self._axes
+        samples, column = list[Any](), self.schema["x"]
         for file, data in fetched:
-            array = self._array(file, data)
-            if (array.shape[-1], array.ndim, array.dtype) != (count, axes, self._dtype):
-                cause = (
-                    f"its array is {array.dtype} {array.shape}, and the first file's is "
-                    f"{column.dtype}, with {count:,} samples on the last of {axes} axes"
-                )
+            if (found := _described(own := self._samples(file, data))) != self._described:
+                cause = f"it has {found}, and the first file has {self._described}"
                 raise BadSampleError(cause, self._files.path(file))
-            samples.extend(np.moveaxis(np.atleast_2d(array), -1, 0))
+            samples.extend(own)
         return Rows(
             {"x": Ragged.from_arrays(samples, column.dtype, len(column.shape))}, len(samples)
         )
@@ -225,6 +244,10 @@ class _LastAxis(Source):
 
     def paths(self, blocks: Indices) -> Iterator[str]:
         return map(self._files.path, blocks.tolist())
+
+
+def _described(samples: Sequence[Any]) -> str:
+    return f"{len(samples):,} samples of {samples[0].ndim}-dimensional {samples[0].dtype}"
 
 
 OPENERS: dict[str, Callable[[Workload, Files], Source]] = {
