@@ -7,7 +7,9 @@ import pickle
 import random
 import subprocess
 import sys
+import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.compat import lfd
+from feedline.compat.lfd.dataset._edits import Edits
 from tests.support import detection
 from tests.support.detection import SCENES, Listed, put
 from tests.support.memory import traced
@@ -187,6 +190,7 @@ def test_a_pack_that_is_truncated_after_loading_is_a_storage_error_and_no_signal
     program = f"""
 import os, feedline as fl
 from feedline.compat import lfd
+from feedline.compat.lfd.dataset._edits import Edits
 from feedline.stores.mapped_file import MappedFile
 
 class Large(lfd.Parser):
@@ -259,6 +263,15 @@ def test_an_edit_is_kept_on_request_and_otherwise_warns_once(tmp_path, edit):
         found = [(edit(loud[0]), loud[0])[1] for _ in range(2)]
     assert [each.filename for each in caught] == [__file__]
     np.testing.assert_equal(dict(found[1]), editable())
+
+
+def test_threads_may_take_samples_at_once(monkeypatch):
+    # Other threads go on while a sample's checksum is made.
+    monkeypatch.setattr(Edits, "_checksum", lambda *_: time.sleep(0.001))
+    dataset = lfd.Dataset(Listed([editable() for _ in range(20)]))
+    with ThreadPoolExecutor(16) as pool:
+        found = list(pool.map(lambda n: dataset[n % 20]["bboxes"], range(600)))
+    assert found == [[[1, 2, 3, 4]]] * 600
 
 
 @pytest.mark.parametrize("held", [False, True])

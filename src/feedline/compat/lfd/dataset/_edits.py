@@ -30,7 +30,7 @@ class Edits:
     def __init__(self, shared: tuple[str, ...]) -> None:
         """An edit inside the values of the `shared` keys reaches the data set."""
         self._shared, self._told = shared, False
-        self._recent: collections.deque[tuple[Any, Sample]] = collections.deque(maxlen=_HELD)
+        self._recent: collections.deque[tuple[Any, Sample]] = collections.deque()
         self._lent: dict[Any, list[tuple[weakref.ref[Sample], int]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -46,17 +46,19 @@ class Edits:
         return checksum.value
 
     def watch(self, index: Any, sample: Sample) -> None:
+        """Threads call it at once, so no step relies on what an earlier one found."""
         if self._told:
             return
-        if len(self._recent) == _HELD:
-            self.check(oldest := self._recent[0][0])
-            self._recent.popleft()
+        entry = weakref.ref(sample), self._checksum(sample)
+        self._lent[index] = [*self._lent.get(index, ()), entry][-_HELD:]
+        sample._on_edit = functools.partial(self._tell, index)
+        self._recent.append((index, sample))
+        if len(self._recent) > _HELD:
+            oldest, held = self._recent.popleft()
+            self.check(oldest)
+            del held
             if not any(ref() is not None for ref, _ in self._lent.get(oldest, ())):
                 self._lent.pop(oldest, None)
-        self._recent.append((index, sample))
-        self._lent.setdefault(index, []).append((weakref.ref(sample), self._checksum(sample)))
-        del self._lent[index][:-_HELD]
-        sample._on_edit = functools.partial(self._tell, index)
 
     def check(self, index: Any) -> None:
         lent = () if self._told else self._lent.get(index, ())
