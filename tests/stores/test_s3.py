@@ -194,7 +194,8 @@ def test_endpoints_take_turns_and_a_dead_one_is_passed_over(s3, table, options):
             table[0], columns=["id"], storage_options=options | {"endpoint_url": endpoints}
         )
         assert ids(data) == list(range(len(data)))
-        assert abs(len(log) - len(second.log)) <= 1 < len(log)
+        # Not exactly half: a request that has to be repeated moves to the other endpoint.
+        assert len(log) / (len(log) + len(second.log)) == pytest.approx(0.5, abs=0.15)
         second.fault = lambda *_: "busy"
         assert ids(data) == list(range(len(data)))
 
