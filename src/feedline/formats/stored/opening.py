@@ -10,6 +10,7 @@ from feedline.core.errors import DataError, UsageError
 from feedline.core.schema import choose
 from feedline.core.source import Source
 from feedline.formats.base import Format, Request
+from feedline.formats.built_in import FORMATS
 from feedline.formats.stored import manifest as manifests
 from feedline.formats.stored.layout import Restored, stored_schema
 from feedline.sources.mapped import mapped
@@ -25,7 +26,8 @@ def open_converted(
     layouts = {
         name: manifest.layouts[name] for name in choose(manifest.layouts, wanted, place.label)
     }
-    stored = stored_schema(layouts)
+    # A plug-in may take the schema for its files' layout, so it reads all columns.
+    stored = stored_schema(layouts if chosen.name in FORMATS else manifest.layouts)
     try:
         inner = chosen.open(Request(place, list(stored), stored, manifest.sample_bytes), **given)
     except UsageError as error:
