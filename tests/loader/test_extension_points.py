@@ -77,6 +77,9 @@ class Twice(Derived):
     def fingerprint(self):
         return f"{self.inner.fingerprint()} twice"
 
+    def paths(self, blocks):
+        return self.inner.paths(blocks)
+
 
 def test_a_new_derived_source_is_shuffled_shared_resumed_and_written(tmp_path):
     data = fl.Dataset(View(Twice(Numbers([4, 1, 6, 3]))), "twice")

@@ -1,4 +1,4 @@
-"""The ordered parallel map. In the loading path, only it and `calls` use threads."""
+"""The ordered parallel map. In the loading path, only it and `interruptible_calls` use threads."""
 
 from __future__ import annotations
 

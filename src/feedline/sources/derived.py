@@ -44,6 +44,10 @@ class Derived(Composite, Source):
     @abstractmethod
     def read_blocks(self, blocks: Indices, times: Times) -> Rows: ...
 
+    @abstractmethod
+    def paths(self, blocks: Indices) -> Iterator[str]:
+        """`fl.write` relies on it, so as not to replace its own input."""
+
     def fetch(self, blocks: Indices) -> Rows:
         return self.read_blocks(blocks, Times())
 

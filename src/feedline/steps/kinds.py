@@ -1,4 +1,4 @@
-"""The registry of what columns hold. A new kind of media adds a line here, and its own package."""
+"""The registry of what columns hold. docs/architecture.md says how to add a kind of media."""
 
 from __future__ import annotations
 

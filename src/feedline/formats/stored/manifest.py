@@ -101,7 +101,7 @@ def _column(entry: Mapping[str, Any]) -> Column:
     else:
         varies = None in column.shape
         sound = column.dtype.kind in "biufcmMV" and column.dtype.itemsize > 0
-        sound &= varies != (column.kind == "array") or column.kind in ("image", "mask", "sparse")
+        sound &= varies != (column.kind == "array") or column.kind in (*MEDIA, "sparse")
     if not sound or column.dtype.shape or (column.encoded and column.kind not in MEDIA):
         raise ValueError(f"no column is {column}")
     if column.kind == "mask" and (len(column.shape) != 2 or column.dtype.kind not in "biu"):
