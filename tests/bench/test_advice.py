@@ -17,7 +17,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.api.source_spec import SourceSpec
-from feedline.bench import Work, epoch_prediction, regression_check
+from feedline.bench import Work, epoch_prediction, recommend, regression_check
 from feedline.bench.clip_selection import given_clips
 from feedline.bench.consumers import CONSUMERS
 from feedline.bench.consumers.repeat_or_truncate import repeated
@@ -28,7 +28,7 @@ from feedline.bench.subset import Subset
 from feedline.bench.synthetic import write_photos
 from feedline.cli.main import main
 from feedline.vision import Flip, Normalize, RandomResizedCrop
-from tests.support import consumers
+from tests.support import consumers, hub
 from tests.support.reports import make_cell, make_results
 
 QUICK = {"workers": [1], "rounds": 1, "cache": ["warm"], "round_seconds": 0.01}
@@ -95,6 +95,22 @@ def test_the_start_of_an_epoch_counts_once_in_the_whole():
     start = epoch_prediction.start_of(0.1 + 0.1, 0.1 + 0.8, 8, first_batch=0.13)
     assert epoch_prediction.whole_epoch(0.9, start, 800, 50_000) == pytest.approx(50.1)
     assert epoch_prediction.start_of(0.2, 0.9, 8, first_batch=0.01) == 0.01
+
+
+@pytest.mark.parametrize("start", [0, 3])
+@pytest.mark.parametrize("turns", [2, 5])
+def test_batches_that_were_made_side_by_side_are_no_start(start, turns):
+    # Each worker takes 1 s for a batch, and makes `turns` of them.
+    assert epoch_prediction.idle_part(start + 1, start + turns, 1 / turns) == pytest.approx(start)
+    assert epoch_prediction.idle_part(start + 1, start + 1, 1) == 0
+
+
+def test_without_workers_a_loop_waits_for_all_of_the_loading():
+    # 1,000 samples a second, in batches that take as long as the step does.
+    settings = Settings(batch_size=100, step_time=0.1)
+    for workers, share in ((0, 0.5), (1, 0)):
+        option = pick([make_cell("raw", "feedline", [1.0, 1.0], workers=workers)]).pick
+        assert recommend._step(option, None, settings)["waiting_share"] == pytest.approx(share)
 
 
 @pytest.fixture
@@ -325,6 +341,42 @@ def test_a_run_is_not_resumed_for_another_framework(table, tmp_path):
     fl.bench.run(table, open_options={"columns": ["id"]}, **run)
     with pytest.raises(fl.UsageError, match="because to changed"):
         fl.bench.run(table, open_options={"columns": ["id"]}, resume=True, to="torch", **run)
+
+
+def test_a_run_is_resumed_only_with_the_same_list_of_transforms(table, tmp_path):
+    run = {"formats": ["raw"], "consumers": ["feedline"], "out": tmp_path / "out", **QUICK}
+    data = fl.open(table, columns=["id"]).subset(range(8))
+    first = fl.bench.run(data, transform=[slowly], **run)
+    again = fl.bench.run(data, transform=[slowly], resume=True, **run)
+    assert again["cells"][0]["seconds"] == first["cells"][0]["seconds"]
+    with pytest.raises(fl.UsageError, match="because transform changed"):
+        fl.bench.run(data, transform=[very_slowly], resume=True, **run)
+
+
+def test_a_baseline_with_another_clip_measured_other_work():
+    before, now = (make_results([make_cell("raw", "feedline")]) for _ in range(2))
+    now["settings"]["clip"] = "video.Clip(8)"
+    with pytest.raises(fl.UsageError, match="differs in clip"):
+        regression_check.required_cells(before, now, Settings())
+
+
+def test_a_rivals_code_reads_only_the_chosen_samples(table):
+    data = fl.open(table, columns=["id"]).subset(range(100, 300))
+    code = fl.bench.run(data, formats=["raw"], consumers=["pyarrow"], **QUICK)["recommendation"]
+    names = {"source": data, "seen": []}
+    exec(code["code"].replace("...", "seen.extend(batch['id'].tolist())"), names)
+    assert sorted(names["seen"]) == list(range(100, 300))
+
+
+def test_declared_images_are_measured_in_a_data_set_that_code_opens(tmp_path, monkeypatch):
+    hub.embedded(4).to_parquet(tmp_path / "a.parquet")
+    (tmp_path / "hub_photos.py").write_text("import feedline\ndata = feedline.open('a.parquet')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    results = fl.bench.run("hub_photos:data", formats=["raw"], consumers=["feedline"], **QUICK)
+    assert [(cell["status"], cell["images"]) for cell in results["cells"]] == [
+        ("ok", "original bytes")
+    ]
 
 
 def test_a_rival_is_not_recommended_for_files_that_its_code_cannot_read(tmp_path):

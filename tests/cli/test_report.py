@@ -141,6 +141,8 @@ def test_warm_is_never_compared_with_cold(save, capsys):
         ("settings", "seed", 1, "subset"),
         ("settings", "batch_size", 64, "batch size"),
         ("settings", "crop", "Resize((8, 8))", "crop"),
+        ("settings", "clip", "video.Clip(8)", "clip"),
+        ("settings", "to", "torch", "framework"),
         ("machine", "cores", 64, "machine"),
     ],
 )

@@ -57,7 +57,9 @@ def make_results(cells, **fields):
         "settings": {
             "batch_size": 32,
             "crop": None,
+            "clip": None,
             "transform": None,
+            "to": "numpy",
             "seed": 0,
             "budget_seconds": 120.0,
         },

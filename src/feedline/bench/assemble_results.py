@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 
 from feedline.api.clips import spell_clips
+from feedline.api.conversion_digest import digest_of
 from feedline.bench.cell_runner import Runner
 from feedline.bench.cell_types import Cell, Storage
 from feedline.bench.conversions import COSTS
@@ -51,6 +52,7 @@ def results_head(runner: Runner) -> Results:
             "crop": subset.crop_text,
             "clip": spell_clips(subset.clips),
             "transform": transform,
+            "transform_digest": digest_of(subset.transform),
             "to": subset.recipe.to,
             "workers": settings.workers,
             "seed": settings.seed,

@@ -24,6 +24,8 @@ from feedline.bench.settings import Settings
 from feedline.bench.subset import Subset
 from feedline.formats.base import file_name
 from feedline.formats.registry import names_code
+from feedline.sources.derived import walk
+from feedline.sources.subset import Selected
 from feedline.stores.objects import is_remote, public
 from feedline.stores.place import store_for
 from feedline.vision.crops import is_built_in
@@ -157,7 +159,9 @@ def loader_code(subset: Subset, settings: Settings, cell: Entry, target: str | N
         options = {"format": repr(cell["format"])} if names_code(cell["format"]) else {}
     options |= _literals(_remote_options(subset, cell))
     kind = settings.consumer_classes()[cell["consumer"]]
-    if issubclass(kind, Ordinary):
+    # A library's usual code reads whole files.
+    selected = any(isinstance(part, Selected) for part in walk(subset.whole._view.source))
+    if issubclass(kind, Ordinary) and not (selected and target is None):
         work = Work(subset.whole, settings.batch_size, cell["workers"])
         lines = [*dict.fromkeys(imports), *lines] if lines else []
         return "\n".join([*lines, *kind.code(work, target), _STEP, ""])

@@ -19,6 +19,16 @@ def start_of(short: float, long: float, times: float, first_batch: float) -> flo
     return min(max(0.0, (times * short - long) / (times - 1)), first_batch)
 
 
+def idle_part(first_batch: float, seconds: float, share: float) -> float:
+    """The part of the wait for an epoch's first batch in which no batch was being made.
+
+    The workers make this `share` of the epoch side by side, which is ready when that batch is.
+    """
+    if share >= 1:
+        return 0.0
+    return max(0.0, first_batch - (seconds - first_batch) * share / (1 - share))
+
+
 def whole_epoch(seconds: float, start: float, timed_samples: int, samples: int) -> float:
     return start + (seconds - start) * samples / timed_samples
 

@@ -146,6 +146,8 @@ def _step(pick: Option, raw: Option | None, settings: Settings) -> Advice | None
     def answer(option: Option) -> Advice:
         # Short epochs can hide a wait that the throughput makes certain.
         computed, measured = max(0.0, 1 - option.rate / needed), option.cell["waiting_share"]
+        if option.cell["workers"] == 0:  # Nothing is loaded during a step.
+            computed = needed / (needed + option.rate)
         return {
             "accelerators": math.floor(option.rate / needed),
             "waiting_share": max(computed, measured or 0.0),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,17 +42,17 @@ def _watched(earlier: Results) -> list[Entry]:
     return picked[:1] if advice["format"] == "raw" else picked[:1] + raw[:1]
 
 
-def framework_differs(earlier: Results, head: Results) -> bool:
-    """Results that do not state `to` were measured with NumPy."""
-    return bool(earlier["settings"].get("to", "numpy") != head["settings"]["to"])
+def changed_settings(earlier: Results, head: Results, names: Sequence[str]) -> list[str]:
+    """Results that do not state `to` were measured with NumPy. Others that they lack may be any."""
+    before, now = {"to": "numpy", **earlier["settings"]}, head["settings"]
+    return [name for name in names if before.get(name, now[name]) != now[name]]
 
 
 def required_cells(earlier: Results, head: Results, settings: Settings) -> list[Key]:
     """The baseline's cells, which this run must measure for the same work."""
     cells = _watched(earlier)
-    names = {"settings": ("batch_size", "crop", "transform"), "data": ("format", "schema")}
-    changed = [n for part in names for n in names[part] if earlier[part][n] != head[part][n]]
-    changed += ["to"] * framework_differs(earlier, head)
+    changed = changed_settings(earlier, head, ("batch_size", "crop", "clip", "transform", "to"))
+    changed += [n for n in ("format", "schema") if earlier["data"][n] != head["data"][n]]
     if changed:
         raise UsageError(
             f"The baseline measured other work: it differs in {listing(changed)}. "

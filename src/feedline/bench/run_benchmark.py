@@ -39,7 +39,7 @@ from feedline.stores.staging import replace_file
 
 Progress = Callable[[str], None]
 
-_SAME_WORK = ("batch_size", "crop", "transform", "workers", "seed")
+_SAME_WORK = ("batch_size", "crop", "transform", "to", "workers", "seed")
 _CLOSING_SHARE = 0.06
 """The share of the budget that is kept for removing the conversions and for the report."""
 
@@ -173,8 +173,9 @@ def _earlier_results(out: Path | None, settings: Settings) -> Results | None:
 
 
 def _resume(runner: Runner, head: Results, earlier: Results) -> None:
-    changed = [name for name in _SAME_WORK if head["settings"][name] != earlier["settings"][name]]
-    changed += ["to"] * regression_check.framework_differs(earlier, head)
+    changed = regression_check.changed_settings(earlier, head, _SAME_WORK)
+    if not changed and regression_check.changed_settings(earlier, head, ["transform_digest"]):
+        changed.append("transform")  # Its name is the same, as that of any two lists is.
     if head["settings"]["remote_scratch"] != earlier["settings"].get("remote_scratch"):
         changed.append("the scratch")
     changed += ["the data"] * (head["data"]["stamp"] != earlier["data"]["stamp"] and not changed)

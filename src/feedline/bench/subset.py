@@ -9,7 +9,7 @@ import hashlib
 import os
 import pickle
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -197,7 +197,8 @@ class Subset:
     def opener(self) -> Opener:
         """Gives the subset in another process, without listing the files again."""
         if is_reference(self.spec.source):  # The user's object need not pickle.
-            return self.opener_of(self.spec)
+            media = {n: column.kind for n, column in self.whole.schema.items() if column.encoded}
+            return functools.partial(_reopened, self.spec, self._indices, media)
         data = self.data
         if data.format == "dict" and self._indices is not None:  # Not all of it has to travel.
             data = open_data(data.take(np.arange(len(data))))
@@ -240,5 +241,11 @@ def _part(whole: Dataset, indices: Indices | None) -> Dataset:
     return Dataset(view if indices is None else view.subset(indices), whole.format, whole._roots)
 
 
-def _reopened(spec: SourceSpec, indices: Indices | None) -> Dataset:
-    return _part(_without_masks(spec.open()), indices)
+def _reopened(
+    spec: SourceSpec, indices: Indices | None, media: Mapping[str, str] | None = None
+) -> Dataset:
+    """`media` has those that no option of the spec can mark, since it names an open data set."""
+    data = spec.open()
+    marked = {name for name, column in data.schema.items() if column.encoded}
+    data = data._with_media({n: kind for n, kind in (media or {}).items() if n not in marked})
+    return _part(_without_masks(data), indices)

@@ -16,7 +16,7 @@ from typing import Any
 
 from feedline.bench.consumers.base import Consumer, MakeWork, Work, files_of, samples_in
 from feedline.bench.consumers.repeat_or_truncate import repeated
-from feedline.bench.epoch_prediction import start_of, whole_epoch
+from feedline.bench.epoch_prediction import idle_part, start_of, whole_epoch
 from feedline.bench.measure import verify
 from feedline.bench.measure.fresh_processes import Tell
 from feedline.bench.measure.network_traffic import Counted
@@ -146,12 +146,22 @@ def _warm_epochs(
     return clock.result(first), statistics.fmean(clock.first_batches)
 
 
+def _side_by_side(work: Work) -> int:
+    """How many batches may be in the making at once."""
+    return max(available_cores(), work.workers or 0)
+
+
+def _idle_seconds(work: Work, timed: Round, first_batch: float) -> float:
+    share = _side_by_side(work) * work.batch_size / (timed.timed_samples or len(work.data))
+    return idle_part(first_batch, timed.seconds, share)
+
+
 def _repeats(work: Work, epoch_seconds: float, seconds: float, whole: int) -> int:
     """How often to go through the samples to fill the time, and to keep all workers busy."""
-    blocks, cores = work.data._view.source.blocks, available_cores()
+    blocks = work.data._view.source.blocks
     parts = -(-len(work.data) // work.batch_size) if blocks.single else blocks.count
     turns = 2 if epoch_seconds < seconds else 1
-    wanted = max(1, seconds / epoch_seconds, turns * cores / parts)
+    wanted = max(1, seconds / epoch_seconds, turns * _side_by_side(work) / parts)
     return min(1 << math.ceil(math.log2(wanted)), whole // len(work.data))
 
 
@@ -198,6 +208,8 @@ def warm_round(
     if more := _past_the_window(work, times, long.seconds, filling, 12 * least_seconds, whole):
         short, (long, wait) = long, _warm_epochs(kind, repeated(work, more), 0, cache, tell)
     ratio = more / times if more else times
+    if work.data._view.source.blocks.single:
+        wait = _idle_seconds(work, long, wait)
     start = min(start_of(short.seconds, long.seconds, ratio, wait), long.seconds / 2)
     return replace(long, start_seconds=start, first_batch_seconds=first_batch)
 
@@ -236,9 +248,9 @@ def cold_round(
         del consumer
     result = clock.result(firsts[0])
     # Before a first batch from blocks, much of the subset may have been read.
-    if kind.plain and source.blocks.single and whole > len(work.data) > 2 * work.batch_size:
-        ahead = result.seconds * available_cores() * work.batch_size / len(work.data)
-        result.start_seconds = min(max(0.0, statistics.fmean(firsts) - ahead), result.seconds / 2)
+    if kind.plain and source.blocks.single and whole > len(work.data):
+        idle = _idle_seconds(work, result, statistics.fmean(firsts))
+        result.start_seconds = min(idle, result.seconds / 2)
     return result
 
 

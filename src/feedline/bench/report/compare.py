@@ -116,7 +116,9 @@ def _facts(saved: SavedResult) -> dict[str, dict[str, Any]]:
         "subset": {"samples": data["subset_samples"]} | seed,
         "batch size": {"": settings["batch_size"]},
         "crop": {"": settings["crop"]},
+        "clip": {"": settings.get("clip")},
         "transform": {"": settings["transform"]},
+        "framework": {"": settings.get("to", "numpy")},
         "libraries": results["libraries"],
     }
 
@@ -137,7 +139,7 @@ def _warnings(first: SavedResult, other: SavedResult) -> list[str]:
             "less work than Feedline in some cells."
         )
     elif first.results["data"]["stamp"] != other.results["data"]["stamp"] and not (
-        differing.keys() & {"data", "subset", "crop"}
+        differing.keys() & {"data", "subset", "crop", "clip"}
     ):
         differing["data"] = "its files or the options that opened it changed"
     found += [f"The runs differ in {topic}: {detail}." for topic, detail in differing.items()]
