@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import tarfile
 import time
 
@@ -415,6 +416,24 @@ def test_a_pass_over_few_columns_of_csv_sees_the_values_of_the_whole_table(tmp_p
     assert fl.open(path, categories=["text"]).vocabulary == {"text": ["a", "b"]}
     with pytest.raises(fl.BadSampleError, match="has no text"):
         fl.text.tokenize(data, lambda texts: [list(text.encode()) for text in texts])[1]
+
+
+def test_a_filter_judges_the_annotations_that_were_opened(tmp_path):
+    detection.coco(tmp_path)
+    data = fl.open(tmp_path)
+    (file,) = tmp_path.rglob("*.json")
+    edited = json.loads(file.read_text())
+    file.write_text(json.dumps(edited | {"images": edited["images"][::-1]}))
+    wanted = data[0]["image_id"]
+    kept = data.filter(lambda batch: batch["image_id"] == wanted, ["image_id"])
+    assert [sample["image_id"] for sample in kept] == [wanted]
+
+
+def test_a_filter_goes_by_the_options_as_they_were_at_opening(tmp_path):
+    pq.write_table(pa.table({"id": [0, 1], "age": [30, None]}), tmp_path / "a")
+    data = fl.open(tmp_path / "a", fill=(fill := {"age": 0}))
+    fill["age"] = 99
+    assert listed(data.filter(lambda batch: batch["age"] > 17, ["age"]), "age") == [30]
 
 
 def test_a_kept_filter_knows_which_part_is_repeated(tmp_path):

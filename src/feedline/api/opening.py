@@ -27,6 +27,7 @@ from feedline.formats.recognise import detect_pipe
 from feedline.formats.registry import format_names, get_format
 from feedline.formats.selection.splits import ALL, choose_split
 from feedline.sources.fill import is_empty_list
+from feedline.sources.inspection import HasAnnotations
 from feedline.sources.rename import alternatives, by_field, old_names
 from feedline.sources.view import View
 from feedline.stores.memory import MemoryFile, MemoryStore
@@ -90,6 +91,7 @@ def open(
     cache = _cache(cache_dir, cache_size)
     found = _locate(source, storage_options or {}, cache)
     if isinstance(found, Place):
+        general, format_options = _detached(general), _detached(format_options)
         data = _dataset_of_files(found, wanted, Opener(format, format_options, general), decode)
         if not isinstance(found.store, MemoryStore):
             given = _given(format=format, columns=wanted, storage_options=storage_options)
@@ -116,6 +118,11 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def _detached(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A filter opens the files again, and by then the caller may have changed a list or a dict."""
+    return {n: v.copy() if isinstance(v, list | dict | set) else v for n, v in options.items()}
+
+
 def _dataset_of_files(
     place: Place, wanted: list[str] | None, opener: Opener, decode: bool
 ) -> Dataset:
@@ -136,9 +143,11 @@ def _dataset_of_files(
         return name, source
 
     def reopen(columns: Sequence[str]) -> Source | None:
+        fewer = [n for n in stored.schema if n in columns or _parent(n) in columns]
+        if isinstance(stored, HasAnnotations):
+            return stored.narrowed(fewer)
         # The first opening has shown any warning. An option may name a column that is left out.
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(UsageError, DataError):
-            fewer = [n for n in stored.schema if n in columns or _parent(n) in columns]
             return opened(fewer, list(stored.schema))[1]
         return None
 

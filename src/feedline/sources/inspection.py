@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 from feedline.core.decoded_rows import Rows
-from feedline.core.source import BaseSource
+from feedline.core.source import BaseSource, Source
 from feedline.sources.derived import walk
 from feedline.sources.mapped import Mapped
 from feedline.sources.rename import Renamed
@@ -29,6 +29,9 @@ class HasDoubts(Protocol):
 class HasAnnotations(Protocol):
     def annotations(self) -> Rows:
         """All samples with the columns that the source holds in memory anyway."""
+
+    def narrowed(self, names: Sequence[str]) -> Source:
+        """With just these columns. The files, which may have been edited, are not parsed again."""
 
 
 def details(source: BaseSource) -> dict[str, str]:

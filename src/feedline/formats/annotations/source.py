@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import inspect
 import posixpath
@@ -27,6 +28,8 @@ from feedline.formats.annotations.table import Fitted, Table
 from feedline.formats.base import Format, Request
 from feedline.stores.place import Place
 from feedline.vision.orientation import turned
+
+_ROW_BYTES = 256
 
 
 class Annotated(Source):
@@ -73,7 +76,7 @@ class Annotated(Source):
         self._unsized = np.flatnonzero(self._on_stored | (table.sizes[:, 0] == 0))
         self._stated = set(self._unsized.tolist()) <= table.faults.keys()
         sizes = self._pictures.sizes(8) if "image" in names else []
-        self.sample_bytes = 256 + sum(sizes) // max(1, len(sizes))
+        self.sample_bytes = _ROW_BYTES + sum(sizes) // max(1, len(sizes))
         if self._draws:
             self.sample_bytes += int(np.median(table.sizes.prod(axis=1))) * mask.dtype.itemsize
 
@@ -88,6 +91,13 @@ class Annotated(Source):
     def annotations(self) -> Rows:
         rows = self.fitted.rows
         return Rows(rows.columns, rows.size, self._table.faults)
+
+    def narrowed(self, names: Sequence[str]) -> Source:
+        fewer = copy.copy(self)
+        fewer.schema = {name: self.schema[name] for name in names}
+        fewer._draws = self._draws and "mask" in names
+        fewer.sample_bytes = self.sample_bytes if fewer._draws or "image" in names else _ROW_BYTES
+        return fewer
 
     def _fit(self, indices: Indices, measured: Indices) -> Fitted:
         turns = measured[:, 2] if self._on_stored else None
