@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import BadSampleError, StorageError
+from feedline.core.rows_by_column import Rows
 from feedline.formats.base import Request
 from feedline.formats.parquet import read
 from feedline.formats.parquet.compiled_columns import CompiledColumns

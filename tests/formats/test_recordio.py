@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import feedline as fl
-from feedline.core.decoded_rows import Rows
+from feedline.core.rows_by_column import Rows
 from feedline.formats.recordio import framing, pieces, variable_layout
 from feedline.formats.records import Fetched
 from feedline.stores.memory import MemoryFile

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import feedline as fl
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows
+from feedline.core.rows_by_column import Rows
 from feedline.core.schema import array_column
 from feedline.core.source import StreamingSource
 from feedline.sources.view import View

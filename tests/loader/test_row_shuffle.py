@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import feedline as fl
-from feedline.core.decoded_rows import Rows
+from feedline.core.rows_by_column import Rows
 from feedline.core.schema import array_column
 from feedline.loader import row_shuffle
 from feedline.order.permutation import Permutation

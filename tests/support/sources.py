@@ -6,7 +6,7 @@ import numpy as np
 
 import feedline as fl
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows
+from feedline.core.rows_by_column import Rows
 from feedline.core.schema import array_column
 from feedline.core.source import Source
 from feedline.sources.view import View

@@ -12,9 +12,9 @@ import numpy as np
 
 from feedline import audio, video
 from feedline.audio.clip import FittedClip
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import BadSampleError, DataError, UsageError, listing
 from feedline.core.extras import require_extra
+from feedline.core.rows_by_column import Rows
 from feedline.core.schema import Schema
 from feedline.formats.clips import SUFFIXES
 from feedline.formats.media.columns import declared_media

@@ -15,10 +15,10 @@ from feedline.core import arguments
 from feedline.core.arguments import integer
 from feedline.core.batch import Batch, make_batch
 from feedline.core.collate import Collator
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError, PositionError, UsageError, warn
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Column, choose
 from feedline.core.source import Times, read, read_all, read_whole_blocks
 from feedline.formats.media.columns import declared_media, media_root_of, with_media

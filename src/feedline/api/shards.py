@@ -12,8 +12,8 @@ from typing import Any
 from feedline.api.stored_order import batches, threads_for_one_core
 from feedline.api.targets.base import Target
 from feedline.core.arguments import integer
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import DataError, StorageError, UsageError, explain, is_full
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.formats.base import Format, Output, Shard
 from feedline.formats.stored.layout import Layout, stored_schema
 from feedline.order.sharding import Span, borders

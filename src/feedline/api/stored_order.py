@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from feedline.core.batch import Batch
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import StorageError
+from feedline.core.rows_by_column import Rows
 from feedline.core.source import spread
 from feedline.loader.epochs import Epochs
 from feedline.loader.error_policy import ErrorPolicy

@@ -11,9 +11,9 @@ import numpy as np
 
 from feedline.audio.clip import Clip, FittedClip
 from feedline.core.collate import NOWHERE, Places
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import BadSampleError, warn
 from feedline.core.extras import require_extra
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column, Schema
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from feedline.api.dataset import Dataset
 from feedline.api.loader import Loader
 from feedline.cli.inspect_boxes import has_boxes
 from feedline.cli.inspect_clips import DRAWERS
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError, UsageError, listing
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import BYTES, Column
 from feedline.core.source import spread
 from feedline.formats.annotations.contact_sheet import MOST_TILES, Tile, save_sheet

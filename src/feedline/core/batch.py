@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline.core.arrow_text_columns import Texts
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import warn
 from feedline.core.ragged import Indices, Ragged
+from feedline.core.rows_by_column import Rows
 
 _LEAST_TEXTS = 256
 """So many become Python objects in one call, however small the batches are."""

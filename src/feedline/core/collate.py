@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core import column_ops
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, listing
 from feedline.core.ragged import Ragged
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import BYTES, MEDIA, NESTED, TEXT, Column, Schema, array_column
 from feedline.core.sparse import Sparse
 

@@ -16,9 +16,9 @@ import numpy as np
 
 from feedline.core.block_layout import Blocks, Read
 from feedline.core.collate import collate
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, listing
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema
 
 READ_BYTES = 2 << 20

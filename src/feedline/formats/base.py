@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import DataError
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Column, Schema
 from feedline.core.source import Source, StreamingSource
 from feedline.formats.signature import belongs, is_side_file, signatures

@@ -12,9 +12,9 @@ import numpy as np
 
 from feedline.core import column_ops
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import DataError, UsageError, listing, warn
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import TEXT, Column, array_column
 from feedline.core.source import Source
 from feedline.formats.base import Request

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.storage_interface import File
 from feedline.formats.lines import (
     PIECE_BYTES,

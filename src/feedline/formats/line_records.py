@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from feedline.core import arguments
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.text_decoding import codec_name
 from feedline.formats.line_index import LineFile
 from feedline.formats.line_sources import LineReader

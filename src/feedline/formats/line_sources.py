@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import FeedlineError
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Hints, Source, StreamingSource
 from feedline.formats.line_index import ROWS, LineFile

@@ -13,10 +13,10 @@ import numpy as np
 from feedline.core import arguments, column_ops
 from feedline.core.block_layout import Blocks
 from feedline.core.collate import as_sample, collate, infer_column
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError, StorageError, UsageError, explain
 from feedline.core.parallel_map import check_cancelled
 from feedline.core.ragged import Indices, Ragged
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Column, array_column, choose
 from feedline.core.source import Hints, Source, spread
 from feedline.core.sparse import Sparse

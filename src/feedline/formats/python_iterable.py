@@ -9,9 +9,9 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from feedline.core.collate import as_sample, collate, snapshot
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, FeedlineError, StorageError, explain
 from feedline.core.parallel_map import check_cancelled
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import choose
 from feedline.core.source import READ_BYTES, Hints, StreamingSource
 from feedline.formats.sample_files import probe

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError, StorageError, explain
 from feedline.core.memory_pool import empty
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges, run_starts
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import spread
 from feedline.core.storage_interface import File

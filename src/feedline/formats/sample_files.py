@@ -12,9 +12,9 @@ from typing import Any, BinaryIO, TypeVar
 from feedline.core import arguments
 from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate, infer_schema
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError, StorageError, explain
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema, choose
 from feedline.core.source import Source, spread
 from feedline.formats.base import Output, Request

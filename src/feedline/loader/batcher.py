@@ -14,10 +14,10 @@ import numpy as np
 from feedline.core.batch import Batch, BatchViews, make_batch
 from feedline.core.block_layout import Read
 from feedline.core.collate import NOWHERE, Collator, Places
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, FeedlineError, TransformError
 from feedline.core.parallel_map import check_cancelled
 from feedline.core.ragged import Indices, Ragged
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Source, Times, read
 from feedline.loader.error_policy import ErrorPolicy

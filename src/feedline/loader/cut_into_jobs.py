@@ -9,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from feedline.core.decoded_rows import Rows
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows
 from feedline.order.plan import IndexedRows
 from feedline.order.sharding import BatchRun, EpochSegment
 from feedline.order.sharding import runs as runs_of

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from feedline.core.batch import BatchViews
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import FeedlineError
 from feedline.core.memory_pool import release_large
 from feedline.core.parallel_map import OrderedMap
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows
 from feedline.core.schema import Schema
 from feedline.core.source import Times, spread
 from feedline.core.worker_count import Workers

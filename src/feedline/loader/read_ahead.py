@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.core.block_layout import Read
-from feedline.core.decoded_rows import Rows
+from feedline.core.rows_by_column import Rows
 from feedline.core.source import StreamingSource, Times, decode, read
 from feedline.loader.cut_into_jobs import Job, LoadedWindow, ReadyWindow, cut, cut_stream
 from feedline.loader.persistent_workers import Engine

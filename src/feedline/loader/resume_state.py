@@ -8,9 +8,9 @@ from typing import Any
 
 from feedline.core.arguments import choice, integer
 from feedline.core.errors import UsageError, explain, warn
+from feedline.order.deal_to_ranks import Dealt
 from feedline.order.permutation import ORDER_VERSION
 from feedline.order.plan import Cursor, Epoch
-from feedline.order.round_robin import Dealt
 from feedline.order.sharding import LAST, EpochSegment
 
 VERSIONS = (1, 2)

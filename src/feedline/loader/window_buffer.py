@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from feedline.core.column_ops import take
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import BadSampleError
 from feedline.core.memory_pool import empty, spaced
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows
 from feedline.core.schema import Column, array_column
 from feedline.core.source import Source
 from feedline.loader import row_shuffle

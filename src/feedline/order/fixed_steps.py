@@ -12,8 +12,8 @@ from typing import Protocol
 
 from feedline.core.errors import UsageError
 from feedline.core.ragged import Indices
+from feedline.order.deal_to_ranks import Deal, Dealt
 from feedline.order.plan import Cursor, Epoch, Plan
-from feedline.order.round_robin import Deal, Dealt
 from feedline.order.sharding import BatchRun, EpochSegment, Span
 from feedline.order.shuffle_windows import Window
 

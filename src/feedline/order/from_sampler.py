@@ -13,9 +13,9 @@ import numpy as np
 from feedline.core.errors import UsageError
 from feedline.core.ragged import Indices, edges, ranges
 from feedline.order import sharding
+from feedline.order.deal_to_ranks import Dealt
 from feedline.order.fixed_steps import Endless
 from feedline.order.plan import Cursor, Epoch, Plan
-from feedline.order.round_robin import Dealt
 from feedline.order.sharding import BatchRun, EpochSegment, Span
 from feedline.order.shuffle_windows import Window, stretches, window_of
 from feedline.sources.view import View

@@ -11,8 +11,8 @@ import numpy as np
 from feedline.core.block_layout import Blocks
 from feedline.core.ragged import Indices
 from feedline.order import sharding
+from feedline.order.deal_to_ranks import Deal, Dealt
 from feedline.order.plan import Epoch, Plan
-from feedline.order.round_robin import Deal, Dealt
 from feedline.order.sharding import BatchRun, EpochSegment, Span
 from feedline.order.shuffle_windows import Window, window_of
 

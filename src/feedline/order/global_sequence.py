@@ -20,10 +20,10 @@ from feedline.core.block_layout import Blocks
 from feedline.core.ragged import Indices, edges
 from feedline.core.source import Source
 from feedline.order import sharding
+from feedline.order.deal_to_ranks import Deal
 from feedline.order.global_order import Part
 from feedline.order.permutation import Permutation, derive, shuffled
 from feedline.order.plan import Epoch
-from feedline.order.round_robin import Deal
 from feedline.order.sharding import Span
 from feedline.order.shuffle_windows import STRETCH, stretches
 from feedline.sources.view import View

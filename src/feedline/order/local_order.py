@@ -10,9 +10,9 @@ import numpy as np
 
 from feedline.core.ragged import Indices, edges
 from feedline.order import sharding
+from feedline.order.deal_to_ranks import Deal, Dealt
 from feedline.order.permutation import Permutation, derive
 from feedline.order.plan import Epoch, Plan
-from feedline.order.round_robin import Deal, Dealt
 from feedline.order.sharding import EpochSegment, Slots, Span
 from feedline.order.shuffle_windows import BlockWindows, Window, stretches, window_of
 from feedline.sources.view import View

@@ -8,9 +8,9 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from feedline.core.decoded_rows import Rows
 from feedline.core.ragged import Indices
-from feedline.order.round_robin import Dealt
+from feedline.core.rows_by_column import Rows
+from feedline.order.deal_to_ranks import Dealt
 from feedline.order.sharding import BatchRun, EpochSegment
 from feedline.order.shuffle_windows import Window
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from feedline.core import arguments
 from feedline.core.arrow_text_columns import Texts
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import UsageError
 from feedline.core.parallel_map import OrderedMap
 from feedline.core.per_process_value import Lazy
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema, array_column, choose
 from feedline.core.source import BaseSource, Source, block_runs, read_whole_blocks
 from feedline.core.worker_count import Workers, available_cores

@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import DataError, listing
 from feedline.core.ragged import Indices, edges
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Meaning, Source, Times, spread
 from feedline.sources.derived import Derived, digest, file_changes, meanings_of, run_starts

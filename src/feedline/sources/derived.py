@@ -9,9 +9,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows
 from feedline.core.source import LABELS, BaseSource, Hints, Meaning, Source, Times
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from feedline.core import column_ops
 from feedline.core.collate import lossless
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import UsageError
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema, choose
 from feedline.sources.mapped import ColumnMap
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.source import Source, Times, read_all
 from feedline.sources.derived import Derived, SameSamples
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
-from feedline.core.decoded_rows import Rows
+from feedline.core.rows_by_column import Rows
 from feedline.core.source import BaseSource, Source
 from feedline.sources.derived import walk
 from feedline.sources.mapped import Mapped

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import BaseSource, Source, StreamingSource, Times
 from feedline.sources.derived import SameSamples

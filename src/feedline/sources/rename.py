@@ -10,8 +10,8 @@ import numpy as np
 
 from feedline.core import column_ops
 from feedline.core.collate import collate
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError, listing, unknown
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.sources.mapped import ColumnMap
 

@@ -11,9 +11,9 @@ import numpy as np
 from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate
 from feedline.core.column_ops import objects
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices, edges, ranges
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import NESTED, Column
 from feedline.core.source import Source, Times, read
 from feedline.sources.derived import Derived, digest, located

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from feedline.core.block_layout import Blocks, Read
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.source import Source, Times, read
 from feedline.sources.derived import Derived, digest, file_changes, run_starts
 

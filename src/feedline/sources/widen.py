@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.ragged import Ragged
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.source import Source
 from feedline.sources.mapped import ColumnMap, mapped
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.source import LABELS, Source, Times, read
 from feedline.sources.derived import Derived, file_changes, located
 from feedline.sources.in_memory import in_memory_if_small

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from feedline.core.collate import Places
-from feedline.core.decoded_rows import Sample
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Schema
 
 DECODERS = {

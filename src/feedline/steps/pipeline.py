@@ -13,8 +13,8 @@ import numpy as np
 
 from feedline.core.batch import Batch, with_columns
 from feedline.core.collate import NOWHERE, Places
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import BadSampleError, TransformError, UsageError, explain
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Times
 from feedline.order.permutation import derive

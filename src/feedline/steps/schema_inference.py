@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from feedline.core.collate import infer_schema, snapshot
-from feedline.core.decoded_rows import Sample
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column, Schema, any_count
 from feedline.steps.kinds import ITEM_LISTS, columns_by_item
 from feedline.steps.pipeline import Pipeline

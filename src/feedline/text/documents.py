@@ -12,10 +12,10 @@ import numpy as np
 from feedline.api.conversion_digest import identity
 from feedline.api.dataset import Dataset
 from feedline.api.stored_order import batches
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.progress_bar import progress_bar
 from feedline.core.ragged import Indices, Ragged, copy_runs, edges, run_starts
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column, Schema, choose
 from feedline.core.source import READ_BYTES, Source, read, spread
 from feedline.loader.error_policy import ErrorPolicy

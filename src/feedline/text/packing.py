@@ -13,9 +13,9 @@ from feedline.api.opening import open as open_data
 from feedline.core import column_ops
 from feedline.core.arguments import integer
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices, copy_runs, edges, ranges
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import array_column
 from feedline.core.source import Times
 from feedline.jit.loading import GATHER, GATHER_BYTES

@@ -23,11 +23,11 @@ import numpy as np
 
 from feedline.api.conversion_digest import identity
 from feedline.cache_folder import cache_folder
-from feedline.core.decoded_rows import Rows, regroup
 from feedline.core.errors import DataError, StorageError, explain
 from feedline.core.parallel_map import OrderedMap
 from feedline.core.progress_bar import progress_bar
 from feedline.core.ragged import Indices, Ragged
+from feedline.core.rows_by_column import Rows, regroup
 from feedline.core.source import READ_BYTES, Source, read_whole_blocks
 from feedline.core.worker_count import Workers
 from feedline.formats.tokens.megatron import MegatronTokens, write_sequences

@@ -10,9 +10,9 @@ import numpy as np
 
 from feedline.core.arguments import integer
 from feedline.core.collate import collate
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, TransformError, UsageError, explain, unknown
 from feedline.core.ragged import Ragged, edges, ranges
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import TEXT, Schema, array_column
 from feedline.sources.mapped import ColumnMap
 from feedline.text.encoders import LARGEST_ID, Encoder

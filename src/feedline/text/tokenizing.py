@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from feedline.api.dataset import Dataset
 from feedline.api.opening import open as open_data
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.source import Source, Times
 from feedline.formats.tokens import COLUMN
 from feedline.sources.derived import Derived, SameSamples

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from feedline.core.collate import NOWHERE, Places
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import UsageError
 from feedline.core.extras import require_extra
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column, Schema
 from feedline.video.clip import MOST_FRAMES, Clip
 from feedline.vision.crops import Crop, height_and_width

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import UsageError
 from feedline.core.per_process_value import Lazy
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Schema
 from feedline.steps.step import Step
 from feedline.vision.boxes import boxes_of, per_box, with_boxes

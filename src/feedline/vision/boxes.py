@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import BadSampleError, UsageError
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column, Schema, any_count, array_column
 from feedline.vision.crops import Region
 

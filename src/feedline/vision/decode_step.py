@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from feedline.core.collate import NOWHERE, Places
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import BadSampleError, UsageError, listing
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column, Schema
 from feedline.steps.step import InPlace, Step
 from feedline.vision.boxes import boxes_of, moved, moved_schema, with_boxes

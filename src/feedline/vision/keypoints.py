@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import BadSampleError, UsageError, warn
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column, Schema, any_count
 from feedline.vision.crops import Region
 

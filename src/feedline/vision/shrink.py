@@ -8,8 +8,8 @@ from typing import Any
 
 from feedline.core import column_ops
 from feedline.core.arguments import integer
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.sources.mapped import ColumnMap
 from feedline.vision.box_crops import ResizeShorter

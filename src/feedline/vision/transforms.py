@@ -10,9 +10,9 @@ import numpy as np
 
 from feedline.core.arguments import choice
 from feedline.core.collate import NOWHERE, Places
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import UsageError
 from feedline.core.memory_pool import empty
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column, Schema
 from feedline.steps.step import Fusion, InPlace, Step, Transform
 from feedline.vision import fast_path

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from feedline.core.collate import NOWHERE, Places
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import UsageError, listing, unknown
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column, Schema
 from feedline.steps.pipeline import Pipeline
 from feedline.steps.step import InPlace, Step

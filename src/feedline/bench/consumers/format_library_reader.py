@@ -16,8 +16,8 @@ from feedline.api.clips import decoder_options
 from feedline.bench.clip_selection import clip_decoders
 from feedline.bench.consumers.base import Work
 from feedline.bench.consumers.collate import densify, stack
-from feedline.core.decoded_rows import Rows, Sample, regroup
 from feedline.core.errors import BadSampleError
+from feedline.core.rows_by_column import Rows, Sample, regroup
 from feedline.core.source import Times
 from feedline.core.sparse import Sparse
 from feedline.order.permutation import Permutation, derive

@@ -8,7 +8,7 @@ from typing import Any
 
 from feedline.bench.consumers.base import Consumer, Work, thread_count
 from feedline.bench.consumers.format_library_reader import PlainReader
-from feedline.core.decoded_rows import Rows
+from feedline.core.rows_by_column import Rows
 
 _MOST_EPOCHS = 1 << 24
 _SHARED_BYTES = 256 << 10

@@ -15,7 +15,7 @@ from feedline.bench.consumers.base import TorchConsumer, Work
 from feedline.bench.consumers.collate import stack
 from feedline.bench.consumers.format_library_reader import PlainReader, is_numeric, torch_tensor
 from feedline.bench.preloaded_modules import COMMON_IMPORTS
-from feedline.core.decoded_rows import Sample
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Schema
 from feedline.stores.remote.settings import LIBRARIES
 

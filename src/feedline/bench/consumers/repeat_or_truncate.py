@@ -10,8 +10,8 @@ import numpy as np
 from feedline.api.dataset import Dataset
 from feedline.bench.consumers.base import Work
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.source import Source, Times
 from feedline.sources.derived import Derived
 from feedline.sources.subset import Selected

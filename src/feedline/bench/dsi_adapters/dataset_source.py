@@ -15,9 +15,9 @@ import numpy as np
 from feedline.bench.consumers.base import CannotRun, Work
 from feedline.bench.dsi_adapters.import_user_file import load_file
 from feedline.core.collate import as_sample, lossless
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import BadSampleError, DataError, FeedlineError, explain, unknown
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column, Schema
 from feedline.formats.python import Items
 from feedline.sources.subset import Selected

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from feedline.api.dataset import Dataset
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.source import Source, Times
 from feedline.sources.mapped import ColumnMap, MappedSource
 from feedline.stores.remote import traffic

@@ -16,9 +16,9 @@ from feedline.compat.dlio.file_types import FILE_TYPES
 from feedline.compat.dlio.sources import OPENERS
 from feedline.compat.dlio.workload import Phase, Workload
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import DataError, UsageError
 from feedline.core.ragged import Indices, edges
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.source import Source, Times
 from feedline.formats.base import Request
 from feedline.formats.images.format import ImageFiles

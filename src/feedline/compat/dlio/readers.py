@@ -18,8 +18,8 @@ from feedline.compat.dlio.data import Metered, open_phase, require_rows
 from feedline.compat.dlio.rank import batches
 from feedline.compat.dlio.workload import read_workload
 from feedline.core.batch import Batch
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import PositionError, UsageError
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.stores.place import local_path, store_for
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from feedline.compat.dlio.file_types import OFFSETS, SIZES
 from feedline.compat.dlio.workload import Workload
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, Ragged
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import BYTES, NESTED, array_column
 from feedline.core.source import Source
 from feedline.formats.arrays.base import ContiguousArray

@@ -16,9 +16,9 @@ import numpy as np
 from feedline.compat.dlio.file_types import OFFSETS, SIZES
 from feedline.compat.dlio.workload import Field, Workload
 from feedline.core.arguments import format_bytes
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import UsageError
 from feedline.core.parallel_map import check_cancelled
+from feedline.core.rows_by_column import Rows
 from feedline.core.schema import array_column
 from feedline.formats.base import Output, Shard
 from feedline.formats.registry import get_format

@@ -14,8 +14,8 @@ from feedline.compat.mlio.protobuf import payload_sizes, sound_pieces
 from feedline.compat.mlio.reader import EngineReader, checked
 from feedline.core.arguments import integer
 from feedline.core.column_ops import objects
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import BadSampleError, UsageError
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import BYTES, Schema, array_column
 from feedline.formats.recordio.images import unpack
 from feedline.stores.streams import OneWay, Stream

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from feedline.compat.mlio.stores import DataStore
-from feedline.core.decoded_rows import Rows
+from feedline.core.rows_by_column import Rows
 from feedline.core.schema import Column, Schema, array_column
 from feedline.core.source import Hints, StreamingSource
 from feedline.order.plan import IndexedRows

@@ -15,9 +15,9 @@ import numpy as np
 
 from feedline.core import arguments, column_ops
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError
 from feedline.core.ragged import Indices, Ragged
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import ENCODED_IMAGE, Column, choose
 from feedline.core.source import Hints, Source, spread
 from feedline.formats.annotations.entries import IMAGES_ALONE, Parsed

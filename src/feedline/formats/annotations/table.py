@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.collate import collate, infer_column
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import BadSampleError, DataError, UsageError, listing
 from feedline.core.ragged import Indices, Ragged, edges, ranges
+from feedline.core.rows_by_column import Rows
 from feedline.core.schema import Column, array_column
 from feedline.formats.annotations import geometry
 from feedline.formats.annotations.entries import OUTLINE, Parsed

@@ -11,10 +11,10 @@ import numpy as np
 
 from feedline.core import column_ops
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError, listing
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.source import Source
 from feedline.formats.arrays.base import Array
 from feedline.formats.memory_limit import require_room

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from feedline.core.arguments import integer
-from feedline.core.decoded_rows import Rows
+from feedline.core.rows_by_column import Rows
 from feedline.formats.arrays.source import stays_in_memory
 from feedline.formats.base import Output
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from feedline.core.arguments import format_bytes
 from feedline.core.collate import collate
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, warn
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.formats.csv.column_types import AlwaysEmpty, Boolean, Number
 from feedline.formats.csv.dialect import Fault
 from feedline.formats.csv.doubts import escaped_row

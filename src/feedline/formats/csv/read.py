@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from feedline.core.decoded_rows import Rows
+from feedline.core.rows_by_column import Rows
 from feedline.core.source import Source, StreamingSource, spread
 from feedline.formats.base import Request
 from feedline.formats.csv.column_types import AlwaysEmpty

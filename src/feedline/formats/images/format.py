@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from feedline.core import arguments, column_ops
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import DataError, UsageError, listing, warn
 from feedline.core.ragged import Indices, edges
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import ENCODED_IMAGE, Column, array_column, choose
 from feedline.formats.base import Format, Request
 from feedline.formats.images import IMAGE_SUFFIXES

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import BadSampleError, warn
+from feedline.core.rows_by_column import Rows
 from feedline.core.schema import array_column
 from feedline.core.source import Hints
 from feedline.formats.jsonl.fields import EXACT_IN_FLOAT, Field, Path

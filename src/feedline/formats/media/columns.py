@@ -9,8 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError, listing, unknown
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import ENCODED_AUDIO, ENCODED_IMAGE, ENCODED_MASK, ENCODED_VIDEO, Schema
 from feedline.core.source import BaseSource, Source, read, spread
 from feedline.formats.media.files import MediaRoot, with_files

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from feedline.core import column_ops
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import BYTES
 from feedline.core.source import Source, Times, read, spread
 from feedline.core.storage_interface import Store

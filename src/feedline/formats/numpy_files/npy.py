@@ -12,8 +12,8 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import DataError
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column, choose
 from feedline.formats.base import Format, Output, Request, file_name, one_shard
 from feedline.formats.npy_header import parse_array

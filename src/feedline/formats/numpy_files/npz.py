@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import BadSampleError, explain
+from feedline.core.rows_by_column import Sample
 from feedline.core.source import Hints
 from feedline.formats.base import Format, Output, Request, one_shard
 from feedline.formats.memory_limit import fits

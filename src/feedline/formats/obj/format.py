@@ -9,9 +9,9 @@ import numpy as np
 
 from feedline.core import arguments
 from feedline.core.collate import collate
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import TEXT, array_column, choose
 from feedline.formats.base import Format, Request
 from feedline.formats.obj import mesh, shapenet

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Indices, ranges
+from feedline.core.rows_by_column import Sample
 
 _SMALL_BYTES = 4096
 """Below this, a loop over lines is quicker than the many small NumPy calls."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from feedline.core.arguments import choice, integer
-from feedline.core.decoded_rows import Rows, regroup
+from feedline.core.rows_by_column import Rows, regroup
 from feedline.formats.base import Output
 from feedline.formats.tables.arrow_columns import to_table
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 from feedline.core.collate import as_sample
-from feedline.core.decoded_rows import Sample
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Column
 from feedline.core.source import Hints
 from feedline.formats.base import Format, Output, Request, one_shard

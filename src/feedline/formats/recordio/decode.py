@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import choose
 from feedline.formats.recordio import messages
 from feedline.formats.recordio.features import Feature, name_of

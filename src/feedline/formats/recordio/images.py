@@ -9,8 +9,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import ENCODED_IMAGE, array_column, choose
 from feedline.formats.recordio import MAGIC
 from feedline.formats.recordio.framing import payload_of

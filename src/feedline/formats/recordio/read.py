@@ -9,9 +9,9 @@ from typing import Any
 
 from feedline.core import arguments
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Schema
 from feedline.core.source import Hints, Source, StreamingSource
 from feedline.formats.base import Request, estimated_sample_bytes

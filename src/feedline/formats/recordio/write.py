@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from feedline.core.decoded_rows import Sample
+from feedline.core.rows_by_column import Sample
 from feedline.formats.base import Output
 from feedline.formats.recordio import messages
 from feedline.formats.recordio.features import Feature

@@ -11,9 +11,9 @@ import numpy as np
 
 from feedline.core import arguments, column_ops
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import ENCODED_IMAGE, Colors, choose
 from feedline.core.source import Source, spread
 from feedline.core.text_decoding import text_of

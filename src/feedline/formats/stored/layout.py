@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from feedline.core.collate import Collator
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, UsageError, explain
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Column, Schema
 from feedline.formats.stored.steps import STEPS
 from feedline.sources.mapped import ColumnMap

@@ -10,9 +10,9 @@ import numpy as np
 
 from feedline.core import column_ops
 from feedline.core.arrow_text_columns import Texts, without_repeats
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import Ragged
+from feedline.core.rows_by_column import Rows
 from feedline.core.schema import BYTES, NESTED, TEXT, Column, Schema, array_column
 
 _MOST_LIST_VALUES = 1024

@@ -15,9 +15,9 @@ import numpy as np
 from feedline.core import arguments, column_ops
 from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Column, Schema, choose
 from feedline.core.source import Source
 from feedline.formats.base import Request

@@ -11,9 +11,9 @@ import numpy as np
 from feedline.core import column_ops
 from feedline.core.arguments import format_bytes
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import TEXT
 from feedline.core.source import Source
 from feedline.core.text_decoding import as_utf8

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError
 from feedline.core.memory_pool import ALIGNMENT, empty
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, edges
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.source import Times
 from feedline.formats.records import Fetched, Records
 from feedline.formats.tfrecord import example, wire

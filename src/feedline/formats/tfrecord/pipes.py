@@ -10,9 +10,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from feedline.core.decoded_rows import Rows
 from feedline.core.errors import BadSampleError
 from feedline.core.ragged import edges
+from feedline.core.rows_by_column import Rows
 from feedline.core.source import StreamingSource
 from feedline.formats.memory_limit import require_room
 from feedline.formats.records import Fetched, locate_in_stream

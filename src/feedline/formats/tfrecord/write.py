@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from feedline.core.arguments import choice
-from feedline.core.decoded_rows import Sample
+from feedline.core.rows_by_column import Sample
 from feedline.formats.base import Output
 from feedline.formats.sample_files import numbered_samples
 from feedline.formats.tfrecord.example import example_class

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import DataError, UsageError
 from feedline.core.ragged import Indices, run_starts
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import array_column
 from feedline.core.source import spread
 from feedline.core.storage_interface import File

@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError, UsageError
 from feedline.core.per_process_value import Lazy
 from feedline.core.ragged import Indices, Ragged, edges
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import Column, array_column
 from feedline.core.source import spread
 from feedline.core.storage_interface import File

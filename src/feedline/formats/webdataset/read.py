@@ -16,9 +16,9 @@ import numpy as np
 from feedline.core import arguments
 from feedline.core.block_layout import Blocks
 from feedline.core.collate import collate, infer_column
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import BadSampleError, DataError, UsageError, explain, warn
 from feedline.core.ragged import Indices, edges
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import TEXT, Column, choose
 from feedline.core.source import Source
 from feedline.formats.base import Request

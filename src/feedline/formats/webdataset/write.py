@@ -6,7 +6,7 @@ import re
 import tarfile
 from collections import Counter
 
-from feedline.core.decoded_rows import Sample
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Schema
 from feedline.formats.base import Output, file_name
 from feedline.formats.sample_files import numbered_samples

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.core.decoded_rows import Sample
+from feedline.core.rows_by_column import Sample
 from feedline.vision.boxes import boxes_of, moved, with_boxes
 from feedline.vision.crops import Region
 from feedline.vision.opencv import opencv

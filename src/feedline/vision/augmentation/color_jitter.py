@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import UsageError
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Schema
 from feedline.steps.step import Step
 from feedline.vision.augmentation import colors

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from feedline.core.arguments import choice, integer
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import BadSampleError, UsageError, listing, warn
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Schema
 from feedline.steps.step import Step
 from feedline.vision.augmentation import affine, colors

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import UsageError
 from feedline.core.memory_pool import empty
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Schema
 from feedline.steps.step import Step
 from feedline.vision.augmentation.inputs import height_axis, per_channel

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from feedline.core.arguments import choice
-from feedline.core.decoded_rows import Sample
 from feedline.core.errors import UsageError, listing, warn
+from feedline.core.rows_by_column import Sample
 from feedline.core.schema import Schema
 from feedline.vision.augmentation.inputs import height_axis, lying_on
 from feedline.vision.image_column import ImageTransform

@@ -16,9 +16,9 @@ from feedline.compat.lfd.sampler.dataset_sampler import Seeded
 from feedline.core import column_ops
 from feedline.core.arguments import integer
 from feedline.core.block_layout import Blocks
-from feedline.core.decoded_rows import Rows, Sample
 from feedline.core.errors import PositionError
 from feedline.core.ragged import Indices
+from feedline.core.rows_by_column import Rows, Sample
 from feedline.core.schema import NESTED
 from feedline.core.source import Source
 from feedline.sources.view import View
