@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -128,11 +128,6 @@ def _shared_meanings(parts: Sequence[Source], names: Sequence[str]) -> list[Mean
 
 def _widened(schema: Schema, nullable: set[str]) -> Schema:
     return {n: replace(own, nullable=True) if n in nullable else own for n, own in schema.items()}
-
-
-def join(names: Sequence[str], open_one: Callable[[str], Source]) -> Source:
-    parts = [open_one(name) for name in names]
-    return parts[0] if len(parts) == 1 else Joined(parts, names)
 
 
 def require_same_columns(
