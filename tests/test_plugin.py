@@ -149,7 +149,8 @@ def test_an_unknown_name_says_how_to_name_ones_own(capsys, flags, words):
 @pytest.mark.parametrize("columns", [["b", "a"], ["b"]])
 @pytest.mark.usefixtures("uninstalled")
 def test_a_format_without_a_header_gives_the_columns_that_are_chosen(columns):
-    stored = {"a": [0, 1, 2], "b": [7, 8, 9]}
+    # Without `a`, the file still seems to hold three records.
+    stored = {"a": [0, 1, 2], "b": [[7] * 9, [8] * 9, [9] * 9]}
     fl.write(stored, "copy", PACKED)
     (batch,) = fl.Loader(fl.open("copy", format=PACKED, columns=columns), 3)
     assert [(name, batch[name].tolist()) for name in batch] == [(n, stored[n]) for n in columns]

@@ -353,10 +353,11 @@ def test_a_run_is_resumed_only_with_the_same_list_of_transforms(table, tmp_path)
         fl.bench.run(data, transform=[very_slowly], resume=True, **run)
 
 
-def test_a_baseline_with_another_clip_measured_other_work():
+@pytest.mark.parametrize(("name", "value"), [("clip", "video.Clip(8)"), ("transform_steps", [])])
+def test_a_baseline_with_another_clip_or_list_of_steps_measured_other_work(name, value):
     before, now = (make_results([make_cell("raw", "feedline")]) for _ in range(2))
-    now["settings"]["clip"] = "video.Clip(8)"
-    with pytest.raises(fl.UsageError, match="differs in clip"):
+    now["settings"][name] = value
+    with pytest.raises(fl.UsageError, match=f"differs in {name.removesuffix('_steps')}"):
         regression_check.required_cells(before, now, Settings())
 
 

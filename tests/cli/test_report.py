@@ -142,6 +142,7 @@ def test_warm_is_never_compared_with_cold(save, capsys):
         ("settings", "batch_size", 64, "batch size"),
         ("settings", "crop", "Resize((8, 8))", "crop"),
         ("settings", "clip", "video.Clip(8)", "clip"),
+        ("settings", "transform_steps", ["blur"], "transform"),
         ("settings", "to", "torch", "framework"),
         ("machine", "cores", 64, "machine"),
     ],

@@ -1,5 +1,6 @@
 """A data set or a transform may fill one object again for each sample."""
 
+import pickle
 import threading
 
 import numpy as np
@@ -20,11 +21,12 @@ class Reusing:
             bytearray(1),
             torch.zeros(1),
         )
+        self.unpickled = pickle.loads(pickle.dumps(np.zeros(1024), 4))  # Its base is bytes.
         self.array, self.sparse = np.zeros(1, int), scipy.sparse.csr_array(np.ones((1, 1)))
 
     def sample(self, index):
         self.list[0] = self.dict["n"][0] = self.bytes[0] = self.tensor[0] = number = index + 1
-        self.array[0] = self.sparse.data[0] = number
+        self.array[0] = self.sparse.data[0] = self.unpickled[0] = number
         return vars(self) | {
             "array": np.broadcast_to(self.array, 1 + index % 2),
             "window": np.lib.stride_tricks.sliding_window_view(self.array, 1)[0],
@@ -58,7 +60,7 @@ def test_each_sample_keeps_the_values_that_it_had(kind):
         "sparse": batch["sparse"].to_dense().ravel().tolist(),
         **{
             name: [int(each[0]) for each in batch[name]]
-            for name in ("list", "bytes", "tensor", "array", "window", "view")
+            for name in ("list", "bytes", "tensor", "array", "window", "view", "unpickled")
         },
     }
     assert found == {name: list(range(1, 81)) for name in found}

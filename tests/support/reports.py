@@ -59,6 +59,7 @@ def make_results(cells, **fields):
             "crop": None,
             "clip": None,
             "transform": None,
+            "transform_steps": ["flip"],
             "to": "numpy",
             "seed": 0,
             "budget_seconds": 120.0,

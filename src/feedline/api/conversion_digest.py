@@ -52,16 +52,6 @@ def identity(view: View, *settings: object) -> str | None:
     return digest.hash.hexdigest()[:32]
 
 
-def digest_of(value: object) -> str | None:
-    """Functions count by their names. It is None if a name says nothing, as a lambda's does."""
-    digest = _Digest()
-    try:
-        digest.add(value)
-    except (_UnknownError, RecursionError):
-        return None
-    return digest.hash.hexdigest()[:32]
-
-
 def _paths(source: Source) -> Iterator[list[str]]:
     count, before = source.blocks.count, set[str]()
     for first in range(0, count, _BLOCKS_AT_ONCE):

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 
 from feedline.api.clips import spell_clips
-from feedline.api.conversion_digest import digest_of
 from feedline.bench.cell_runner import Runner
 from feedline.bench.cell_types import Cell, Storage
 from feedline.bench.conversions import COSTS
@@ -31,8 +30,8 @@ def results_head(runner: Runner) -> Results:
     """The fields that say what is measured and where. They do not change during a run."""
     subset, settings = runner.subset, runner.settings
     transform = subset.transform
-    if not isinstance(transform, str | None):
-        transform = getattr(transform, "__name__", type(transform).__name__)
+    steps = list(map(_name, transform)) if isinstance(transform, list | tuple) else None
+    transform = transform if isinstance(transform, str | None) else _name(transform)
     tolerance = {"levels": TOLERANCE, "thumbnail": THUMBNAIL}
     return {
         "version": VERSION,
@@ -52,7 +51,7 @@ def results_head(runner: Runner) -> Results:
             "crop": subset.crop_text,
             "clip": spell_clips(subset.clips),
             "transform": transform,
-            "transform_digest": digest_of(subset.transform),
+            "transform_steps": steps,
             "to": subset.recipe.to,
             "workers": settings.workers,
             "seed": settings.seed,
@@ -68,6 +67,10 @@ def results_head(runner: Runner) -> Results:
         "machine": describe_machine(),
         "libraries": library_versions(),
     }
+
+
+def _name(step: object) -> str:
+    return getattr(step, "__name__", type(step).__name__)
 
 
 def results_body(runner: Runner, started: float, complete: bool) -> Results:

@@ -45,7 +45,9 @@ def _watched(earlier: Results) -> list[Entry]:
 def changed_settings(earlier: Results, head: Results, names: Sequence[str]) -> list[str]:
     """Results that do not state `to` were measured with NumPy. Others that they lack may be any."""
     before, now = {"to": "numpy", **earlier["settings"]}, head["settings"]
-    return [name for name in names if before.get(name, now[name]) != now[name]]
+    changed = [name for name in names if before.get(name, now[name]) != now[name]]
+    steps = now["transform_steps"]
+    return changed or ["transform"] * (before.get("transform_steps", steps) != steps)
 
 
 def required_cells(earlier: Results, head: Results, settings: Settings) -> list[Key]:

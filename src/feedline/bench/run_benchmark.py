@@ -174,8 +174,6 @@ def _earlier_results(out: Path | None, settings: Settings) -> Results | None:
 
 def _resume(runner: Runner, head: Results, earlier: Results) -> None:
     changed = regression_check.changed_settings(earlier, head, _SAME_WORK)
-    if not changed and regression_check.changed_settings(earlier, head, ["transform_digest"]):
-        changed.append("transform")  # Its name is the same, as that of any two lists is.
     if head["settings"]["remote_scratch"] != earlier["settings"].get("remote_scratch"):
         changed.append("the scratch")
     changed += ["the data"] * (head["data"]["stamp"] != earlier["data"]["stamp"] and not changed)

@@ -214,7 +214,8 @@ def snapshot(value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         # A read-only array may still be a view of what changes.
-        return value if isinstance(value.base, bytes) else value.copy()
+        fixed = isinstance(value.base, bytes) and not value.flags.writeable
+        return value if fixed else value.copy()
     if type(value) is list:  # `deepcopy` is slow on tokens, and on rows of numbers.
         if _IMMUTABLE.issuperset(map(type, value)):
             return value.copy()

@@ -104,6 +104,7 @@ def _facts(saved: SavedResult) -> dict[str, dict[str, Any]]:
     whole = data["subset_samples"] == data["samples"]
     predicted = whole or any("epoch_seconds" in cell for cell in results["cells"])
     seed = {} if whole else {"seed": settings["seed"]}
+    steps = {"steps": settings["transform_steps"]} if settings.get("transform_steps") else {}
     return {
         "machine": machine | {"cores": results["machine"]["cores"]},
         "data": {
@@ -117,7 +118,7 @@ def _facts(saved: SavedResult) -> dict[str, dict[str, Any]]:
         "batch size": {"": settings["batch_size"]},
         "crop": {"": settings["crop"]},
         "clip": {"": settings.get("clip")},
-        "transform": {"": settings["transform"]},
+        "transform": {"": settings["transform"]} | steps,
         "framework": {"": settings.get("to", "numpy")},
         "libraries": results["libraries"],
     }

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import pickle
 import posixpath
 from collections.abc import Mapping
 from typing import Any
 
 from feedline.core.errors import DataError, UsageError
-from feedline.core.schema import choose
-from feedline.core.source import Source
+from feedline.core.schema import Schema, choose
+from feedline.core.source import Source, spread
 from feedline.formats.base import Format, Request
 from feedline.formats.built_in import FORMATS
 from feedline.formats.stored import manifest as manifests
@@ -26,10 +28,17 @@ def open_converted(
     layouts = {
         name: manifest.layouts[name] for name in choose(manifest.layouts, wanted, place.label)
     }
-    # A plug-in may take the schema for its files' layout, so it reads all columns.
-    stored = stored_schema(layouts if chosen.name in FORMATS else manifest.layouts)
+    stored, written = stored_schema(layouts), stored_schema(manifest.layouts)
+
+    def opened(schema: Schema) -> Source:
+        return chosen.open(Request(place, list(schema), schema, manifest.sample_bytes), **given)
+
     try:
-        inner = chosen.open(Request(place, list(stored), stored, manifest.sample_bytes), **given)
+        inner = opened(stored)
+        # A plug-in without a header takes the schema for its files' layout, and needs all of it.
+        unsure = chosen.name not in FORMATS and list(stored) != list(written)
+        if unsure and not _agree(inner, every := opened(written)):
+            inner, stored = every, written
     except UsageError as error:
         if given:
             raise
@@ -46,6 +55,18 @@ def open_converted(
     restored = mapped(inner, Restored(layouts))
     restored.classes = None if manifest.classes is None else tuple(manifest.classes)
     return restored
+
+
+def _agree(some: Source, every: Source) -> bool:
+    """Whether a source of some columns has the same samples, as far as a few of them show."""
+    with contextlib.suppress(DataError):
+        pairs = ((some.read_plain(n), every.read_plain(n)) for n in spread(len(every), 8))
+        return len(some) == len(every) and all(
+            pickle.dumps(own[name]) == pickle.dumps(other[name])
+            for own, other in pairs
+            for name in some.schema
+        )
+    return False
 
 
 def refuse_unfinished(place: Place) -> None:

@@ -7,7 +7,6 @@ import functools
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -210,8 +209,8 @@ def _parsed(value: Any, column: Column) -> Any:
     if kind == "b":
         return {"true": np.True_, "false": np.False_}.get(text.lower())
     with contextlib.suppress(ValueError, OverflowError):
-        if kind == "M" and "-" not in text:  # NumPy would take 20200102 for a year.
-            text = datetime.fromisoformat(text).isoformat()
+        if kind == "M" and text.isdigit():  # NumPy would take 20200102 for a year.
+            text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
         return np.array(text, column.dtype)[()] if kind in "iufM" else None
     return None
 
