@@ -190,7 +190,6 @@ def test_a_pack_that_is_truncated_after_loading_is_a_storage_error_and_no_signal
     program = f"""
 import os, feedline as fl
 from feedline.compat import lfd
-from feedline.compat.lfd.dataset._edits import Edits
 from feedline.stores.mapped_file import MappedFile
 
 class Large(lfd.Parser):

@@ -350,9 +350,8 @@ def test_a_stray_image_of_a_rare_kind_does_not_decide_the_format(
     for number in range(pictures):
         Image.fromarray(RGB).save(tmp_path / f"{number}.tga")
         (tmp_path / f"{number}.txt").write_text("A caption")
-    options = {"media": False} if format == "images" else {}
     with warnings.catch_warnings(record=True, action="always") as caught:
-        assert fl.open(tmp_path, **options).format == format
+        assert fl.open(tmp_path).format == format
     told = [str(each.message) for each in caught if 'format="images"' in str(each.message)]
     assert len(told) == (pictures > 1 and format != "images")
 

@@ -13,6 +13,7 @@ from feedline.api.clips import by_kind, spell_clips
 from feedline.api.dataset import Dataset
 from feedline.api.source_spec import SourceSpec
 from feedline.loader.stats import Stats
+from feedline.steps.step import step_name
 from feedline.stores.objects import public
 
 
@@ -79,8 +80,7 @@ def bench_command(data: Dataset, given: Mapping[str, Any], stats: Stats) -> tupl
     if any(spelled):
         words += ["--transform", "; ".join(filter(None, spelled))]
     lacks += [
-        f"the transform {getattr(step, '__name__', type(step).__name__)}, "
-        "which --transform needs as module:function"
+        f"the transform {step_name(step)}, which --transform needs as module:function"
         for step, text in zip(steps, spelled, strict=True)
         if text is None
     ]

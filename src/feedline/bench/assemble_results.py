@@ -18,6 +18,7 @@ from feedline.bench.recommendation_text import recommendation
 from feedline.bench.results_ranking import VERSION, Entry, Results, assign_ranks
 from feedline.bench.subset import Subset
 from feedline.core.errors import listing
+from feedline.steps.step import step_name
 
 _UNCONFIRMED = {
     "cold": "read too little from storage to count as cold, and are not ranked. "
@@ -30,8 +31,8 @@ def results_head(runner: Runner) -> Results:
     """The fields that say what is measured and where. They do not change during a run."""
     subset, settings = runner.subset, runner.settings
     transform = subset.transform
-    steps = list(map(_name, transform)) if isinstance(transform, list | tuple) else None
-    transform = transform if isinstance(transform, str | None) else _name(transform)
+    steps = list(map(step_name, transform)) if isinstance(transform, list | tuple) else None
+    transform = transform if isinstance(transform, str | None) else step_name(transform)
     tolerance = {"levels": TOLERANCE, "thumbnail": THUMBNAIL}
     return {
         "version": VERSION,
@@ -67,10 +68,6 @@ def results_head(runner: Runner) -> Results:
         "machine": describe_machine(),
         "libraries": library_versions(),
     }
-
-
-def _name(step: object) -> str:
-    return getattr(step, "__name__", type(step).__name__)
 
 
 def results_body(runner: Runner, started: float, complete: bool) -> Results:

@@ -63,9 +63,10 @@ def _by_common_names(place: Place) -> str | None:
     if rest is place or (found := _by_names(rest)) is None:
         return None
     strays = [name for name in place.files.names if name.lower().endswith(rare)]
-    other = signatures().by_name(strays[0])
+    if (other := signatures().by_name(strays[0])) == found:
+        return found
     data = sum(bool(signatures().by_name(name) or _TABLE.search(name)) for name in rest.files.names)
-    if other != found and len(strays) > data:
+    if len(strays) > data:
         warn(
             f"{place.label} is read as {found}, though most of its data files are like "
             f'{strays[0]}. Pass format="{found}" or format="{other}" (--format).'

@@ -19,7 +19,7 @@ from feedline.core.schema import Schema
 from feedline.core.source import Times
 from feedline.order.permutation import derive
 from feedline.steps.kinds import decoders
-from feedline.steps.step import Step, Transform, as_built_in
+from feedline.steps.step import Step, Transform, as_built_in, step_name
 
 
 class Streams(NamedTuple):
@@ -42,7 +42,7 @@ class _Call:
     def __init__(self, given: Transform, number: int) -> None:
         self.given = self.function = given
         self.number = number
-        self.name = getattr(given, "__name__", type(given).__name__)
+        self.name = step_name(given)
         try:
             self.wants_rng = "rng" in inspect.signature(given).parameters
         except (TypeError, ValueError):

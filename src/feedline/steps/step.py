@@ -54,6 +54,10 @@ class Step:
         return False
 
 
+def step_name(function: Transform) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
 def as_built_in(function: Transform) -> Step | None:
     """The step, unless its `__call__` is not that of the class that wrote its hooks."""
     if not isinstance(function, Step):

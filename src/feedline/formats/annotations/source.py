@@ -72,13 +72,16 @@ class Annotated(Source):
         mask = Column("mask", np.min_scalar_type(len(self.classes) + 1), (None, None))
         columns = {"image": image, "mask": mask} | table.schema
         self.schema = {name: columns[name] for name in names}
-        self._draws = bool(self._outlines) and "mask" in names
         self._unsized = np.flatnonzero(self._on_stored | (table.sizes[:, 0] == 0))
         self._stated = set(self._unsized.tolist()) <= table.faults.keys()
         sizes = self._pictures.sizes(8) if "image" in names else []
         self.sample_bytes = _ROW_BYTES + sum(sizes) // max(1, len(sizes))
         if self._draws:
             self.sample_bytes += int(np.median(table.sizes.prod(axis=1))) * mask.dtype.itemsize
+
+    @property
+    def _draws(self) -> bool:
+        return bool(self._outlines) and "mask" in self.schema
 
     @cached_property
     def fitted(self) -> Fitted:
@@ -95,7 +98,6 @@ class Annotated(Source):
     def narrowed(self, names: Sequence[str]) -> Source:
         fewer = copy.copy(self)
         fewer.schema = {name: self.schema[name] for name in names}
-        fewer._draws = self._draws and "mask" in names
         fewer.sample_bytes = self.sample_bytes if fewer._draws or "image" in names else _ROW_BYTES
         return fewer
 
